@@ -1,0 +1,34 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: demo test lint benchmarks
+
+demo: $(VENV)/.installed
+	$(BIN)/faceproof demo
+
+test: lint
+	$(BIN)/pytest --numprocesses 2
+
+lint: $(VENV)/.installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Needs FACEPROOF_DATA and an otherwise idle machine. face_recognition is given dlib-bin in place of compiling dlib.
+benchmarks: $(VENV)/.installed-dev
+	$(INSTALL) --no-deps face_recognition
+	for name in accuracy error_rates speed memory gallery; do $(BIN)/python -m benchmarks.$$name || exit 1; done
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable .
+	touch $@
+
+$(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable ".[dev,openvino]"
+	touch $@ $(VENV)/.installed

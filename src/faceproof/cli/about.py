@@ -1,0 +1,41 @@
+"""`demo` and `models`."""
+
+from typing import Annotated
+
+import typer
+
+from faceproof.cli.options import Engine, Json, Spec
+from faceproof.cli.output import note, say, say_json, say_table
+from faceproof.recognition.recognizer import Recognizer
+from faceproof.runtime import catalog
+from faceproof.workflows.demo import run_demo
+
+
+def demo(out: Annotated[str, typer.Option(metavar="DIR", help="Where its picture goes.")] = "faceproof-demo") -> None:
+    """Show faceproof at work, offline."""
+    for line in run_demo(out):
+        say(line)
+
+
+def models(
+    model: Annotated[str | None, typer.Argument(metavar="[MODEL]", help="Print this model's spec as TOML.")] = None,
+    spec: Spec = None,
+    engine: Engine = "auto",
+    as_json: Json = False,
+) -> None:
+    """List the named models with licences and measured figures, or show one model's spec."""
+    recognizer = Recognizer(model or "dlib", spec=spec, engine=engine)
+    if as_json:
+        shown = recognizer.spec.model_dump(mode="json") if model else {"models": catalog.models()}
+        say_json(shown | {"device": recognizer.device})
+    elif model:
+        say(recognizer.spec.to_toml().rstrip())
+        note(f"Run by {recognizer.device}.")
+    else:
+        rows = []
+        for row in catalog.models():
+            figures = ", ".join(f"{key.replace('_', ' ')} {value:.2%}" for key, value in row["figures"].items())
+            thresholds = "" if row["kind"] == "detector" else "calibrated" if row["calibrated"] else "run `calibrate`"
+            rows.append([row["name"], row["kind"], row["origin"], row["licence"], thresholds, figures])
+        say_table(["Name", "Kind", "From", "Licence", "Thresholds", "Measured"], rows)
+        say(f"Networks are run by {recognizer.device}.")

@@ -1,0 +1,152 @@
+"""`gallery` and `identify`."""
+
+from typing import Annotated
+
+import typer
+
+from faceproof.cli.options import Draw, Every, Json, Paths, Threshold, note_device, recognising
+from faceproof.cli.output import (
+    box_text,
+    chosen_face_text,
+    counted,
+    note,
+    note_failures,
+    rate_text,
+    say,
+    say_json,
+    say_table,
+    successes,
+)
+from faceproof.errors import GalleryError
+from faceproof.recognition.decisions import DEFAULT_FPIR
+from faceproof.recognition.gallery.gallery import DEFAULT_TOP, Gallery
+from faceproof.recognition.gallery.results import Identification
+from faceproof.recognition.jobs import DEFAULT_EVERY
+from faceproof.recognition.recognizer import Recognizer
+from faceproof.workflows.annotate import annotate
+from faceproof.workflows.outputs import OutputTree
+
+app = typer.Typer(no_args_is_help=True, help="Enrol people, and manage the gallery file.", rich_markup_mode=None)
+
+Database = Annotated[str, typer.Argument(metavar="DB", help="The gallery file.")]
+
+
+@app.command()
+@recognising
+def add(
+    recognizer: Recognizer,
+    database: Database,
+    paths: Paths,
+    name: Annotated[str | None, typer.Option(help="Whom the files show. Default: each sub-folder's name.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Enrol photos and videos. After an interruption, the same command finishes the job."""
+    with Gallery(database, recognizer) as gallery:
+        note_device(recognizer, as_json)
+        report = gallery.add_folders(*paths) if name is None else gallery.add(name, paths)
+    if as_json:
+        say_json(report.to_dict())
+    else:
+        note_failures(report.failed)
+        for one in report.added:
+            if one.faces_seen > 1:
+                say(chosen_face_text(one.path, one.face, one.faces_seen))
+        people = counted(len({one.name for one in report.added}), "person", "people")
+        say(
+            f"Enrolled {counted(len(report.added), 'face')} of {people}; "
+            f"{len(report.skipped)} already stored, {len(report.failed)} failed."
+        )
+    if not report.added and not report.skipped:
+        raise GalleryError("None of the inputs could be enrolled.")
+
+
+@app.command("list")
+def list_people(database: Database, as_json: Json = False) -> None:
+    """List the people and how many faces each has."""
+    with Gallery(database, create=False) as gallery:
+        people, model = gallery.people(), gallery.model
+    if as_json:
+        say_json({"model": model, "people": [vars(person) for person in people]})
+    elif people:
+        say_table(["Name", "Faces"], ([person.name, person.faces] for person in people))
+        say(f"{counted(len(people), 'person', 'people')}, enrolled with {model}.")
+    else:
+        say("Nobody is enrolled.")
+
+
+@app.command()
+def remove(
+    database: Database,
+    names: Annotated[list[str] | None, typer.Argument(metavar="NAME...", help="Whom to erase.")] = None,
+    name: Annotated[list[str] | None, typer.Option(help="The same, spelt as for `add`.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Erase people and all their data from the file."""
+    everyone = [*(names or []), *(name or [])]
+    if not everyone:
+        raise typer.BadParameter("Name at least one person.")
+    with Gallery(database, create=False) as gallery:
+        faces = gallery.remove(*everyone)
+    if as_json:
+        say_json({"removed": everyone, "faces": faces})
+    else:
+        say(f"Erased {counted(faces, 'face')} of {', '.join(everyone)}.")
+
+
+@app.command()
+def export(
+    database: Database,
+    out: Annotated[str, typer.Option(metavar="FILE", help="A file ending in .npz or .csv.")],
+    as_json: Json = False,
+) -> None:
+    """Write every name and embedding."""
+    with Gallery(database, create=False) as gallery:
+        faces = gallery.export(out)
+    if as_json:
+        say_json({"out": out, "faces": faces})
+    else:
+        say(f"Wrote {counted(faces, 'face')} to {out}.")
+
+
+@recognising
+def identify(
+    recognizer: Recognizer,
+    database: Database,
+    paths: Paths,
+    top: Annotated[int, typer.Option(metavar="K", help="How many candidates to list.")] = DEFAULT_TOP,
+    fpir: Annotated[float, typer.Option(help="The share of strangers that may get a name.")] = DEFAULT_FPIR,
+    threshold: Threshold = None,
+    draw: Draw = None,
+    every: Every = DEFAULT_EVERY,
+    as_json: Json = False,
+) -> None:
+    """Who is in these photos and videos? Strangers come back as unknown."""
+    tree = OutputTree(paths, draw) if draw else None
+    with Gallery(database, recognizer, create=False) as gallery:
+        inputs = tree.inputs if tree else paths
+        results = gallery.identify_many(inputs, top=top, fpir=fpir, threshold=threshold, every=every, tracks=bool(tree))
+        note_device(recognizer, as_json)
+        for index, found in enumerate(successes(results, as_json, faceless_is_answer=True)):
+            if as_json:
+                say_json({"path": found.path, "faces": [person.to_dict() for person in found.faces]})
+            else:
+                if index == 0:
+                    note(
+                        f"False alarm rate per stranger: {rate_text(found.faces[0].fpir, found.faces[0].extrapolated)}."
+                    )
+                say(f"{found.path}:")
+                for person in found.faces:
+                    say(f"  {_describe(person)}")
+            if tree:
+                annotate(found, tree, every)
+
+
+def _describe(person: Identification) -> str:
+    if person.times:
+        where = " at " + ", ".join(f"{a:.1f} s" if a == b else f"{a:.1f} to {b:.1f} s" for a, b in person.times)
+    else:
+        where = f" at {box_text(person.face)}" if person.face else ""
+    if not person.candidates:
+        return f"unknown{where}; nobody is enrolled"
+    nearest = ", ".join(f"{candidate.name} {candidate.similarity:.3f}" for candidate in person.candidates)
+    return f"{person.name or 'unknown'}{where}; threshold {person.candidates[0].threshold:.3f}, nearest: {nearest}"

@@ -1,0 +1,90 @@
+"""Results to standard output, everything else to standard error. Users' text is never markup or a control code."""
+
+import json
+import re
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TextIO, TypeVar
+
+import typer
+
+from faceproof.errors import Failure, NoFaceError
+from faceproof.geometry.faces import Face
+
+Result = TypeVar("Result")
+
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+
+
+def say(text: str) -> None:
+    _write(text, sys.stdout)
+
+
+def note(text: str) -> None:
+    _write(text, sys.stderr)
+
+
+def say_json(value: object) -> None:
+    say(json.dumps(value, ensure_ascii=False, allow_nan=False))
+
+
+def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    from rich.cells import cell_len
+
+    table = [list(header), *([str(cell) for cell in row] for row in rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
+    for row in table:
+        say("  ".join(cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
+def note_failures(failures: Sequence[Failure], limit: int = 20) -> None:
+    for failure in failures[:limit]:
+        note(f"failed: {failure.error}")
+    if len(failures) > limit:
+        note(f"failed: {len(failures) - limit} more; --json lists them all.")
+
+
+def successes(results: Iterable[Result | Failure], as_json: bool, *, faceless_is_answer: bool) -> Iterator[Result]:
+    """Report each failure in its turn and pass on the rest. Exits with 1 if no input at all could be used."""
+    usable = False
+    for result in results:
+        if not isinstance(result, Failure):
+            usable = True
+            yield result
+            continue
+        answered = faceless_is_answer and isinstance(result.error, NoFaceError)
+        usable |= answered
+        if as_json:
+            say_json(result.to_dict() | ({"faces": []} if answered else {}))
+        elif answered:
+            say(f"{result.path}: no face")
+        else:
+            note_failures([result])
+    if not usable:
+        note("error: None of the inputs could be used.")
+        raise typer.Exit(1)
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def box_text(face: Face) -> str:
+    return "[" + ", ".join(f"{value:.0f}" for value in face.box) + "]"
+
+
+def chosen_face_text(path: str, face: Face | None, faces_seen: int) -> str:
+    where = f", at {box_text(face)}" if face else ""
+    return f"{path} shows up to {faces_seen} faces; the most prominent was used{where}."
+
+
+def rate_text(rate: float | None, extrapolated: bool) -> str:
+    if rate is None:
+        return "unknown"
+    return f"{rate:.2g}" + (", extrapolated beyond the calibration data" if extrapolated else "")
+
+
+def _write(text: str, stream: TextIO) -> None:
+    clean = _CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+    erase_bar = "\r\x1b[K" if stream.isatty() and sys.stderr.isatty() else ""
+    print(erase_bar + clean, file=stream, flush=True)

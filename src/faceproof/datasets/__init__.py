@@ -1,0 +1,1 @@
+"""Readers that turn each layout into one sample table and one protocol type."""

@@ -1,0 +1,21 @@
+"""The one fixed split on which recipes and settings are chosen, and which no training may see."""
+
+import hashlib
+from collections.abc import Iterable
+from pathlib import Path
+
+from faceproof.media.discovery import find_media
+
+_SIZES = {"london": 30, "utkface": 1000, "textures": 40}  # people for the London Set, else files
+
+
+def validation_files(data: Path, name: str) -> list[Path]:
+    """The validation part of the set in `data / name`, chosen by the hash of names and so the same everywhere."""
+    files = [Path(path) for path in find_media(data / name)]
+    keys = [path.stem.partition("_")[0] if name == "london" else path.stem for path in files]
+    chosen = set(_by_hash(set(keys))[: _SIZES[name]])
+    return [path for path, key in zip(files, keys, strict=True) if key in chosen]
+
+
+def _by_hash(keys: Iterable[str]) -> list[str]:
+    return sorted(keys, key=lambda key: hashlib.sha256(key.encode()).digest())

@@ -1,0 +1,1 @@
+"""Protocols and calibration: a recogniser and a data set in, results out."""

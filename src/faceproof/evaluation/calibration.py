@@ -1,0 +1,98 @@
+"""Measure a model's thresholds on labelled photos."""
+
+import math
+import warnings
+from collections import defaultdict
+
+import numpy as np
+
+from faceproof.datasets.folders import read_people
+from faceproof.datasets.tables import Samples
+from faceproof.errors import DatasetError, FaceproofWarning
+from faceproof.evaluation.embedding import embed_samples
+from faceproof.media.files import PathLike
+from faceproof.metrics.all_pairs import all_pairs_curve
+from faceproof.recognition.recognizer import Recognizer
+from faceproof.runtime.calibration import Calibration
+from faceproof.runtime.spec import ModelSpec
+
+_MIN_PEOPLE = 5
+_PHOTOS_PER_PERSON = 10  # so that a few much-photographed people do not set everyone's threshold
+_MAX_PHOTOS = 20_000  # 200 million pairs
+_LAXEST_RATE = 0.5
+# A rate is supported by 30 false matches (Doddington's rule). Pairs of the same two people are hardly independent,
+# so it also takes three pairs of people.
+_NEEDED_PAIRS, _NEEDED_PEOPLE_PAIRS = 30, 3
+
+
+def calibrate(recognizer: Recognizer, data: PathLike) -> ModelSpec:
+    """The recogniser's spec with thresholds measured on all pairs of a folder per person.
+
+    Pass it to `Recognizer` as the model or as `spec`, or `save` it.
+    """
+    samples = _capped(read_people(data))
+    _check_people(len(set(samples.identities)), f"{data} has")
+    embedded = embed_samples(recognizer, samples.paths)
+    if embedded.failed:
+        message = f"{len(embedded.failed)} of {len(samples.paths)} photos are left out. {embedded.failed[0].error}"
+        warnings.warn(message, FaceproofWarning, stacklevel=2)
+    identities = np.array(samples.identities)[embedded.found]
+    calibration = measure(recognizer, embedded.vectors[embedded.found], identities, samples.name)
+    return ModelSpec.model_validate(recognizer.spec.model_dump() | {"calibration": calibration})
+
+
+def measure(recognizer: Recognizer, embeddings: np.ndarray, identities: np.ndarray, data: str) -> Calibration:
+    """The calibration that these embeddings (N, D) of these people (N,) support."""
+    people, labels = np.unique(identities, return_inverse=True)
+    _check_people(len(people), f"Faces in {data} were found for")
+    curve = all_pairs_curve(embeddings, labels)
+    lowest = max(_NEEDED_PAIRS / curve.impostors, _NEEDED_PEOPLE_PAIRS / math.comb(len(people), 2))
+    ladder = [float(f"{step}e-{power}") for power in range(1, 10) for step in (5, 2, 1)]
+    rates = [rate for rate in ladder if lowest * 1.2 < rate <= _LAXEST_RATE] + [float(f"{lowest:.2g}")]
+
+    # The laxest threshold that keeps to each rate; of rates that share one, the lowest.
+    points = {int(np.searchsorted(curve.fmr, rate, side="right")) - 1: rate for rate in rates if rate < 1}
+    points = {index: rate for index, rate in points.items() if -1 < round(curve.thresholds[index], 7) < 1}
+    if len(points) < 2:
+        raise DatasetError(
+            f"The {len(labels)} photos of {len(people)} people in {data} give too few distinct impostor scores to "
+            "measure a rate. Add people, and check that no photo is filed under two names."
+        )
+    pipeline = recognizer.pipeline
+    witness = pipeline.model.witness
+    return Calibration(
+        fingerprint=recognizer.spec.fingerprint,
+        witness=None if witness is None else tuple(np.round(witness.astype(float), 5).tolist()),
+        data=data,
+        detector="none" if pipeline.aligned or recognizer.spec.input == "photo" else pipeline.finder.name,
+        people=len(people),
+        photos=len(labels),
+        impostor_pairs=curve.impostors,
+        genuine_pairs=curve.genuines,
+        fmr=tuple(points.values()),
+        threshold=tuple(round(float(curve.thresholds[index]), 7) for index in points),
+        fnmr=tuple(round(float(curve.fnmr[index]), 5) for index in points) if curve.genuines else (),
+    )
+
+
+def _check_people(count: int, subject: str) -> None:
+    if count < _MIN_PEOPLE:
+        raise DatasetError(
+            f"{subject} {count} people. Calibration needs at least {_MIN_PEOPLE}, each in their own folder, "
+            "and about 100 with three photos each for a false match rate of 0.001."
+        )
+
+
+def _capped(samples: Samples) -> Samples:
+    """Up to ten photos of each person, spread over their folder; fewer of each if the set is very large."""
+    rows: dict[str, list[int]] = defaultdict(list)
+    for row, identity in enumerate(samples.identities):
+        rows[identity].append(row)
+    turns = [
+        (turn, own[turn * len(own) // count])
+        for own in rows.values()
+        for count in [min(len(own), _PHOTOS_PER_PERSON)]
+        for turn in range(count)
+    ]
+    kept = sorted(row for _, row in sorted(turns)[:_MAX_PHOTOS])
+    return Samples(samples.name, [samples.paths[row] for row in kept], [samples.identities[row] for row in kept])

@@ -1,0 +1,1 @@
+"""Faces as boxes and landmarks, landmark templates, and warps."""

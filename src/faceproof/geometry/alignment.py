@@ -1,0 +1,107 @@
+"""Warp a face onto a landmark template (Hörmann, section 3.2 and appendix B)."""
+
+import math
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from faceproof.errors import UsageError
+
+Point = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Template:
+    """Where the five landmarks go in a square crop of `size` pixels: an alignment policy."""
+
+    size: int
+    points: tuple[Point, ...]
+    border: int = 0  # the grey of what lies outside the photo
+    eye_centre: Point | None = None  # if set, `points` give scale and angle only, and the eyes' midpoint goes here
+
+    def resized(self, size: int) -> "Template":
+        def scale(point: Point) -> Point:
+            return point[0] * size / self.size, point[1] * size / self.size
+
+        if size == self.size:
+            return self
+        eye_centre = self.eye_centre and scale(self.eye_centre)
+        return replace(self, size=size, points=tuple(map(scale, self.points)), eye_centre=eye_centre)
+
+    @property
+    def landmarks(self) -> np.ndarray:
+        """Where a typical face's landmarks (5, 2) lie in the crop."""
+        points = np.array(self.points)
+        return points if self.eye_centre is None else points + self.eye_centre - points[:2].mean(axis=0)
+
+
+TEMPLATES = {
+    "arcface": Template(
+        112, ((38.2946, 51.6963), (73.5318, 51.5014), (56.0252, 71.7366), (41.5493, 92.3655), (70.7299, 92.2041))
+    ),
+    "custom": Template(
+        160,
+        ((51.94, 48.71), (107.47, 48.71), (79.71, 83.37), (62.07, 106.33), (97.35, 106.33)),
+        border=128,
+        eye_centre=(80.0, 64.0),
+    ),
+    "dlib": Template(150, ((47.4, 45.2), (101.6, 45.2), (74.5, 77.3), (50.7, 104.4), (98.3, 104.4))),
+}
+
+
+def named_template(name: str) -> Template:
+    if name not in TEMPLATES:
+        raise UsageError(f'There is no template "{name}". Choose from {", ".join(TEMPLATES)}.')
+    return TEMPLATES[name]
+
+
+def similarity_transform(source: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """Umeyama's least-squares rotation, scale and shift (2, 3) from points `source` to `target`, both (N, 2).
+
+    In the plane his solution needs no SVD: with points as complex numbers, scale and rotation are one complex
+    factor, which cannot mirror.
+    """
+    x, y = (points[:, 0] + 1j * points[:, 1] for points in (np.asarray(source, float), np.asarray(target, float)))
+    x_mean, y_mean = x.mean(), y.mean()
+    spread = np.vdot(x - x_mean, x - x_mean).real
+    factor = np.vdot(x - x_mean, y - y_mean) / spread if spread > 0 else 0j
+    if not abs(factor) > 0:
+        raise UsageError("The landmarks coincide or are not finite, so they define no alignment.")
+    shift = y_mean - factor * x_mean
+    return np.array([[factor.real, -factor.imag, shift.real], [factor.imag, factor.real, shift.imag]])
+
+
+def alignment_matrix(landmarks: np.ndarray, template: Template) -> np.ndarray:
+    """The transform (2, 3) from a photo's pixels to the crop's."""
+    matrix = similarity_transform(landmarks, np.array(template.points))
+    if template.eye_centre is not None:
+        matrix[:, 2] = template.eye_centre - matrix[:, :2] @ np.mean(landmarks[:2], axis=0)
+    return matrix
+
+
+def align(image: np.ndarray, landmarks: np.ndarray, template: Template) -> np.ndarray:
+    """The aligned crop (size, size, 3) of the face with these landmarks (5, 2)."""
+    return warp(image, alignment_matrix(landmarks, template), template.size, border=template.border)
+
+
+def warp(image: np.ndarray, matrix: np.ndarray, size: int, *, border: int = 0) -> np.ndarray:
+    """Apply a similarity transform (2, 3). What it shrinks is low-pass filtered first, so that nothing aliases."""
+    scale = math.hypot(matrix[0, 0], matrix[1, 0])
+    if scale < 0.9:
+        image, matrix = _source_region(image, matrix, size, margin=6 / scale)
+        while scale < 0.5:
+            image, matrix, scale = cv2.pyrDown(image), matrix * (2, 2, 1), scale * 2
+        if scale < 0.9:
+            image = cv2.GaussianBlur(image, (5, 5), math.sqrt(1 / scale**2 - 1) / 2)
+    return cv2.warpAffine(image, matrix, (size, size), flags=cv2.INTER_LINEAR, borderValue=(border,) * 3)
+
+
+def _source_region(image: np.ndarray, matrix: np.ndarray, size: int, margin: float) -> tuple[np.ndarray, np.ndarray]:
+    """The part of the image that the crop reads, and the transform from that part."""
+    corners = np.array([[0, 0, 1], [size, 0, 1], [0, size, 1], [size, size, 1]]) @ cv2.invertAffineTransform(matrix).T
+    limit = np.array(image.shape[1::-1])
+    low = np.clip(corners.min(axis=0) - margin, 0, limit - 1).astype(int)
+    high = np.clip(corners.max(axis=0) + margin, low + 1, limit).astype(int)
+    shifted = np.column_stack([matrix[:, :2], matrix[:, 2] + matrix[:, :2] @ low])
+    return image[low[1] : high[1], low[0] : high[0]], shifted

@@ -1,0 +1,95 @@
+"""Find the photos and videos under folders."""
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from faceproof.errors import MediaError
+from faceproof.media.files import PathLike
+from faceproof.media.images import Source, is_image_file
+
+_IMAGE_SUFFIXES = frozenset(
+    {".avif", ".bmp", ".gif", ".heic", ".heif", ".hif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".mpo"}
+    | {".pbm", ".pgm", ".png", ".pnm", ".ppm", ".tif", ".tiff", ".webp"}
+)
+_VIDEO_SUFFIXES = frozenset(
+    {".3gp", ".asf", ".avi", ".dv", ".flv", ".h264", ".hevc", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4"}
+    | {".mpeg", ".mpg", ".mts", ".mxf", ".ogv", ".ts", ".vob", ".webm", ".wmv", ".y4m"}
+)
+_SYSTEM_FOLDERS = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"})
+
+Sources = Source | Iterable[Source]
+
+
+def is_folder(source: object) -> bool:
+    return isinstance(source, str | os.PathLike) and os.path.isdir(source)  # noqa: PTH112 (Path("") is a folder)
+
+
+def has_video_name(source: object) -> bool:
+    return isinstance(source, str | os.PathLike) and Path(source).suffix.lower() in _VIDEO_SUFFIXES
+
+
+def as_sources(sources: Sources) -> Iterable[Source]:
+    """One source, or several, as several."""
+    single = isinstance(sources, str | bytes | bytearray) or hasattr(sources, "__array__")
+    return sources if isinstance(sources, Iterable) and not single else [sources]  # type: ignore[list-item,return-value]
+
+
+def expand(sources: Sources) -> Iterator[Source]:
+    """Replace each folder by the media under it. What cannot be used stays in, for its reader to report."""
+    for source in as_sources(sources):
+        if isinstance(source, str | os.PathLike) and is_folder(source):
+            yield from list(find_media(source)) or [os.fspath(source)]
+        else:
+            yield source
+
+
+def find_media(folder: PathLike) -> Iterator[str]:
+    """The photos and videos under a folder, in a fixed order, without clutter.
+
+    Links are followed, but never to a folder that was visited or that holds `folder`. A sub-folder that cannot be
+    listed is yielded itself, so that it is reported and does not vanish.
+    """
+    root = Path(folder).resolve()
+    visited = set(root.parents)
+    stack = [os.fspath(folder)]
+    while stack:
+        current = stack.pop()
+        if (real := Path(current).resolve()) in visited:
+            continue
+        visited.add(real)
+        try:
+            entries = list_folder(current)
+        except MediaError:
+            yield current
+            continue
+        yield from (entry.path for entry in entries if not is_folder(entry) and is_media(entry.path))
+        stack.extend(entry.path for entry in reversed(entries) if is_folder(entry))
+
+
+def list_folder(folder: PathLike) -> list[os.DirEntry[str]]:
+    """A folder's entries by name, without hidden files and what operating systems leave behind."""
+    try:
+        with os.scandir(os.fspath(folder)) as entries:
+            kept = [entry for entry in entries if not entry.name.startswith(".") and entry.name not in _SYSTEM_FOLDERS]
+    except OSError as error:
+        raise MediaError(f"{folder} cannot be listed: {error.strerror}.") from error
+    return sorted(kept, key=lambda entry: entry.name)
+
+
+def is_media(path: str) -> bool:
+    """By the file's name or, failing that, by an image's header."""
+    suffix = Path(path).suffix.lower()
+    return suffix in _IMAGE_SUFFIXES or suffix in _VIDEO_SUFFIXES or is_image_file(path)
+
+
+def labelled_media(folder: PathLike) -> tuple[list[tuple[str, str]], list[str]]:
+    """For a folder per person: each file with its sub-folder's name, and the files that lie in no sub-folder."""
+    labelled, loose = [], []
+    for entry in list_folder(folder):
+        if is_folder(entry):
+            if not Path(folder).resolve().is_relative_to(Path(entry).resolve()):
+                labelled += [(entry.name, path) for path in find_media(entry.path)]
+        elif is_media(entry.path):
+            loose.append(entry.path)
+    return labelled, loose

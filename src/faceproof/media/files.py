@@ -1,0 +1,70 @@
+"""Write files atomically, and read text."""
+
+import csv
+import os
+import secrets
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from faceproof.errors import FaceproofError, OutputError
+
+PathLike = str | os.PathLike[str]
+
+TEMPORARY_SUFFIX = ".tmp"
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+@contextmanager
+def atomic_path(path: PathLike) -> Iterator[Path]:
+    """Yield a temporary path that replaces `path` if the block ends well, and vanishes if not."""
+    target = Path(os.path.realpath(path))
+    temporary = target.parent / f".{secrets.token_hex(8)}{TEMPORARY_SUFFIX}"
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        yield temporary
+        with temporary.open("rb+") as file:
+            os.fsync(file.fileno())
+        temporary.replace(target)
+    except OSError as error:
+        raise OutputError(f"{path} cannot be written: {error.strerror or error}.") from error
+    finally:
+        with suppress(OSError):
+            temporary.unlink()
+
+
+def check_writable(path: PathLike) -> None:
+    """Refuse an output file now, and not after the work that was to fill it."""
+    target = Path(path).absolute()
+    if target.is_dir():
+        raise OutputError(f"{path} is a folder. Name a file to write.")
+    folder = next(parent for parent in target.parents if parent.exists())
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise OutputError(f"{path} cannot be written: {folder} is not a folder that you may write to.")
+
+
+def read_text(path: PathLike, *, limit: int, error: type[FaceproofError]) -> str:
+    """The text of a UTF-8 file of at most `limit` bytes. Any fault is raised as `error`."""
+    try:
+        if Path(path).stat().st_size > limit:
+            raise error(f"{path} is larger than {limit // 2**20} MB, the limit for such a file.")
+        return Path(path).read_text(encoding="utf-8-sig")
+    except OSError as cause:
+        raise error(f"{path} cannot be read: {cause.strerror}.") from cause
+    except UnicodeDecodeError as cause:
+        raise error(f"{path} is not UTF-8 text. Save it as UTF-8.") from cause
+
+
+def write_csv(path: PathLike, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Write a table. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    with (
+        atomic_path(path) as temporary,
+        temporary.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file,
+    ):
+        writer = csv.writer(file)
+        writer.writerow(map(_inert, header))
+        writer.writerows(map(_inert, row) for row in rows)
+
+
+def _inert(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_STARTS) else cell

@@ -1,0 +1,39 @@
+"""Open a source as the photo or video that it is, whatever its name says."""
+
+import hashlib
+import os
+
+import numpy as np
+from PIL import Image
+
+from faceproof.errors import MediaError
+from faceproof.media.discovery import is_folder, list_folder
+from faceproof.media.images import NotAnImageError, Source, describe, open_binary, read_image
+from faceproof.media.video import Video
+
+
+def open_media(source: Source) -> np.ndarray | Video:
+    """An RGB array for a photo, a `Video` for a video."""
+    if isinstance(source, np.ndarray | Image.Image):
+        return read_image(source)
+    _refuse_folder(source)
+    try:
+        return read_image(source)
+    except NotAnImageError:
+        return Video(source)
+
+
+def content_digest(source: Source) -> bytes:
+    """SHA-256 of a file's bytes or of an array's pixels: the same wherever the file moves."""
+    if isinstance(source, np.ndarray | Image.Image):
+        return hashlib.sha256(read_image(source).tobytes()).digest()
+    _refuse_folder(source)
+    with open_binary(source) as file:
+        return hashlib.file_digest(file, "sha256").digest()  # type: ignore[call-overload]
+
+
+def _refuse_folder(source: Source) -> None:
+    """`expand` leaves a folder in a batch only if it is unreadable or empty."""
+    if isinstance(source, str | os.PathLike) and is_folder(source):
+        list_folder(source)
+        raise MediaError(f"{describe(source)} holds no photos or videos.")

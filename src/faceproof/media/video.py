@@ -1,0 +1,186 @@
+"""Videos as streams of upright RGB frames with their times."""
+
+import math
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import TYPE_CHECKING, BinaryIO
+
+import cv2
+import numpy as np
+
+from faceproof.errors import FaceproofWarning, MediaError
+from faceproof.media.files import PathLike, atomic_path
+from faceproof.media.images import MAX_PIXELS, check_size, describe, open_binary
+
+if TYPE_CHECKING:
+    from av import VideoFrame
+    from av.container import InputContainer
+    from av.video.stream import VideoStream
+
+SHORT_CLIP_FRAMES = 50
+
+# FFmpeg would also "play" text files, and playlists that point at other files or at the network.
+_CONTAINERS = "mov,matroska,avi,mpeg,mpegts,flv,asf,ogg,h264,hevc,mpegvideo,mxf,dv,yuv4mpegpipe"
+_SEEK_GAP_SECONDS = 12.0  # above the usual distance between key frames, so that a seek saves decoding
+_MISSING_SHARE = 0.05
+_DEFAULT_RATE = 25
+_MILLISECOND = Fraction(1, 1000)
+
+
+@dataclass(frozen=True)
+class Frame:
+    time: float  # seconds since the first frame, by the timestamps
+    image: np.ndarray
+
+
+class Video:
+    """A video file or its bytes. Opening reads through the packets once, without decoding, to learn its length."""
+
+    def __init__(self, source: PathLike | bytes) -> None:
+        self._source = source
+        self.name = describe(source)
+        with self._open() as (container, stream):
+            check_size(stream.width or 1, stream.height or 1, self.name)
+            self._rate = float(stream.average_rate or _DEFAULT_RATE)
+            self.frame_count, first, last, end = 0, math.inf, -math.inf, 0.0
+            for packet in container.demux():
+                is_frame = packet.size > 0 and packet.stream.index == stream.index
+                self.frame_count += is_frame
+                if packet.pts is not None and packet.time_base and not packet.is_discard:
+                    time = float(packet.pts * packet.time_base)
+                    end = max(end, time + float((packet.duration or 0) * packet.time_base))
+                    if is_frame:
+                        first, last = min(first, time), max(last, time)
+            self._has_timestamps = first <= last
+            self._start = first if self._has_timestamps else 0.0
+            self.duration = last - first if self._has_timestamps else (self.frame_count - 1) / self._rate
+            if self.frame_count == 0:
+                raise MediaError(f"{self.name} holds no frames.")
+            self._check_whole(container, stream, end)
+
+    def sample_step(self, every: float = math.inf) -> float:
+        """The step that takes all frames of a short clip; of a longer one 50, or more to have one `every` seconds."""
+        return 0.0 if self.frame_count <= SHORT_CLIP_FRAMES else min(every, self.duration / (SHORT_CLIP_FRAMES - 1))
+
+    def frames(self, step: float = 0.0) -> Iterator[Frame]:
+        """The first frame at or after each multiple of `step` seconds; with 0, all frames."""
+        due, damaged, yielded = 0.0, 0, 0
+        with self._open() as (container, stream):
+            decoded = self._decode(container, stream)
+            while (item := next(decoded, None)) is not None:
+                time, frame = item
+                if frame is None:
+                    damaged += 1
+                elif time >= due - 1e-6 or not step:
+                    yield Frame(round(max(time, 0.0), 3), _upright(frame, stream))
+                    yielded += 1
+                    due = (math.floor(time / step + 1e-6) + 1) * step if step else 0.0
+                    if due - time > _SEEK_GAP_SECONDS and self._has_timestamps and stream.time_base:
+                        if due > self.duration + 1e-3:
+                            break
+                        container.seek(int((self._start + due) / stream.time_base), stream=stream)
+                        decoded = self._decode(container, stream)
+        if not yielded:
+            raise MediaError(f"{self.name} is damaged: none of its frames can be decoded.")
+        if damaged:
+            message = f"{self.name} is damaged: {damaged} of its frames were passed over."
+            warnings.warn(message, FaceproofWarning, stacklevel=2)
+
+    def _decode(
+        self, container: "InputContainer", stream: "VideoStream"
+    ) -> Iterator[tuple[float, "VideoFrame | None"]]:
+        import av
+
+        time = -1 / self._rate
+        for packet in container.demux(stream):
+            try:
+                frames = stream.decode(packet)
+            except av.error.InvalidDataError:
+                yield time, None
+                continue
+            for frame in frames:
+                time = time + 1 / self._rate if frame.time is None else frame.time - self._start
+                yield time, frame
+
+    def _check_whole(self, container: "InputContainer", stream: "VideoStream", end: float) -> None:
+        """Compare what the header promises with what the file holds. Streams without a header promise nothing."""
+        kind = container.format.name
+        if kind.startswith("mov") and stream.frames:
+            missing = 1 - self.frame_count / stream.frames
+        elif kind == "avi" and stream.frames and stream.time_base and self._has_timestamps:
+            missing = 1 - end / float(stream.frames * stream.time_base)
+        elif kind.startswith("matroska") and container.duration:
+            promised = container.duration / 1e6
+            missing = (promised - end - 2 / self._rate) / promised
+        else:
+            return
+        if missing > _MISSING_SHARE:
+            raise MediaError(
+                f"{self.name} is cut off: {missing:.0%} of it is missing. "
+                "Copy it again, or save what is left with `ffmpeg -i IN -c copy OUT`."
+            )
+
+    @contextmanager
+    def _open(self) -> Iterator[tuple["InputContainer", "VideoStream"]]:
+        import av
+
+        options = {"format_whitelist": _CONTAINERS, "protocol_whitelist": "none", "max_pixels": str(MAX_PIXELS)}
+        with open_binary(self._source) as file:
+            try:
+                container = av.open(_Nameless(file), "r", options=options, metadata_errors="replace")
+            except (av.FFmpegError, OSError) as error:
+                raise MediaError(
+                    f"{self.name} is not a photo or video in a known format, or it is damaged or cut off."
+                ) from error
+            with container:
+                pictures = av.stream.Disposition.attached_pic
+                streams = [stream for stream in container.streams.video if not stream.disposition & pictures]
+                if not streams:
+                    raise MediaError(f"{self.name} has no video stream.")
+                if streams[0].codec_context is None:
+                    raise MediaError(f"{self.name} uses a video codec that cannot be decoded. Convert it to H.264.")
+                try:
+                    yield container, streams[0]
+                except av.FFmpegError as error:
+                    raise MediaError(f"{self.name} is damaged or cut off ({error.strerror}).") from error
+
+
+class _Nameless:
+    """A file without its name, so that FFmpeg goes by the content alone."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self.read, self.tell, self._seek = file.read, file.tell, file.seek
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        try:
+            return self._seek(offset, whence)
+        except (OSError, ValueError):  # FFmpeg expects a status, and PyAV would print a traceback
+            return -1
+
+
+def _upright(frame: "VideoFrame", stream: "VideoStream") -> np.ndarray:
+    image: np.ndarray = frame.to_ndarray(format="rgb24")
+    if (aspect := stream.sample_aspect_ratio) and abs(aspect - 1) > 0.1:  # anamorphic, as on DVDs and camcorders
+        image = cv2.resize(image, (round(frame.width * min(max(float(aspect), 0.25), 4)), frame.height))
+    return np.ascontiguousarray(np.rot90(image, round(frame.rotation / 90)))
+
+
+def write_video(path: PathLike, frames: Iterable[Frame]) -> None:
+    """Write frames, at their times, atomically as H.264 in MP4, without sound."""
+    import av
+
+    with atomic_path(path) as temporary, av.open(str(temporary), "w", format="mp4") as container:
+        stream = container.add_stream("libx264", options={"crf": "20", "preset": "veryfast"})
+        stream.codec_context.time_base = _MILLISECOND
+        last = -1
+        for frame in frames:
+            if last < 0:
+                stream.height, stream.width = (side + side % 2 for side in frame.image.shape[:2])
+            picture = av.VideoFrame.from_ndarray(frame.image, format="rgb24")
+            last = picture.pts = max(last + 1, round(frame.time / _MILLISECOND))
+            picture.time_base = _MILLISECOND
+            container.mux(stream.encode(picture))
+        container.mux(stream.encode(None))

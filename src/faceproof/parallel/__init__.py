@@ -1,0 +1,1 @@
+"""Chunks of work on an executor, and their progress."""

@@ -1,0 +1,22 @@
+"""The one progress bar."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+from tqdm import tqdm
+
+from faceproof.parallel.workers import in_worker
+
+Item = TypeVar("Item")
+
+
+def progress(items: Iterable[Item], label: str, *, total: int | None = None, unit: str = "file") -> Iterator[Item]:
+    """Pass `items` through, with a bar on standard error once the work proves long. TQDM_DISABLE=1 hides it."""
+    if in_worker() or sys.stderr is None:
+        yield from items
+        return
+    # A log file gets a line now and then, and not ten a second.
+    delay, interval = (1.0, 0.1) if sys.stderr.isatty() else (5.0, 10.0)
+    with tqdm(items, desc=label, total=total, unit=unit, delay=delay, mininterval=interval, leave=False) as bar:
+        yield from bar

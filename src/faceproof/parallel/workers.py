@@ -1,0 +1,159 @@
+"""Run one job over chunks of items, in this process or in worker processes."""
+
+import os
+import pickle
+import signal
+import threading
+import time
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import BrokenExecutor, Future
+from itertools import chain, islice
+from typing import Any, TypeVar
+
+from faceproof.errors import FaceproofError, FaceproofWarning
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Starting workers takes about a second, so by default they join only a job that has outlasted that.
+_SECONDS_BEFORE_WORKERS = 1.5
+_CHUNKS_IN_FLIGHT_PER_WORKER = 3
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OPENCV_FOR_THREADS_NUM")
+
+_worker_job: Callable[[list[Any]], list[Any]] | None = None
+
+
+def in_worker() -> bool:
+    return _worker_job is not None
+
+
+def usable_cores() -> int:
+    """The cores that this process may use, within its affinity and its container's quota."""
+    from loky import cpu_count
+
+    return int(cpu_count())
+
+
+def default_threads() -> int:
+    """Threads for one network: OMP_NUM_THREADS, which workers are started with, or else every core."""
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    return int(asked) if asked.isdecimal() and int(asked) > 0 else usable_cores()
+
+
+def chunked(items: Iterable[Item], limit: float, weight: Callable[[Item], float] = lambda _: 1) -> Iterator[list[Item]]:
+    """Group items in order. A chunk ends as soon as its weight reaches `limit`."""
+    chunk: list[Item] = []
+    total = 0.0
+    for item in items:
+        chunk.append(item)
+        total += weight(item)
+        if total >= limit:
+            yield chunk
+            chunk, total = [], 0.0
+    if chunk:
+        yield chunk
+
+
+def map_chunks(
+    job: Callable[[list[Item]], list[Result]], chunks: Iterable[list[Item]], *, workers: int | None
+) -> Iterator[Result]:
+    """Yield the results of `job` on each chunk, in order, with a bounded number of chunks in flight.
+
+    `workers=None` starts in this process, and goes on with one worker per core if the job proves long.
+    The job is sent to each worker once, so a model that it holds loads once per worker.
+    """
+    chunks = iter(chunks)
+    if workers is None:
+        busy = 0.0
+        for index, chunk in enumerate(chunks):
+            started = time.monotonic()
+            results = job(chunk)
+            busy += time.monotonic() - started if index else 0  # the first chunk also loads the models
+            yield from results
+            if busy > _SECONDS_BEFORE_WORKERS:
+                break
+        else:
+            return
+        workers = usable_cores()
+
+    head = list(islice(chunks, workers))
+    workers, chunks = min(workers, len(head)), chain(head, chunks)
+    pickled_job = _pickled(job) if workers > 1 else None
+    if pickled_job is None:
+        for chunk in chunks:
+            yield from job(chunk)
+    else:
+        yield from _map_in_processes(pickled_job, chunks, workers)
+
+
+def _pickled(job: object) -> bytes | None:
+    import multiprocessing
+
+    import cloudpickle
+
+    if multiprocessing.current_process().daemon:  # a pool's worker may not have children
+        return None
+    try:
+        return bytes(cloudpickle.dumps(job))
+    except (pickle.PicklingError, TypeError, RuntimeError, ValueError) as error:
+        warnings.warn(
+            f"The model cannot be sent to other processes ({error}), so one worker does the job. "
+            'Name it as "module:function" to use more.',
+            FaceproofWarning,
+            stacklevel=2,
+        )
+        return None
+
+
+def _map_in_processes(pickled_job: bytes, chunks: Iterator[list[Item]], workers: int) -> Iterator[Any]:
+    # loky starts fresh interpreters: safe beside threads, and a script needs no `__main__` guard.
+    from loky import ProcessPoolExecutor
+
+    threads = str(max(1, default_threads() // workers))
+    executor = ProcessPoolExecutor(
+        workers,
+        initializer=_start_worker,
+        initargs=(pickled_job, os.getpid()),
+        env=dict.fromkeys(_THREAD_VARIABLES, threads),
+    )
+    pending: deque[Future] = deque()
+    try:
+        while True:
+            room = workers * _CHUNKS_IN_FLIGHT_PER_WORKER - len(pending)
+            pending.extend(executor.submit(_run_chunk, chunk) for chunk in islice(chunks, room))
+            if not pending:
+                return
+            results, messages = pending.popleft().result()
+            for message in messages:
+                warnings.warn(message, stacklevel=2)
+            yield from results
+    except BrokenExecutor as error:
+        raise FaceproofError(
+            "A worker process died, perhaps for lack of memory. Run the job again with fewer workers."
+        ) from error
+    finally:
+        executor.shutdown(kill_workers=True)
+
+
+def _start_worker(pickled_job: bytes, parent: int) -> None:
+    global _worker_job
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
+    _worker_job = pickle.loads(pickled_job)
+
+
+def _exit_with(parent: int) -> None:
+    """Leave no orphan behind a parent that was killed."""
+    ancestor = os.getppid()
+    while os.getppid() == ancestor and (os.name == "nt" or ancestor == parent):
+        time.sleep(0.5)
+    os._exit(1)
+
+
+def _run_chunk(chunk: list[Any]) -> tuple[list[Any], list[Warning]]:
+    assert _worker_job is not None
+    with warnings.catch_warnings(record=True) as caught:
+        results = _worker_job(chunk)
+    return results, [entry.message for entry in caught if isinstance(entry.message, FaceproofWarning)]

@@ -1,0 +1,1 @@
+"""Detect, embed, pool and decide; the gallery."""

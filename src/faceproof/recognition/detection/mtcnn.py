@@ -1,0 +1,158 @@
+"""MTCNN (Zhang et al. 2016), batched over photos and searched from large faces to small ones."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+
+import cv2
+import numpy as np
+
+from faceproof.geometry.faces import Face, by_prominence, prominence, without_repeats
+from faceproof.recognition.detection.pyramid import STRIDE, WINDOW, Pyramid, pack, tiles
+from faceproof.runtime.engines import Engine, Network
+from faceproof.runtime.weights import mtcnn_graph
+
+_PYRAMID_FACTOR = 0.709
+_PROPOSAL_LOGIT, _REFINE_LOGIT, _OUTPUT_LOGIT = (math.log(p / (1 - p)) for p in (0.6, 0.7, 0.7))
+_FIRST_BAND = 0.3  # of the photo's shorter side: windows that large cost next to nothing
+_LEVELS_PER_BAND = 2
+_REACH = 1.5  # a window finds faces of up to this many times its side
+_PATCHES_PER_CALL = 64
+
+# Candidates are rows of x1, y1, x2, y2 and the logit of "face".
+_NO_CANDIDATES = np.empty((0, 5))
+
+
+class Mtcnn:
+    """Finds faces band by band, each band a few pyramid levels run through all three networks.
+
+    A face belongs to the first band that is sure of it. So a search that stops early, because no smaller face
+    could be more prominent, gives the very landmarks of a full search.
+    """
+
+    sure_score = 0.99
+
+    def __init__(self, engine: Engine) -> None:
+        self._pnet, self._rnet, self._onet = (
+            Network(f"MTCNN's {name}", partial(mtcnn_graph, name), engine) for name in ("pnet", "rnet", "onet")
+        )
+
+    def __call__(
+        self, images: Sequence[np.ndarray], min_faces: Sequence[float], *, prominent_only: bool
+    ) -> list[list[Face]]:
+        pyramids = [Pyramid(image) for image in images]
+        bands = [_bands(min(image.shape[:2]), min_face) for image, min_face in zip(images, min_faces, strict=True)]
+        faces: list[list[Face]] = [[] for _ in images]
+        second_looks = [_second_look(own) for own in bands]
+        while searching := [index for index, left in enumerate(bands) if left]:
+            found = self._search([pyramids[index] for index in searching], [bands[index].pop(0) for index in searching])
+            for index, new in zip(searching, found, strict=True):
+                surest_first = sorted(faces[index] + new, key=lambda face: -min(face.score, self.sure_score))
+                faces[index] = without_repeats(surest_first)
+                if not bands[index] and all(face.score < self.sure_score for face in faces[index]):
+                    bands[index], second_looks[index] = second_looks[index], []
+                elif prominent_only and bands[index] and faces[index]:
+                    shape = images[index].shape
+                    lead = by_prominence(faces[index], shape)[0]
+                    if lead.score >= self.sure_score and prominence(lead, shape) >= (_REACH * bands[index][0][0]) ** 2:
+                        bands[index] = []
+        return faces
+
+    def _search(self, pyramids: list[Pyramid], bands: list[list[float]]) -> list[list[Face]]:
+        proposals = self._propose(pyramids, bands)
+        refined = [
+            _suppress(_regress(squares, output), 0.5)  # the paper's 0.7 takes a sixth longer for little gain
+            for squares, output in self._judge(self._rnet, 24, _REFINE_LOGIT, pyramids, proposals)
+        ]
+        return [_faces(*judged) for judged in self._judge(self._onet, 48, _OUTPUT_LOGIT, pyramids, refined)]
+
+    def _propose(self, pyramids: list[Pyramid], bands: list[list[float]]) -> list[np.ndarray]:
+        found: list[list[np.ndarray]] = [[_NO_CANDIDATES] for _ in pyramids]
+        pieces = (
+            tile
+            for photo, band in enumerate(bands)
+            for window in band
+            for tile in tiles(photo, pyramids[photo], window)
+        )
+        for sheet in pack(pieces):
+            maps = self._pnet(sheet.pixels[None])[0]  # (5, rows, columns)
+            for tile, x, y in sheet.places:
+                rows, columns = ((side - WINDOW) // STRIDE + 1 for side in tile.pixels.shape[:2])
+                cells = maps[:, y // STRIDE : y // STRIDE + rows, x // STRIDE : x // STRIDE + columns]
+                row, column = np.nonzero(cells[0] > _PROPOSAL_LOGIT)
+                if len(row):
+                    corner = np.column_stack([column, row]) * STRIDE + tile.origin
+                    windows = np.hstack([corner * tile.pixel_size, (corner + WINDOW) * tile.pixel_size])
+                    output = cells[:, row, column].T
+                    kept = _survivors(windows, output[:, 0], 0.5)
+                    found[tile.photo].append(_regress(windows[kept], output[kept]))
+        return [_suppress(np.concatenate(candidates), 0.7) for candidates in found]
+
+    @staticmethod
+    def _judge(
+        network: Network, size: int, floor: float, pyramids: list[Pyramid], candidates: list[np.ndarray]
+    ) -> list[tuple[np.ndarray, np.ndarray]]:
+        """For each photo, the squared boxes that the network accepts, and its output for them."""
+        squares = _squared(np.concatenate(candidates))
+        photos = np.repeat(np.arange(len(pyramids)), [len(rows) for rows in candidates])
+        outputs = []
+        for start in range(0, len(squares), _PATCHES_PER_CALL):
+            boxes, owners = squares[start : start + _PATCHES_PER_CALL], photos[start : start + _PATCHES_PER_CALL]
+            patches = [pyramids[photo].patches(boxes[owners == photo], size) for photo in np.unique(owners)]
+            outputs.append(network(np.concatenate(patches)))
+        output = np.concatenate(outputs or [_NO_CANDIDATES])
+        accepted = output[:, 0] > floor
+        masks = (accepted & (photos == photo) for photo in range(len(pyramids)))
+        return [(squares[mask], output[mask]) for mask in masks]
+
+
+def _bands(short_side: int, min_face: float) -> list[list[float]]:
+    """Window sides in the photo's pixels, largest first, in groups."""
+    if short_side < WINDOW:
+        return []
+    windows = [max(WINDOW, min(min_face, short_side / 2))]
+    while windows[0] / _PYRAMID_FACTOR <= short_side * 1.3:
+        windows.insert(0, windows[0] / _PYRAMID_FACTOR)
+    first = [window for window in windows if window >= short_side * _FIRST_BAND]
+    starts = range(len(first), len(windows), _LEVELS_PER_BAND)
+    return [first] + [windows[start : start + _LEVELS_PER_BAND] for start in starts]
+
+
+def _second_look(bands: list[list[float]]) -> list[list[float]]:
+    """Levels between those of the first bands, for a photo with no sure face. They find a quarter of the masked
+    faces that the first look missed."""
+    return [[window * math.sqrt(_PYRAMID_FACTOR) for band in bands[:2] for window in band]] if bands else []
+
+
+def _regress(boxes: np.ndarray, output: np.ndarray) -> np.ndarray:
+    """Candidates from boxes moved by a network's offsets, which are fractions of the box."""
+    sides = boxes[:, 2:4] - boxes[:, :2]
+    return np.hstack([boxes[:, :2] + output[:, 1:3] * sides, boxes[:, 2:4] + output[:, 3:5] * sides, output[:, :1]])
+
+
+def _squared(candidates: np.ndarray) -> np.ndarray:
+    centre = (candidates[:, :2] + candidates[:, 2:4]) / 2
+    half = (candidates[:, 2:4] - candidates[:, :2]).max(axis=1, keepdims=True, initial=2) / 2
+    return np.hstack([centre - half, centre + half])
+
+
+def _survivors(boxes: np.ndarray, logits: np.ndarray, iou: float) -> np.ndarray:
+    """The indices that non-maximum suppression keeps. The logits are positive."""
+    rectangles = np.hstack([boxes[:, :2], boxes[:, 2:4] - boxes[:, :2]])
+    return np.asarray(cv2.dnn.NMSBoxes(rectangles.tolist(), logits.tolist(), 0.0, iou), int)
+
+
+def _suppress(candidates: np.ndarray, iou: float) -> np.ndarray:
+    return candidates[_survivors(candidates, candidates[:, 4], iou)] if len(candidates) > 1 else candidates
+
+
+def _faces(squares: np.ndarray, output: np.ndarray) -> list[Face]:
+    """O-Net's faces, surest first."""
+    if not len(squares):
+        return []
+    boxes = _regress(squares, output)[:, :4]
+    fractions = output[:, 5:].reshape(-1, 2, 5).transpose(0, 2, 1)
+    # Boxes run along pixel edges, and landmarks count from pixel centres.
+    landmarks = squares[:, None, :2] + fractions * (squares[:, None, 2:] - squares[:, None, :2]) - 0.5
+    scores = 1 / (1 + np.exp(-output[:, 0].astype(float)))
+    return [Face(boxes[index], landmarks[index], float(scores[index])) for index in np.argsort(-scores, kind="stable")]

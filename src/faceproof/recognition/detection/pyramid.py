@@ -1,0 +1,107 @@
+"""Image pyramids for a sliding-window detector, cut and packed into sheets of bounded size."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+WINDOW = 12
+STRIDE = 2
+
+_SHEET = 256  # small enough for a layer's activations to stay in the processor's cache
+_SHEET_STEP = 16  # engines plan anew for each input shape, so keep the shapes few
+_OVERHANG = 2  # lets a window reach past the edge, for a face that fills the frame
+
+
+class Pyramid:
+    """A photo and its halvings, from which levels and patches are read without going back to all its pixels."""
+
+    def __init__(self, image: np.ndarray) -> None:
+        self.height, self.width = image.shape[:2]
+        self._octaves = [image]
+
+    def level(self, window: float) -> tuple[np.ndarray, np.ndarray]:
+        """The photo at the scale where `window` pixels become one window, and its pixel's size (x, y) in the photo."""
+        source, factor = self._octave(window / WINDOW)
+        size = [max(1, round(side * WINDOW / window)) for side in (self.width, self.height)]
+        level = cv2.resize(source, size, interpolation=cv2.INTER_LINEAR)
+        return level, np.array(source.shape[1::-1]) * factor / size
+
+    def patches(self, squares: np.ndarray, size: int) -> np.ndarray:
+        """Square boxes (N, 4) as patches (N, size, size, 3), black outside the photo."""
+        patches = np.empty((len(squares), size, size, 3), np.uint8)
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        for patch, (x1, y1, x2, _) in zip(patches, squares.tolist(), strict=True):
+            source, factor = self._octave((x2 - x1) / size)
+            step = (x2 - x1) / size / factor
+            centre = step / 2 - 0.5
+            matrix = np.array([[step, 0, x1 / factor + centre], [0, step, y1 / factor + centre]])
+            cv2.warpAffine(source, matrix, (size, size), patch, flags)
+        return patches
+
+    def _octave(self, shrink: float) -> tuple[np.ndarray, int]:
+        """The smallest halving that is still at least as fine as asked, and its factor."""
+        wanted = max(0, math.floor(math.log2(shrink)))
+        while len(self._octaves) <= wanted and min(self._octaves[-1].shape[:2]) >= 2:
+            last = self._octaves[-1]
+            height, width = last.shape[0] // 2, last.shape[1] // 2
+            self._octaves.append(cv2.resize(last[: 2 * height, : 2 * width], (width, height)))
+        index = min(wanted, len(self._octaves) - 1)
+        return self._octaves[index], 2**index
+
+
+@dataclass(frozen=True)
+class Tile:
+    """Part of one level of one photo."""
+
+    photo: int
+    pixels: np.ndarray
+    origin: tuple[int, int]  # of its first pixel in the level, x before y
+    pixel_size: np.ndarray
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """Tiles side by side, so that one call of the network serves many levels and photos."""
+
+    pixels: np.ndarray
+    places: list[tuple[Tile, int, int]]  # with x and y on the sheet
+
+
+def tiles(photo: int, pyramid: Pyramid, window: float) -> Iterator[Tile]:
+    """One level in tiles with even sides, which overlap so that each window lies in exactly one."""
+    level, pixel_size = pyramid.level(window)
+    below, right = (_OVERHANG + side % 2 for side in level.shape[:2])
+    level = cv2.copyMakeBorder(level, _OVERHANG, below, _OVERHANG, right, cv2.BORDER_CONSTANT)
+    step = _SHEET - WINDOW + STRIDE
+    for y in range(0, level.shape[0] - WINDOW + 1, step):
+        for x in range(0, level.shape[1] - WINDOW + 1, step):
+            yield Tile(photo, level[y : y + _SHEET, x : x + _SHEET], (x - _OVERHANG, y - _OVERHANG), pixel_size)
+
+
+def pack(pieces: Iterable[Tile]) -> Iterator[Sheet]:
+    """Lay tiles in rows, tallest first."""
+    places: list[tuple[Tile, int, int]] = []
+    x = y = row_height = 0
+    for tile in sorted(pieces, key=lambda tile: -tile.pixels.shape[0]):
+        height, width = tile.pixels.shape[:2]
+        if x + width > _SHEET:
+            x, y, row_height = 0, y + row_height, 0
+        if y + height > _SHEET:
+            yield _sheet(places)
+            places, x, y, row_height = [], 0, 0, 0
+        places.append((tile, x, y))
+        x, row_height = x + width, max(row_height, height)
+    if places:
+        yield _sheet(places)
+
+
+def _sheet(places: list[tuple[Tile, int, int]]) -> Sheet:
+    height = max(y + tile.pixels.shape[0] for tile, _, y in places)
+    width = max(x + tile.pixels.shape[1] for tile, x, _ in places)
+    pixels = np.zeros((height + -height % _SHEET_STEP, width + -width % _SHEET_STEP, 3), np.uint8)
+    for tile, x, y in places:
+        pixels[y : y + tile.pixels.shape[0], x : x + tile.pixels.shape[1]] = tile.pixels
+    return Sheet(pixels, places)

@@ -1,0 +1,46 @@
+"""YuNet (Wu et al. 2023), run by OpenCV."""
+
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from faceproof.geometry.faces import Face, without_repeats
+
+# It sees faces of about 10 to 300 pixels, so each photo is searched at these lengths of its longer side.
+_LENGTHS = (320, 2048)
+_SCORE_THRESHOLD = 0.7
+
+
+class YuNet:
+    sure_score = 0.9
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._lock = threading.Lock()
+        self._network = cv2.FaceDetectorYN.create(str(path), "", (_LENGTHS[0],) * 2, _SCORE_THRESHOLD)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return YuNet, (self._path,)
+
+    def __call__(
+        self, images: Sequence[np.ndarray], min_faces: Sequence[float], *, prominent_only: bool
+    ) -> list[list[Face]]:
+        return [self._detect(image) for image in images]
+
+    def _detect(self, image: np.ndarray) -> list[Face]:
+        full_size = np.array(image.shape[1::-1])
+        faces = []
+        for length in {min(length, full_size.max()) for length in _LENGTHS}:
+            size = np.maximum(1, np.rint(full_size * length / full_size.max())).astype(int)
+            small = cv2.cvtColor(cv2.resize(image, size.tolist(), interpolation=cv2.INTER_AREA), cv2.COLOR_RGB2BGR)
+            with self._lock:
+                self._network.setInputSize(size.tolist())
+                _, rows = self._network.detect(small)
+            for row in [] if rows is None else rows:
+                corner, sides, *landmarks = row[:14].reshape(7, 2) * (full_size / size)
+                faces.append(Face(np.concatenate([corner, corner + sides]), np.array(landmarks), float(row[14])))
+        return without_repeats(sorted(faces, key=lambda face: -face.score))

@@ -1,0 +1,1 @@
+"""Enrolled people: the file, the search, and the class that users hold."""

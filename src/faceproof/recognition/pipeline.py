@@ -1,0 +1,97 @@
+"""Pixels to subjects: detect, align and embed, for a batch of images."""
+
+import hashlib
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Literal
+
+import numpy as np
+
+from faceproof.errors import FaceproofWarning, MediaError, UsageError
+from faceproof.geometry.alignment import TEMPLATES, Template, align, named_template, warp
+from faceproof.geometry.faces import Face
+from faceproof.recognition.detection.finder import FaceFinder
+from faceproof.recognition.subjects import Subject
+from faceproof.runtime.engines import Network
+from faceproof.runtime.models import Model
+
+# "first": the most prominent face, as fast as can be. "counted": the same face, and how many others there are.
+Which = Literal["first", "counted", "all"]
+
+_BLANK_RANGE = 8  # grey levels
+_MAX_CROP_ASPECT = 1.25
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    model: Model
+    finder: FaceFinder
+    aligned: bool | str = False  # the images are crops already; as text, their template
+
+    @property
+    def settings(self) -> str | None:
+        """All that results depend on, as a key to store them by. None for a user's code, which may change unseen."""
+        if not isinstance(self.model.network, Network) or self.finder.is_custom:
+            return None
+        spec = self.model.spec
+        parts = (spec.fingerprint, spec.calibration, self.finder.name, self.finder.min_face, self.aligned)
+        return hashlib.sha256(repr((version("faceproof"), *parts)).encode()).hexdigest()[:16]
+
+    def subjects(self, images: Sequence[np.ndarray], which: Which, *, turns: bool = True) -> list[list[Subject]]:
+        """For each RGB image its subjects, the most prominent first; none if it shows no face."""
+        if self.model.spec.input == "photo":
+            vectors = [None if _is_blank(image) else self.model.embed_photo(image) for image in images]
+            return [[] if vector is None else [Subject(vector)] for vector in vectors]
+        found = self.crops(images, which, turns=turns)
+        embeddings = iter(self.model.embed_crops([crop for crops, _ in found for crop, _ in crops]))
+        return [[Subject(next(embeddings), face, seen) for _, face in crops] for crops, seen in found]
+
+    def crops(
+        self, images: Sequence[np.ndarray], which: Which, *, turns: bool = True, template: Template | None = None
+    ) -> list[tuple[list[tuple[np.ndarray, Face | None]], int]]:
+        """For each image its aligned crops with their faces, and the number of faces seen."""
+        template = template or self.model.spec.alignment
+        if self.aligned:
+            return [([], 0) if _is_blank(image) else ([(self._refit(image, template), None)], 1) for image in images]
+        found = self.finder.find(images, prominent_only=which == "first", turns=turns)
+        limit = None if which == "all" else 1
+        return [
+            ([(align(image, face.landmarks, template), face) for face in faces[:limit]], len(faces))
+            for image, faces in zip(images, found, strict=True)
+        ]
+
+    def template(self, name: str | None, size: int | None) -> Template:
+        """A named template or the model's own, at its own size or at another."""
+        template = self.model.spec.alignment if name is None else named_template(name)
+        if size is not None and not 16 <= size <= 2048:
+            raise UsageError(f"A crop has 16 to 2048 pixels a side, not {size}.")
+        return template.resized(size or template.size)
+
+    def check(self, height: int, width: int, name: str) -> None:
+        """Refuse an image that cannot be what the settings say it is."""
+        if self.aligned and max(height, width) > _MAX_CROP_ASPECT * min(height, width):
+            raise MediaError(f"{name} is {width}×{height}, but an aligned crop is square. Leave out --aligned.")
+
+    def _refit(self, crop: np.ndarray, template: Template) -> np.ndarray:
+        """An aligned crop in the template that is needed."""
+        height, width = crop.shape[:2]
+        own = self.model.spec.alignment
+        if isinstance(self.aligned, str):
+            own = named_template(self.aligned)
+        elif height == width == TEMPLATES["arcface"].size != own.size and self.model.spec.template != "arcface":
+            own = TEMPLATES["arcface"]
+            message = "Crops of 112 px are taken to follow the ArcFace template. Name theirs with --crop-template."
+            warnings.warn(message, FaceproofWarning, stacklevel=1)
+        if own != template:
+            return align(crop, own.resized(width).landmarks + np.array([0, (height - width) / 2]), template)
+        if height == width == template.size:
+            return crop
+        scale = template.size / width
+        shift = (template.size - 1) / 2 - scale * (np.array([width, height]) - 1) / 2
+        return warp(crop, np.column_stack([np.eye(2) * scale, shift]), template.size, border=template.border)
+
+
+def _is_blank(image: np.ndarray) -> bool:
+    return bool((image.max(axis=(0, 1)) - image.min(axis=(0, 1)) < _BLANK_RANGE).all())

@@ -1,0 +1,175 @@
+"""The recogniser that users hold: a detector and a model, with every step callable alone."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from faceproof.errors import Failure, ModelError, NoFaceError, UsageError
+from faceproof.geometry.alignment import named_template
+from faceproof.geometry.faces import Face
+from faceproof.media.discovery import Sources, as_sources, expand
+from faceproof.media.files import PathLike
+from faceproof.media.images import Source, describe, read_image
+from faceproof.recognition.decisions import DEFAULT_FMR, Side, Verdict, operating_point
+from faceproof.recognition.detection.finder import DEFAULT_MIN_FACE, DetectorArgument, FaceFinder
+from faceproof.recognition.embeddings import Embeddings, collect
+from faceproof.recognition.jobs import (
+    DEFAULT_EVERY,
+    Detections,
+    DetectJob,
+    MediaJob,
+    ScanJob,
+    check_every,
+    no_face,
+)
+from faceproof.recognition.journal import Journal
+from faceproof.recognition.pipeline import Pipeline, Which
+from faceproof.recognition.subjects import Subject, pool, strangers
+from faceproof.runtime.engines import Engine
+from faceproof.runtime.loading import ModelArgument, SpecArgument, load_model
+from faceproof.runtime.spec import ModelSpec
+
+Result = TypeVar("Result")
+
+
+class Recognizer:
+    """Finds, embeds and compares faces. It may be shared by threads, pickled, and used after a fork.
+
+    A source is a path, encoded bytes, a PIL image or an RGB array. Where several are allowed, a folder or a list
+    stands for all that it holds.
+
+    Args:
+        model: A name ("dlib", "sface", "auraface"), an ONNX file, a spec or its file, a PyTorch module, a function,
+            or "module:function". A function takes one whole photo, or batches of crops if it has a `spec`.
+        detector: "mtcnn", "yunet", or a function (or "module:function") from an RGB photo to its faces.
+        spec: A TOML file, dict or `ModelSpec` whose keys override the model's own.
+        aligned: The inputs are crops already: True, or the name of their template.
+        engine: "auto" (the fastest installed), "onnxruntime" or "openvino".
+        workers: Processes for batches. None: one per core, once a batch proves long.
+        threads: Threads for each network. None: the cores, shared among the workers.
+        min_face: The smallest face to look for, in pixels.
+    """
+
+    def __init__(
+        self,
+        model: ModelArgument = "dlib",
+        *,
+        detector: DetectorArgument = "mtcnn",
+        spec: SpecArgument = None,
+        aligned: bool | str = False,
+        engine: str = "auto",
+        workers: int | None = 1,
+        threads: int | None = None,
+        min_face: int = DEFAULT_MIN_FACE,
+    ) -> None:
+        if workers is not None and workers < 1:
+            raise UsageError(f"The number of workers must be at least 1, not {workers}.")
+        if isinstance(aligned, str):
+            named_template(aligned)
+        chosen = Engine(engine, threads)
+        # These two and `run_job` serve faceproof's other modules, and are not part of the public API.
+        self.workers = workers
+        self.pipeline = Pipeline(load_model(model, spec, chosen), FaceFinder(detector, chosen, min_face), aligned)
+
+    def __repr__(self) -> str:
+        return f"Recognizer({self.spec.name!r}, detector={self.pipeline.finder.name!r})"
+
+    @property
+    def spec(self) -> ModelSpec:
+        """The model's source, licence, pre-processing and calibration."""
+        return self.pipeline.model.spec
+
+    @property
+    def device(self) -> str:
+        """What runs the model, such as "openvino on CPU"."""
+        return self.pipeline.model.device
+
+    def threshold(self, fmr: float = DEFAULT_FMR) -> float:
+        """The similarity of two single faces that this share of strangers reaches."""
+        return operating_point(self.spec, fmr, None).threshold
+
+    def detect(self, photo: Source) -> list[Face]:
+        """The faces of one photo, the most prominent first."""
+        return self.pipeline.finder.find([read_image(photo)])[0]
+
+    def detect_many(self, sources: Sources, *, every: float = DEFAULT_EVERY) -> Iterator[Detections | Failure]:
+        """The faces of each photo or video, in order. Videos are searched at least `every` so many seconds."""
+        return self.run_job(DetectJob(self.pipeline.finder, check_every(every)), sources, "Detecting")
+
+    def align(self, photo: Source, *, template: str | None = None, size: int | None = None) -> np.ndarray:
+        """The RGB crop of the most prominent face, in the model's template or in "arcface", "custom" or "dlib"."""
+        target = self.pipeline.template(template, size)
+        ((crops, _),) = self.pipeline.crops([read_image(photo)], "first", template=target)
+        if not crops:
+            raise no_face(photo).error
+        return crops[0][0]
+
+    def embed_crops(self, crops: Iterable[Source]) -> np.ndarray:
+        """Unit vectors (N, D) of crops in the model's template, as `align` gives them."""
+        if self.spec.input == "photo":
+            raise ModelError(f'"{self.spec.name}" takes whole photos. Give it a spec if it takes crops.')
+        job = ScanJob(replace(self.pipeline, aligned=self.pipeline.aligned or True), "first")
+        table = collect(job, iter(crops), self.workers, Journal(None, ""))
+        if table.failed:
+            raise table.failed[0].error
+        return table.embeddings
+
+    def embed(self, sources: Sources) -> np.ndarray:
+        """One unit vector (D,) for the one person in a photo, a video or a set."""
+        return self._one_person(sources, "first")[0].embedding
+
+    def embed_many(
+        self, sources: Sources, *, all_faces: bool = False, checkpoint: PathLike | None = None
+    ) -> Embeddings:
+        """A unit vector for each photo or video; with `all_faces`, for each face or each person of a video.
+
+        Progress is kept in the scratch file `checkpoint`, so that an interrupted call goes on where it stopped.
+        """
+        job = ScanJob(self.pipeline, "all" if all_faces else "first")
+        settings = self.pipeline.settings
+        journal = Journal(Path(checkpoint) if checkpoint and settings else None, f"{settings} {job.which}")
+        return collect(job, _listed(sources), self.workers, journal)
+
+    def verify(self, a: Sources, b: Sources, *, fmr: float = DEFAULT_FMR, threshold: float | None = None) -> Verdict:
+        """Do two photos, videos or sets show the same person, at this false match rate?
+
+        A `threshold` for single faces replaces `fmr`. Raises `NoFaceError` if a side shows no face.
+        """
+        point = operating_point(self.spec, fmr, threshold)
+        (first, side_a), (second, side_b) = self._one_person(a, "counted"), self._one_person(b, "counted")
+        if first.embedding.shape != second.embedding.shape:
+            raise ModelError(f'"{self.spec.name}" gave embeddings of different lengths.')
+        similarity = float(np.clip(first.embedding @ second.embedding, -1, 1))
+        pooled = point.threshold / (first.coherence * second.coherence)
+        return Verdict(similarity >= pooled, similarity, pooled, point.rate, point.extrapolated, side_a, side_b)
+
+    def run_job(self, job: MediaJob[Result], sources: Sources, label: str) -> Iterator[Result | Failure]:
+        return job.run(_listed(sources), label, self.workers)
+
+    def _one_person(self, sources: Sources, which: Which) -> tuple[Subject, Side]:
+        name = describe(sources)
+        results = list(self.run_job(ScanJob(self.pipeline, which), sources, "Reading"))
+        left_out = [result for result in results if isinstance(result, Failure)]
+        scans = [result for result in results if not isinstance(result, Failure)]
+        if not scans:
+            if len(left_out) == 1:
+                raise left_out[0].error
+            example = f" {left_out[0].error}" if left_out else ""
+            raise NoFaceError(f"None of the {len(left_out)} files of {name} gave a face.{example}")
+        apart = strangers([scan.subjects[0] for scan in scans], self.spec.calibration)
+        left_out += [
+            Failure(scan.path, NoFaceError(f"{scan.path} seems to show someone else than the rest of {name}."))
+            for scan, is_stranger in zip(scans, apart, strict=True)
+            if is_stranger
+        ]
+        subject = pool([scan.subjects[0] for scan, is_stranger in zip(scans, apart, strict=True) if not is_stranger])
+        return subject, Side(name, subject.face, subject.faces_seen, subject.count, left_out)
+
+
+def _listed(sources: Sources) -> Iterable[Source]:
+    """Folders expanded. What came as a list or a path is listed, so its length is known; a stream stays one."""
+    several = as_sources(sources)
+    return list(expand(several)) if isinstance(several, Sequence) else expand(several)

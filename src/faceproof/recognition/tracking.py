@@ -1,0 +1,105 @@
+"""Sort the faces of a video's frames into people."""
+
+import math
+from array import array
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from faceproof.geometry.faces import Face, overlap
+from faceproof.recognition.subjects import Subject, with_mean
+from faceproof.runtime.calibration import MAX_EXTRAPOLATION, Calibration
+
+# To join two people is worse than to split one, so looks alone must be convincing. A face where one just was needs
+# less, but still something: after a cut, someone else stands in the same place.
+_FMR_BY_LOOKS = 1e-4
+_FMR_IN_PLACE = 3e-3
+_IN_PLACE_OVERLAP = 0.3
+_BRIDGED_SECONDS = 0.5  # a shorter absence is a missed detection, not a new appearance
+
+
+@dataclass
+class _Track:
+    total: np.ndarray
+    best: Subject
+    count: int = 0
+    presence: float = 0.0
+    last_frame: int = -1
+    last_face: Face | None = None
+    times: list[tuple[float, float]] = field(default_factory=list)
+    boxes: array = field(default_factory=lambda: array("d"))
+
+
+class Tracker:
+    """Keeps a running mean for each person, so memory grows with the people and not with the frames.
+
+    Without a calibration no similarity is known to mean "the same person", and faces are followed by place alone.
+    """
+
+    def __init__(self, calibration: Calibration | None, *, keep_boxes: bool = False) -> None:
+        self._by_looks, self._in_place = math.inf, -math.inf
+        if calibration is not None:
+            lowest = calibration.fmr[-1] / MAX_EXTRAPOLATION
+            self._by_looks = calibration.threshold_at(max(_FMR_BY_LOOKS, lowest))
+            self._in_place = calibration.threshold_at(_FMR_IN_PLACE)
+        self._keep_boxes = keep_boxes
+        self._tracks: list[_Track] = []
+        self._frame = -1
+
+    def add(self, time: float, seen: list[Subject]) -> None:
+        """Take the next sampled frame's faces, the most prominent first. Two of them are never one person."""
+        self._frame += 1
+        joined: dict[int, int] = {}
+        for _, index, track in sorted(self._links(seen), reverse=True):
+            if index not in joined and track not in joined.values():
+                joined[index] = track
+        for index, subject in enumerate(seen):
+            if index not in joined:
+                self._tracks.append(_Track(np.zeros(len(subject.embedding)), replace(subject, time=time)))
+            self._extend(self._tracks[joined.get(index, -1)], time, subject, leads=index == 0)
+
+    def people(self) -> list[Subject]:
+        """Everyone seen; first whoever was the most prominent face for the longest, weighted by size."""
+        return [
+            replace(
+                with_mean(track.best, track.total / track.count, track.count),
+                times=tuple(track.times),
+                track=np.array(track.boxes).reshape(-1, 5) if self._keep_boxes else None,
+            )
+            for track in sorted(self._tracks, key=lambda track: (-track.presence, -track.count))
+        ]
+
+    def _links(self, seen: list[Subject]) -> list[tuple[float, int, int]]:
+        if not seen or not self._tracks:
+            return []
+        means = np.array([track.total / track.count for track in self._tracks])
+        similarities = np.array([subject.embedding for subject in seen]) @ means.T
+        return [
+            (similarities[index, track], index, track)
+            for index, track in np.argwhere(similarities >= self._in_place).tolist()
+            if similarities[index, track] >= self._by_looks or self._is_in_place(seen[index], self._tracks[track])
+        ]
+
+    def _is_in_place(self, subject: Subject, track: _Track) -> bool:
+        if self._by_looks < math.inf and self._frame - track.last_frame > 2:
+            return False
+        if subject.face is None or track.last_face is None:
+            return True
+        return bool(overlap(subject.face.box, track.last_face.box[None])[0] > _IN_PLACE_OVERLAP)
+
+    def _extend(self, track: _Track, time: float, subject: Subject, *, leads: bool) -> None:
+        if track.times and (track.last_frame == self._frame - 1 or time - track.times[-1][1] <= _BRIDGED_SECONDS):
+            track.times[-1] = (track.times[-1][0], time)
+        else:
+            track.times.append((time, time))
+        track.total += subject.embedding
+        track.count += 1
+        track.presence += leads * (subject.face.area if subject.face else 1)
+        track.last_frame, track.last_face = self._frame, subject.face
+        if subject.face and track.best.face:
+            if subject.face.score > track.best.face.score:
+                track.best = replace(subject, time=time)
+            if self._keep_boxes:
+                track.boxes.extend([time, *subject.face.box])
+        if subject.faces_seen > track.best.faces_seen:
+            track.best = replace(track.best, faces_seen=subject.faces_seen)

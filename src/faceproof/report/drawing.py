@@ -1,0 +1,47 @@
+"""Boxes, landmarks and names on a picture."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+_KNOWN, _UNKNOWN = (0, 114, 178), (200, 80, 0)  # blue and vermilion, which colour-blind readers tell apart
+
+
+@dataclass(frozen=True, eq=False)
+class Mark:
+    box: np.ndarray
+    label: str
+    known: bool = True
+    landmarks: np.ndarray | None = None
+
+
+def draw_marks(image: np.ndarray, marks: Sequence[Mark]) -> np.ndarray:
+    """A copy of an RGB image with the marks, at a weight that suits its size."""
+    canvas = Image.fromarray(image)
+    pen = ImageDraw.Draw(canvas)
+    line = max(2, round(max(canvas.size) / 400))
+    for mark in marks:
+        x1, y1, x2, y2 = mark.box.tolist()
+        pen.rectangle((x1, y1, max(x1, x2), max(y1, y2)), outline=_KNOWN if mark.known else _UNKNOWN, width=line)
+        for x, y in [] if mark.landmarks is None else mark.landmarks.tolist():
+            pen.circle((x, y), max(1, (x2 - x1) / 50), fill="white", outline=_KNOWN)
+    for mark in reversed(marks):  # after all boxes, and the most prominent on top
+        x1, y1, x2, _ = mark.box.tolist()
+        label_font = font(round(max(6 * line, min((x2 - x1) / 8, 12 * line))))
+        width, height = pen.textlength(mark.label, label_font) + 2 * line, label_font.size * 1.35
+        left, top = max(0, min(x1, canvas.width - width)), max(0, y1 - height)
+        pen.rectangle((left, top, left + width, top + height), fill=_KNOWN if mark.known else _UNKNOWN)
+        pen.text((left + line, top + height / 2), mark.label, "white", label_font, anchor="lm")
+    return np.asarray(canvas)
+
+
+@cache
+def font(size: int) -> ImageFont.FreeTypeFont:
+    """Matplotlib's DejaVu, which has far more scripts than Pillow's own font."""
+    import matplotlib
+
+    return ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf"), size)

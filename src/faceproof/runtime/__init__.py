@@ -1,0 +1,1 @@
+"""Model specs, weights and inference engines."""

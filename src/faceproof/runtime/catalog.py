@@ -1,0 +1,73 @@
+"""The models that have names."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from faceproof.runtime.spec import read_settings
+
+_SPECS = Path(__file__).with_name("specs")
+
+
+@dataclass(frozen=True)
+class Weights:
+    """Where a named model's weights are: "package/path" in an installed package, or "owner/repository/file"."""
+
+    origin: Literal["built-in", "hub"]
+    location: str
+    sha256: str
+    licence: str
+
+
+RECOGNIZERS = {
+    "dlib": Weights(
+        "built-in",
+        "face_recognition_models/models/dlib_face_recognition_resnet_model_v1.dat",
+        "55533b28a95800a551ba546ba62fe69625c7e95a7061c338adffead08719da30",
+        "CC0-1.0",
+    ),
+    "sface": Weights(
+        "hub",
+        "opencv/face_recognition_sface/face_recognition_sface_2021dec.onnx",
+        "0ba9fbfa01b5270c96627c4ef784da859931e02f04419c829e83484087c34e79",
+        "Apache-2.0",
+    ),
+    "auraface": Weights(
+        "hub",
+        "fal/AuraFace-v1/glintr100.onnx",
+        "a7933ea5330113b01c9b60351d8f4c33003f145d8470ac5f0e52ee2effe25c60",
+        "Apache-2.0",
+    ),
+}
+
+DETECTORS = {
+    "mtcnn": Weights("built-in", "mtcnn/assets/weights", "", "MIT"),  # three files, each with its own checksum
+    "yunet": Weights(
+        "hub",
+        "opencv/face_detection_yunet/face_detection_yunet_2023mar.onnx",
+        "8f2383e4dd3cfbb4553ea8718107fc0423210dc964f9f4280604804ed2552fa4",
+        "MIT",
+    ),
+}
+
+
+def spec_file(name: str) -> Path:
+    return _SPECS / f"{name}.toml"
+
+
+def named_settings(name: str) -> dict[str, Any]:
+    """The spec of a named recogniser, without loading it."""
+    weights = RECOGNIZERS[name]
+    identity = {"name": name, "source": name, "sha256": weights.sha256, "licence": weights.licence}
+    return read_settings(spec_file(name)) | identity
+
+
+def models() -> list[dict[str, Any]]:
+    """The named recognisers and detectors, with their licences and measured figures. Loads none of them."""
+    rows: list[dict[str, Any]] = []
+    for kind, table in (("recognizer", RECOGNIZERS), ("detector", DETECTORS)):
+        for name, weights in table.items():
+            settings = named_settings(name) if kind == "recognizer" else {}
+            measured = {"calibrated": "calibration" in settings, "figures": settings.get("figures", {})}
+            rows.append({"name": name, "kind": kind} | vars(weights) | measured)
+    return rows

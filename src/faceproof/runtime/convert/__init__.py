@@ -1,0 +1,1 @@
+"""Builds ONNX graphs from the weights that come inside other packages."""

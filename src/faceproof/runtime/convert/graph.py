@@ -1,0 +1,46 @@
+"""A small writer of ONNX graphs."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from onnx import NodeProto, TensorProto, helper, numpy_helper
+
+Shape = Sequence[int | str]
+
+# Old enough for every engine version that the package allows.
+_OPSET = 13
+_IR_VERSION = 8
+
+
+class Graph:
+    """Collects nodes in order. A string operand names a tensor; an array becomes a constant."""
+
+    def __init__(self, input_shape: Shape, input_type: type[np.generic]) -> None:
+        self.input = "input"
+        element = helper.np_dtype_to_tensor_dtype(np.dtype(input_type))
+        self._input_info = helper.make_tensor_value_info(self.input, element, input_shape)
+        self._nodes: list[NodeProto] = []
+        self._constants: list[TensorProto] = []
+
+    def add(self, operator: str, *operands: str | np.ndarray, **attributes: Any) -> str:
+        """Append a node and return the name of its output."""
+        output = f"{operator.lower()}_{len(self._nodes)}"
+        names = [operand if isinstance(operand, str) else self._constant(operand) for operand in operands]
+        self._nodes.append(helper.make_node(operator, names, [output], name=output, **attributes))
+        return output
+
+    def serialize(self, name: str, outputs: Mapping[str, tuple[str, Shape]]) -> bytes:
+        """The finished model. `outputs` maps each public name to its tensor and shape."""
+        renames = [helper.make_node("Identity", [tensor], [public]) for public, (tensor, _) in outputs.items()]
+        infos = [
+            helper.make_tensor_value_info(public, TensorProto.FLOAT, shape) for public, (_, shape) in outputs.items()
+        ]
+        graph = helper.make_graph(self._nodes + renames, name, [self._input_info], infos, self._constants)
+        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", _OPSET)], ir_version=_IR_VERSION)
+        return bytes(model.SerializeToString())
+
+    def _constant(self, array: np.ndarray) -> str:
+        name = f"constant_{len(self._constants)}"
+        self._constants.append(numpy_helper.from_array(np.asarray(array, order="C"), name))
+        return name

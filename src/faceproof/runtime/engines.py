@@ -1,0 +1,196 @@
+"""Run ONNX graphs on onnxruntime or OpenVINO, with their telemetry off."""
+
+import ctypes
+import importlib.metadata
+import importlib.util
+import os
+import sys
+import threading
+import warnings
+import weakref
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from faceproof.errors import FaceproofWarning, ModelError, UsageError
+from faceproof.parallel.workers import default_threads
+
+ENGINES = ("auto", "onnxruntime", "openvino")
+_CUDA = "CUDAExecutionProvider"
+
+Run = Callable[[np.ndarray], np.ndarray]
+
+_networks: "weakref.WeakSet[Network]" = weakref.WeakSet()
+_forked_after_openvino = False
+
+
+@dataclass(frozen=True)
+class Engine:
+    """Which engine runs the networks, and on how many threads (None: all that this process has)."""
+
+    name: str = "auto"
+    threads: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.name not in ENGINES:
+            raise UsageError(f'There is no engine "{self.name}". Choose from {", ".join(ENGINES)}.')
+        if self.name == "openvino" and not _has_openvino():
+            raise ModelError("OpenVINO is not installed. Install faceproof's `openvino` extra, or leave out --engine.")
+        if self.threads is not None and self.threads < 1:
+            raise UsageError(f"The number of threads must be at least 1, not {self.threads}.")
+
+    @property
+    def uses_cuda(self) -> bool:
+        return self.name != "openvino" and _has_cuda()
+
+    @property
+    def resolved(self) -> str:
+        """The engine that "auto" stands for: onnxruntime with a GPU, else OpenVINO where it is installed."""
+        if _forked_after_openvino:  # its thread pools are global, and gone in the child
+            return "onnxruntime"
+        if self.name != "auto":
+            return self.name
+        return "openvino" if _has_openvino() and not self.uses_cuda else "onnxruntime"
+
+
+class Network:
+    """A graph from one batch to its first output. It loads on first use, and may be pickled or shared by threads."""
+
+    def __init__(self, name: str, graph: Callable[[], bytes | Path], engine: Engine) -> None:
+        self._name, self._graph, self._engine = name, graph, engine
+        self._lock = threading.Lock()
+        self._loaded: tuple[Run, str] | None = None
+        _networks.add(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Network, (self._name, self._graph, self._engine)
+
+    def __call__(self, batch: np.ndarray) -> np.ndarray:
+        with self._lock:
+            run, _ = self._load()
+            try:
+                return run(batch)
+            except Exception as error:  # the engines' own errors share no base class
+                raise ModelError(f"{self._name} failed on a batch of shape {batch.shape}: {_brief(error)}") from error
+
+    @property
+    def device(self) -> str:
+        """What really runs the graph, such as "onnxruntime on CUDA"."""
+        with self._lock:
+            return self._load()[1]
+
+    def _load(self) -> tuple[Run, str]:
+        if self._loaded is None:
+            graph, threads = self._graph(), self._engine.threads or default_threads()
+            loaders = [_load_onnxruntime]
+            if self._engine.resolved == "openvino":  # it lacks some operators, so "auto" keeps a second choice
+                loaders = [_load_openvino] + loaders * (self._engine.name == "auto")
+            for load in loaders:
+                try:
+                    self._loaded = load(graph, threads)
+                    break
+                except Exception as error:
+                    if load is loaders[-1]:
+                        raise ModelError(f"{self._name} cannot be loaded: {_brief(error)}") from error
+        assert self._loaded is not None
+        return self._loaded
+
+    def _forget_after_fork(self) -> None:
+        # The session's threads did not come along. Leak it: its destructor would wait for them for ever.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._loaded))
+        self._lock, self._loaded = threading.Lock(), None
+
+
+def _load_onnxruntime(graph: bytes | Path, threads: int) -> tuple[Run, str]:
+    runtime = _onnxruntime()
+    options = runtime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 4  # errors are raised anyway; InsightFace's files would warn on every batch
+    options.enable_mem_pattern = False  # it keeps a plan for each input shape, and shapes vary
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # four networks take turns on the cores
+    providers: list[Any] = ["CPUExecutionProvider"]
+    if _has_cuda():
+        providers.insert(0, (_CUDA, {"cudnn_conv_algo_search": "HEURISTIC"}))
+    session = runtime.InferenceSession(graph if isinstance(graph, bytes) else str(graph), options, providers=providers)
+    on_cuda = _CUDA in session.get_providers()
+    if _has_cuda() and not on_cuda:
+        message = "onnxruntime-gpu could not start CUDA, so the CPU is used. Check the driver, CUDA and cuDNN."
+        warnings.warn(message, FaceproofWarning, stacklevel=2)
+    source, target = session.get_inputs()[0].name, session.get_outputs()[0].name
+    return lambda batch: session.run([target], {source: batch})[0], f"onnxruntime on {'CUDA' if on_cuda else 'CPU'}"
+
+
+def _load_openvino(graph: bytes | Path, threads: int) -> tuple[Run, str]:
+    core = _openvino_core()
+    settings = {
+        "INFERENCE_NUM_THREADS": threads,
+        "INFERENCE_PRECISION_HINT": "f32",  # else it picks bf16 or f16 by processor, and scores differ by machine
+        "ENABLE_CPU_PINNING": False,  # else every worker pins itself to the same core
+        "CPU_RUNTIME_CACHE_CAPACITY": 1000,
+    }
+    model = core.read_model(graph if isinstance(graph, bytes) else str(graph))
+    request = core.compile_model(model, "CPU", settings).create_infer_request()
+    return lambda batch: request.infer([batch])[0], "openvino on CPU"
+
+
+@cache
+def _onnxruntime() -> Any:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read at import; the call below comes too late for the first event
+    try:
+        import onnxruntime
+
+        onnxruntime.disable_telemetry_events()
+    except (ImportError, AttributeError) as error:
+        raise ModelError(f"onnxruntime is broken ({error}). Reinstall it with pip's --force-reinstall.") from error
+    return onnxruntime
+
+
+@cache
+def _openvino_core() -> Any:
+    # Importing openvino sends a usage event, unless this package cannot be imported.
+    sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
+    import openvino
+
+    return openvino.Core()
+
+
+def _has_openvino() -> bool:
+    return "openvino" in sys.modules or importlib.util.find_spec("openvino") is not None
+
+
+def _is_installed(distribution: str) -> bool:
+    return any(True for _ in importlib.metadata.distributions(name=distribution))
+
+
+@cache
+def _has_cuda() -> bool:
+    if not _is_installed("onnxruntime-gpu"):
+        return False
+    available = _CUDA in _onnxruntime().get_available_providers()
+    if not available and _is_installed("onnxruntime"):
+        warnings.warn(
+            "onnxruntime is installed beside onnxruntime-gpu and hides the GPU, so the CPU is used. Run "
+            "`pip uninstall -y onnxruntime onnxruntime-gpu`, then `pip install onnxruntime-gpu`.",
+            FaceproofWarning,
+            stacklevel=2,
+        )
+    return available
+
+
+def _brief(error: Exception) -> str:
+    return " ".join(str(error).split())[-400:]
+
+
+def _after_fork() -> None:
+    global _forked_after_openvino
+    _forked_after_openvino = _forked_after_openvino or _openvino_core.cache_info().currsize > 0
+    for network in _networks:
+        network._forget_after_fork()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

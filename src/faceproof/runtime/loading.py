@@ -1,0 +1,131 @@
+"""From what a user calls a model to a loaded one. Later layers of a spec override earlier ones:
+
+the convention or the named model's spec, ONNX metadata, a TOML file beside the ONNX file, the spec file that names
+the model, and last the `spec` argument.
+"""
+
+import os
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from faceproof.errors import FaceproofWarning, ModelError
+from faceproof.media.files import PathLike
+from faceproof.runtime.catalog import RECOGNIZERS, named_settings
+from faceproof.runtime.engines import Engine, Network
+from faceproof.runtime.models import Model
+from faceproof.runtime.onnx_files import OnnxFile, inspect_onnx
+from faceproof.runtime.spec import ModelSpec, build_spec, read_settings, spec_beside
+from faceproof.runtime.user_code import UserCode, is_reference
+from faceproof.runtime.weights import dlib_graph, hub_file
+
+ModelArgument = PathLike | ModelSpec | Callable[..., Any]
+SpecArgument = PathLike | ModelSpec | Mapping[str, Any] | None
+Settings = dict[str, Any]
+
+
+def load_model(model: ModelArgument, spec: SpecArgument, engine: Engine) -> Model:
+    overrides = None if spec is None else _settings(spec)
+    folder = None
+    if isinstance(model, ModelSpec) or (not callable(model) and str(model).lower().endswith(".toml")):
+        named = _settings(model)
+        if not named.get("source"):
+            raise ModelError(
+                f"{'The spec' if isinstance(model, ModelSpec) else model} has no `source`. Add the model's name, "
+                "file or module:function to it, or pass it as --spec beside --model."
+            )
+        folder = None if isinstance(model, ModelSpec) else Path(model).absolute().parent
+        model, overrides = named["source"], named | (overrides or {})
+
+    if callable(model) or is_reference(model):
+        loaded = _load_code(UserCode(model, folder), overrides)  # type: ignore[arg-type]
+    elif not isinstance(model, str | os.PathLike):
+        raise ModelError(f"A {type(model).__name__} is not a model. Pass a name, a path, a function or a module.")
+    elif isinstance(model, str) and model in RECOGNIZERS:
+        loaded = _load_named(model, overrides or {}, engine)
+    else:
+        loaded = _load_onnx(Path(folder or "", model), overrides, engine)
+    return _without_foreign_measurements(loaded)
+
+
+def _settings(spec: PathLike | ModelSpec | Mapping[str, Any]) -> Settings:
+    if isinstance(spec, ModelSpec):
+        return spec.model_dump(exclude_unset=True)
+    return dict(spec) if isinstance(spec, Mapping) else read_settings(spec)
+
+
+def _load_named(name: str, overrides: Settings, engine: Engine) -> Model:
+    weights, own = RECOGNIZERS[name], named_settings(name)
+    spec = _for_weights(own | overrides, name, weights.sha256)
+    if weights.origin == "hub":
+        return _graph_model(hub_file(weights.location, weights.sha256), spec, engine)
+    _check_shape(spec, {"size": own["size"], "layout": "nchw"})
+    return Model(spec, Network(f'"{name}"', partial(dlib_graph, weights.location, weights.sha256), engine))
+
+
+def _load_onnx(path: Path, overrides: Settings | None, engine: Engine) -> Model:
+    if not path.is_file():
+        raise ModelError(
+            f'There is no model "{path}". Name one of {", ".join(RECOGNIZERS)}, an ONNX file, a spec file, '
+            "or module:function."
+        )
+    file = inspect_onnx(path)
+    beside = spec_beside(path)
+    convention = {"name": path.stem} | file.shape_settings | ({"mean": 0, "std": 1} if file.scales_input else {})
+    # A file cannot hold its own checksum.
+    settings = convention | (file.metadata or {}) | {"sha256": ""}
+    settings |= (read_settings(beside) if beside.is_file() else {}) | (overrides or {})
+    spec = _for_weights(settings, str(path.absolute()), file.sha256)
+    if file.metadata is None and not beside.is_file() and overrides is None:
+        _announce(spec, f"Write {beside} if that is wrong; `faceproof models {path}` prints a start.")
+    return _graph_model(path.absolute(), spec, engine, file)
+
+
+def _graph_model(path: Path, spec: ModelSpec, engine: Engine, file: OnnxFile | None = None) -> Model:
+    file = file or inspect_onnx(path)
+    _check_shape(spec, file.shape_settings)
+    return Model(spec, Network(f'"{spec.name}"', partial(Path, path), engine), file.input_type, file.fixed_batch)
+
+
+def _load_code(code: UserCode, overrides: Settings | None) -> Model:
+    """A function without a spec is a whole pipeline. With one, and as a PyTorch module, it takes crops."""
+    takes = "crop" if overrides is not None or code.is_torch_module else "photo"
+    settings = {"name": code.name, "input": takes} | (overrides or {}) | {"source": code.name}
+    spec = build_spec(settings, f"The spec of {code.name}")
+    if overrides is None and code.is_torch_module:
+        _announce(spec, "Pass a spec if that is wrong.")
+    return Model(spec, code)
+
+
+def _for_weights(settings: Settings, source: str, sha256: str) -> ModelSpec:
+    spec = build_spec(settings | {"source": source}, f"The spec of {source}")
+    if spec.sha256 not in ("", sha256):
+        raise ModelError(
+            f"The spec of {source} was written for other weights (SHA-256 {spec.sha256[:12]}, not {sha256[:12]}). "
+            "Remove its `sha256` and `calibration`, and calibrate again."
+        )
+    return spec.model_copy(update={"sha256": sha256})
+
+
+def _check_shape(spec: ModelSpec, demanded: Settings) -> None:
+    for key, value in (demanded | {"input": "crop"}).items():
+        if getattr(spec, key) != value:
+            raise ModelError(
+                f'The spec of "{spec.name}" has {key} = {getattr(spec, key)}, but its graph needs {value}.'
+            )
+
+
+def _announce(spec: ModelSpec, remedy: str) -> None:
+    message = f'"{spec.name}" has no spec, so the InsightFace convention is assumed: {spec.preprocessing}. {remedy}'
+    warnings.warn(message, FaceproofWarning, stacklevel=5)
+
+
+def _without_foreign_measurements(model: Model) -> Model:
+    """Thresholds and figures hold only for the weights and pre-processing that they were measured with."""
+    calibration = model.spec.calibration
+    if calibration is None or model.is_model(calibration.fingerprint, calibration.witness):
+        return model
+    return replace(model, spec=model.spec.model_copy(update={"calibration": None, "figures": {}}))

@@ -1,0 +1,102 @@
+"""A loaded recogniser: its spec, and the function from its input to unit vectors."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from faceproof.errors import ITEM_ERRORS, InferenceError, ModelError, NoFaceError
+from faceproof.runtime.engines import Network
+from faceproof.runtime.spec import ModelSpec
+from faceproof.runtime.user_code import UserCode
+
+_BATCH = 16
+_MAX_DIMENSIONS = 2**14
+
+
+@dataclass(frozen=True)
+class Model:
+    spec: ModelSpec
+    network: Network | UserCode
+    input_type: np.dtype = np.dtype(np.float32)  # noqa: RUF009 (a dtype is immutable)
+    fixed_batch: int | None = None
+
+    @property
+    def device(self) -> str:
+        return self.network.device if isinstance(self.network, Network) else "your own code"
+
+    def embed_crops(self, crops: Sequence[np.ndarray]) -> np.ndarray:
+        """Aligned RGB uint8 crops (size, size, 3) to unit vectors (N, D)."""
+        run: Callable[[np.ndarray], np.ndarray | None]
+        run = self.network if isinstance(self.network, Network) else self.network.numbers
+        size = self.fixed_batch or _BATCH
+        outputs = []
+        for start in range(0, len(crops), size):
+            batch = list(crops[start : start + size])
+            padded = batch + batch[-1:] * (size - len(batch) if self.fixed_batch else 0)
+            outputs.append(self._unit_rows(run(self._preprocess(padded)), len(padded))[: len(batch)])
+        return np.concatenate(outputs) if outputs else np.empty((0, 0), np.float32)
+
+    def embed_photo(self, image: np.ndarray) -> np.ndarray | None:
+        """A whole pipeline's unit vector for an RGB photo, or None if it sees no face."""
+        assert isinstance(self.network, UserCode)
+        try:
+            vector = self.network.numbers(image.copy())
+        except NoFaceError:
+            return None
+        if vector is None or not vector.any():
+            return None
+        if vector.ndim == 2 and len(vector) > 1:
+            raise InferenceError(f'"{self.spec.name}" gave {len(vector)} vectors for one photo. Return one, or None.')
+        return self._unit_rows(vector[None] if vector.ndim == 1 else vector, 1)[0]
+
+    @cached_property
+    def witness(self) -> np.ndarray | None:
+        """For code, whose weights cannot be hashed: its embedding of a fixed pattern, which shows when they change.
+
+        Galleries and calibrations store it, so the pattern can never change.
+        """
+        if isinstance(self.network, Network):
+            return None
+        y, x, channel = np.indices((self.spec.size, self.spec.size, 3))
+        pattern = (x * (channel + 1) + y * (3 - channel) + (x // 14) * (y // 14) * 37) % 256
+        if self.spec.input == "crop":
+            return self.embed_crops([pattern.astype(np.uint8)])[0]
+        try:
+            return self.embed_photo(pattern.astype(np.uint8))
+        except ITEM_ERRORS:  # a pipeline that sees no face here is known by its name alone
+            return None
+
+    def is_model(self, fingerprint: str, witness: Sequence[float] | np.ndarray | None) -> bool:
+        """Whether something stored with this fingerprint and witness came from this model."""
+        if fingerprint != self.spec.fingerprint:
+            return False
+        if self.witness is None or witness is None:
+            return self.witness is None and witness is None
+        return len(witness) == len(self.witness) and float(np.dot(witness, self.witness)) > 0.999
+
+    def _preprocess(self, crops: list[np.ndarray]) -> np.ndarray:
+        spec = self.spec
+        pixels = np.stack(crops)[..., :: 1 if spec.channel_order == "rgb" else -1]
+        batch = pixels.transpose(0, 3, 1, 2).astype(np.float32, order="C")
+        batch -= np.array(spec.mean, np.float32)[:, None, None]
+        batch /= np.array(spec.std, np.float32)[:, None, None]
+        return np.ascontiguousarray(batch if spec.layout == "nchw" else batch.transpose(0, 2, 3, 1), self.input_type)
+
+    def _unit_rows(self, output: np.ndarray | None, rows: int) -> np.ndarray:
+        shape = np.shape(output)  # type: ignore[arg-type]
+        widths = [side for side in shape[1:] if side != 1]
+        if output is None or shape[:1] != (rows,) or len(widths) != 1 or not 1 < widths[0] <= _MAX_DIMENSIONS:
+            raise ModelError(
+                f'"{self.spec.name}" gave an output of shape {shape} for {rows} {self.spec.input}(s). '
+                "A recogniser gives one vector for each."
+            )
+        vectors = output.reshape(rows, -1).astype(np.float64)
+        norms = np.linalg.norm(vectors, axis=1, keepdims=True)
+        if not (np.isfinite(norms).all() and norms.all()):
+            raise InferenceError(
+                f'"{self.spec.name}" gave an embedding that is zero or not finite. '
+                f"Check its pre-processing ({self.spec.preprocessing})."
+            )
+        return (vectors / norms).astype(np.float32)

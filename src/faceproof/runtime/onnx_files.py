@@ -1,0 +1,77 @@
+"""What a user's ONNX file says about itself."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from faceproof.errors import ModelError
+from faceproof.runtime.spec import parse_settings
+from faceproof.runtime.weights import file_sha256
+
+METADATA_KEY = "faceproof.spec"
+_MAX_FILE_BYTES = 2**31  # protobuf's own limit
+
+
+@dataclass(frozen=True)
+class OnnxFile:
+    sha256: str  # of the file; with external weights, of all its files' hashes
+    input_type: np.dtype
+    fixed_batch: int | None
+    shape_settings: dict[str, Any]  # the layout and size that the input's shape demands
+    scales_input: bool
+    metadata: dict[str, Any] | None
+
+
+def inspect_onnx(path: Path) -> OnnxFile:
+    import onnx
+
+    try:
+        if path.stat().st_size >= _MAX_FILE_BYTES:
+            raise ValueError("it is larger than 2 GB")
+        model = onnx.load(path, format="protobuf", load_external_data=False)
+        if not model.graph.node:
+            raise ValueError("it holds no graph")
+    except Exception as error:
+        raise ModelError(f"{path} is not an ONNX model, or it is cut off ({error}).") from error
+
+    constants = {tensor.name for tensor in model.graph.initializer}
+    inputs = [value for value in model.graph.input if value.name not in constants]
+    if len(inputs) != 1 or not inputs[0].type.tensor_type.elem_type:
+        raise ModelError(f"{path} has {len(inputs)} inputs. A recogniser has one: a batch of face crops.")
+    tensor = inputs[0].type.tensor_type
+    shape = [dimension.dim_value if dimension.dim_value > 0 else None for dimension in tensor.shape.dim]
+    input_type = np.dtype(onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type))
+    first_operators = [node.op_type for node in model.graph.node if node.op_type not in ("Identity", "Constant")][:2]
+    text = next((entry.value for entry in model.metadata_props if entry.key == METADATA_KEY), None)
+    return OnnxFile(
+        sha256=_checksum(path, model.graph.initializer),
+        input_type=input_type,
+        fixed_batch=shape[0] if shape else None,
+        shape_settings=_shape_settings(path, shape),
+        scales_input=input_type == np.uint8 or first_operators in (["Sub", "Mul"], ["Sub", "Div"]),
+        metadata=None if text is None else parse_settings(text, f"The metadata of {path}"),
+    )
+
+
+def _shape_settings(path: Path, shape: list[int | None]) -> dict[str, Any]:
+    if not shape:  # the file does not say
+        return {}
+    if len(shape) == 4:
+        layout, (channels, *sides) = ("nhwc", shape[:0:-1]) if shape[3] == 3 else ("nchw", shape[1:])
+        if channels in (3, None) and sides[0] == sides[1]:
+            return {"layout": layout} | ({"size": sides[0]} if sides[0] else {})
+    shown = ", ".join(str(side or "?") for side in shape)
+    raise ModelError(f"{path} takes input of shape ({shown}). A recogniser takes square colour crops (batch, 3, S, S).")
+
+
+def _checksum(path: Path, tensors: Any) -> str:
+    external = {entry.value for tensor in tensors for entry in tensor.external_data if entry.key == "location"}
+    hashes = [file_sha256(path)]
+    for name in sorted(external):
+        if not (path.parent / name).is_file():
+            raise ModelError(f"{path} keeps its weights in {name}, which is not beside it. Copy that file too.")
+        hashes.append(file_sha256(path.parent / name))
+    return hashlib.sha256("".join(hashes).encode()).hexdigest() if external else hashes[0]

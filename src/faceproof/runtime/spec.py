@@ -1,0 +1,181 @@
+"""The spec that travels with a recogniser's weights, and its TOML form."""
+
+import difflib
+import hashlib
+import json
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+
+from faceproof.errors import ModelError, OutputError
+from faceproof.geometry.alignment import TEMPLATES, Point, Template
+from faceproof.media.files import PathLike, atomic_path, read_text
+from faceproof.runtime.calibration import Calibration
+
+SPEC_FORMAT = 1
+_MAX_SPEC_BYTES = 2**20
+
+Positive = Annotated[float, Field(gt=0)]
+
+
+class ModelSpec(BaseModel):
+    """Everything about a recogniser but its weights. The defaults are the InsightFace convention."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    format: int = SPEC_FORMAT
+    name: str = ""
+    source: str = ""  # a model's name, an ONNX file or module:function
+    sha256: str = ""
+    licence: str = "unknown"
+    input: Literal["crop", "photo"] = "crop"
+    template: str | tuple[Point, Point, Point, Point, Point] = "arcface"
+    size: int = Field(112, ge=16, le=2048)
+    layout: Literal["nchw", "nhwc"] = "nchw"
+    channel_order: Literal["rgb", "bgr"] = "rgb"
+    mean: tuple[float, float, float] = (127.5, 127.5, 127.5)  # in the model's channel order, on pixels of 0 to 255
+    std: tuple[Positive, Positive, Positive] = (127.5, 127.5, 127.5)
+    published_threshold: float | None = None
+    figures: dict[str, float] = {}
+    calibration: Calibration | None = None
+
+    @field_validator("mean", "std", mode="before")
+    @classmethod
+    def _for_each_channel(cls, value: Any) -> Any:
+        return (value,) * 3 if isinstance(value, int | float | str) else value
+
+    @field_validator("input", "template", "layout", "channel_order", "sha256", mode="before")
+    @classmethod
+    def _in_any_case(cls, value: Any) -> Any:
+        return value.strip().lower() if isinstance(value, str) else value
+
+    @field_validator("template")
+    @classmethod
+    def _is_a_template(cls, value: Any) -> Any:
+        if value not in TEMPLATES if isinstance(value, str) else len(set(value)) < 5:
+            raise ValueError(f"must be one of {', '.join(TEMPLATES)}, or five different [x, y] points")
+        return value
+
+    @property
+    def alignment(self) -> Template:
+        if isinstance(self.template, str):
+            return TEMPLATES[self.template].resized(self.size)
+        return Template(self.size, self.template)
+
+    @property
+    def fingerprint(self) -> str:
+        """Stands for the embedding space: the weights and what is done to a face before them.
+
+        Galleries and calibrations store it, so its recipe can never change.
+        """
+        parts = [self.sha256, self.input, self.template, self.size, self.layout, self.channel_order]
+        if self.input == "photo":
+            parts = [self.name, self.input]
+        return hashlib.sha256(json.dumps([*parts, self.mean, self.std]).encode()).hexdigest()[:32]
+
+    @property
+    def preprocessing(self) -> str:
+        """The pre-processing in one line."""
+        if self.input == "photo":
+            return "whole photos"
+        mean, std = (
+            f"{values[0]:g}" if len(set(values)) == 1 else str(list(values)) for values in (self.mean, self.std)
+        )
+        template = self.template if isinstance(self.template, str) else "own"
+        return f"{self.size} px, {template} template, {self.channel_order.upper()}, (x - {mean}) / {std}"
+
+    @property
+    def default_file(self) -> Path:
+        """Beside an ONNX file, where it is found without being named; else in the current folder."""
+        if Path(self.source).is_absolute() and Path(self.source).is_file():
+            return spec_beside(Path(self.source))
+        return Path(re.sub(r"[^\w.-]+", "-", self.name) + ".toml")
+
+    def to_toml(self, existing: str = "") -> str:
+        """The spec as TOML. Comments and layout of an `existing` document are kept."""
+        import tomlkit
+
+        document = tomlkit.parse(existing)
+        for key, value in self.model_dump(mode="json", exclude_none=True).items():
+            if value in ("", {}):
+                document.pop(key, None)
+            elif document.get(key) != value:
+                document[key] = value
+        return tomlkit.dumps(document)
+
+    def save(self, path: PathLike) -> None:
+        """Write a spec file that `--model` and `Recognizer` accept. An earlier spec of this model is updated."""
+        path = Path(path)
+        spec = self.model_copy(update={"source": _source_from(path.parent, self.source)})
+        existing = self.check_may_replace(path)
+        with atomic_path(path) as temporary:
+            temporary.write_text(spec.to_toml(existing), encoding="utf-8")
+
+    def check_may_replace(self, path: Path) -> str:
+        """The text at `path`, if any. Raises unless it is a spec of this model."""
+        if path.suffix.lower() != ".toml":
+            raise OutputError(f"{path} must end in .toml, or it would not be taken for a spec.")
+        if not path.exists():
+            return ""
+        source = _source_from(path.parent, self.source)
+        try:
+            is_ours = build_spec(read_settings(path), str(path)).source in ("", source)
+        except ModelError:
+            is_ours = False
+        if not is_ours:
+            raise OutputError(f'{path} exists and is not a spec of "{self.name}". Choose another file with --out.')
+        return read_text(path, limit=_MAX_SPEC_BYTES, error=ModelError)
+
+
+def spec_beside(model_file: Path) -> Path:
+    """`model.toml` for `model.onnx`, unless only `model.onnx.toml` exists."""
+    usual, other = model_file.with_suffix(".toml"), Path(f"{model_file}.toml")
+    return other if other.is_file() and not usual.is_file() else usual
+
+
+def _source_from(folder: Path, source: str) -> str:
+    """A model file under the spec's folder is named relative to it, so that the two can move together."""
+    file, folder = Path(source), folder.absolute()
+    return file.relative_to(folder).as_posix() if file.is_absolute() and file.is_relative_to(folder) else source
+
+
+def read_settings(path: PathLike) -> dict[str, Any]:
+    return parse_settings(read_text(path, limit=_MAX_SPEC_BYTES, error=ModelError), str(path))
+
+
+def parse_settings(text: str, origin: str) -> dict[str, Any]:
+    """The checked keys of a spec in TOML, which need not be complete."""
+    try:
+        settings = tomllib.loads(text)
+    except RecursionError as error:
+        raise ModelError(f"{origin} is nested too deeply to be a model spec.") from error
+    except ValueError as error:
+        raise ModelError(f"{origin} is not valid TOML: {error}.") from error
+    build_spec(settings, origin)
+    return settings
+
+
+def build_spec(settings: Mapping[str, Any], origin: str) -> ModelSpec:
+    if isinstance(version := settings.get("format"), int) and version > SPEC_FORMAT:
+        raise ModelError(f"{origin} has spec format {version}, and this faceproof reads {SPEC_FORMAT}. Upgrade it.")
+    try:
+        return ModelSpec.model_validate(settings)
+    except ValidationError as error:
+        raise ModelError(f"{origin} is not a valid model spec: {_explain(error)}.") from error
+
+
+def _explain(error: ValidationError) -> str:
+    problems: dict[str, str] = {}
+    for problem in error.errors():
+        key = ".".join(part for part in map(str, problem["loc"]) if part.isidentifier() and part != "str")
+        if problem["type"] == "extra_forbidden":
+            key = ".".join(map(str, problem["loc"]))
+            near = difflib.get_close_matches(key.lower(), ModelSpec.model_fields, n=1)
+            problems[key] = f"unknown key `{key}`" + (f" (did you mean `{near[0]}`?)" if near else "")
+        else:
+            problems[key] = f"`{key}`: {problem['msg'].removeprefix('Value error, ')}"
+    return "; ".join(list(problems.values())[:5])

@@ -1,0 +1,105 @@
+"""A user's function or PyTorch module, given as an object or named as "module:function"."""
+
+import importlib
+import re
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from faceproof.errors import ITEM_ERRORS, InferenceError, ModelError
+
+_REFERENCE = re.compile(r"(?P<module>.+\.py|[\w.]{2,}):(?P<attribute>[^\W\d][\w.]*)")
+
+
+def is_reference(text: object) -> bool:
+    return isinstance(text, str) and _REFERENCE.fullmatch(text) is not None and not Path(text).exists()
+
+
+class UserCode:
+    """Calls the user's code and names it in every error. One named by text is imported again in each worker."""
+
+    def __init__(self, target: str | Callable[..., Any], folder: Path | None = None) -> None:
+        self._target, self._folder = target, folder or Path.cwd()
+        self._function = _import(target, self._folder) if isinstance(target, str) else target
+        if isinstance(target, str):
+            self.name = target
+        else:
+            named: Any = target if hasattr(target, "__qualname__") else type(target)
+            self.name = f"{named.__module__}:{named.__qualname__}"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return UserCode, (self._target, self._folder)
+
+    @property
+    def is_torch_module(self) -> bool:
+        return _is_torch(type(self._function))
+
+    def __call__(self, array: np.ndarray) -> Any:
+        try:
+            return _run_torch(self._function, array) if self.is_torch_module else self._function(array)
+        except ITEM_ERRORS:
+            raise
+        except Exception as error:
+            raise InferenceError(
+                f"{self.name} failed on a {array.dtype} array of shape {array.shape}: {type(error).__name__}: {error}"
+            ) from error
+
+    def numbers(self, array: np.ndarray) -> np.ndarray | None:
+        """Call it, and take what comes back as an array; of a tuple of arrays, the first."""
+        result = self(array)
+        if isinstance(result, tuple) and result and hasattr(result[0], "__len__"):
+            result = result[0]
+        if hasattr(result, "detach"):
+            result = result.detach().float().cpu().numpy()
+        try:
+            return None if result is None else np.asarray(result, np.float32)
+        except (TypeError, ValueError) as error:
+            raise ModelError(f"{self.name} returned a {type(result).__name__}, not embeddings.") from error
+
+
+def _import(reference: str, folder: Path) -> Callable[..., Any]:
+    module, _, attribute = reference.rpartition(":")
+    folders = [Path.cwd(), folder]  # a console script does not look in the current folder by itself
+    if module.endswith(".py"):
+        folders, module = [(base / module).parent for base in folders], Path(module).stem
+    for base in map(str, folders):
+        if base not in sys.path:
+            sys.path.insert(0, base)
+    try:
+        target: Any = importlib.import_module(module)
+        for name in attribute.split("."):
+            target = getattr(target, name)
+        if isinstance(target, type):
+            target = target()
+    except Exception as error:
+        raise ModelError(f"{reference} cannot be loaded: {type(error).__name__}: {error}") from error
+    if not callable(target):
+        raise ModelError(f"{reference} is a {type(target).__name__}, not a function or a PyTorch module.")
+    return target
+
+
+def _is_torch(kind: type) -> bool:
+    torch = sys.modules.get("torch")  # whoever holds a module has imported it
+    return torch is not None and issubclass(kind, torch.nn.Module)
+
+
+def _run_torch(module: Any, array: np.ndarray) -> Any:
+    """Run in evaluation mode on the module's own device, and leave its mode as it was."""
+    import torch
+
+    weight = next(module.parameters(), None)
+    tensor = torch.from_numpy(array)
+    if weight is not None:
+        tensor = tensor.to(weight.device, weight.dtype if tensor.is_floating_point() else tensor.dtype)
+    training = [part for part in module.modules() if getattr(part, "training", False)]
+    for part in training:
+        part.training = False
+    try:
+        with torch.no_grad():
+            return module(tensor)
+    finally:
+        for part in training:
+            part.training = True

@@ -1,0 +1,127 @@
+"""Find, check and cache weights: those inside installed packages, and those on the Hugging Face hub."""
+
+import hashlib
+import importlib.util
+import os
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+
+from faceproof.errors import FaceproofWarning, ModelError, OutputError
+from faceproof.media.files import TEMPORARY_SUFFIX, atomic_path
+
+# Raise it when a converter's output changes, so that cached graphs are built again.
+_CONVERTER_VERSION = 1
+
+_MTCNN_SHA256 = {
+    "pnet": "ea6b0c3e685ebee3165326ad6484acc95f2ef78f1c94fbf40a55704fa989f7b5",
+    "rnet": "cb00e6460f3c98b0bfafaba3c0a0ded4bdf6e62cee7174d969e8670d7e757fee",
+    "onet": "94f6ea2f4cf985275ee958cdd762d17b6009348a4fb9d8c6be39ba73ffd22ca3",
+}
+
+
+def cache_folder() -> Path:
+    from platformdirs import user_cache_path
+
+    return Path(os.environ.get("FACEPROOF_CACHE") or user_cache_path("faceproof"))
+
+
+def file_sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def mtcnn_graph(network: str) -> bytes:
+    def build() -> bytes:
+        from faceproof.runtime.convert import mtcnn
+
+        return mtcnn.build(network, _package_file(f"mtcnn/assets/weights/{network}.lz4", _MTCNN_SHA256[network]))
+
+    return _cached_graph(network, build)
+
+
+def dlib_graph(location: str, sha256: str) -> bytes:
+    def build() -> bytes:
+        from faceproof.runtime.convert import dlib
+
+        return dlib.build(_package_file(location, sha256))
+
+    return _cached_graph("dlib", build)
+
+
+def hub_file(location: str, sha256: str) -> Path:
+    """The file "owner/repository/name" from the hub's cache. The network is used only if it is not there."""
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    repository, _, name = location.rpartition("/")
+    cached = try_to_load_from_cache(repository, name)
+    if isinstance(cached, str) and _keep_if_whole(Path(cached), sha256):
+        return Path(cached)
+    try:
+        path = Path(hf_hub_download(repository, name))
+    except Exception as error:  # the hub client passes on the errors of whichever HTTP library it uses
+        cause = str(error.__cause__ or error).strip().partition("\n")[0]
+        raise ModelError(
+            f"{name} cannot be downloaded from huggingface.co/{repository} ({cause}). "
+            "Check the connection, or copy the Hugging Face cache from a machine that has it."
+        ) from error
+    if not _keep_if_whole(path, sha256):
+        raise ModelError(f"The download of {location} has the wrong SHA-256 and was deleted. Try again.")
+    return path
+
+
+def _keep_if_whole(path: Path, sha256: str) -> bool:
+    if file_sha256(path) == sha256:
+        return True
+    path.resolve().unlink(missing_ok=True)
+    path.unlink(missing_ok=True)
+    return False
+
+
+def _package_file(location: str, sha256: str) -> Path:
+    """The file "package/path", without importing the package: one needs TensorFlow, the other pkg_resources."""
+    package, _, relative = location.partition("/")
+    found = importlib.util.find_spec(package)
+    paths = [Path(folder, relative) for folder in (found and found.submodule_search_locations) or []]
+    if not paths or not paths[0].is_file() or file_sha256(paths[0]) != sha256:
+        raise ModelError(
+            f"The weights {location} are missing or changed. Run `pip install --force-reinstall --no-deps {package}`."
+        )
+    return paths[0]
+
+
+def _cached_graph(name: str, build: Callable[[], bytes]) -> bytes:
+    """A converted graph. Its file is named after its own hash, so a damaged one is noticed and replaced."""
+    folder, stem = cache_folder() / "graphs", f"{name}-v{_CONVERTER_VERSION}"
+
+    def file_for(graph: bytes) -> Path:
+        return folder / f"{stem}-{hashlib.sha256(graph).hexdigest()[:16]}.onnx"
+
+    def read_whole() -> bytes | None:
+        for path in folder.glob(f"{stem}-*.onnx"):
+            try:
+                graph = path.read_bytes()
+            except OSError:
+                continue
+            if path == file_for(graph):
+                return graph
+        return None
+
+    if graph := read_whole():
+        return graph
+    from filelock import FileLock
+
+    graph = build()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / ".lock"):
+            if read_whole() is None:
+                for leftover in [*folder.glob(f"{stem}-*.onnx"), *folder.glob(f".*{TEMPORARY_SUFFIX}")]:
+                    leftover.unlink()
+                with atomic_path(file_for(graph)) as temporary:
+                    temporary.write_bytes(graph)
+    except (OSError, OutputError):
+        message = f"The cache {folder} cannot be written, so every start is slower. Set FACEPROOF_CACHE to a folder."
+        warnings.warn(message, FaceproofWarning, stacklevel=2)
+    return graph

@@ -1,0 +1,1 @@
+"""Whole jobs that end in files for a person to look at."""

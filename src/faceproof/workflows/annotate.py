@@ -1,0 +1,54 @@
+"""Copies of photos and videos with what was found drawn on them."""
+
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+
+from faceproof.media.images import write_image
+from faceproof.media.sources import open_media
+from faceproof.media.video import Frame, Video, write_video
+from faceproof.parallel.progress import progress
+from faceproof.recognition.gallery.results import Identified
+from faceproof.recognition.jobs import Detections
+from faceproof.report.drawing import Mark, draw_marks
+from faceproof.workflows.outputs import OutputTree
+
+
+def annotate(result: Detections | Identified, tree: OutputTree, every: float) -> Path:
+    """Write the marked copy, a JPEG or an MP4. `every` is what the video was searched with."""
+    marks = _marks(result)
+    media = open_media(result.path)
+    if not isinstance(media, Video):
+        target = tree.file(result.path, ".jpg")
+        write_image(target, draw_marks(media, marks[0.0]))
+        return target
+
+    times = np.array(sorted(marks))
+    reach = 0.6 * max(media.sample_step(every), media.duration / media.frame_count)
+
+    def marked(frame: Frame) -> Frame:
+        """With the marks of the nearest frame that was searched."""
+        after = int(np.searchsorted(times, frame.time))
+        nearest = min(times[max(after - 1, 0) : after + 1], key=lambda time: abs(time - frame.time), default=np.inf)
+        return (
+            Frame(frame.time, draw_marks(frame.image, marks[nearest])) if abs(nearest - frame.time) <= reach else frame
+        )
+
+    target = tree.file(result.path, ".mp4")
+    write_video(target, map(marked, progress(media.frames(), "Drawing", total=media.frame_count, unit="frame")))
+    return target
+
+
+def _marks(result: Detections | Identified) -> dict[float, list[Mark]]:
+    """By the time of their frame; a photo's are at 0."""
+    marks: dict[float, list[Mark]] = defaultdict(list)
+    if isinstance(result, Detections):
+        for face, time in zip(result.faces, result.times or [0.0] * len(result.faces), strict=True):
+            marks[time].append(Mark(face.box, f"{face.score:.2f}", landmarks=face.landmarks))
+        return marks
+    for person in result.faces:
+        if person.face is not None:
+            for row in [np.r_[0.0, person.face.box]] if person.track is None else person.track:
+                marks[row[0]].append(Mark(row[1:], person.name or "unknown", known=person.name is not None))
+    return marks

@@ -1,0 +1,47 @@
+"""Names for the files that a batch writes, one or more for each of its inputs."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from faceproof.errors import OutputError
+from faceproof.media.discovery import expand, is_folder
+from faceproof.media.files import PathLike, check_writable
+
+
+class OutputTree:
+    """Mirrors the input folders under `out`. No two inputs share a name there, and no input is overwritten."""
+
+    def __init__(self, paths: PathLike | Iterable[PathLike], out: PathLike) -> None:
+        self._out = Path(out)
+        check_writable(self._out / "*")
+        target = self._out.resolve()
+        self._stems: dict[str, Path] = {}
+        taken: set[str] = set()
+        for root in [paths] if isinstance(paths, str | os.PathLike) else paths:
+            base = Path(root) if is_folder(root) else Path(root).parent
+            if base.resolve() == target or (is_folder(root) and base.resolve().is_relative_to(target)):
+                raise OutputError(f"{out} holds the input {root}, which could be overwritten. Choose another folder.")
+            for path in map(str, expand(root)):
+                written_earlier = is_folder(root) and Path(path).resolve().is_relative_to(target)
+                if path not in self._stems and not written_earlier:
+                    relative = Path(path).relative_to(base)
+                    first = stem = relative.parent / (relative.stem or "folder")
+                    number = 1
+                    while str(stem).casefold() in taken:  # some file systems ignore case
+                        number += 1
+                        stem = first.with_name(f"{first.name}~{number}")
+                    taken.add(str(stem).casefold())
+                    self._stems[path] = stem
+        self._inputs = {Path(path).resolve() for path in self._stems}
+
+    @property
+    def inputs(self) -> list[str]:
+        return list(self._stems)
+
+    def file(self, path: str, ending: str) -> Path:
+        """The output for the input `path`: its name without the extension, then `ending`."""
+        target = self._out / f"{self._stems[path]}{ending}"
+        if target.resolve() in self._inputs:
+            raise OutputError(f"{target} is one of the inputs. Choose another folder than {self._out}.")
+        return target
