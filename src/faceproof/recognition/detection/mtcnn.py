@@ -2,22 +2,27 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
+from itertools import compress
 
 import cv2
 import numpy as np
 
 from faceproof.geometry.faces import Face, by_prominence, prominence, without_repeats
+from faceproof.parallel.workers import chunked
 from faceproof.recognition.detection.pyramid import STRIDE, WINDOW, Pyramid, pack, tiles
 from faceproof.runtime.engines import Engine, Network
 from faceproof.runtime.weights import mtcnn_graph
 
 _PYRAMID_FACTOR = 0.709
-_PROPOSAL_LOGIT, _REFINE_LOGIT, _OUTPUT_LOGIT = (math.log(p / (1 - p)) for p in (0.6, 0.7, 0.7))
+_OUTPUT_SCORE = 0.7
+_PROPOSAL_LOGIT, _REFINE_LOGIT, _OUTPUT_LOGIT = (math.log(p / (1 - p)) for p in (0.6, 0.7, _OUTPUT_SCORE))
 _FIRST_BAND = 0.3  # of the photo's shorter side: windows that large cost next to nothing
 _LEVELS_PER_BAND = 2
 _REACH = 1.5  # a window finds faces of up to this many times its side
 _PATCHES_PER_CALL = 64
+_BEYOND_DOUBT = 0.9995
 
 # Candidates are rows of x1, y1, x2, y2 and the logit of "face".
 _NO_CANDIDATES = np.empty((0, 5))
@@ -64,7 +69,26 @@ class Mtcnn:
             _suppress(_regress(squares, output), 0.5)  # the paper's 0.7 takes a sixth longer for little gain
             for squares, output in self._judge(self._rnet, 24, _REFINE_LOGIT, pyramids, proposals)
         ]
-        return [_faces(*judged) for judged in self._judge(self._onet, 48, _OUTPUT_LOGIT, pyramids, refined)]
+        faces = [_faces(*judged) for judged in self._judge(self._onet, 48, _OUTPUT_LOGIT, pyramids, refined)]
+        return self._doubt_turned(pyramids, faces)
+
+    def _doubt_turned(self, pyramids: list[Pyramid], faces: list[list[Face]]) -> list[list[Face]]:
+        """Give the lowest score to faces whose patch looks more like a face when it is turned.
+
+        O-Net is sure of about one in a hundred faces that lie on their side, and puts their landmarks upright.
+        R-Net is asked first, as it clears most faces for a sixth of the cost.
+        """
+        suspects = [(photo, face) for photo, own in enumerate(faces) for face in own if face.score < _BEYOND_DOUBT]
+        for network, size, margin in ((self._rnet, 24, -1), (self._onet, 48, 3)):  # margins in logits
+            remaining = []
+            for group in chunked(suspects, _PATCHES_PER_CALL // 4):
+                patches = np.concatenate([pyramids[at].patches(_squared(face.box[None]), size) for at, face in group])
+                turned = np.concatenate([np.rot90(patches, turns, axes=(1, 2)) for turns in range(4)])
+                logits = network(turned)[:, 0].reshape(4, -1)
+                remaining += compress(group, logits[1:].max(axis=0) > logits[0] + margin)
+            suspects = remaining
+        doubted = {face for _, face in suspects}
+        return [[replace(face, score=_OUTPUT_SCORE) if face in doubted else face for face in own] for own in faces]
 
     def _propose(self, pyramids: list[Pyramid], bands: list[list[float]]) -> list[np.ndarray]:
         found: list[list[np.ndarray]] = [[_NO_CANDIDATES] for _ in pyramids]
@@ -155,4 +179,5 @@ def _faces(squares: np.ndarray, output: np.ndarray) -> list[Face]:
     # Boxes run along pixel edges, and landmarks count from pixel centres.
     landmarks = squares[:, None, :2] + fractions * (squares[:, None, 2:] - squares[:, None, :2]) - 0.5
     scores = 1 / (1 + np.exp(-output[:, 0].astype(float)))
-    return [Face(boxes[index], landmarks[index], float(scores[index])) for index in np.argsort(-scores, kind="stable")]
+    order = np.argsort(-scores, kind="stable")
+    return without_repeats([Face(boxes[index], landmarks[index], float(scores[index])) for index in order])

@@ -1,0 +1,53 @@
+"""What every benchmark shares: the data folder, and the file of results."""
+
+import json
+import os
+import platform
+import sys
+from importlib.metadata import version
+from pathlib import Path
+
+from faceproof.media.discovery import find_media
+from faceproof.media.files import atomic_path
+from faceproof.parallel.workers import usable_cores
+
+RESULTS = Path(__file__).with_name("results")
+ENGINES = ("openvino", "onnxruntime")
+FACEPROOF = [sys.executable, "-m", "faceproof"]
+
+
+def data_folder():
+    if not os.environ.get("FACEPROOF_DATA"):
+        sys.exit("Set FACEPROOF_DATA to the folder that holds lfw, mfr2, london, utkface, textures and grid.")
+    return Path(os.environ["FACEPROOF_DATA"])
+
+
+def lfw_photos(count):
+    """Photos spread evenly over the set."""
+    photos = list(find_media(data_folder() / "lfw"))
+    return [photos[index * len(photos) // count] for index in range(count)]
+
+
+def publish(name, results):
+    machine = {"processor": _processor(), "cores": usable_cores(), "python": platform.python_version()}
+    machine |= {package: version(package) for package in ("numpy", *ENGINES)}
+    text = json.dumps(_rounded({"machine": machine} | results), indent=2)
+    with atomic_path(RESULTS / f"{name}.json") as temporary:
+        temporary.write_text(text + "\n")
+    print(text)
+
+
+def _processor():
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    name = next((line.partition(":")[2].strip() for line in lines if line.startswith("model name")), platform.machine())
+    flags = next((line.split() for line in lines if line.startswith("flags")), [])
+    return " ".join([name, *(flag for flag in ("avx2", "avx512f", "avx512_vnni") if flag in flags)])
+
+
+def _rounded(value):
+    if isinstance(value, dict):
+        return {key: _rounded(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_rounded(item) for item in value]
+    return float(f"{value:.4g}") if isinstance(value, float) else value

@@ -1,0 +1,36 @@
+"""100 queries against a million enrolled faces, beside the bare NumPy product of the same matrices."""
+
+import statistics
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+import faceproof as fp
+from benchmarks.common import publish
+from benchmarks.speed import seconds
+
+FACES, QUERIES, DIMENSIONS = 1_000_000, 100, 128
+
+
+def main(path):
+    vectors = np.random.default_rng(0).standard_normal((FACES + QUERIES, DIMENSIONS), np.float32)
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    faces, queries = vectors[:FACES], vectors[FACES:]
+    names = [f"person {row // 2}" for row in range(FACES)]
+    with fp.Gallery(path) as gallery:
+        results = {"enrol_seconds": seconds(gallery.add_embeddings, names, faces)}
+    with fp.Gallery(path, fp.Recognizer()) as gallery:
+        results["first_search_seconds"] = seconds(gallery.search, queries)
+        turns = [(seconds(gallery.search, queries), seconds(np.matmul, queries, faces.T)) for _ in range(9)]
+        found = [one.candidates[0].name for one in gallery.search(queries)]
+    if found != [names[row] for row in (queries @ faces.T).argmax(axis=1)]:
+        raise SystemExit("The search disagrees with the product.")
+    search, product = map(statistics.median, zip(*turns, strict=True))
+    results |= {"search_seconds": search, "product_seconds": product, "ratio": search / product}
+    publish("gallery", results | {"file_mb": path.stat().st_size / 1e6})
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        main(Path(folder, "million.db"))

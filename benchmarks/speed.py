@@ -1,0 +1,93 @@
+"""Time per photo against face_recognition, two workers against one, and `verify` as a whole process."""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import faceproof as fp
+from benchmarks.common import ENGINES, FACEPROOF, lfw_photos, publish
+from faceproof.parallel.workers import chunked
+
+# face_recognition_models imports pkg_resources, which setuptools no longer has. This stand-in imports faster.
+IMPORT_PEER = """
+import os, sys, types
+sys.modules["pkg_resources"] = types.SimpleNamespace(
+    resource_filename=lambda package, name: os.path.join(os.path.dirname(sys.modules[package].__file__), name))
+import face_recognition
+def encode(path):
+    return face_recognition.face_encodings(face_recognition.load_image_file(path))
+"""
+PEER_VERIFY = IMPORT_PEER + "print(face_recognition.compare_faces(encode(sys.argv[1])[:1], encode(sys.argv[2])[0]))"
+
+
+def seconds(job, *arguments, **options):
+    started = time.perf_counter()
+    job(*arguments, **options)
+    return time.perf_counter() - started
+
+
+def run(command):
+    subprocess.run(command, check=True, capture_output=True)
+
+
+@contextmanager
+def one_core():
+    cores = os.sched_getaffinity(0)
+    for thread in Path("/proc/self/task").iterdir():
+        os.sched_setaffinity(int(thread.name), {min(cores)})
+    yield
+    for thread in Path("/proc/self/task").iterdir():
+        os.sched_setaffinity(int(thread.name), cores)
+
+
+def per_photo():
+    """The contestants take turns on the same photos, so that a busy spell of the machine hits them alike."""
+    peer = {}
+    exec(IMPORT_PEER, peer)
+    jobs = {"face_recognition": lambda photos: [peer["encode"](photo) for photo in photos]}
+    for engine in ENGINES:
+        recognizer = fp.Recognizer(engine=engine)
+        jobs[engine] = recognizer.embed_many
+        jobs[f"{engine}, a call per photo"] = lambda photos, r=recognizer: [r.embed(photo) for photo in photos]
+    warm_up, *rounds = chunked(lfw_photos(704), 64)
+    for job in jobs.values():
+        job(warm_up)
+    totals = dict.fromkeys(jobs, 0.0)
+    for photos in rounds:
+        for name, job in jobs.items():
+            totals[name] += seconds(job, photos)
+    count = sum(map(len, rounds))
+    return {
+        name: {"ms": total / count * 1000, "times_faster": totals["face_recognition"] / total}
+        for name, total in totals.items()
+    }
+
+
+def workers():
+    """The whole `embed` command, with start-up, on 4,000 photos; the median of three turns."""
+    photos, times = lfw_photos(4000), {1: [], 2: []}
+    with tempfile.TemporaryDirectory() as scratch:
+        for count in (1, 2) * 3:
+            options = ["--out", f"{scratch}/out.npz", "--workers", str(count), "--threads", "1"]
+            times[count].append(seconds(run, [*FACEPROOF, "embed", *photos, *options]))
+    one, two = (len(photos) / statistics.median(times[count]) for count in (1, 2))
+    return {"photos_per_second": {"1": one, "2": two}, "ratio": two / one}
+
+
+def whole_verify():
+    photos = lfw_photos(2)
+    commands = {engine: [*FACEPROOF, "verify", *photos, "--engine", engine] for engine in ENGINES}
+    commands["face_recognition"] = [sys.executable, "-c", PEER_VERIFY, *photos]
+    turns = [{name: seconds(run, command) for name, command in commands.items()} for _ in range(10)][1:]
+    return {name: statistics.median(turn[name] for turn in turns) for name in commands}
+
+
+if __name__ == "__main__":
+    with one_core():
+        results = {"per_photo_on_one_core": per_photo()}
+    publish("speed", results | {"workers": workers(), "verify_process_seconds": whole_verify()})
