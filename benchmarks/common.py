@@ -13,6 +13,11 @@ from faceproof.parallel.workers import usable_cores
 
 RESULTS = Path(__file__).with_name("results")
 ENGINES = ("openvino", "onnxruntime")
+SETTINGS = {
+    "openvino": {"engine": "openvino"},
+    "openvino float32": {"engine": "openvino", "precision": "float32"},
+    "onnxruntime": {"engine": "onnxruntime"},
+}
 FACEPROOF = [sys.executable, "-m", "faceproof"]
 
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import faceproof as fp
-from benchmarks.common import ENGINES, FACEPROOF, lfw_photos, publish
+from benchmarks.common import ENGINES, FACEPROOF, SETTINGS, lfw_photos, publish
 from faceproof.parallel.workers import chunked
 
 # face_recognition_models imports pkg_resources, which setuptools no longer has. This stand-in imports faster.
@@ -50,10 +50,10 @@ def per_photo():
     peer = {}
     exec(IMPORT_PEER, peer)
     jobs = {"face_recognition": lambda photos: [peer["encode"](photo) for photo in photos]}
-    for engine in ENGINES:
-        recognizer = fp.Recognizer(engine=engine)
-        jobs[engine] = recognizer.embed_many
-        jobs[f"{engine}, a call per photo"] = lambda photos, r=recognizer: [r.embed(photo) for photo in photos]
+    for name, settings in SETTINGS.items():
+        recognizer = fp.Recognizer(**settings)
+        jobs[name] = recognizer.embed_many
+        jobs[f"{name}, a call per photo"] = lambda photos, r=recognizer: [r.embed(photo) for photo in photos]
     warm_up, *rounds = chunked(lfw_photos(704), 64)
     for job in jobs.values():
         job(warm_up)

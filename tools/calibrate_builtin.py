@@ -14,7 +14,7 @@ from faceproof.runtime.catalog import spec_file
 
 
 def main(data: Path) -> None:
-    recognizer = fp.Recognizer(workers=None)
+    recognizer = fp.Recognizer(precision="float32", workers=None)
     calibration = fp.calibrate(recognizer, data / "lfw").calibration
     assert calibration is not None
     document = tomlkit.parse(spec_file("dlib").read_text())

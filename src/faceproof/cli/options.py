@@ -34,6 +34,9 @@ def _recognizer(
         str | None, typer.Option(metavar="NAME", help="As --aligned, in this template: arcface, custom or dlib.")
     ] = None,
     engine: Engine = "auto",
+    precision: Annotated[
+        str, typer.Option(metavar="NAME", help="auto (8-bit for the built-in model on OpenVINO) or float32.")
+    ] = "auto",
     workers: Annotated[int | None, typer.Option(help="Processes. Default: one per core, for long jobs.")] = None,
     threads: Annotated[int | None, typer.Option(help="Threads per worker. Default: its share of the cores.")] = None,
 ) -> Recognizer:
@@ -44,6 +47,7 @@ def _recognizer(
         min_face=min_face,
         aligned=crop_template or aligned,
         engine=engine,
+        precision=precision,
         workers=workers,
         threads=threads,
     )

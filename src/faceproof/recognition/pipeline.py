@@ -37,7 +37,9 @@ class Pipeline:
             return None
         spec = self.model.spec
         parts = (spec.fingerprint, spec.calibration, self.finder.name, self.finder.min_face, self.aligned)
-        return hashlib.sha256(repr((version("faceproof"), *parts)).encode()).hexdigest()[:16]
+        return hashlib.sha256(repr((version("faceproof"), self.model.network.in_int8, *parts)).encode()).hexdigest()[
+            :16
+        ]
 
     def subjects(self, images: Sequence[np.ndarray], which: Which, *, turns: bool = True) -> list[list[Subject]]:
         """For each RGB image its subjects, the most prominent first; none if it shows no face."""

@@ -48,6 +48,7 @@ class Recognizer:
         spec: A TOML file, dict or `ModelSpec` whose keys override the model's own.
         aligned: The inputs are crops already: True, or the name of their template.
         engine: "auto" (the fastest installed), "onnxruntime" or "openvino".
+        precision: "auto" runs the built-in model in 8-bit integers on OpenVINO; "float32" never does.
         workers: Processes for batches. None: one per core, once a batch proves long.
         threads: Threads for each network. None: the cores, shared among the workers.
         min_face: The smallest face to look for, in pixels.
@@ -61,6 +62,7 @@ class Recognizer:
         spec: SpecArgument = None,
         aligned: bool | str = False,
         engine: str = "auto",
+        precision: str = "auto",
         workers: int | None = 1,
         threads: int | None = None,
         min_face: int = DEFAULT_MIN_FACE,
@@ -69,7 +71,7 @@ class Recognizer:
             raise UsageError(f"The number of workers must be at least 1, not {workers}.")
         if isinstance(aligned, str):
             named_template(aligned)
-        chosen = Engine(engine, threads)
+        chosen = Engine(engine, threads, precision)
         # These two and `run_job` serve faceproof's other modules, and are not part of the public API.
         self.workers = workers
         self.pipeline = Pipeline(load_model(model, spec, chosen), FaceFinder(detector, chosen, min_face), aligned)

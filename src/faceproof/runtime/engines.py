@@ -4,6 +4,7 @@ import ctypes
 import importlib.metadata
 import importlib.util
 import os
+import platform
 import sys
 import threading
 import warnings
@@ -20,9 +21,11 @@ from faceproof.errors import FaceproofWarning, ModelError, UsageError
 from faceproof.parallel.workers import default_threads
 
 ENGINES = ("auto", "onnxruntime", "openvino")
+PRECISIONS = ("auto", "float32")
 _CUDA = "CUDAExecutionProvider"
 
 Run = Callable[[np.ndarray], np.ndarray]
+GraphSource = Callable[[], bytes | Path]
 
 _networks: "weakref.WeakSet[Network]" = weakref.WeakSet()
 _forked_after_openvino = False
@@ -34,18 +37,27 @@ class Engine:
 
     name: str = "auto"
     threads: int | None = None
+    precision: str = "auto"
 
     def __post_init__(self) -> None:
         if self.name not in ENGINES:
             raise UsageError(f'There is no engine "{self.name}". Choose from {", ".join(ENGINES)}.')
         if self.name == "openvino" and not _has_openvino():
             raise ModelError("OpenVINO is not installed. Install faceproof's `openvino` extra, or leave out --engine.")
+        if self.precision not in PRECISIONS:
+            raise UsageError(f'There is no precision "{self.precision}". Choose from {", ".join(PRECISIONS)}.')
         if self.threads is not None and self.threads < 1:
             raise UsageError(f"The number of threads must be at least 1, not {self.threads}.")
 
     @property
     def uses_cuda(self) -> bool:
         return self.name != "openvino" and _has_cuda()
+
+    @property
+    def prefers_int8(self) -> bool:
+        """Only where 8-bit integers were measured to be faster and as accurate."""
+        on_x86 = platform.machine().lower() in ("x86_64", "amd64")
+        return self.precision == "auto" and self.resolved == "openvino" and on_x86
 
     @property
     def resolved(self) -> str:
@@ -60,14 +72,14 @@ class Engine:
 class Network:
     """A graph from one batch to its first output. It loads on first use, and may be pickled or shared by threads."""
 
-    def __init__(self, name: str, graph: Callable[[], bytes | Path], engine: Engine) -> None:
-        self._name, self._graph, self._engine = name, graph, engine
+    def __init__(self, name: str, graph: GraphSource, engine: Engine, int8_graph: GraphSource | None = None) -> None:
+        self._name, self._graph, self._engine, self._int8_graph = name, graph, engine, int8_graph
         self._lock = threading.Lock()
         self._loaded: tuple[Run, str] | None = None
         _networks.add(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Network, (self._name, self._graph, self._engine)
+        return Network, (self._name, self._graph, self._engine, self._int8_graph)
 
     def __call__(self, batch: np.ndarray) -> np.ndarray:
         with self._lock:
@@ -81,11 +93,16 @@ class Network:
     def device(self) -> str:
         """What really runs the graph, such as "onnxruntime on CUDA"."""
         with self._lock:
-            return self._load()[1]
+            return self._load()[1] + " in int8" * self.in_int8
+
+    @property
+    def in_int8(self) -> bool:
+        return self._int8_graph is not None and self._engine.prefers_int8
 
     def _load(self) -> tuple[Run, str]:
         if self._loaded is None:
-            graph, threads = self._graph(), self._engine.threads or default_threads()
+            source = self._int8_graph if self._int8_graph and self.in_int8 else self._graph
+            graph, threads = source(), self._engine.threads or default_threads()
             loaders = [_load_onnxruntime]
             if self._engine.resolved == "openvino":  # it lacks some operators, so "auto" keeps a second choice
                 loaders = [_load_openvino] + loaders * (self._engine.name == "auto")
@@ -134,7 +151,13 @@ def _load_openvino(graph: bytes | Path, threads: int) -> tuple[Run, str]:
     }
     model = core.read_model(graph if isinstance(graph, bytes) else str(graph))
     request = core.compile_model(model, "CPU", settings).create_infer_request()
-    return lambda batch: request.infer([batch])[0], "openvino on CPU"
+    tensor = sys.modules["openvino"].Tensor
+
+    def run(batch: np.ndarray) -> np.ndarray:
+        batch = np.require(batch, requirements="CW")
+        return request.infer(tensor(batch, shared_memory=True))[0]
+
+    return run, "openvino on CPU"
 
 
 @cache

@@ -63,7 +63,9 @@ def _load_named(name: str, overrides: Settings, engine: Engine) -> Model:
     if weights.origin == "hub":
         return _graph_model(hub_file(weights.location, weights.sha256), spec, engine)
     _check_shape(spec, {"size": own["size"], "layout": "nchw"})
-    return Model(spec, Network(f'"{name}"', partial(dlib_graph, weights.location, weights.sha256), engine))
+    graph = partial(dlib_graph, weights.location, weights.sha256)
+    int8_graph = partial(graph, int8=True) if spec.fingerprint == build_spec(own, name).fingerprint else None
+    return Model(spec, Network(f'"{name}"', graph, engine, int8_graph))
 
 
 def _load_onnx(path: Path, overrides: Settings | None, engine: Engine) -> Model:

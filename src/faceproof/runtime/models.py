@@ -35,7 +35,7 @@ class Model:
         for start in range(0, len(crops), size):
             batch = list(crops[start : start + size])
             padded = batch + batch[-1:] * (size - len(batch) if self.fixed_batch else 0)
-            outputs.append(self._unit_rows(run(self._preprocess(padded)), len(padded))[: len(batch)])
+            outputs.append(self._unit_rows(run(self.preprocess(padded)), len(padded))[: len(batch)])
         return np.concatenate(outputs) if outputs else np.empty((0, 0), np.float32)
 
     def embed_photo(self, image: np.ndarray) -> np.ndarray | None:
@@ -76,7 +76,8 @@ class Model:
             return self.witness is None and witness is None
         return len(witness) == len(self.witness) and float(np.dot(witness, self.witness)) > 0.999
 
-    def _preprocess(self, crops: list[np.ndarray]) -> np.ndarray:
+    def preprocess(self, crops: list[np.ndarray]) -> np.ndarray:
+        """RGB uint8 crops as the batch that the network takes."""
         spec = self.spec
         pixels = np.stack(crops)[..., :: 1 if spec.channel_order == "rgb" else -1]
         batch = pixels.transpose(0, 3, 1, 2).astype(np.float32, order="C")

@@ -40,13 +40,13 @@ def mtcnn_graph(network: str) -> bytes:
     return _cached_graph(network, build)
 
 
-def dlib_graph(location: str, sha256: str) -> bytes:
+def dlib_graph(location: str, sha256: str, *, int8: bool = False) -> bytes:
     def build() -> bytes:
         from faceproof.runtime.convert import dlib
 
-        return dlib.build(_package_file(location, sha256))
+        return dlib.build(_package_file(location, sha256), int8=int8)
 
-    return _cached_graph("dlib", build)
+    return _cached_graph("dlib-int8" if int8 else "dlib", build)
 
 
 def hub_file(location: str, sha256: str) -> Path:
