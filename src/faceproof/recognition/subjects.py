@@ -8,8 +8,8 @@ import numpy as np
 from faceproof.geometry.faces import Face
 from faceproof.runtime.calibration import Calibration
 
-# A photo is taken for someone else's only if it is as far from the rest of its set as most strangers are.
-_STRANGER_FMR = 0.1
+# A photo is taken for someone else's only if it is as far from the rest of its set as 99 in 100 strangers are.
+_STRANGER_FMR = 0.01
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,81 @@
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+import faceproof as fp
+from faceproof.cli import main
+from faceproof.media.images import write_image
+from tests.support import photos
+
+settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FACEPROOF_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("HF_HUB_OFFLINE", "1")
+        yield
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not os.environ.get("FACEPROOF_DATA"):
+        pytest.skip("needs real faces: set FACEPROOF_DATA")
+    return Path(os.environ["FACEPROOF_DATA"])
+
+
+@pytest.fixture(scope="session")
+def recognizer(own_cache):
+    return fp.Recognizer()
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    """An empty current folder, but for grace.png, eileen.png, both.png and blank.png."""
+    monkeypatch.chdir(tmp_path)
+    for name in ("grace", "eileen", "both", "blank"):
+        write_image(f"{name}.png", getattr(photos, name)())
+    return tmp_path
+
+
+@pytest.fixture
+def gallery(here, recognizer):
+    with fp.Gallery("staff.db", recognizer) as opened:
+        opened.add("Grace", "grace.png")
+        yield opened
+
+
+@dataclass
+class Run:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def lines(self):
+        return [json.loads(line) for line in self.out.splitlines()]
+
+    @property
+    def json(self):
+        (only,) = self.lines
+        return only
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs the command line in this process. An error that would show a traceback fails the test."""
+
+    def run(*arguments, status=0):
+        with pytest.raises(SystemExit) as ended:
+            main([str(argument) for argument in arguments])
+        result = Run(ended.value.code, *capsys.readouterr())
+        assert result.status == status, result
+        return result
+
+    return run

@@ -1,0 +1,63 @@
+import os
+import threading
+import time
+import warnings
+
+import pytest
+
+from faceproof.errors import FaceproofError, FaceproofWarning
+from faceproof.parallel import workers
+from faceproof.parallel.workers import chunked, map_chunks
+
+
+def test_chunks_end_at_their_weight():
+    assert list(chunked([1, 1, 5, 1, 2, 1], 3, weight=lambda item: item)) == [[1, 1, 5], [1, 2], [1]]
+
+
+def test_a_closure_runs_in_other_processes_and_keeps_the_order():
+    offset = 7
+    results = list(
+        map_chunks(lambda chunk: [(n + offset, os.getpid()) for n in chunk], chunked(range(40), 3), workers=2)
+    )
+    assert [value for value, _ in results] == list(range(7, 47))
+    assert os.getpid() not in {pid for _, pid in results}
+
+
+def test_input_is_read_only_a_little_ahead():
+    taken = []
+    results = map_chunks(list, ([taken.append(n) or n] for n in range(10_000)), workers=2)
+    assert next(results) == 0
+    results.close()
+    assert len(taken) <= 8
+
+
+def test_by_default_workers_join_only_a_long_job(monkeypatch):
+    monkeypatch.setattr(workers, "usable_cores", lambda: 2)
+
+    def pids(seconds):
+        return list(map_chunks(lambda _: [time.sleep(seconds) or os.getpid()], chunked(range(9), 1), workers=None))
+
+    assert set(pids(0)) == {os.getpid()}
+    monkeypatch.setattr(workers, "_SECONDS_BEFORE_WORKERS", 0.05)
+    first, *_, last = pids(0.04)
+    assert first == os.getpid() != last
+
+
+def test_a_job_that_cannot_be_pickled_runs_here():
+    lock = threading.Lock()
+    with pytest.warns(FaceproofWarning, match="one worker"):
+        assert list(map_chunks(lambda chunk: [lock.locked()], [[1], [2]], workers=2)) == [False, False]
+
+
+def test_a_workers_warning_reaches_the_caller():
+    def job(chunk):
+        warnings.warn("mind this", FaceproofWarning, stacklevel=1)
+        return chunk
+
+    with pytest.warns(FaceproofWarning, match="mind this"):
+        assert list(map_chunks(job, [[1], [2]], workers=2)) == [1, 2]
+
+
+def test_a_dead_worker_is_named():
+    with pytest.raises(FaceproofError, match="worker process died"):
+        list(map_chunks(lambda _: os._exit(9), [[1], [2]], workers=2))
