@@ -154,7 +154,7 @@ def _load_openvino(graph: bytes | Path, threads: int) -> tuple[Run, str]:
     tensor = sys.modules["openvino"].Tensor
 
     def run(batch: np.ndarray) -> np.ndarray:
-        batch = np.require(batch, requirements="CW")
+        batch = np.require(batch, requirements=["C", "W"])
         return request.infer(tensor(batch, shared_memory=True))[0]
 
     return run, "openvino on CPU"

@@ -80,7 +80,7 @@ class Mtcnn:
         """
         suspects = [(photo, face) for photo, own in enumerate(faces) for face in own if face.score < _BEYOND_DOUBT]
         for network, size, margin in ((self._rnet, 24, -1), (self._onet, 48, 3)):  # margins in logits
-            remaining = []
+            remaining: list[tuple[int, Face]] = []
             for group in chunked(suspects, _PATCHES_PER_CALL // 4):
                 patches = np.concatenate([pyramids[at].patches(_squared(face.box[None]), size) for at, face in group])
                 turned = np.concatenate([np.rot90(patches, turns, axes=(1, 2)) for turns in range(4)])
