@@ -90,6 +90,21 @@ def test_drawing_marks_the_faces_and_nothing_else(command, cli, gallery):
     assert np.abs(last.astype(int) - scene()).max() < 20
 
 
+def test_boxes_do_not_flicker_between_the_searched_frames(cli):
+    write_clip("clip.mp4", [grace()] * 75, [n / 25 for n in range(75)])
+    cli("detect", "clip.mp4", "--draw", "marked")
+    changes = [np.abs(frame.image.astype(int) - grace()).max() for frame in Video("marked/clip.mp4").frames()]
+    assert len(changes) == 75
+    assert min(changes) > 120
+
+
+def test_what_a_model_prints_stays_out_of_the_json(cli, monkeypatch):
+    monkeypatch.syspath_prepend(".")
+    Path("chatty.py").write_text("print('loading')\ndef embed(photo):\n    print('working')\n    return [1, 2]")
+    run = cli("verify", "grace.png", "both.png", "--model", "chatty:embed", "--threshold", 0.5, "--json")
+    assert (run.json["fmr"], run.err.split()) == (None, ["loading", "working", "working"])
+
+
 def test_file_names_that_are_not_text_or_hold_control_codes_come_back_safely(cli):
     names = [os.fsdecode(b"odd/caf\xe9.png"), "odd/x\x1b[31m.png"]
     Path("odd").mkdir()
@@ -147,6 +162,7 @@ def test_the_demo_recognises_every_copy_that_has_a_face(cli):
         ("identify gone.db grace.png", 1, "no gallery gone.db"),
         ("identify grace.png grace.png", 1, "not a database"),
         ("identify staff.db grace.png --top 0", 2, "at least 1"),
+        ("gallery add new.db gone", 1, "gone does not exist"),
         ("gallery list gone.db", 1, "no gallery gone.db"),
         ("gallery add staff.db eileen.png", 1, "pass --name"),
         ("gallery add staff.db blank.png --name Wall", 1, "No face"),

@@ -29,7 +29,7 @@ def test_a_short_clip_is_read_whole_and_a_long_one_evenly(count, sampled, tmp_pa
 def test_an_hour_is_sampled_by_seeking_and_each_frame_has_its_own_time(name, tmp_path):
     frames = sample(write_clip(tmp_path / name, numbered(3600), list(range(3600))))
     assert len(frames) >= 49
-    assert [frame.time for frame in frames[:49]] == pytest.approx(np.linspace(0, 3599, 50)[:49], abs=26)
+    assert [frame.time for frame in frames[:49]] == pytest.approx(np.linspace(0, 3599, 50)[:49], abs=1.1)
     assert [frame.image.mean() for frame in frames] == pytest.approx([20 + 2 * (f.time % 100) for f in frames], abs=2.5)
 
 
@@ -37,6 +37,12 @@ def test_an_hour_is_sampled_by_seeking_and_each_frame_has_its_own_time(name, tmp
 def test_times_come_from_timestamps(name, tmp_path):
     times = [0, 0.04, 0.08, 1.5, 1.52, 7]
     assert [frame.time for frame in sample(write_clip(tmp_path / name, numbered(6), times))] == times
+
+
+def test_joined_recordings_run_on_in_time(tmp_path):
+    path = write_clip(tmp_path / "clip.ts", numbered(60))
+    path.write_bytes(path.read_bytes() * 2)
+    assert [frame.time for frame in sample(path)][:49] == pytest.approx(np.linspace(0, 11.9, 50)[:49], abs=0.15)
 
 
 def test_a_raw_stream_without_timestamps_is_timed_by_its_rate(tmp_path):

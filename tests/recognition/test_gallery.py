@@ -101,6 +101,17 @@ def test_code_with_other_weights_under_the_same_name_is_refused(here):
         fp.Gallery("g.db", model(1))
 
 
+def test_a_pipeline_is_known_by_what_it_computes_and_not_by_its_name(here, recognizer):
+    def pipeline(shift):
+        return fp.Recognizer(lambda photo: np.roll(recognizer.embed(photo), shift))
+
+    with fp.Gallery("g.db", pipeline(0)) as gallery:
+        gallery.add("Grace", grace())
+    fp.Gallery("g.db", fp.Recognizer(recognizer.embed)).close()
+    with pytest.raises(fp.GalleryError, match="other weights"):
+        fp.Gallery("g.db", pipeline(1))
+
+
 def test_files_that_are_no_gallery_are_named_and_left_alone(gallery):
     gallery.add_embeddings([str(n) for n in range(99)], unit_vectors(99))
     gallery.close()

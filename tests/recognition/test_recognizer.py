@@ -45,6 +45,13 @@ def test_the_shipped_thresholds_are_those_measured_by_an_independent_prototype(r
     )
 
 
+def test_rates_are_doubted_for_whole_photos_taken_as_crops_and_for_another_detector(recognizer):
+    with pytest.warns(fp.FaceproofWarning, match="look like whole photos"):
+        fp.Recognizer(aligned=True).embed(eileen())
+    with pytest.warns(fp.FaceproofWarning, match="calibrated with the detector mtcnn"):
+        fp.Recognizer(detector=recognizer.detect).verify(grace(), eileen())
+
+
 def test_a_rate_beyond_the_data_is_marked_and_then_refused(recognizer):
     assert [recognizer.verify(grace(), grace(), fmr=rate).extrapolated for rate in (1e-6, 1e-7)] == [False, True]
     with pytest.raises(fp.CalibrationError, match="beyond the calibration"):

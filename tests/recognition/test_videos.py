@@ -49,8 +49,14 @@ def test_a_short_visit_between_the_samples_of_a_long_recording_is_found(recogniz
 def test_a_model_without_calibration_follows_by_place(tmp_path):
     frames = [scene((resized(eileen(), 0.5), 0, 60), (grace(), 140 + 3 * n, 0), size=SIZE) for n in range(6)]
     uncalibrated = fp.Recognizer(spec={"calibration": None})
-    vectors = uncalibrated.embed_many(write_clip(tmp_path / "clip.mp4", frames), all_faces=True).embeddings
+    with pytest.warns(fp.FaceproofWarning, match="by place alone"):
+        vectors = uncalibrated.embed_many(write_clip(tmp_path / "clip.mp4", frames), all_faces=True).embeddings
     assert (vectors @ uncalibrated.embed(grace()) > 0.98).tolist() == [True, False]
+
+
+def test_without_calibration_the_users_threshold_tells_people_in_one_place_apart(tmp_path):
+    clip = write_clip(tmp_path / "clip.mp4", [alone(grace)] * 5 + [alone(eileen)] * 3)
+    assert fp.Recognizer(spec={"calibration": None}).verify(clip, grace(), threshold=0.93).a.faces_pooled == 5
 
 
 def test_a_clip_without_a_face_is_named(recognizer, tmp_path):

@@ -67,6 +67,8 @@ def test_a_spec_is_not_saved_over_another_file_nor_used_for_other_weights(tmp_pa
     with pytest.raises(fp.OutputError, match="is not a spec"):
         spec.save(tmp_path / "pyproject.toml")
     spec.save(tmp_path / "m.toml")
+    with pytest.raises(fp.OutputError, match="sets another `channel_order`"):
+        fp.Recognizer(tmp_path / "m.onnx", spec={"channel_order": "bgr"}).spec.save(tmp_path / "m.toml")
     with pytest.raises(fp.ModelError, match="written for other weights"):
         fp.Recognizer(write_onnx(tmp_path / "m.onnx", seed=1))
 

@@ -9,7 +9,7 @@ import numpy as np
 import skimage.data
 from PIL import Image
 
-from faceproof.workflows.demo import sample_portrait
+from faceproof.media.bundled import sample_portrait
 
 
 @cache

@@ -1,5 +1,6 @@
 """`gallery` and `identify`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -17,7 +18,7 @@ from faceproof.cli.output import (
     say_table,
     successes,
 )
-from faceproof.errors import GalleryError
+from faceproof.errors import GalleryError, MediaError
 from faceproof.recognition.decisions import DEFAULT_FPIR
 from faceproof.recognition.gallery.gallery import DEFAULT_TOP, Gallery
 from faceproof.recognition.gallery.results import Identification
@@ -41,6 +42,8 @@ def add(
     as_json: Json = False,
 ) -> None:
     """Enrol photos and videos. After an interruption, the same command finishes the job."""
+    if not any(Path(path).exists() for path in paths):  # before a mistyped call leaves an empty gallery behind
+        raise MediaError(f"{paths[0]} does not exist.")
     with Gallery(database, recognizer) as gallery:
         note_device(recognizer, as_json)
         report = gallery.add_folders(*paths) if name is None else gallery.add(name, paths)

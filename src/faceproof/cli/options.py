@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from faceproof.cli.output import note
+from faceproof.cli.output import note, only_results_on_stdout
 from faceproof.recognition.detection.finder import DEFAULT_MIN_FACE
 from faceproof.recognition.recognizer import Recognizer
 
@@ -60,7 +60,8 @@ def recognising(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def with_recognizer(**arguments: Any) -> None:
-        command(_recognizer(**{name: arguments.pop(name) for name in shared}), **arguments)
+        with only_results_on_stdout():
+            command(_recognizer(**{name: arguments.pop(name) for name in shared}), **arguments)
 
     with_recognizer.__signature__ = inspect.Signature([*own, *shared.values()])  # type: ignore[attr-defined]
     with_recognizer.__annotations__ = {one.name: one.annotation for one in (*own, *shared.values())}

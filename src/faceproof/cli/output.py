@@ -4,6 +4,8 @@ import json
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
+from contextvars import ContextVar
 from typing import TextIO, TypeVar
 
 import typer
@@ -16,8 +18,22 @@ Result = TypeVar("Result")
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 
+_results: ContextVar[TextIO] = ContextVar("results")
+
+
+@contextmanager
+def only_results_on_stdout() -> Iterator[None]:
+    """Send what a user's model prints to standard error, where it cannot break JSON."""
+    token = _results.set(sys.stdout)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        _results.reset(token)
+
+
 def say(text: str) -> None:
-    _write(text, sys.stdout)
+    _write(text, _results.get(sys.stdout))
 
 
 def note(text: str) -> None:

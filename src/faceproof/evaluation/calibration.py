@@ -64,7 +64,7 @@ def measure(recognizer: Recognizer, embeddings: np.ndarray, identities: np.ndarr
         fingerprint=recognizer.spec.fingerprint,
         witness=None if witness is None else tuple(np.round(witness.astype(float), 5).tolist()),
         data=data,
-        detector="none" if pipeline.aligned or recognizer.spec.input == "photo" else pipeline.finder.name,
+        detector=pipeline.detector_name,
         people=len(people),
         photos=len(labels),
         impostor_pairs=curve.impostors,

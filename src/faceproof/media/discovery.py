@@ -1,5 +1,6 @@
 """Find the photos and videos under folders."""
 
+import io
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -31,7 +32,7 @@ def has_video_name(source: object) -> bool:
 
 def as_sources(sources: Sources) -> Iterable[Source]:
     """One source, or several, as several."""
-    single = isinstance(sources, str | bytes | bytearray) or hasattr(sources, "__array__")
+    single = isinstance(sources, str | bytes | bytearray | io.IOBase) or hasattr(sources, "__array__")
     return sources if isinstance(sources, Iterable) and not single else [sources]  # type: ignore[list-item,return-value]
 
 

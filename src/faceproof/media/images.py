@@ -4,6 +4,7 @@ import io
 import os
 import stat
 import threading
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from functools import cache
@@ -13,7 +14,7 @@ from typing import BinaryIO
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
-from faceproof.errors import MediaError
+from faceproof.errors import FaceproofWarning, MediaError
 from faceproof.media.files import PathLike, atomic_path
 
 Source = PathLike | bytes | Image.Image | np.ndarray
@@ -55,6 +56,8 @@ def read_image(source: Source) -> np.ndarray:
         if isinstance(source, Image.Image):
             return _from_pillow(source, name)
         with open_binary(source) as file, _open_image(file, name) as image:
+            if image.format in ("GIF", "PNG", "WEBP", "TIFF") and getattr(image, "is_animated", False):
+                warnings.warn(f"{name} holds several pictures; only the first is read.", FaceproofWarning, stacklevel=2)
             return _from_pillow(image, name)
 
 
@@ -82,7 +85,7 @@ def open_binary(source: object) -> BinaryIO:
     if isinstance(source, bytes | bytearray):
         return io.BytesIO(source)
     if not isinstance(source, str | os.PathLike):
-        raise MediaError(f"{name} is not a photo. Pass a path, bytes, a PIL image or an RGB array.")
+        raise MediaError(f"{name} is not a photo. Pass a path, a file's bytes, a PIL image or an RGB array.")
     try:
         status = Path(source).stat()
         if not stat.S_ISREG(status.st_mode):
@@ -110,7 +113,7 @@ def check_size(width: int, height: int, name: str) -> None:
 def _decoding(name: str) -> Iterator[None]:
     try:
         yield
-    except MediaError:
+    except (MediaError, FaceproofWarning):
         raise
     except Exception as error:  # decoders raise almost any type on damaged data
         raise MediaError(f"{name} is damaged or cut off ({str(error).strip()}).") from error

@@ -24,7 +24,10 @@ SHORT_CLIP_FRAMES = 50
 
 # FFmpeg would also "play" text files, and playlists that point at other files or at the network.
 _CONTAINERS = "mov,matroska,avi,mpeg,mpegts,flv,asf,ogg,h264,hevc,mpegvideo,mxf,dv,yuv4mpegpipe"
+# These have no index, so a seek overshoots, and their clock starts again where two recordings were joined.
+_STREAMS = ("mpeg", "mpegts", "mpegvideo", "h264", "hevc")
 _SEEK_GAP_SECONDS = 12.0  # above the usual distance between key frames, so that a seek saves decoding
+_JITTER_FRAMES = 8  # some containers guess their timestamps, so a smaller step back is no new start
 _MISSING_SHARE = 0.05
 _DEFAULT_RATE = 25
 _MILLISECOND = Fraction(1, 1000)
@@ -46,6 +49,7 @@ class Video:
             check_size(stream.width or 1, stream.height or 1, self.name)
             self._rate = float(stream.average_rate or _DEFAULT_RATE)
             self.frame_count, first, last, end = 0, math.inf, -math.inf, 0.0
+            clock = _Clock(self._rate)
             for packet in container.demux():
                 is_frame = packet.size > 0 and packet.stream.index == stream.index
                 self.frame_count += is_frame
@@ -53,6 +57,8 @@ class Video:
                     time = float(packet.pts * packet.time_base)
                     end = max(end, time + float((packet.duration or 0) * packet.time_base))
                     if is_frame:
+                        if packet.dts is not None:  # unlike pts, it rises from packet to packet
+                            time += clock.offset(float(packet.dts * packet.time_base))
                         first, last = min(first, time), max(last, time)
             self._has_timestamps = first <= last
             self._start = first if self._has_timestamps else 0.0
@@ -63,12 +69,14 @@ class Video:
 
     def sample_step(self, every: float = math.inf) -> float:
         """The step that takes all frames of a short clip; of a longer one 50, or more to have one `every` seconds."""
-        return 0.0 if self.frame_count <= SHORT_CLIP_FRAMES else min(every, self.duration / (SHORT_CLIP_FRAMES - 1))
+        step = min(every, self.duration / (SHORT_CLIP_FRAMES - 1))
+        return step if self.frame_count > SHORT_CLIP_FRAMES and step >= _MILLISECOND else 0.0
 
     def frames(self, step: float = 0.0) -> Iterator[Frame]:
         """The first frame at or after each multiple of `step` seconds; with 0, all frames."""
         due, damaged, yielded = 0.0, 0, 0
         with self._open() as (container, stream):
+            can_seek = self._has_timestamps and container.format.name not in _STREAMS
             decoded = self._decode(container, stream)
             while (item := next(decoded, None)) is not None:
                 time, frame = item
@@ -78,7 +86,7 @@ class Video:
                     yield Frame(round(max(time, 0.0), 3), _upright(frame, stream))
                     yielded += 1
                     due = (math.floor(time / step + 1e-6) + 1) * step if step else 0.0
-                    if due - time > _SEEK_GAP_SECONDS and self._has_timestamps and stream.time_base:
+                    if due - time > _SEEK_GAP_SECONDS and can_seek and stream.time_base:
                         if due > self.duration + 1e-3:
                             break
                         container.seek(int((self._start + due) / stream.time_base), stream=stream)
@@ -94,7 +102,7 @@ class Video:
     ) -> Iterator[tuple[float, "VideoFrame | None"]]:
         import av
 
-        time = -1 / self._rate
+        time, clock = -1 / self._rate, _Clock(self._rate)
         for packet in container.demux(stream):
             try:
                 frames = stream.decode(packet)
@@ -102,7 +110,10 @@ class Video:
                 yield time, None
                 continue
             for frame in frames:
-                time = time + 1 / self._rate if frame.time is None else frame.time - self._start
+                if frame.time is None:
+                    time += 1 / self._rate
+                else:
+                    time = frame.time + clock.offset(frame.time) - self._start
                 yield time, frame
 
     def _check_whole(self, container: "InputContainer", stream: "VideoStream", end: float) -> None:
@@ -146,6 +157,20 @@ class Video:
                     yield container, streams[0]
                 except av.FFmpegError as error:
                     raise MediaError(f"{self.name} is damaged or cut off ({error.strerror}).") from error
+
+
+class _Clock:
+    """Turns timestamps that start again into ones that run on."""
+
+    def __init__(self, rate: float) -> None:
+        self._gap, self._offset, self._latest = 1 / rate, 0.0, -math.inf
+
+    def offset(self, stamp: float) -> float:
+        """What to add to this timestamp, which is the next of its stream."""
+        if stamp + self._offset < self._latest - _JITTER_FRAMES * self._gap:
+            self._offset = self._latest + self._gap - stamp
+        self._latest = max(self._latest, stamp + self._offset)
+        return self._offset
 
 
 class _Nameless:

@@ -3,6 +3,7 @@
 import os
 import pickle
 import signal
+import sys
 import threading
 import time
 import warnings
@@ -140,6 +141,7 @@ def _map_in_processes(pickled_job: bytes, chunks: Iterator[list[Item]], workers:
 def _start_worker(pickled_job: bytes, parent: int) -> None:
     global _worker_job
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    sys.stdout = sys.stderr  # what a user's model prints must not get among the results
     threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
     _worker_job = pickle.loads(pickled_job)
 

@@ -127,6 +127,7 @@ class ScanJob(MediaJob[Scan]):
     which: Which
     every: float = DEFAULT_EVERY
     keep_boxes: bool = False
+    threshold: float | None = None
 
     def check(self, source: Source, image: np.ndarray) -> None:
         self.pipeline.check(image.shape[0], image.shape[1], describe(source))
@@ -147,7 +148,7 @@ class ScanJob(MediaJob[Scan]):
         return Scan(video.name, people) if people else no_face(source)
 
     def _follow(self, video: Video, every: float) -> list[Subject]:
-        tracker = Tracker(self.pipeline.model.spec.calibration, keep_boxes=self.keep_boxes)
+        tracker = Tracker(self.pipeline.model.spec.calibration, self.threshold, keep_boxes=self.keep_boxes)
         for frames in frame_batches(video, every):
             self.check(video.name, frames[0].image)
             found = self.pipeline.subjects([frame.image for frame in frames], self.which, turns=False)

@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 
 from faceproof.errors import FaceproofWarning, MediaError, UsageError
-from faceproof.geometry.alignment import TEMPLATES, Template, align, named_template, warp
+from faceproof.geometry.alignment import TEMPLATES, Template, align, alignment_matrix, named_template, warp
 from faceproof.geometry.faces import Face
 from faceproof.recognition.detection.finder import FaceFinder
 from faceproof.recognition.subjects import Subject
@@ -22,6 +22,8 @@ Which = Literal["first", "counted", "all"]
 
 _BLANK_RANGE = 8  # grey levels
 _MAX_CROP_ASPECT = 1.25
+_SURE_SCORE = 0.99
+_LOOSE_CROP = 1.5  # times wider than the template
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,10 @@ class Pipeline:
             :16
         ]
 
+    @property
+    def detector_name(self) -> str:
+        return "none" if self.aligned or self.model.spec.input == "photo" else self.finder.name
+
     def subjects(self, images: Sequence[np.ndarray], which: Which, *, turns: bool = True) -> list[list[Subject]]:
         """For each RGB image its subjects, the most prominent first; none if it shows no face."""
         if self.model.spec.input == "photo":
@@ -56,6 +62,7 @@ class Pipeline:
         """For each image its aligned crops with their faces, and the number of faces seen."""
         template = template or self.model.spec.alignment
         if self.aligned:
+            self._doubt_alignment(images[0])
             return [([], 0) if _is_blank(image) else ([(self._refit(image, template), None)], 1) for image in images]
         found = self.finder.find(images, prominent_only=which == "first", turns=turns)
         limit = None if which == "all" else 1
@@ -75,6 +82,18 @@ class Pipeline:
         """Refuse an image that cannot be what the settings say it is."""
         if self.aligned and max(height, width) > _MAX_CROP_ASPECT * min(height, width):
             raise MediaError(f"{name} is {width}×{height}, but an aligned crop is square. Leave out --aligned.")
+
+    def _doubt_alignment(self, crop: np.ndarray) -> None:
+        """Whole photos that are taken for crops all look alike to a model. One look per batch shows the mistake."""
+        faces = [] if self.finder.is_custom else self.finder.find([crop], prominent_only=True, turns=False)[0]
+        if faces and faces[0].score > _SURE_SCORE:
+            matrix = alignment_matrix(faces[0].landmarks, self.model.spec.alignment.resized(crop.shape[1]))
+            if np.hypot(*matrix[0, :2]) > _LOOSE_CROP:
+                message = (
+                    "Some inputs look like whole photos and not aligned crops, so strangers may match. "
+                    "Leave out --aligned."
+                )
+                warnings.warn(message, FaceproofWarning, stacklevel=1)
 
     def _refit(self, crop: np.ndarray, template: Template) -> np.ndarray:
         """An aligned crop in the template that is needed."""

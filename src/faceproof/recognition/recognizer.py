@@ -1,5 +1,6 @@
 """The recogniser that users hold: a detector and a model, with every step callable alone."""
 
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -7,13 +8,13 @@ from typing import TypeVar
 
 import numpy as np
 
-from faceproof.errors import Failure, ModelError, NoFaceError, UsageError
+from faceproof.errors import FaceproofWarning, Failure, ModelError, NoFaceError, UsageError
 from faceproof.geometry.alignment import named_template
 from faceproof.geometry.faces import Face
 from faceproof.media.discovery import Sources, as_sources, expand
 from faceproof.media.files import PathLike
 from faceproof.media.images import Source, describe, read_image
-from faceproof.recognition.decisions import DEFAULT_FMR, Side, Verdict, operating_point
+from faceproof.recognition.decisions import DEFAULT_FMR, OperatingPoint, Side, Verdict, operating_point
 from faceproof.recognition.detection.finder import DEFAULT_MIN_FACE, DetectorArgument, FaceFinder
 from faceproof.recognition.embeddings import Embeddings, collect
 from faceproof.recognition.jobs import (
@@ -72,7 +73,7 @@ class Recognizer:
         if isinstance(aligned, str):
             named_template(aligned)
         chosen = Engine(engine, threads, precision)
-        # These two and `run_job` serve faceproof's other modules, and are not part of the public API.
+        # These two, `operating_point` and `run_job` serve faceproof's other modules, and are not public.
         self.workers = workers
         self.pipeline = Pipeline(load_model(model, spec, chosen), FaceFinder(detector, chosen, min_face), aligned)
 
@@ -91,7 +92,7 @@ class Recognizer:
 
     def threshold(self, fmr: float = DEFAULT_FMR) -> float:
         """The similarity of two single faces that this share of strangers reaches."""
-        return operating_point(self.spec, fmr, None).threshold
+        return self.operating_point(fmr, None).threshold
 
     def detect(self, photo: Source) -> list[Face]:
         """The faces of one photo, the most prominent first."""
@@ -109,12 +110,13 @@ class Recognizer:
             raise no_face(photo).error
         return crops[0][0]
 
-    def embed_crops(self, crops: Iterable[Source]) -> np.ndarray:
+    def embed_crops(self, crops: Sources) -> np.ndarray:
         """Unit vectors (N, D) of crops in the model's template, as `align` gives them."""
         if self.spec.input == "photo":
             raise ModelError(f'"{self.spec.name}" takes whole photos. Give it a spec if it takes crops.')
         job = ScanJob(replace(self.pipeline, aligned=self.pipeline.aligned or True), "first")
-        table = collect(job, iter(crops), self.workers, Journal(None, ""))
+        crops = list(crops) if isinstance(crops, np.ndarray) and crops.ndim == 4 else crops
+        table = collect(job, expand(crops), self.workers, Journal(None, ""))
         if table.failed:
             raise table.failed[0].error
         return table.embeddings
@@ -140,20 +142,30 @@ class Recognizer:
 
         A `threshold` for single faces replaces `fmr`. Raises `NoFaceError` if a side shows no face.
         """
-        point = operating_point(self.spec, fmr, threshold)
-        (first, side_a), (second, side_b) = self._one_person(a, "counted"), self._one_person(b, "counted")
+        point = self.operating_point(fmr, threshold)
+        (first, side_a), (second, side_b) = (self._one_person(side, "counted", threshold) for side in (a, b))
         if first.embedding.shape != second.embedding.shape:
             raise ModelError(f'"{self.spec.name}" gave embeddings of different lengths.')
         similarity = float(np.clip(first.embedding @ second.embedding, -1, 1))
         pooled = point.threshold / (first.coherence * second.coherence)
         return Verdict(similarity >= pooled, similarity, pooled, point.rate, point.extrapolated, side_a, side_b)
 
+    def operating_point(self, rate: float, threshold: float | None, comparisons: int = 1) -> OperatingPoint:
+        measured, used = self.spec.calibration and self.spec.calibration.detector, self.pipeline.detector_name
+        if measured and "none" not in (measured, used) and measured != used:
+            message = (
+                f'"{self.spec.name}" was calibrated with the detector {measured}, so its error rates may not hold '
+                f"with {used}. Run `faceproof calibrate` with this detector."
+            )
+            warnings.warn(message, FaceproofWarning, stacklevel=3)
+        return operating_point(self.spec, rate, threshold, comparisons)
+
     def run_job(self, job: MediaJob[Result], sources: Sources, label: str) -> Iterator[Result | Failure]:
         return job.run(_listed(sources), label, self.workers)
 
-    def _one_person(self, sources: Sources, which: Which) -> tuple[Subject, Side]:
+    def _one_person(self, sources: Sources, which: Which, threshold: float | None = None) -> tuple[Subject, Side]:
         name = describe(sources)
-        results = list(self.run_job(ScanJob(self.pipeline, which), sources, "Reading"))
+        results = list(self.run_job(ScanJob(self.pipeline, which, threshold=threshold), sources, "Reading"))
         left_out = [result for result in results if isinstance(result, Failure)]
         scans = [result for result in results if not isinstance(result, Failure)]
         if not scans:

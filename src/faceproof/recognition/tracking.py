@@ -1,11 +1,13 @@
 """Sort the faces of a video's frames into people."""
 
 import math
+import warnings
 from array import array
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from faceproof.errors import FaceproofWarning
 from faceproof.geometry.faces import Face, overlap
 from faceproof.recognition.subjects import Subject, with_mean
 from faceproof.runtime.calibration import MAX_EXTRAPOLATION, Calibration
@@ -33,15 +35,17 @@ class _Track:
 class Tracker:
     """Keeps a running mean for each person, so memory grows with the people and not with the frames.
 
-    Without a calibration no similarity is known to mean "the same person", and faces are followed by place alone.
+    Without a calibration, the user's `threshold` says what is the same person. Without either, only place does.
     """
 
-    def __init__(self, calibration: Calibration | None, *, keep_boxes: bool = False) -> None:
+    def __init__(self, calibration: Calibration | None, threshold: float | None, *, keep_boxes: bool = False) -> None:
         self._by_looks, self._in_place = math.inf, -math.inf
         if calibration is not None:
             lowest = calibration.fmr[-1] / MAX_EXTRAPOLATION
             self._by_looks = calibration.threshold_at(max(_FMR_BY_LOOKS, lowest))
             self._in_place = calibration.threshold_at(_FMR_IN_PLACE)
+        elif threshold is not None:
+            self._by_looks = self._in_place = threshold
         self._keep_boxes = keep_boxes
         self._tracks: list[_Track] = []
         self._frame = -1
@@ -49,6 +53,12 @@ class Tracker:
     def add(self, time: float, seen: list[Subject]) -> None:
         """Take the next sampled frame's faces, the most prominent first. Two of them are never one person."""
         self._frame += 1
+        if self._frame == 1 and self._by_looks == math.inf:
+            message = (
+                "The model is not calibrated, so faces in videos are followed by place alone, and two people who "
+                "take turns in one place are taken for one. Run `faceproof calibrate`."
+            )
+            warnings.warn(message, FaceproofWarning, stacklevel=1)
         joined: dict[int, int] = {}
         for _, index, track in sorted(self._links(seen), reverse=True):
             if index not in joined and track not in joined.values():

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
+
+from faceproof.media.bundled import font_file
 
 _KNOWN, _UNKNOWN = (0, 114, 178), (200, 80, 0)  # blue and vermilion, which colour-blind readers tell apart
 
@@ -31,7 +33,7 @@ def draw_marks(image: np.ndarray, marks: Sequence[Mark]) -> np.ndarray:
             pen.circle((x, y), max(1, (x2 - x1) / 50), fill="white", outline=_KNOWN)
     for mark in reversed(marks):  # after all boxes, and the most prominent on top
         x1, y1, x2, _ = mark.box.tolist()
-        label_font = font(round(max(6 * line, min((x2 - x1) / 8, 12 * line))))
+        label_font = font(round(max(6 * line, min((x2 - x1) / 8, 12 * line))), mark.label)
         width, height = pen.textlength(mark.label, label_font) + 2 * line, label_font.size * 1.35
         left, top = max(0, min(x1, canvas.width - width)), max(0, y1 - height)
         pen.rectangle((left, top, left + width, top + height), fill=_KNOWN if mark.known else _UNKNOWN)
@@ -39,9 +41,18 @@ def draw_marks(image: np.ndarray, marks: Sequence[Mark]) -> np.ndarray:
     return np.asarray(canvas)
 
 
-@cache
-def font(size: int) -> ImageFont.FreeTypeFont:
-    """Matplotlib's DejaVu, which has far more scripts than Pillow's own font."""
-    import matplotlib
+@lru_cache(maxsize=256)
+def font(size: int, text: str = "") -> ImageFont.FreeTypeFont:
+    """DejaVu or, for a text in a script that it lacks, an installed font that has it."""
+    return ImageFont.truetype(font_file() if text.isascii() else _font_file_for(text), size)
 
-    return ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf"), size)
+
+@lru_cache(maxsize=256)
+def _font_file_for(text: str) -> Path:
+    from matplotlib import font_manager
+
+    installed = (Path(entry.fname) for entry in font_manager.fontManager.ttflist if "Last Resort" not in entry.name)
+    for path in (font_file(), *installed):
+        if path.exists() and all(font_manager.get_font(path).get_char_index(ord(letter)) for letter in text):
+            return path
+    return font_file()

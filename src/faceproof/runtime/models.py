@@ -1,12 +1,16 @@
 """A loaded recogniser: its spec, and the function from its input to unit vectors."""
 
+import hashlib
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from faceproof.errors import ITEM_ERRORS, InferenceError, ModelError, NoFaceError
+from faceproof.errors import InferenceError, ModelError, NoFaceError
+from faceproof.media.bundled import sample_portrait
+from faceproof.media.images import read_image
 from faceproof.runtime.engines import Network
 from faceproof.runtime.spec import ModelSpec
 from faceproof.runtime.user_code import UserCode
@@ -53,20 +57,22 @@ class Model:
 
     @cached_property
     def witness(self) -> np.ndarray | None:
-        """For code, whose weights cannot be hashed: its embedding of a fixed pattern, which shows when they change.
+        """For code, whose weights cannot be hashed: its embedding of a fixed picture, which shows when they change.
 
-        Galleries and calibrations store it, so the pattern can never change.
+        Galleries and calibrations store it, so the pictures can never change.
         """
         if isinstance(self.network, Network):
             return None
-        y, x, channel = np.indices((self.spec.size, self.spec.size, 3))
-        pattern = (x * (channel + 1) + y * (3 - channel) + (x // 14) * (y // 14) * 37) % 256
         if self.spec.input == "crop":
+            y, x, channel = np.indices((self.spec.size, self.spec.size, 3))
+            pattern = (x * (channel + 1) + y * (3 - channel) + (x // 14) * (y // 14) * 37) % 256
             return self.embed_crops([pattern.astype(np.uint8)])[0]
-        try:
-            return self.embed_photo(pattern.astype(np.uint8))
-        except ITEM_ERRORS:  # a pipeline that sees no face here is known by its name alone
-            return None
+        with suppress(InferenceError):
+            if (vector := self.embed_photo(read_image(sample_portrait()))) is not None:
+                return vector
+        # A pipeline that sees no face in the portrait is known by its name alone.
+        bits = np.unpackbits(np.frombuffer(hashlib.sha256(self.spec.name.encode()).digest(), np.uint8))
+        return (bits.astype(np.float32) * 2 - 1) / 16
 
     def is_model(self, fingerprint: str, witness: Sequence[float] | np.ndarray | None) -> bool:
         """Whether something stored with this fingerprint and witness came from this model."""

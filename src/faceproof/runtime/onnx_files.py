@@ -1,6 +1,7 @@
 """What a user's ONNX file says about itself."""
 
 import hashlib
+import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,8 @@ class OnnxFile:
 def inspect_onnx(path: Path) -> OnnxFile:
     import onnx
 
+    if zipfile.is_zipfile(path):
+        raise ModelError(f"{path} looks like a PyTorch file. Export it to ONNX, or load it in a module:function.")
     try:
         if path.stat().st_size >= _MAX_FILE_BYTES:
             raise ValueError("it is larger than 2 GB")

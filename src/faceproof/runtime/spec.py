@@ -17,6 +17,7 @@ from faceproof.media.files import PathLike, atomic_path, read_text
 from faceproof.runtime.calibration import Calibration
 
 SPEC_FORMAT = 1
+_PREPROCESSING_KEYS = ("input", "template", "size", "layout", "channel_order", "mean", "std")
 _MAX_SPEC_BYTES = 2**20
 
 Positive = Annotated[float, Field(gt=0)]
@@ -72,10 +73,8 @@ class ModelSpec(BaseModel):
 
         Galleries and calibrations store it, so its recipe can never change.
         """
-        parts = [self.sha256, self.input, self.template, self.size, self.layout, self.channel_order]
-        if self.input == "photo":
-            parts = [self.name, self.input]
-        return hashlib.sha256(json.dumps([*parts, self.mean, self.std]).encode()).hexdigest()[:32]
+        parts = [self.sha256, *(getattr(self, key) for key in _PREPROCESSING_KEYS)]
+        return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
 
     @property
     def preprocessing(self) -> str:
@@ -123,11 +122,14 @@ class ModelSpec(BaseModel):
             return ""
         source = _source_from(path.parent, self.source)
         try:
-            is_ours = build_spec(read_settings(path), str(path)).source in ("", source)
+            old = build_spec(read_settings(path), str(path))
         except ModelError:
-            is_ours = False
-        if not is_ours:
+            old = None
+        if old is None or old.source not in ("", source):
             raise OutputError(f'{path} exists and is not a spec of "{self.name}". Choose another file with --out.')
+        for key in old.model_fields_set.intersection(_PREPROCESSING_KEYS):
+            if getattr(old, key) != getattr(self, key):
+                raise OutputError(f"{path} sets another `{key}`, which would be lost. Choose another file with --out.")
         return read_text(path, limit=_MAX_SPEC_BYTES, error=ModelError)
 
 

@@ -48,9 +48,13 @@ class UserCode:
             ) from error
 
     def numbers(self, array: np.ndarray) -> np.ndarray | None:
-        """Call it, and take what comes back as an array; of a tuple of arrays, the first."""
+        """Call it, and take what comes back as an array; of several outputs, the first. A list of vectors is one."""
         result = self(array)
-        if isinstance(result, tuple) and result and hasattr(result[0], "__len__"):
+        if (
+            isinstance(result, tuple | list)
+            and result
+            and len(getattr(result[0], "shape", ())) >= 1 + (type(result) is list)
+        ):
             result = result[0]
         if hasattr(result, "detach"):
             result = result.detach().float().cpu().numpy()

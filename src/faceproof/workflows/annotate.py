@@ -25,7 +25,8 @@ def annotate(result: Detections | Identified, tree: OutputTree, every: float) ->
         return target
 
     times = np.array(sorted(marks))
-    reach = 0.6 * max(media.sample_step(every), media.duration / media.frame_count)
+    step = media.sample_step(every)
+    reach = (step + media.duration / media.frame_count) * 0.6 if step else 0.0  # a sample may come a frame late
 
     def marked(frame: Frame) -> Frame:
         """With the marks of the nearest frame that was searched."""

@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageEnhance, ImageOps
 
 from faceproof.errors import NoFaceError
+from faceproof.media.bundled import sample_portrait
 from faceproof.media.files import PathLike, check_writable
 from faceproof.media.images import read_image, write_image
 from faceproof.media.video import Frame, write_video
@@ -18,13 +19,6 @@ from faceproof.report.drawing import Mark, draw_marks, font
 
 _NAME = "Grace Hopper"
 _TILE, _CAPTION = 300, 56
-
-
-def sample_portrait() -> Path:
-    """Grace Hopper's public-domain portrait, which Matplotlib ships."""
-    import matplotlib
-
-    return Path(matplotlib.get_data_path(), "sample_data", "grace_hopper.jpg")
 
 
 def run_demo(out: PathLike) -> Iterator[str]:

@@ -15,7 +15,7 @@ from faceproof.media.files import PathLike, write_csv
 from faceproof.media.images import Source, describe
 from faceproof.media.sources import content_digest
 from faceproof.parallel.progress import progress
-from faceproof.recognition.decisions import DEFAULT_FPIR, operating_point
+from faceproof.recognition.decisions import DEFAULT_FPIR
 from faceproof.recognition.embeddings import Embeddings
 from faceproof.recognition.gallery.results import (
     Candidate,
@@ -160,7 +160,7 @@ class Gallery:
     ) -> Iterator[Identified | Failure]:
         """`identify` for each photo or video, in order. With `tracks`, people in videos keep their boxes."""
         self._search([], top, fpir, threshold)  # refuses a wrong call before any work
-        job = ScanJob(self._recognizer.pipeline, "all", check_every(every), tracks)
+        job = ScanJob(self._recognizer.pipeline, "all", check_every(every), tracks, threshold)
 
         def identified() -> Iterator[Identified | Failure]:
             for scan in self._recognizer.run_job(job, sources, "Identifying"):
@@ -194,7 +194,7 @@ class Gallery:
         with self._store.transaction():
             self._check_model(*{len(subject.embedding) for subject in subjects})
             faces = self._faces()
-            point = operating_point(self._recognizer.spec, fpir, threshold, len(faces.people))
+            point = self._recognizer.operating_point(fpir, threshold, len(faces.people))
             nearest = nearest_people(faces, np.array([subject.embedding for subject in subjects]), top)
             results = []
             for subject, rows in zip(subjects, nearest, strict=True):
@@ -273,8 +273,8 @@ class Gallery:
     def _claim(self, dimensions: int) -> None:
         """Tie a new gallery to this model, inside the transaction of its first face."""
         if self._store.model() is None:
-            model = self._recognizer.pipeline.model
-            self._store.set_model(StoredModel(model.spec.name, model.spec.fingerprint, model.witness, dimensions))
+            model, spec = self._recognizer.pipeline.model, self._recognizer.spec
+            self._store.set_model(StoredModel(spec.name, spec.source, spec.fingerprint, model.witness, dimensions))
         self._check_model(dimensions)
 
     def _check_model(self, *dimensions: int) -> None:
@@ -285,7 +285,7 @@ class Gallery:
             if stored.name == model.spec.name:
                 cause = f'other weights or another pre-processing of "{stored.name}". Use those'
             else:
-                cause = f'model "{stored.name}", not "{model.spec.name}". Pass --model {stored.name}'
+                cause = f'model "{stored.name}", not "{model.spec.name}". Pass --model {stored.source}'
             raise GalleryError(f"{path} was enrolled with {cause}, or enrol the photos into a new gallery.")
         for length in set(dimensions) - {stored.dimensions}:
             raise GalleryError(f"{path} holds embeddings of {stored.dimensions} numbers, not of {length}.")

@@ -21,7 +21,9 @@ _BUSY_SECONDS = 30
 _MAX_NAME_LENGTH = 1000
 
 _SCHEMA = (
-    "CREATE TABLE model (name TEXT NOT NULL, fingerprint TEXT NOT NULL, witness BLOB, dimensions INTEGER NOT NULL)",
+    """CREATE TABLE model (
+        name TEXT NOT NULL, source TEXT NOT NULL, fingerprint TEXT NOT NULL, witness BLOB, dimensions INTEGER NOT NULL
+    )""",
     # `key` is the name in Unicode's NFC, as macOS spells accents in folder names differently from a keyboard.
     "CREATE TABLE people (id INTEGER PRIMARY KEY, name TEXT NOT NULL, key TEXT NOT NULL UNIQUE)",
     """CREATE TABLE faces (
@@ -47,6 +49,7 @@ class Person:
 @dataclass(frozen=True, eq=False)
 class StoredModel:
     name: str
+    source: str
     fingerprint: str
     witness: np.ndarray | None
     dimensions: int
@@ -68,6 +71,11 @@ def name_key(name: str) -> str:
     if not name.isprintable() and any(unicodedata.category(letter) in ("Cc", "Cs") for letter in name):
         raise GalleryError(f"The name {name!r} holds a control character or bytes that are not UTF-8. Rename it.")
     return unicodedata.normalize("NFC", name.strip())
+
+
+def _storable(path: str) -> str:
+    """A file name need not be valid UTF-8, but SQLite's text does."""
+    return path.encode(errors="backslashreplace").decode()
 
 
 class Store:
@@ -121,13 +129,14 @@ class Store:
     def model(self) -> StoredModel | None:
         """The model of the first enrolment."""
         with self.transaction() as db:
-            row = db.execute("SELECT name, fingerprint, witness, dimensions FROM model").fetchone()
-        return row and StoredModel(row[0], row[1], row[2] and np.frombuffer(row[2], "<f4"), row[3])
+            row = db.execute("SELECT name, source, fingerprint, witness, dimensions FROM model").fetchone()
+        return row and StoredModel(row[0], row[1], row[2], row[3] and np.frombuffer(row[3], "<f4"), row[4])
 
     def set_model(self, model: StoredModel) -> None:
         witness = None if model.witness is None else model.witness.astype("<f4").tobytes()
         with self.transaction(write=True) as db:
-            db.execute("INSERT INTO model VALUES (?,?,?,?)", (model.name, model.fingerprint, witness, model.dimensions))
+            row = (_storable(model.name), _storable(model.source), model.fingerprint, witness, model.dimensions)
+            db.execute("INSERT INTO model VALUES (?, ?, ?, ?, ?)", row)
 
     def people(self) -> list[Person]:
         query = "SELECT name, (SELECT count(*) FROM faces WHERE person = people.id) FROM people ORDER BY key"
@@ -145,7 +154,7 @@ class Store:
             return (db.execute(query, [digest]).fetchone() or [None])[0]
 
     def insert(self, name: str, digest: bytes, source: str, embedding: np.ndarray, coherence: float) -> None:
-        key, source = name_key(name), source.encode(errors="backslashreplace").decode()
+        key, source = name_key(name), _storable(source)
         with self.transaction(write=True) as db:
             db.execute("INSERT OR IGNORE INTO people (name, key) VALUES (?, ?)", (name.strip(), key))
             db.execute(

@@ -1,0 +1,18 @@
+"""Files that Matplotlib ships, which are therefore the same on every machine."""
+
+from pathlib import Path
+
+
+def sample_portrait() -> Path:
+    """Grace Hopper's public-domain portrait."""
+    return _data_folder() / "sample_data" / "grace_hopper.jpg"
+
+
+def font_file(name: str = "DejaVuSans") -> Path:
+    return _data_folder() / "fonts" / "ttf" / f"{name}.ttf"
+
+
+def _data_folder() -> Path:
+    import matplotlib
+
+    return Path(matplotlib.get_data_path())
