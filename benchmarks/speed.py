@@ -69,13 +69,13 @@ def per_photo():
 
 
 def workers():
-    """The whole `embed` command, with start-up, on 4,000 photos; the median of three turns."""
-    photos, times = lfw_photos(4000), {1: [], 2: []}
+    """The whole `embed` command, with start-up, on all of LFW; the mean of two turns."""
+    photos, times = lfw_photos(7701), {1: [], 2: []}
     with tempfile.TemporaryDirectory() as scratch:
-        for count in (1, 2) * 3:
+        for count in (1, 2, 2, 1):
             options = ["--out", f"{scratch}/out.npz", "--workers", str(count), "--threads", "1"]
             times[count].append(seconds(run, [*FACEPROOF, "embed", *photos, *options]))
-    one, two = (len(photos) / statistics.median(times[count]) for count in (1, 2))
+    one, two = (len(photos) / statistics.mean(times[count]) for count in (1, 2))
     return {"photos_per_second": {"1": one, "2": two}, "ratio": two / one}
 
 

@@ -5,6 +5,7 @@ import inspect
 from collections.abc import Callable
 from typing import Annotated, Any
 
+import cv2
 import typer
 
 from faceproof.cli.output import note, only_results_on_stdout
@@ -40,6 +41,8 @@ def _recognizer(
     workers: Annotated[int | None, typer.Option(help="Processes. Default: one per core, for long jobs.")] = None,
     threads: Annotated[int | None, typer.Option(help="Threads per worker. Default: its share of the cores.")] = None,
 ) -> Recognizer:
+    if threads is not None and threads > 0:
+        cv2.setNumThreads(threads)  # global, so only a program of our own may set it
     return Recognizer(
         model,
         spec=spec,

@@ -93,7 +93,9 @@ class Network:
     def device(self) -> str:
         """What really runs the graph, such as "onnxruntime on CUDA"."""
         with self._lock:
-            return self._load()[1] + " in int8" * self.in_int8
+            # Only CUDA can fail to start. Loading just to ask would hold up a job that workers are to do.
+            loaded = self._load() if self._engine.uses_cuda else self._loaded
+            return (loaded[1] if loaded else f"{self._engine.resolved} on CPU") + " in int8" * self.in_int8
 
     @property
     def in_int8(self) -> bool:
@@ -113,6 +115,9 @@ class Network:
                 except Exception as error:
                     if load is loaders[-1]:
                         raise ModelError(f"{self._name} cannot be loaded: {_brief(error)}") from error
+            if load is not loaders[0]:
+                message = f"OpenVINO cannot load {self._name}, so onnxruntime runs it."
+                warnings.warn(message, FaceproofWarning, stacklevel=2)
         assert self._loaded is not None
         return self._loaded
 
