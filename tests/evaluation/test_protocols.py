@@ -6,6 +6,7 @@ import pytest
 import faceproof as fp
 from faceproof.media.images import write_image
 from tests.support.models import write_onnx
+from tests.support.people import write_people
 from tests.support.photos import blank, eileen, grace, variant
 
 
@@ -56,13 +57,7 @@ def test_calibration_holds_for_other_people(data, recognizer, tmp_path):
 
 @pytest.fixture
 def strangers(here):
-    """Crops of twelve "people" for a model that sees only coarse colours."""
-    for person in range(12):
-        rng = np.random.default_rng(person)
-        look = rng.integers(30, 220, (7, 7, 3))
-        for photo in range(3):
-            cells = (look + rng.integers(-20, 20, look.shape)).astype(np.uint8)
-            write_image(f"people/{person}/{photo}.png", cells.repeat(16, axis=0).repeat(16, axis=1))
+    write_people("people")
 
 
 def test_calibrate_lets_an_onnx_file_decide_and_marks_what_it_could_not_measure(strangers, cli):

@@ -8,14 +8,14 @@ from typing import Annotated
 import typer
 
 from faceproof import __version__
-from faceproof.cli import about, faces, gallery, measure
+from faceproof.cli import about, audit, faces, gallery, measure
 from faceproof.cli.output import note, say
 from faceproof.errors import FaceproofError, FaceproofWarning, UsageError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (about.demo, faces.detect, faces.align, faces.embed, faces.verify, gallery.identify):
     app.command()(command)
-for command in (measure.calibrate, measure.evaluate, about.models):
+for command in (measure.calibrate, measure.evaluate, audit.audit, about.models):
     app.command()(command)
 app.add_typer(gallery.app, name="gallery")
 
@@ -34,7 +34,7 @@ def _root(
 
 
 def main(arguments: list[str] | None = None) -> None:
-    """Exits with 0 if the job ran, 1 if the input could not be used, 2 for a wrong call, and 130 after Ctrl-C."""
+    """Exits with 0 if the job ran, 1 if the input could not be used, 2 for a wrong call, 3 for an unmet requirement."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")

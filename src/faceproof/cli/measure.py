@@ -5,17 +5,20 @@ from typing import Annotated
 
 import typer
 
-from faceproof.cli.options import Json, note_device, recognising
-from faceproof.cli.output import counted, note_failures, say, say_json, say_table
-from faceproof.evaluation import calibration, verification
+from faceproof.cli.options import Json, PairList, note_device, recognising
+from faceproof.cli.output import note, note_failures, say, say_json, say_table
+from faceproof.evaluation import calibration
+from faceproof.evaluation.protocols import evaluate_many
+from faceproof.evaluation.results import Evaluation, with_variants
 from faceproof.media.files import check_writable
 from faceproof.recognition.recognizer import Recognizer
+from faceproof.report.evaluation_page import save_evaluations
 
 
 @recognising
 def calibrate(
     recognizer: Recognizer,
-    data: Annotated[str, typer.Argument(metavar="DATA", help="A folder with a sub-folder per person.")],
+    data: Annotated[str, typer.Argument(metavar="DATA", help="A folder per person, or a CSV of paths and identities.")],
     out: Annotated[
         str | None, typer.Option(metavar="F.toml", help="Default: beside an ONNX model, else MODEL.toml here.")
     ] = None,
@@ -46,21 +49,58 @@ def calibrate(
 @recognising
 def evaluate(
     recognizer: Recognizer,
-    data: Annotated[list[str], typer.Argument(metavar="DATA...", help="Folders with a sub-folder per person.")],
-    pairs: Annotated[str | None, typer.Option(metavar="F", help="An LFW-style list. Default: DATA/pairs.txt.")] = None,
+    data: Annotated[
+        list[str], typer.Argument(metavar="DATA...", help="Benchmarks, folders per person, CSV, .npz or score files.")
+    ],
+    pairs: PairList = None,
+    protocol: Annotated[str, typer.Option(metavar="NAME", help="Whose conventions: thesis or insightface.")] = "thesis",
+    out: Annotated[str | None, typer.Option(metavar="DIR", help="Write the curves and a report here.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Measure ten-fold accuracy and the equal error rate on a pair list."""
-    note_device(recognizer, as_json)
-    rows = []
-    for folder in data:
-        result = verification.evaluate(recognizer, folder, pairs=pairs)
-        if as_json:
+    """Run each data set's benchmark protocol. After an interruption, the same command goes on."""
+    if out:
+        check_writable(Path(out, "report.html"))
+    results = evaluate_many(recognizer, data, pairs=pairs, protocol=protocol)
+    if as_json:
+        for result in results:
             say_json(result.to_dict())
-            continue
-        note_failures(result.failures)
-        failed = f"{result.failed_images} of {result.images:,} ({counted(result.failed_pairs, 'pair')} rejected)"
-        accuracy = f"{result.accuracy:.2%} ± {result.accuracy_std:.2%}"
-        rows.append([result.data, accuracy, f"{result.eer:.2%}", f"{result.pairs:,}", failed])
-    if rows:
-        say_table(["Data", "Accuracy", "EER", "Pairs", "Failed images"], rows)
+    else:
+        if any(result.model == recognizer.spec.name for result in results):
+            note_device(recognizer, as_json)
+        _say_results(with_variants(results))
+    if out:
+        note(f"Report: {save_evaluations(results, out)}")
+
+
+def _say_results(runs: list[Evaluation]) -> None:
+    def shown(rate: float | None) -> str:
+        return "n/a" if rate is None else f"{rate:.2%}"
+
+    rows = []
+    for run in runs:
+        note_failures(run.failures)
+        spread = "" if run.accuracy_std is None else f" ± {run.accuracy_std:.2%}"
+        failed = f"{run.failed_images:,} of {run.images:,}"
+        rows.append(
+            [
+                run.label,
+                run.layout,
+                shown(run.accuracy) + spread,
+                run.accuracy_kind,
+                shown(run.eer),
+                f"{run.pairs:,}",
+                failed,
+            ]
+        )
+    say_table(["Data", "Layout", "Accuracy", "Kind", "EER", "Pairs", "Failed images"], rows)
+    for run in runs:
+        for name, rates in (
+            ("TAR at FAR", run.tar_at_far),
+            ("found by rank", run.rank),
+            ("TPIR at FPIR", run.tpir_at_fpir),
+            ("rank-1 by distractors", run.rank1_by_distractors),
+        ):
+            known = [f"{key}: {rate:.2%}" for key, rate in rates.items() if rate is not None]
+            beyond = [f"too few pairs for {key} and below" for key, rate in rates.items() if rate is None][:1]
+            if rates:
+                say(f"{run.label}, {name} {', '.join(known + beyond)}")

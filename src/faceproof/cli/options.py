@@ -12,6 +12,8 @@ from faceproof.cli.output import note, only_results_on_stdout
 from faceproof.recognition.detection.finder import DEFAULT_MIN_FACE
 from faceproof.recognition.recognizer import Recognizer
 
+_MODEL_HELP = "A name from `models`, an ONNX file, a spec file or module:function."
+
 # Paths stay text, so that they come back in results just as they were typed.
 Paths = Annotated[list[str], typer.Argument(metavar="PATH...", help="Photos, videos, or folders of them.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, one object a line.")]
@@ -19,14 +21,13 @@ AllFaces = Annotated[bool, typer.Option("--all-faces", help="Every face, not onl
 Draw = Annotated[str | None, typer.Option(metavar="DIR", help="Write copies with the boxes drawn on them.")]
 Every = Annotated[float, typer.Option(metavar="SECONDS", help="Longest gap between searched frames; 0 for all.")]
 Threshold = Annotated[float | None, typer.Option(help="Decide at this similarity, in place of an error rate.")]
+PairList = Annotated[str | None, typer.Option(metavar="F", help="A pair list. Default: the one in DATA.")]
 Spec = Annotated[str | None, typer.Option(metavar="FILE", help="TOML whose keys override the model's spec.")]
 Engine = Annotated[str, typer.Option(metavar="NAME", help="auto (the fastest installed), onnxruntime or openvino.")]
 
 
 def _recognizer(
-    model: Annotated[
-        str, typer.Option(metavar="M", help="A name from `models`, an ONNX file, a spec file or module:function.")
-    ] = "dlib",
+    model: Annotated[str, typer.Option(metavar="M", help=_MODEL_HELP)] = "dlib",
     spec: Spec = None,
     detector: Annotated[str, typer.Option(metavar="D", help="mtcnn, yunet or module:function.")] = "mtcnn",
     min_face: Annotated[int, typer.Option(metavar="PIXELS", help="The smallest face to look for.")] = DEFAULT_MIN_FACE,
@@ -58,17 +59,30 @@ def _recognizer(
 
 def recognising(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command the options of `_recognizer` in place of its first parameter, which receives the result."""
-    shared = inspect.signature(_recognizer).parameters
-    own = list(inspect.signature(command).parameters.values())[1:]
+    return _with_options(command, dict(inspect.signature(_recognizer).parameters), _recognizer)
+
+
+def comparing(command: Callable[..., None]) -> Callable[..., None]:
+    """As `recognising`, but `--model` may be repeated, and the command receives a list."""
+    shared = dict(inspect.signature(_recognizer).parameters)
+    option = typer.Option(metavar="M", help=f"{_MODEL_HELP} May be repeated. Default: dlib.")
+    shared["model"] = shared["model"].replace(annotation=Annotated[list[str] | None, option], default=None)
+    return _with_options(command, shared, lambda model, **rest: [_recognizer(one, **rest) for one in model or ["dlib"]])
+
+
+def _with_options(
+    command: Callable[..., None], shared: dict[str, inspect.Parameter], build: Callable[..., object]
+) -> Callable[..., None]:
+    parameters = [*list(inspect.signature(command).parameters.values())[1:], *shared.values()]
 
     @functools.wraps(command)
-    def with_recognizer(**arguments: Any) -> None:
+    def with_built(**arguments: Any) -> None:
         with only_results_on_stdout():
-            command(_recognizer(**{name: arguments.pop(name) for name in shared}), **arguments)
+            command(build(**{name: arguments.pop(name) for name in shared}), **arguments)
 
-    with_recognizer.__signature__ = inspect.Signature([*own, *shared.values()])  # type: ignore[attr-defined]
-    with_recognizer.__annotations__ = {one.name: one.annotation for one in (*own, *shared.values())}
-    return with_recognizer
+    with_built.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    with_built.__annotations__ = {one.name: one.annotation for one in parameters}
+    return with_built
 
 
 def note_device(recognizer: Recognizer, as_json: bool) -> None:

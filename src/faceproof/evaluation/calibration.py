@@ -1,15 +1,16 @@
 """Measure a model's thresholds on labelled photos."""
 
 import math
+import os
 import warnings
 from collections import defaultdict
 
 import numpy as np
 
-from faceproof.datasets.folders import read_people
+from faceproof.datasets.layouts import read_dataset
 from faceproof.datasets.tables import Samples
 from faceproof.errors import DatasetError, FaceproofWarning
-from faceproof.evaluation.embedding import embed_samples
+from faceproof.evaluation.embedding import Embedder, cached_journal
 from faceproof.media.files import PathLike
 from faceproof.metrics.all_pairs import all_pairs_curve
 from faceproof.recognition.recognizer import Recognizer
@@ -30,14 +31,21 @@ def calibrate(recognizer: Recognizer, data: PathLike) -> ModelSpec:
 
     Pass it to `Recognizer` as the model or as `spec`, or `save` it.
     """
-    samples = _capped(read_people(data))
+    protocol = read_dataset(data, own_pairs=False)[0]
+    samples = protocol.samples
+    if samples.identities is None or samples.embeddings is not None:
+        raise DatasetError(
+            f"{data} holds {len(samples)} photos and no sub-folder with any. Expected one for each person."
+        )
     _check_people(len(set(samples.identities)), f"{data} has")
-    embedded = embed_samples(recognizer, samples.paths)
+    samples = _capped(samples)
+    with cached_journal("calibrate", os.fspath(data), recognizer.spec.name) as journal:
+        embedded = Embedder(recognizer, journal)(samples)
     if embedded.failed:
-        message = f"{len(embedded.failed)} of {len(samples.paths)} photos are left out. {embedded.failed[0].error}"
+        message = f"{len(embedded.failed)} of {len(samples)} photos are left out. {embedded.failed[0].error}"
         warnings.warn(message, FaceproofWarning, stacklevel=2)
-    identities = np.array(samples.identities)[embedded.found]
-    calibration = measure(recognizer, embedded.vectors[embedded.found], identities, samples.name)
+    found = embedded.vectors[0].any(axis=1)
+    calibration = measure(recognizer, embedded.vectors[0][found], samples.people()[found], protocol.name)
     return ModelSpec.model_validate(recognizer.spec.model_dump() | {"calibration": calibration})
 
 
@@ -85,8 +93,8 @@ def _check_people(count: int, subject: str) -> None:
 
 def _capped(samples: Samples) -> Samples:
     """Up to ten photos of each person, spread over their folder; fewer of each if the set is very large."""
-    rows: dict[str, list[int]] = defaultdict(list)
-    for row, identity in enumerate(samples.identities):
+    rows: dict[int, list[int]] = defaultdict(list)
+    for row, identity in enumerate(samples.people()):
         rows[identity].append(row)
     turns = [
         (turn, own[turn * len(own) // count])
@@ -94,5 +102,4 @@ def _capped(samples: Samples) -> Samples:
         for count in [min(len(own), _PHOTOS_PER_PERSON)]
         for turn in range(count)
     ]
-    kept = sorted(row for _, row in sorted(turns)[:_MAX_PHOTOS])
-    return Samples(samples.name, [samples.paths[row] for row in kept], [samples.identities[row] for row in kept])
+    return samples.take(sorted(row for _, row in sorted(turns)[:_MAX_PHOTOS]))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from faceproof.errors import MediaError
 from faceproof.media.files import PathLike
-from faceproof.media.images import Source, is_image_file
+from faceproof.media.images import NamedSource, Source, is_image_file
 
 _IMAGE_SUFFIXES = frozenset(
     {".avif", ".bmp", ".gif", ".heic", ".heif", ".hif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".mpo"}
@@ -27,6 +27,7 @@ def is_folder(source: object) -> bool:
 
 
 def has_video_name(source: object) -> bool:
+    source = source.source if isinstance(source, NamedSource) else source
     return isinstance(source, str | os.PathLike) and Path(source).suffix.lower() in _VIDEO_SUFFIXES
 
 

@@ -7,6 +7,7 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import BinaryIO
@@ -17,7 +18,17 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 from faceproof.errors import FaceproofWarning, MediaError
 from faceproof.media.files import PathLike, atomic_path
 
-Source = PathLike | bytes | Image.Image | np.ndarray
+
+@dataclass(frozen=True, eq=False)
+class NamedSource:
+    """A source that goes by another name, such as an image inside a pack."""
+
+    name: str
+    source: PathLike | bytes | np.ndarray
+    detail: bytes  # whatever else its results depend on
+
+
+Source = PathLike | bytes | Image.Image | np.ndarray | NamedSource
 
 MAX_PIXELS = 250_000_000
 
@@ -42,6 +53,8 @@ class NotAnImageError(MediaError):
 
 def describe(source: object) -> str:
     """What to call a source in results and messages."""
+    if isinstance(source, NamedSource):
+        return source.name
     if isinstance(source, str | os.PathLike):
         return os.fspath(source)
     return "<image>" if isinstance(source, Image.Image) else f"<{type(source).__name__}>"
@@ -50,6 +63,7 @@ def describe(source: object) -> str:
 def read_image(source: Source) -> np.ndarray:
     """A path, encoded bytes, a PIL image or an array as an upright RGB uint8 array (H, W, 3)."""
     name = describe(source)
+    source = source.source if isinstance(source, NamedSource) else source
     if isinstance(source, np.ndarray):
         return _from_array(source, name)
     with _decoding(name):
@@ -82,6 +96,7 @@ def write_image(path: PathLike, image: np.ndarray) -> None:
 def open_binary(source: object) -> BinaryIO:
     """A path or bytes as an open file that is not empty."""
     name = describe(source)
+    source = source.source if isinstance(source, NamedSource) else source
     if isinstance(source, bytes | bytearray):
         return io.BytesIO(source)
     if not isinstance(source, str | os.PathLike):

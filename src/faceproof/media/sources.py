@@ -2,13 +2,14 @@
 
 import hashlib
 import os
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from faceproof.errors import MediaError
 from faceproof.media.discovery import is_folder, list_folder
-from faceproof.media.images import NotAnImageError, Source, describe, open_binary, read_image
+from faceproof.media.images import NamedSource, NotAnImageError, Source, describe, open_binary, read_image
 from faceproof.media.video import Video
 
 
@@ -30,6 +31,24 @@ def content_digest(source: Source) -> bytes:
     _refuse_folder(source)
     with open_binary(source) as file:
         return hashlib.file_digest(file, "sha256").digest()  # type: ignore[call-overload]
+
+
+def change_key(source: Source) -> bytes:
+    """Changes when the source does, and is quick for a file. Empty where that cannot be told."""
+    if isinstance(source, NamedSource):
+        key = (
+            content_digest(source.source)
+            if isinstance(source.source, bytes | np.ndarray)
+            else change_key(source.source)
+        )
+        return key and key + source.detail
+    if not isinstance(source, str | os.PathLike):
+        return b""
+    try:
+        status = Path(source).stat()
+    except (OSError, ValueError):
+        return b""
+    return os.fsencode(f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {Path(source).absolute()}")
 
 
 def _refuse_folder(source: Source) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 
 from faceproof.errors import FaceproofWarning, MediaError
 from faceproof.media.files import PathLike, atomic_path
-from faceproof.media.images import MAX_PIXELS, check_size, describe, open_binary
+from faceproof.media.images import MAX_PIXELS, NamedSource, check_size, describe, open_binary
 
 if TYPE_CHECKING:
     from av import VideoFrame
@@ -42,7 +42,7 @@ class Frame:
 class Video:
     """A video file or its bytes. Opening reads through the packets once, without decoding, to learn its length."""
 
-    def __init__(self, source: PathLike | bytes) -> None:
+    def __init__(self, source: PathLike | bytes | NamedSource) -> None:
         self._source = source
         self.name = describe(source)
         with self._open() as (container, stream):

@@ -20,6 +20,7 @@ Result = TypeVar("Result")
 
 # Starting workers takes about a second, so by default they join only a job that has outlasted that.
 _SECONDS_BEFORE_WORKERS = 1.5
+_SECONDS_TO_LOAD = 2.0  # of the first chunk's time, which also loads the models
 _CHUNKS_IN_FLIGHT_PER_WORKER = 3
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OPENCV_FOR_THREADS_NUM")
 
@@ -71,7 +72,7 @@ def map_chunks(
         for index, chunk in enumerate(chunks):
             started = time.monotonic()
             results = job(chunk)
-            busy += time.monotonic() - started if index else 0  # the first chunk also loads the models
+            busy += max(0, time.monotonic() - started - (0 if index else _SECONDS_TO_LOAD))
             yield from results
             if busy > _SECONDS_BEFORE_WORKERS:
                 break

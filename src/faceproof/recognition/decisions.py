@@ -67,6 +67,16 @@ class Verdict:
         return vars(self) | {"a": self.a.to_dict(), "b": self.b.to_dict()}
 
 
+def check_rate(rate: float) -> None:
+    if not 0 < rate < 1:
+        raise UsageError(f"An error rate is a fraction above 0 and below 1, such as 0.001, not {rate:g}.")
+
+
+def check_threshold(threshold: float) -> None:
+    if not -1 <= threshold <= 1:
+        raise UsageError(f"A threshold is a cosine similarity from -1 to 1, not {threshold:g}.")
+
+
 def operating_point(spec: ModelSpec, rate: float, threshold: float | None, comparisons: int = 1) -> OperatingPoint:
     """Where a stranger who is compared with this many faces matches any of them at no more than `rate`.
 
@@ -74,11 +84,9 @@ def operating_point(spec: ModelSpec, rate: float, threshold: float | None, compa
     A `threshold` that is given wins, and its rate is looked up.
     """
     calibration, comparisons = spec.calibration, max(comparisons, 1)
-    if not 0 < rate < 1:
-        raise UsageError(f"An error rate is a fraction above 0 and below 1, such as 0.001, not {rate:g}.")
+    check_rate(rate)
     if threshold is not None:
-        if not -1 <= threshold <= 1:
-            raise UsageError(f"A threshold is a cosine similarity from -1 to 1, not {threshold:g}.")
+        check_threshold(threshold)
         each = calibration.fmr_at(threshold) if calibration else None
         if calibration is None or each is None:
             return OperatingPoint(threshold, None, False)

@@ -1,7 +1,7 @@
 """A table of embeddings: how a batch fills it, and its `.npz` file."""
 
-import os
 import zipfile
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,7 +12,7 @@ from faceproof.errors import DatasetError, Failure, MediaError, ModelError, NoFa
 from faceproof.media.files import PathLike, atomic_path
 from faceproof.media.images import Source, describe
 from faceproof.recognition.jobs import ScanJob
-from faceproof.recognition.journal import Journal
+from faceproof.recognition.journal import Journal, Outcome
 from faceproof.recognition.subjects import Subject
 
 EMBEDDINGS_FORMAT = 1
@@ -56,34 +56,57 @@ class Embeddings:
 
     @classmethod
     def load(cls, path: PathLike) -> "Embeddings":
+        """Only `paths` and `embeddings` must be there, so that other systems can write the file too."""
         try:
             with Path(path).open("rb") as stream, np.lib.npyio.NpzFile(stream) as file:
-                if (version := int(file["format"])) > EMBEDDINGS_FORMAT:
+                if (version := int(file.get("format", 1))) > EMBEDDINGS_FORMAT:
                     raise DatasetError(f"{path} has embeddings format {version}, which is too new. Upgrade faceproof.")
-                failures = zip(file["failed"].tolist(), file["errors"].tolist(), file["faceless"], strict=True)
+                vectors = file["embeddings"].astype(np.float32, copy=False)
+                paths, failed = (file.get(key, np.empty(0)).astype(str).tolist() for key in ("paths", "failed"))
+                names = file["names"].astype(str).tolist() if "names" in file else None
+                if vectors.ndim != 2 or len(vectors) != len(paths) or len(names or paths) != len(paths):
+                    raise ValueError(f"it has {len(paths)} paths, and embeddings of shape {vectors.shape}")
+                errors = file["errors"].tolist() if "errors" in file else [f"{name} failed." for name in failed]
+                failures = zip(failed, errors, file.get("faceless", np.zeros(len(failed))), strict=True)
                 return cls(
-                    file["paths"].tolist(),
-                    file["embeddings"],
-                    file["boxes"],
-                    file["coherence"],
-                    str(file["model"]),
-                    str(file["fingerprint"]),
+                    paths,
+                    vectors,
+                    file.get("boxes", np.full((len(paths), 4), np.nan, np.float32)),
+                    file.get("coherence", np.ones(len(paths), np.float32)),
+                    str(file.get("model", "")),
+                    str(file.get("fingerprint", "")),
                     [Failure(name, (NoFaceError if blank else MediaError)(text)) for name, text, blank in failures],
-                    file["names"].tolist() if "names" in file else None,
+                    names,
                 )
         except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
-            raise DatasetError(f"{path} is not a file that `faceproof embed` wrote ({error}).") from error
+            raise DatasetError(
+                f"{path} is not an .npz file with `paths` (as strings) and `embeddings`, row for row ({error})."
+            ) from error
 
 
 def collect(job: ScanJob, sources: Iterable[Source], workers: int | None, journal: Journal) -> Embeddings:
     """Run the job, but not on the unchanged files that the journal already holds."""
-    spec = job.pipeline.model.spec
+    names: deque[str] = deque()
+
+    def run(left: Iterable[Source]) -> Iterator[Outcome]:
+        return (
+            scan if isinstance(scan, Failure) else _pack(scan.subjects) for scan in job.run(left, "Embedding", workers)
+        )
+
+    def named(source: Source) -> Source:
+        names.append(describe(source))
+        return source
+
+    spec, settings = job.pipeline.model.spec, job.pipeline.settings and f"{job.pipeline.settings} {job.which}"
     paths: list[str] = []
     failed: list[Failure] = []
     packed = bytearray()  # grows in place, where a list of arrays would double the peak at the end
     width = 0
     with journal:
-        for name, rows in _rows(job, sources, workers, journal):
+        # A stream of images is never held whole, and so cannot be taken up again.
+        listed = isinstance(sources, Sequence)
+        for rows in journal.outcomes(settings, list(map(named, sources)), run) if listed else run(map(named, sources)):
+            name = names.popleft()
             if isinstance(rows, Failure):
                 failed.append(rows)
                 continue
@@ -96,44 +119,7 @@ def collect(job: ScanJob, sources: Iterable[Source], workers: int | None, journa
     return Embeddings(paths, table[:, _LEADING:], table[:, :4], table[:, 4], spec.name, spec.fingerprint, failed)
 
 
-def _rows(
-    job: ScanJob, sources: Iterable[Source], workers: int | None, journal: Journal
-) -> Iterator[tuple[str, np.ndarray | Failure]]:
-    if not isinstance(sources, Sequence):  # a stream of images is never held whole, and cannot be taken up again
-        for scan in job.run(sources, "Embedding", workers):
-            yield scan.path, scan if isinstance(scan, Failure) else _pack(scan.subjects)
-        return
-    done = journal.read()
-    keys = [_file_key(source) for source in sources]
-    fresh = job.run(
-        [source for source, key in zip(sources, keys, strict=True) if key not in done], "Embedding", workers
-    )
-    for source, key in zip(sources, keys, strict=True):
-        if key in done:
-            count = int.from_bytes(done[key][:4])
-            yield describe(source), np.frombuffer(done[key], np.float32, offset=4).reshape(count, -1)
-        elif isinstance(scan := next(fresh), Failure):
-            yield scan.path, scan
-        else:
-            rows = _pack(scan.subjects)
-            if key:
-                journal.add(key, len(rows).to_bytes(4) + rows.tobytes())
-            yield scan.path, rows
-    next(fresh, None)  # lets the workers and the progress bar finish
-
-
 def _pack(subjects: list[Subject]) -> np.ndarray:
     boxes = [np.full(4, np.nan) if subject.face is None else subject.face.box for subject in subjects]
     rows = [np.concatenate([box, [one.coherence], one.embedding]) for box, one in zip(boxes, subjects, strict=True)]
     return np.array(rows, np.float32)
-
-
-def _file_key(source: Source) -> bytes:
-    """Changes when the file does. Empty for what is no file."""
-    if not isinstance(source, str | os.PathLike):
-        return b""
-    try:
-        status = Path(source).stat()
-    except (OSError, ValueError):
-        return b""
-    return os.fsencode(f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {Path(source).absolute()}")

@@ -55,10 +55,14 @@ class Detections:
 class MediaJob(ABC, Generic[Result]):
     """Reads each source, gathers photos into batches of bounded size, and keeps one item's fault to that item."""
 
+    @property
+    def chunk_size(self) -> int:
+        return _CHUNK
+
     def run(
         self, sources: Iterable[Source], label: str, workers: int | None, total: int | None = None
     ) -> Iterator[Result | Failure]:
-        chunks = chunked(sources, _CHUNK, lambda source: _CHUNK if has_video_name(source) else 1)
+        chunks = chunked(sources, self.chunk_size, lambda source: _CHUNK if has_video_name(source) else 1)
         total = len(sources) if isinstance(sources, Sequence) else total
         return progress(map_chunks(self, chunks, workers=workers), label, total=total)
 

@@ -1,29 +1,37 @@
 """Finished rows of a long job, kept so that the job can go on after Ctrl-C or a kill."""
 
+import hashlib
 import sqlite3
 import time
 import warnings
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
-from faceproof.errors import FaceproofWarning
+import numpy as np
+
+from faceproof.errors import FaceproofWarning, Failure
+from faceproof.media.files import PathLike
+from faceproof.media.images import Source
+from faceproof.media.sources import change_key
 
 _FORMAT = 1
 _COMMIT_SECONDS = 1.0
 
+Outcome = np.ndarray | Failure  # float32 rows (N, D) for one source, or why there are none
+
 
 class Journal:
-    """Bytes by key in a scratch SQLite file, deleted when the job ends well.
+    """Results by source in a scratch SQLite file, deleted when the whole job ends well.
 
-    Rows are returned only to a job with the same `settings`. The journal merely saves time, so if it cannot be used
-    the job goes on without it.
+    The journal merely saves time, so if it cannot be used the job goes on without it.
     """
 
-    def __init__(self, path: Path | None, settings: str) -> None:
-        self._path, self._settings = path, f"{_FORMAT} {settings}"
+    def __init__(self, path: PathLike | None) -> None:
+        self._path = Path(path) if path else None
         self._connection: sqlite3.Connection | None = None
-        self._pending: list[tuple[str, bytes, bytes]] = []
+        self._pending: list[tuple[bytes, int, bytes]] = []
         self._committed = time.monotonic()
 
     def __enter__(self) -> Self:
@@ -38,27 +46,49 @@ class Journal:
             with suppress(OSError):
                 self._path.unlink()
 
-    def read(self) -> dict[bytes, bytes]:
+    def outcomes(
+        self, settings: str | None, sources: Sequence[Source], run: Callable[[Sequence[Source]], Iterator[Outcome]]
+    ) -> Iterator[Outcome]:
+        """An outcome for each source, in order. `run` gets those that are not stored, unchanged, for these settings.
+
+        Nothing is stored for `settings` of None.
+        """
+        if self._path is None or settings is None:
+            yield from run(sources)
+            return
+        prefix = f"{_FORMAT} {settings} ".encode()
+        keys = [key and hashlib.sha256(prefix + key).digest()[:20] for key in map(change_key, sources)]
+        stored = self._stored()
+        fresh = run([source for source, key in zip(sources, keys, strict=True) if key not in stored])
+        for key in keys:
+            if key in stored:
+                query = "SELECT count, value FROM results WHERE rowid = ?"
+                count, value = self._connect().execute(query, [stored[key]]).fetchone()
+                yield np.frombuffer(value, np.float32).reshape(count, -1)
+                continue
+            outcome = next(fresh)
+            if key and not isinstance(outcome, Failure):
+                self._pending.append((key, len(outcome), outcome.astype(np.float32).tobytes()))
+                if time.monotonic() - self._committed > _COMMIT_SECONDS:
+                    self._commit()
+            yield outcome
+        next(fresh, None)  # lets the workers and the progress bar finish
+
+    def _stored(self) -> dict[bytes, int]:
         if self._path is None or not self._path.exists():
             return {}
         try:
-            return dict(self._connect().execute("SELECT key, value FROM rows WHERE settings = ?", [self._settings]))
+            return dict(self._connect().execute("SELECT key, rowid FROM results"))
         except sqlite3.Error as error:
             self._give_up(error)
             return {}
-
-    def add(self, key: bytes, value: bytes) -> None:
-        if self._path:
-            self._pending.append((self._settings, key, value))
-            if time.monotonic() - self._committed > _COMMIT_SECONDS:
-                self._commit()
 
     def _commit(self) -> None:
         if self._path and self._pending:
             try:
                 self._path.parent.mkdir(parents=True, exist_ok=True)
                 with self._connect() as connection:
-                    connection.executemany("INSERT INTO rows VALUES (?, ?, ?)", self._pending)
+                    connection.executemany("INSERT INTO results VALUES (?, ?, ?)", self._pending)
             except (sqlite3.Error, OSError) as error:
                 self._give_up(error)
         self._pending, self._committed = [], time.monotonic()
@@ -67,7 +97,7 @@ class Journal:
         if self._connection is None:
             assert self._path is not None
             self._connection = sqlite3.connect(self._path)
-            self._connection.execute("CREATE TABLE IF NOT EXISTS rows (settings TEXT, key BLOB, value BLOB)")
+            self._connection.execute("CREATE TABLE IF NOT EXISTS results (key BLOB, count INTEGER, value BLOB)")
         return self._connection
 
     def _give_up(self, error: Exception) -> None:

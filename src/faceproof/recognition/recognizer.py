@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
@@ -116,7 +115,7 @@ class Recognizer:
             raise ModelError(f'"{self.spec.name}" takes whole photos. Give it a spec if it takes crops.')
         job = ScanJob(replace(self.pipeline, aligned=self.pipeline.aligned or True), "first")
         crops = list(crops) if isinstance(crops, np.ndarray) and crops.ndim == 4 else crops
-        table = collect(job, expand(crops), self.workers, Journal(None, ""))
+        table = collect(job, expand(crops), self.workers, Journal(None))
         if table.failed:
             raise table.failed[0].error
         return table.embeddings
@@ -133,9 +132,7 @@ class Recognizer:
         Progress is kept in the scratch file `checkpoint`, so that an interrupted call goes on where it stopped.
         """
         job = ScanJob(self.pipeline, "all" if all_faces else "first")
-        settings = self.pipeline.settings
-        journal = Journal(Path(checkpoint) if checkpoint and settings else None, f"{settings} {job.which}")
-        return collect(job, _listed(sources), self.workers, journal)
+        return collect(job, _listed(sources), self.workers, Journal(checkpoint))
 
     def verify(self, a: Sources, b: Sources, *, fmr: float = DEFAULT_FMR, threshold: float | None = None) -> Verdict:
         """Do two photos, videos or sets show the same person, at this false match rate?

@@ -32,6 +32,10 @@ class Model:
 
     def embed_crops(self, crops: Sequence[np.ndarray]) -> np.ndarray:
         """Aligned RGB uint8 crops (size, size, 3) to unit vectors (N, D)."""
+        return _unit(self.features(crops))
+
+    def features(self, crops: Sequence[np.ndarray]) -> np.ndarray:
+        """The network's output (N, D), at its own length."""
         run: Callable[[np.ndarray], np.ndarray | None]
         run = self.network if isinstance(self.network, Network) else self.network.numbers
         size = self.fixed_batch or _BATCH
@@ -39,7 +43,7 @@ class Model:
         for start in range(0, len(crops), size):
             batch = list(crops[start : start + size])
             padded = batch + batch[-1:] * (size - len(batch) if self.fixed_batch else 0)
-            outputs.append(self._unit_rows(run(self.preprocess(padded)), len(padded))[: len(batch)])
+            outputs.append(self._checked(run(self.preprocess(padded)), len(padded))[: len(batch)])
         return np.concatenate(outputs) if outputs else np.empty((0, 0), np.float32)
 
     def embed_photo(self, image: np.ndarray) -> np.ndarray | None:
@@ -53,7 +57,7 @@ class Model:
             return None
         if vector.ndim == 2 and len(vector) > 1:
             raise InferenceError(f'"{self.spec.name}" gave {len(vector)} vectors for one photo. Return one, or None.')
-        return self._unit_rows(vector[None] if vector.ndim == 1 else vector, 1)[0]
+        return _unit(self._checked(vector[None] if vector.ndim == 1 else vector, 1))[0]
 
     @cached_property
     def witness(self) -> np.ndarray | None:
@@ -91,7 +95,7 @@ class Model:
         batch /= np.array(spec.std, np.float32)[:, None, None]
         return np.ascontiguousarray(batch if spec.layout == "nchw" else batch.transpose(0, 2, 3, 1), self.input_type)
 
-    def _unit_rows(self, output: np.ndarray | None, rows: int) -> np.ndarray:
+    def _checked(self, output: np.ndarray | None, rows: int) -> np.ndarray:
         shape = np.shape(output)  # type: ignore[arg-type]
         widths = [side for side in shape[1:] if side != 1]
         if output is None or shape[:1] != (rows,) or len(widths) != 1 or not 1 < widths[0] <= _MAX_DIMENSIONS:
@@ -106,4 +110,8 @@ class Model:
                 f'"{self.spec.name}" gave an embedding that is zero or not finite. '
                 f"Check its pre-processing ({self.spec.preprocessing})."
             )
-        return (vectors / norms).astype(np.float32)
+        return vectors
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype(np.float32)

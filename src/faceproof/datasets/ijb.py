@@ -1,0 +1,93 @@
+"""IJB-B and IJB-C, as InsightFace ships them."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from faceproof.datasets.file_index import report_missing
+from faceproof.datasets.pairing import check_pairs
+from faceproof.datasets.tables import Pairs, Protocol, Samples, Search, Sets
+from faceproof.datasets.text_tables import decimal_number, read_rows, unexpected
+from faceproof.errors import DatasetError
+
+_IMAGE_LIST = "_face_tid_mid.txt"
+_MAX_PAIR_BYTES = 2**30
+
+
+def is_ijb(folder: Path) -> bool:
+    return any((folder / "meta").glob(f"*{_IMAGE_LIST}"))
+
+
+def read_ijb(folder: Path) -> list[Protocol]:
+    """1:1 and 1:N, as far as their lists are there: with plain pooling, and with hierarchical."""
+    listing = min((folder / "meta").glob(f"*{_IMAGE_LIST}"))
+    prefix = str(listing).removesuffix(_IMAGE_LIST)
+    names, numbers = _table(listing, "image template media", texts=1, numbers=2)
+    scored = Path(f"{prefix}_name_5pts_score.txt")
+    _, points = _table(scored, "an image, five x y and a score", texts=1, numbers=11)
+    if len(points) != len(names):
+        raise DatasetError(f"{scored} has {len(points)} rows and {listing} has {len(names)}. They must go row for row.")
+    paths = [os.path.join(folder, "loose_crop", name) for name in names]  # noqa: PTH118 (half a million of them)
+    report_missing([path for path in paths if not os.path.isfile(path)], len(paths), listing, folder)  # noqa: PTH113
+    templates, of_sample = np.unique(numbers[:, 0].astype(int), return_inverse=True)
+    media = np.unique(numbers, axis=0, return_inverse=True)[1].ravel()
+
+    def rows_of(ids: np.ndarray, origin: Path) -> np.ndarray:
+        rows = np.searchsorted(templates, ids).clip(max=len(templates) - 1).astype(np.int32)
+        if (unknown := ids[templates[rows] != ids]).size:
+            raise DatasetError(f"{origin} names the template {unknown[0]}, which {listing.name} does not have.")
+        return rows
+
+    def enrolled(file: Path) -> tuple[np.ndarray, np.ndarray]:
+        table = np.unique(_table(file, "template and subject first", texts=0, numbers=2)[1].astype(int), axis=0)
+        return rows_of(table[:, 0], file), table[:, 1]
+
+    pairs, searches, people = None, [], np.array([f"template {template}" for template in templates], object)
+    if (pair_list := Path(f"{prefix}_template_pair_label.txt")).exists():
+        table = _pair_table(pair_list)
+        check_pairs(table[:, 2] != 0, pair_list)
+        pairs = Pairs.of(rows_of(table[:, :2], pair_list), table[:, 2] != 0, balanced=True)
+    if (probe_list := Path(f"{prefix}_1N_probe_mixed.csv")).exists():
+        probes = enrolled(probe_list)
+        searches = [Search(*enrolled(file), *probes) for file in sorted(listing.parent.glob("*_1N_gallery_*.csv"))]
+    for search in searches:
+        for rows, subjects in ((search.gallery, search.gallery_people), (search.probes, search.probe_people)):
+            people[rows] = [f"subject {subject}" for subject in subjects]
+    if pairs is None and not searches:
+        raise DatasetError(f"{listing.parent} has neither {pair_list.name} nor the 1:N lists, so nothing to compare.")
+
+    landmarks = points[:, :10].reshape(-1, 5, 2)
+    samples = Samples(paths, list(people[of_sample]), str(folder), landmarks=landmarks, detector_scores=points[:, 10])
+    name, list_file = folder.resolve().name, str(pair_list) if pairs else ""
+    plain = Protocol(name, "IJB", samples, pairs, Sets(of_sample, media), tuple(searches), list_file=list_file)
+    hierarchical = replace(plain, sets=Sets(of_sample, media, "hierarchical"), variant="hierarchical")
+    return [replace(plain, variant="plain"), hierarchical]
+
+
+def _table(file: Path, expected: str, *, texts: int, numbers: int) -> tuple[list[str], np.ndarray]:
+    """The first column, and the numbers after any text column. A header is passed over."""
+    names, values = [], []
+    for index, row in enumerate(read_rows(file)):
+        parsed = [decimal_number(field) for field in row[1][texts : texts + numbers]]
+        if len(parsed) == numbers and all(number is not None and abs(number) < 2**31 for number in parsed):
+            names.append(row[1][0].replace("\\", "/"))
+            values.append(parsed)
+        elif index > 0:
+            raise unexpected(file, row, expected)
+    if not names:
+        raise DatasetError(f"{file} is empty. Expected {expected} on each line.")
+    return names, np.array(values)
+
+
+def _pair_table(file: Path) -> np.ndarray:
+    """IJB-C's 15.7 million rows are too many for the forgiving reader, and for any spreadsheet."""
+    if file.stat().st_size < 2**24:
+        return _table(file, "template template label", texts=0, numbers=3)[1].astype(np.int32)
+    if file.stat().st_size > _MAX_PAIR_BYTES:
+        raise DatasetError(f"{file} is larger than 1 GB, the limit for such a file.")
+    try:
+        return np.loadtxt(file, np.int32, usecols=(0, 1, 2), encoding="utf-8-sig")
+    except ValueError as error:
+        raise DatasetError(f"{file} cannot be read ({error}). Expected `template template label`.") from error

@@ -1,0 +1,74 @@
+"""Embeddings and scores that another system computed."""
+
+import math
+import os
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from faceproof.datasets.file_index import FileIndex, path_parts
+from faceproof.datasets.pair_lists import read_pair_list
+from faceproof.datasets.pairing import check_pairs
+from faceproof.datasets.tables import Pairs, Protocol, Samples
+from faceproof.datasets.text_tables import column_name, decimal_number, read_rows, unexpected
+from faceproof.errors import DatasetError
+from faceproof.media.files import PathLike
+from faceproof.recognition.embeddings import Embeddings
+
+_SCORE_TITLES = ("bio_ref_subject_id", "probe_subject_id", "score")
+
+
+def read_embeddings(file: PathLike, pair_list: PathLike | None) -> Protocol:
+    """People are the file's `names`, or else the folders of its paths. Its `failed` files count as rejected."""
+    table = Embeddings.load(file)
+    if len(set(table.paths)) < len(table) and table.names is None:
+        raise DatasetError(f"{file} has several rows for one path. Expected one each: embed without --all-faces.")
+    failed = [failure.path for failure in table.failed]
+    paths = table.paths + failed
+    norms = np.linalg.norm(table.embeddings, axis=1, keepdims=True)
+    vectors = np.zeros((len(paths) + 1, table.embeddings.shape[1]), np.float32)  # the last row is for missing files
+    usable = np.isfinite(norms) & (norms > 0)
+    np.divide(table.embeddings * table.coherence[:, None], norms, out=vectors[: len(table)], where=usable)
+
+    if pair_list is None:
+        folders = ["".join(path_parts(path)[-2:-1]) for path in paths]
+        people = folders if table.names is None else table.names + folders[len(table) :]
+        return Protocol(Path(file).stem, "embeddings", Samples(paths, people, embeddings=vectors[:-1]))
+    protocol = read_pair_list(pair_list, FileIndex(paths, file), Path(file).stem)
+    rows = {path: row for row, path in enumerate(paths)}
+    samples = replace(protocol.samples, embeddings=vectors[[rows.get(path, -1) for path in protocol.samples.paths]])
+    return replace(protocol, samples=samples, layout=f"embeddings, {protocol.layout}")
+
+
+def is_score_file(file: PathLike) -> bool:
+    return any(
+        set(_SCORE_TITLES) <= set(map(column_name, fields))
+        or (len(fields) in (4, 5) and decimal_number(fields[-1]) is not None and Path(file).suffix.lower() != ".csv")
+        for _, fields in islice(read_rows(file), 3)
+    )
+
+
+def read_scores(file: PathLike) -> Protocol:
+    """bob's four or five columns, or its CSV. A score of NaN, or none, is a comparison that failed."""
+    titled = any(set(_SCORE_TITLES) <= set(map(column_name, fields)) for _, fields in islice(read_rows(file), 3))
+    rows, columns = read_rows(file, table=titled), [0, -3, -1]
+    while titled and not set(_SCORE_TITLES) <= set(titles := [column_name(field) for field in next(rows)[1]]):
+        pass
+    if titled:
+        columns = [titles.index(title) for title in _SCORE_TITLES]
+    scores, same = [], []
+    for row in rows:
+        fields = row[1]
+        if not (len(fields) > max(columns) if titled else len(fields) in (4, 5)):
+            raise unexpected(file, row, "a cell for each column" if titled else "`claimed_id real_id probe score`")
+        claimed, real, text = (fields[column] for column in columns)
+        if (score := decimal_number(text or "nan")) is None or score == math.inf or not claimed or not real:
+            raise unexpected(file, row, "two ids and a finite score")
+        scores.append(-math.inf if math.isnan(score) else score)
+        same.append(claimed == real)
+    genuine = np.array(same, bool)
+    check_pairs(genuine, file)
+    pairs = Pairs.of(np.empty((len(scores), 0), int), genuine, balanced=True)
+    return Protocol(Path(file).stem, "scores", Samples([]), pairs, scores=np.array(scores), list_file=os.fspath(file))

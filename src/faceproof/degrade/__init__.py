@@ -1,0 +1,1 @@
+"""Seeded image degradations, for audits and for training."""

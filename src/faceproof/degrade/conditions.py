@@ -1,0 +1,95 @@
+"""Every degradation by name, and one of them at one level: a condition."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from faceproof.degrade import accessories, capture, occlusions
+from faceproof.degrade.frame import CENTRES, FaceFrame
+from faceproof.errors import UsageError
+
+
+@dataclass(frozen=True)
+class Kind:
+    apply: Callable[[np.ndarray, FaceFrame, float, str, np.random.Generator], np.ndarray]
+    level: str  # what the level means
+    phrase: str  # for a sentence, with the level and region filled in
+    limits: tuple[float, float]
+    levels: tuple[float, ...]  # of the default audit, mildest first; none if it is not part of it
+    regions: tuple[str, ...] = ("",)
+    needs_crop: bool = False  # it makes sense only after alignment
+
+
+_REGIONS = occlusions.OCCLUSION_REGIONS
+_CELLS = tuple(f"r{row}c{column}" for row in range(occlusions.GRID) for column in range(occlusions.GRID))
+
+# fmt: off
+KINDS = {
+    "rectangle": Kind(occlusions.rectangle, "share of the crop's area",
+                      "a rectangle of {level:.0%} of the crop ({region})", (0, 1), (0.05, 0.1, 0.15), _REGIONS),
+    "word": Kind(occlusions.word, "share of the crop's height",
+                 "a word {level:.0%} as high as the crop ({region})", (0, 1), (0.1, 0.3, 0.5), _REGIONS),
+    "patch": Kind(occlusions.patch, "PartialLFW's size of what stays visible",
+                  "only a patch of size {level:g} visible ({region})", (0, 1), (0.4, 0.3, 0.2), tuple(CENTRES)),
+    "mask": Kind(accessories.medical_mask, "height, from mouth (0) to eyes (1)",
+                 "a medical mask reaching {level:.0%} of the way from mouth to eyes", (0, 1), (0.25, 0.55, 0.8)),
+    "sunglasses": Kind(accessories.sunglasses, "opacity",
+                       "sunglasses that are {level:.0%} opaque", (0, 1), (0.5, 0.8, 1)),
+    "sticker": Kind(accessories.sticker, "share of the crop's area",
+                    "a sticker of {level:.0%} of the crop", (0, 0.5), (0.02, 0.05, 0.1)),
+    "motion_blur": Kind(capture.motion_blur, "length, in pixels of a 112 px crop",
+                        "motion blur of {level:g} px", (0, 56), (7, 13, 19)),
+    "defocus": Kind(capture.defocus, "radius, in pixels of a 112 px crop",
+                    "defocus of {level:g} px", (0, 28), (2, 4, 6)),
+    "low_resolution": Kind(capture.low_resolution, "pixels across the crop",
+                           "a face crop of {level:g} px", (1, 1000), (40, 24, 16)),
+    "jpeg": Kind(capture.jpeg, "quality", "JPEG at quality {level:g}", (1, 100), (20, 10, 5)),
+    "noise": Kind(capture.noise, "deviation, in grey levels", "noise of {level:g} grey levels", (0, 255), (10, 25, 50)),
+    "underexposure": Kind(capture.underexposure, "stops", "underexposure by {level:g} stops", (0, 16), (3, 5, 7)),
+    "overexposure": Kind(capture.overexposure, "stops", "overexposure by {level:g} stops", (0, 16), (1, 2, 3)),
+    "misalignment": Kind(capture.misalignment, "shift, as a share of the crop",
+                         "a crop misaligned by {level:.0%}", (0, 0.5), (0.04, 0.08, 0.12), needs_crop=True),
+    "centred_patch": Kind(occlusions.centred_patch, "PartialLFW's size of what stays visible",
+                          "only a centred patch of size {level:g} ({region})", (0, 1), (), tuple(CENTRES), True),
+    "square": Kind(occlusions.square, "share of the crop's width",
+                   "a grey square on {region}", (0, 1), (), _CELLS, True),
+}
+# fmt: on
+
+
+@dataclass(frozen=True)
+class Degradation:
+    """One kind of degradation at one level, and for some kinds in one region."""
+
+    kind: str
+    level: float
+    region: str = ""
+
+    def __post_init__(self) -> None:
+        kind = kind_named(self.kind)
+        if not kind.limits[0] <= self.level <= kind.limits[1]:
+            low, high = kind.limits
+            raise UsageError(f"The level of {self.kind} ({kind.level}) is from {low} to {high}, not {self.level:g}.")
+        if self.region not in kind.regions:
+            choice = f"one of the regions {', '.join(kind.regions)}" if kind.regions[0] else "no region"
+            raise UsageError(f'{self.kind} takes {choice}, not "{self.region}".')
+
+    def __call__(self, image: np.ndarray, landmarks: np.ndarray, *, seed: int = 0, item: str | int = 0) -> np.ndarray:
+        """A degraded copy of an RGB uint8 photo or crop, whose face has these landmarks (5, 2).
+
+        What is random follows from `seed`, `item` and the kind alone: not from the level, the region or any order.
+        """
+        entropy = hashlib.sha256(f"{seed}/{item}/{self.kind}".encode(errors="backslashreplace")).digest()
+        rng, frame = np.random.default_rng(int.from_bytes(entropy)), FaceFrame.of(np.asarray(landmarks, float))
+        return KINDS[self.kind].apply(np.ascontiguousarray(image), frame, self.level, self.region, rng)
+
+    def __str__(self) -> str:
+        return KINDS[self.kind].phrase.format(level=self.level, region=self.region.replace("_", " "))
+
+
+def kind_named(name: str) -> Kind:
+    if name not in KINDS:
+        raise UsageError(f'There is no condition "{name}". Choose from {", ".join(KINDS)}.')
+    return KINDS[name]

@@ -1,0 +1,97 @@
+"""The thesis's rectangles and words (Hörmann, section 4.1), and its face patches (section 5.4.2).
+
+Form, colour and offset are drawn before anything that depends on size or region, so that one seed gives the same
+occlusion at every size and in every region.
+"""
+
+import math
+from functools import cache, lru_cache
+
+import cv2
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from faceproof.degrade.frame import CENTRES, SIDE, FaceFrame
+from faceproof.media.bundled import font_file
+
+GREY = np.full(3, 128, np.uint8)
+GRID = 7  # squares a side, in the map of what a model depends on
+
+_ANCHORS = {
+    "eyes": [CENTRES["left_eye"], CENTRES["right_eye"]],
+    "nose": [CENTRES["nose"]],
+    "mouth": [CENTRES["mouth"]],
+    "outside": [(x * SIDE, y * SIDE) for x in (0.1, 0.9) for y in (0.1, 0.9)],
+}
+OCCLUSION_REGIONS = tuple(_ANCHORS)
+_DEVIATION = 0.04 * SIDE
+
+
+def rectangle(image: np.ndarray, frame: FaceFrame, area: float, region: str, rng: np.random.Generator) -> np.ndarray:
+    aspect = rng.uniform(0.5, 2)
+    width = max(1, round(SIDE * math.sqrt(area * aspect)))
+    return _occlude(image, frame, np.full((max(1, round(area * SIDE**2 / width)), width), 255, np.uint8), region, rng)
+
+
+def word(image: np.ndarray, frame: FaceFrame, height: float, region: str, rng: np.random.Generator) -> np.ndarray:
+    """`height` is that of the word's ink, from its highest to its lowest point."""
+    ink = _ink(_words()[rng.integers(len(_words()))])
+    rows = max(1, round(height * SIDE))
+    size = (max(1, round(ink.shape[1] * rows / ink.shape[0])), rows)
+    return _occlude(image, frame, cv2.resize(ink, size, interpolation=cv2.INTER_AREA), region, rng)
+
+
+def patch(image: np.ndarray, frame: FaceFrame, size: float, region: str, _: np.random.Generator) -> np.ndarray:
+    """Grey, but for PartialLFW's patch: half-width 15 + 120 `size`, half-height 10 + 105 `size`."""
+    half = np.array([15 + 120 * size, 10 + 105 * size])
+    low, high = (np.clip(CENTRES[region] + side * half, 0, SIDE - 1).astype(int) for side in (-1, 1))
+    window = np.full((high - low + 1)[::-1], 255, np.uint8)
+    matrix = np.column_stack([frame.to_image[:, :2], frame.to_image @ [*low, 1]])
+    visible = cv2.warpAffine(window, matrix, image.shape[1::-1], flags=cv2.INTER_NEAREST)
+    return cv2.copyTo(image, visible, np.full_like(image, GREY[0]))
+
+
+def centred_patch(
+    image: np.ndarray, frame: FaceFrame, size: float, region: str, rng: np.random.Generator
+) -> np.ndarray:
+    """The patch, with its centre moved to the frame's."""
+    shift = np.rint(frame.to_image[:, :2] @ (SIDE / 2 - np.array(CENTRES[region])))
+    moved = np.column_stack([np.eye(2), shift])
+    return cv2.warpAffine(patch(image, frame, size, region, rng), moved, image.shape[1::-1], borderValue=GREY.tolist())
+
+
+def square(image: np.ndarray, frame: FaceFrame, side: float, region: str, _: np.random.Generator) -> np.ndarray:
+    """A grey square, `side` of the frame wide, on the cell "r2c5" of the grid."""
+    centre = (np.array([int(region[3]), int(region[1])]) + 0.5) * SIDE / GRID
+    pixels = max(1, round(side * SIDE))
+    return frame.paint(image, np.full((pixels, pixels), 255, np.uint8), GREY, tuple(np.rint(centre - pixels / 2)))
+
+
+def _occlude(
+    image: np.ndarray, frame: FaceFrame, cover: np.ndarray, region: str, rng: np.random.Generator
+) -> np.ndarray:
+    colour, choice = rng.integers(0, 256, 3, np.uint8), rng.random()
+    offset = rng.standard_normal(2)
+    while (np.abs(offset) > 2).any():
+        offset = np.where(np.abs(offset) > 2, rng.standard_normal(2), offset)
+    centre = _ANCHORS[region][int(choice * len(_ANCHORS[region]))] + offset * _DEVIATION
+    return frame.paint(image, cover, colour, tuple(np.rint(centre - (np.array(cover.shape[::-1]) - 1) / 2)))
+
+
+@cache
+def _words() -> list[str]:
+    from mnemonic import Mnemonic
+
+    return list(Mnemonic("english").wordlist)
+
+
+@cache
+def _font() -> ImageFont.FreeTypeFont:
+    return ImageFont.truetype(font_file(), 110, layout_engine=ImageFont.Layout.BASIC)
+
+
+@lru_cache(maxsize=64)
+def _ink(text: str) -> np.ndarray:
+    canvas = Image.new("L", (110 * len(text) + 20, 150))
+    ImageDraw.Draw(canvas).text((10, 5), text, 255, _font())
+    return np.asarray(canvas.crop(canvas.getbbox()))

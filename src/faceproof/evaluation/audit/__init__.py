@@ -1,0 +1,1 @@
+"""Audits: a recogniser's error rates by condition, level and group."""

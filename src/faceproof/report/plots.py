@@ -1,0 +1,153 @@
+"""Plots as SVG, ready to stand in a page."""
+
+import base64
+import io
+import re
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from statistics import NormalDist
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from faceproof.degrade.frame import CENTRES, SIDE
+from faceproof.metrics.verification import ErrorCurve
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# Okabe and Ito's colours, which colour-blind readers tell apart.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+_MARKERS = "os^Dv"
+_STYLE: dict[Any, Any] = {
+    "text.parse_math": False,  # a name with dollar signs stays text
+    "svg.fonttype": "none",
+    "svg.hashsalt": "faceproof",
+    "font.size": 9.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.color": "#e6e6e6",
+    "legend.frameon": False,
+    "legend.fontsize": 8.5,
+}
+
+
+@dataclass(frozen=True)
+class Series:
+    """Rates at the levels `x`, which are positions on the axis."""
+
+    name: str
+    x: Sequence[float]
+    values: Sequence[float]
+    colour: int = 0
+    marker: int = 0
+    band: Sequence[tuple[float, float]] = ()
+    dotted: Sequence[float] = ()
+
+
+@dataclass
+class _Drawn:
+    axes: "Axes"
+    uri: str = ""
+    legend: list = field(default_factory=list)
+
+
+@contextmanager
+def _figure(width: float = 4.0, height: float = 2.9) -> Iterator[_Drawn]:
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser draws the text, with its own fonts
+        figure = Figure((width, height), layout="constrained")
+        drawn = _Drawn(figure.add_subplot())
+        yield drawn
+        if drawn.legend:
+            names = [re.sub(r"[\x00-\x1f\ud800-\udfff]", "?", name)[:44] for _, name in drawn.legend]
+            columns = max(1, min(4, 44 // (max(map(len, names)) + 5)))
+            figure.set_figheight(height + 0.19 * -(-len(names) // columns))
+            figure.legend(
+                [line for line, _ in drawn.legend], names, loc="outside lower center", ncols=columns, columnspacing=1
+            )
+        file = io.BytesIO()
+        figure.savefig(file, format="svg", metadata={"Date": None, "Creator": None})
+    drawn.uri = "data:image/svg+xml;base64," + base64.b64encode(file.getvalue()).decode()
+
+
+def rates_plot(series: Sequence[Series], ticks: Sequence[str], x_label: str, y_label: str, *, floor: float = 0) -> str:
+    with _figure() as drawn:
+        axes = drawn.axes
+        for one in series:
+            colour, marker = COLOURS[one.colour % len(COLOURS)], _MARKERS[one.marker % len(_MARKERS)]
+            (line,) = axes.plot(one.x, one.values, color=colour, marker=marker, markersize=4, clip_on=False)
+            drawn.legend += [(line, one.name)] if one.name else []
+            if one.band:
+                axes.fill_between(one.x, *np.array(one.band).T, color=colour, alpha=0.13, linewidth=0)
+            if one.dotted:
+                axes.plot(one.x, one.dotted, ":", color=colour)
+        axes.set(xlabel=x_label, ylabel=y_label, ylim=(floor, 1))
+        axes.set_xticks(range(len(ticks)), ticks, fontsize=8.5)
+        axes.yaxis.set_major_formatter(lambda value, _: f"{value:.0%}")
+    return drawn.uri
+
+
+def det_plot(curves: Mapping[str, ErrorCurve]) -> str:
+    """On normal-deviate axes, where two Gaussian score distributions give a straight line."""
+    deviates = np.vectorize(lambda rate: NormalDist().inv_cdf(min(max(rate, 1e-9), 1 - 1e-9)))
+    lowest = max(min(1 / curve.impostors for curve in curves.values()), 1e-7)
+    with _figure(4.4, 3.6) as drawn:
+        for index, (name, curve) in enumerate(curves.items()):
+            kept = np.unique(
+                np.r_[np.linspace(0, len(curve.fmr) - 1, 1500), np.arange(min(300, len(curve.fmr)))].astype(int)
+            )
+            style: dict[str, Any] = {
+                "color": COLOURS[index % len(COLOURS)],
+                "linestyle": ("-", "--", ":")[index // len(COLOURS) % 3],
+            }
+            drawn.legend.append(
+                (drawn.axes.plot(deviates(curve.fmr[kept]), deviates(curve.fnmr[kept]), **style)[0], name)
+            )
+        for axis, rates in (
+            (drawn.axes.xaxis, [1e-6, 1e-4, 1e-3, 1e-2, 0.1, 0.5]),
+            (drawn.axes.yaxis, [1e-3, 1e-2, 0.05, 0.2, 0.5, 0.8, 0.95]),
+        ):
+            axis.set_ticks(deviates(rates), [f"{100 * rate:g}%" for rate in rates], fontsize=8.5)
+        drawn.axes.set(xlabel="False match rate", ylabel="False non-match rate")
+        drawn.axes.set(xlim=deviates([min(lowest, 0.05), 0.6]), ylim=deviates([5e-4, 0.985]))
+    return drawn.uri
+
+
+def scores_plot(
+    edges: np.ndarray, genuine: np.ndarray, impostor: np.ndarray, threshold: float, span: Sequence[float]
+) -> str:
+    with _figure(4.0, 2.3) as drawn:
+        for counts, name, colour in ((impostor, "impostor", COLOURS[1]), (genuine, "genuine", COLOURS[0])):
+            shape = drawn.axes.stairs(counts / max(counts.max(), 1), edges, fill=True, color=colour, alpha=0.55)
+            drawn.legend.append((shape, name))
+        drawn.legend.append((drawn.axes.axvline(threshold, color="black", linestyle="--", linewidth=1), "threshold"))
+        drawn.axes.set(xlabel="Similarity", yticks=[], xlim=span)
+        drawn.axes.spines["left"].set_visible(False)
+    return drawn.uri
+
+
+def face_map(drops: np.ndarray) -> str:
+    """A grid of values over the outline of a face, which shows nobody."""
+    from matplotlib.patches import Arc, Ellipse
+
+    with _figure(3.8, 3.0) as drawn:
+        axes = drawn.axes
+        image = axes.imshow(drops, "YlOrRd", extent=(0, SIDE, SIDE, 0), vmin=0, vmax=max(np.nanmax(drops), 1e-6))
+        outline: dict[str, Any] = {"fill": False, "color": "#222222", "linewidth": 1.2}
+        axes.add_patch(Ellipse((80, 76), 122, 168, **outline))
+        for eye in ("left_eye", "right_eye"):
+            axes.add_patch(Ellipse(CENTRES[eye], 22, 9, **outline))
+        axes.add_patch(Arc((80, 117), 40, 16, theta1=0, theta2=180, **outline))
+        axes.plot([78, 70, 80, 90], [70, 98, 103, 98], color="#222222", linewidth=1.2)
+        axes.set(xlim=(0, SIDE), ylim=(SIDE, 0))
+        axes.set_axis_off()
+        axes.figure.colorbar(image, label="Drop in similarity", shrink=0.85)
+    return drawn.uri

@@ -1,0 +1,162 @@
+"""Audit recognisers, and write the report."""
+
+import hashlib
+import os
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from faceproof.degrade.conditions import Degradation
+from faceproof.errors import Failure, MediaError
+from faceproof.evaluation.audit.run import AuditSettings, run_audit
+from faceproof.evaluation.audit.selectors import Requirement
+from faceproof.evaluation.audit.table import COLUMNS, AuditResults
+from faceproof.evaluation.embedding import cached_journal
+from faceproof.media.files import PathLike, write_csv
+from faceproof.media.sources import content_digest
+from faceproof.recognition.decisions import DEFAULT_FMR, DEFAULT_FPIR
+from faceproof.recognition.journal import Journal
+from faceproof.recognition.recognizer import Recognizer
+from faceproof.report.audit_page import write_audit_page
+from faceproof.report.findings import baseline, comparison, findings
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Audit:
+    """The results of `audit`."""
+
+    _results: AuditResults
+    _data: str
+    _settings: AuditSettings
+
+    @property
+    def rows(self) -> list[dict[str, Any]]:
+        """The rows of `results.csv`. None is a figure that could not be measured."""
+        return [{column: row.get(column) for column in COLUMNS} for model in self._results.models for row in model.rows]
+
+    @property
+    def findings(self) -> dict[str, list[str]]:
+        """For each model: how it does on clean photos, then where it fails, worst first."""
+        results = self._results
+        return {model.name: [baseline(results, model), *findings(results, model)] for model in results.models}
+
+    @property
+    def notes(self) -> list[str]:
+        thresholds = [
+            f"{one.name}'s threshold is {one.threshold:.4f}, {one.threshold_origin}." for one in self._results.models
+        ]
+        return [self._results.summary, *thresholds, *comparison(self._results), *self._results.notes]
+
+    @property
+    def failures(self) -> dict[str, list[Failure]]:
+        return {model.name: model.failures for model in self._results.models}
+
+    @property
+    def unmet(self) -> list[str]:
+        """A sentence for each figure that fails one of the requirements."""
+        rows = self.rows
+        return [line for text in self._settings.require for line in Requirement.parse(text).unmet(rows)]
+
+    def save(self, out: PathLike, *, faces: bool = True) -> Path:
+        """Write `results.csv` and `report.html`, whose path is returned. `faces=False` leaves out all photos."""
+        write_csv(Path(out, "results.csv"), COLUMNS, (list(row.values()) for row in self.rows))
+        unmet = self.unmet if self._settings.require else None
+        write_audit_page(Path(out, "report.html"), self._results, self._provenance(), unmet, faces=faces)
+        return Path(out, "report.html")
+
+    def _provenance(self) -> dict[str, str]:
+        facts = {"Command": shlex.join(["faceproof", "audit", self._data, "--out", "DIR", *self._options()])}
+        for model in self._results.models:
+            recognizer = model.embedder.recognizer
+            spec, detector = recognizer.spec, recognizer.pipeline.detector_name
+            weights = f"SHA-256 {spec.sha256}" if spec.sha256 else spec.source
+            facts[model.name] = f"{weights}; {spec.preprocessing}; detector {detector}; run by {recognizer.device}"
+        samples, digest = self._results.samples, hashlib.sha256()
+        for row, source in enumerate(samples.contents or samples.paths):
+            try:
+                digest.update(content_digest(source))
+            except MediaError:
+                digest.update(os.fsencode(samples.key(row)))
+        facts["Photos used"] = f"{len(samples):,}; SHA-256 of their contents {digest.hexdigest()[:32]}"
+        packages = ("faceproof", "numpy", "pillow")
+        return facts | {"Versions": ", ".join(f"{name} {version(name)}" for name in packages)}
+
+    def _options(self) -> list[str]:
+        recognizers = [model.embedder.recognizer for model in self._results.models]
+        pipeline = recognizers[0].pipeline
+        options = [word for recognizer in recognizers for word in ("--model", recognizer.spec.source)]
+        options += ["--detector", pipeline.finder.name, "--min-face", str(pipeline.finder.min_face)]
+        options += ["--crop-template", pipeline.aligned] if isinstance(pipeline.aligned, str) else []
+        options += ["--aligned"] * (pipeline.aligned is True)
+        for field in fields(AuditSettings):
+            value, flag = (
+                getattr(self._settings, field.name),
+                f"--{field.name.removesuffix('s') if field.name == 'conditions' else field.name}",
+            )
+            if value is True:
+                options.append(flag)
+            elif value != field.default:
+                for one in value if isinstance(value, tuple) else [value]:
+                    text = (
+                        "/".join(filter(None, [one.kind, one.region, f"{one.level:g}"]))
+                        if isinstance(one, Degradation)
+                        else one
+                    )
+                    options += [flag, str(text)]
+        return options
+
+
+def audit(
+    recognizer: Recognizer | Sequence[Recognizer],
+    data: PathLike,
+    *,
+    suite: str | None = None,
+    quick: bool = False,
+    conditions: str | Degradation | Sequence[str | Degradation] | None = None,
+    fmr: float = DEFAULT_FMR,
+    fpir: float = DEFAULT_FPIR,
+    threshold: float | Sequence[float] | None = None,
+    metadata: PathLike | None = None,
+    by: str | Sequence[str] | None = None,
+    unlabelled: bool = False,
+    pairs: PathLike | None = None,
+    stride: int = 1,
+    probes: int | None = None,
+    seed: int = 0,
+    require: str | Sequence[str] = (),
+    checkpoint: PathLike | None = None,
+) -> Audit:
+    """Measure error rates by condition and level, for one recogniser or for several on the same pairs.
+
+    The arguments are the options of `faceproof audit`. An interrupted call goes on from the scratch file `checkpoint`,
+    which by default lies in the cache folder.
+    """
+    recognizers = [recognizer] if isinstance(recognizer, Recognizer) else list(recognizer)
+    settings = AuditSettings(
+        suite=suite,
+        quick=quick,
+        conditions=_several(conditions),
+        fmr=fmr,
+        fpir=fpir,
+        threshold=_several(threshold),
+        metadata=metadata,
+        by=_several(by),
+        unlabelled=unlabelled,
+        pairs=pairs,
+        stride=stride,
+        probes=probes,
+        seed=seed,
+        require=_several(require) or (),
+    )
+    names = [one.spec.name for one in recognizers]
+    journal = Journal(checkpoint) if checkpoint else cached_journal(os.fspath(data), settings, names)
+    return Audit(run_audit(recognizers, data, settings, journal), os.fspath(data), settings)
+
+
+def _several(values: Any) -> tuple[Any, ...] | None:
+    if values is None:
+        return None
+    return tuple(values) if isinstance(values, Sequence) and not isinstance(values, str) else (values,)
