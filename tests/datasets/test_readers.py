@@ -65,6 +65,7 @@ def test_a_csv_reads_the_same_however_it_was_saved(text):
         ("l.csv", CLEAN.replace(".jpg", "x.jpg"), "3 of the 3 files .* are not in"),
         ("scores", "a a p 0.9\na b p high\n", "line 2.*a finite score"),
         ("scores", "a a p 0.9\na a p 0.8\n", "2 genuine and 0 impostor"),
+        ("scores", "ann Ann p 0.9\n", 'both "ann" and "Ann"'),
         ("e.npz", "text", "not an .npz file with `paths`"),
         ("p.bin", "text", "not a pack"),
         ("p.bin", pickle.dumps(([b"x"] * 3, [True])), "3 images and 1 flags"),

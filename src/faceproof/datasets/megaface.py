@@ -9,7 +9,7 @@ import numpy as np
 
 from faceproof.datasets.file_index import path_parts, report_missing
 from faceproof.datasets.tables import Protocol, Samples
-from faceproof.datasets.text_tables import MAX_LIST_BYTES
+from faceproof.datasets.text_tables import MAX_LIST_BYTES, identities_in
 from faceproof.errors import DatasetError, MediaError
 from faceproof.media.files import read_text
 from faceproof.media.images import read_image
@@ -66,7 +66,7 @@ def _lists(folder: Path, name: str, *, noise: bool = False) -> list[Path]:
 def _read_list(file: Path) -> tuple[list[str], list[str]]:
     """The paths, and the people if the list names them."""
     text = read_text(file, limit=MAX_LIST_BYTES, error=DatasetError)
-    if not text.lstrip().startswith("{"):
+    if ".json" not in file.name.lower() and not text.lstrip().startswith("{"):
         lines = (line.strip().replace("\\", "/") for line in text.splitlines())
         return [line for line in lines if line and not line.startswith("#")], []
     try:
@@ -76,7 +76,7 @@ def _read_list(file: Path) -> tuple[list[str], list[str]]:
         raise DatasetError(f"{file} is not JSON with a `path` array ({type(error).__name__}: {error}).") from error
     if people and len(people) != len(paths):
         raise DatasetError(f"{file} has {len(paths)} paths and {len(people)} ids. They must go row for row.")
-    return paths, people
+    return paths, identities_in(people, file)
 
 
 def _image_folder(folder: Path, name: str, names: list[str], listing: Path) -> Path:

@@ -11,7 +11,7 @@ import numpy as np
 
 from faceproof.datasets.file_index import FileIndex, path_parts, report_missing
 from faceproof.datasets.tables import Samples
-from faceproof.datasets.text_tables import column_name, read_rows, unexpected
+from faceproof.datasets.text_tables import column_name, identities_in, read_rows, unexpected
 from faceproof.errors import DatasetError, FaceproofWarning
 from faceproof.media.discovery import find_media
 from faceproof.media.files import PathLike
@@ -103,13 +103,7 @@ def _read_table(file: PathLike) -> _Table:
         return columns.pop(title) if title else None
 
     paths, identities = take_column(_PATH_TITLES), take_column(_IDENTITY_TITLES)
-    spellings: dict[str, str] = {}
-    for name in identities or []:
-        if (first := spellings.setdefault(" ".join(name.casefold().split()), name)) != name:
-            raise DatasetError(
-                f'{file} has both "{first}" and "{name}". Spell one person one way, and two people apart.'
-            )
-    return _Table(file, [line for line, _ in body], paths, identities, columns)
+    return _Table(file, [line for line, _ in body], paths, identities and identities_in(identities, file), columns)
 
 
 def _first_rows(table: _Table, keys: list[str]) -> dict[str, int]:

@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -12,7 +13,7 @@ from faceproof.datasets.file_index import FileIndex, path_parts
 from faceproof.datasets.pair_lists import read_pair_list
 from faceproof.datasets.pairing import check_pairs
 from faceproof.datasets.tables import Pairs, Protocol, Samples
-from faceproof.datasets.text_tables import column_name, decimal_number, read_rows, unexpected
+from faceproof.datasets.text_tables import column_name, decimal_number, identities_in, read_rows, unexpected
 from faceproof.errors import DatasetError
 from faceproof.media.files import PathLike
 from faceproof.recognition.embeddings import Embeddings
@@ -58,7 +59,7 @@ def read_scores(file: PathLike) -> Protocol:
         pass
     if titled:
         columns = [titles.index(title) for title in _SCORE_TITLES]
-    scores, same = [], []
+    scores, ids = [], []
     for row in rows:
         fields = row[1]
         if not (len(fields) > max(columns) if titled else len(fields) in (4, 5)):
@@ -67,8 +68,9 @@ def read_scores(file: PathLike) -> Protocol:
         if (score := decimal_number(text or "nan")) is None or score == math.inf or not claimed or not real:
             raise unexpected(file, row, "two ids and a finite score")
         scores.append(-math.inf if math.isnan(score) else score)
-        same.append(claimed == real)
-    genuine = np.array(same, bool)
+        ids += map(sys.intern, (claimed, real))
+    ids = identities_in(ids, file)
+    genuine = np.array([claimed == real for claimed, real in zip(ids[::2], ids[1::2], strict=True)], bool)
     check_pairs(genuine, file)
     pairs = Pairs.of(np.empty((len(scores), 0), int), genuine, balanced=True)
     return Protocol(Path(file).stem, "scores", Samples([]), pairs, scores=np.array(scores), list_file=os.fspath(file))

@@ -3,7 +3,8 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+import unicodedata
+from collections.abc import Iterable, Iterator
 
 from faceproof.errors import DatasetError
 from faceproof.media.files import PathLike, read_text
@@ -44,6 +45,16 @@ def read_rows(path: PathLike, *, table: bool = False) -> Iterator[Row]:
 def column_name(title: str) -> str:
     """`File Name` and `file-name` are `file_name`."""
     return re.sub(r"[\s_-]+", "_", title.strip().casefold())
+
+
+def identities_in(names: Iterable[str], file: PathLike) -> list[str]:
+    """Names in one Unicode form. Two that differ only by case or spaces may or may not be one person: refuse them."""
+    normal = [unicodedata.normalize("NFC", name.strip()) for name in names]
+    spellings: dict[str, str] = {}
+    for name in dict.fromkeys(normal):
+        if (first := spellings.setdefault(" ".join(name.casefold().split()), name)) != name:
+            raise DatasetError(f'{file} has both "{first}" and "{name}". Spell one person one way, and two apart.')
+    return normal
 
 
 def whole_number(field: str) -> int | None:

@@ -86,7 +86,7 @@ def _groups(values: list[str]) -> list[str]:
         value: decimal_number(value) for value in values if value and value.casefold() not in ("na", "n/a", "nan")
     }
     known = {value: number for value, number in numbers.items() if number is not None and math.isfinite(number)}
-    if known and len(known) == len(numbers):
+    if 2 * len(known) > len(numbers):  # a stray word among numbers stays a group of its own
         labels = {value: f"{number:g}" for value, number in known.items()}
         if len(set(known.values())) > _MAX_AUTOMATIC_GROUPS:
             present = np.array([known[value] for value in values if value in known])
@@ -96,6 +96,6 @@ def _groups(values: list[str]) -> list[str]:
                 part: f"{present[parts == part].min():g} to {present[parts == part].max():g}" for part in set(parts)
             }
             labels = {value: ranges[np.searchsorted(edges, number)] for value, number in known.items()}
-        return [labels.get(value, "unknown") for value in values]
+        return [labels.get(value, value if value in numbers else "unknown") for value in values]
     spelling = {value.casefold(): value for value, _ in reversed(Counter(values).most_common())}
     return [spelling[value.casefold()] or "unknown" for value in values]
