@@ -7,6 +7,7 @@ import pytest
 
 import faceproof as fp
 from faceproof.datasets import pairing
+from faceproof.datasets.file_index import FileIndex
 from faceproof.datasets.layouts import read_dataset
 from faceproof.datasets.metadata import with_metadata
 from faceproof.datasets.tables import Protocol, Samples
@@ -102,9 +103,21 @@ def test_metadata_joins_by_path_or_by_person():
     Path("photos.csv").write_text("file,pose\nb\\1.jpg,left\n2.jpg,right\n")
     with pytest.warns(fp.FaceproofWarning, match="no row for 1 of the 3 photos"):
         assert with_metadata(samples, "photos.csv").columns == {"pose": ["right", "left"]}
+    Path("photos.csv").write_text("file,label\na/1.jpg,indoor\na/2.jpg,outdoor\nb/1.jpg,indoor\n")
+    assert with_metadata(samples, "photos.csv").identities == samples.identities
     Path("photos.csv").write_text("file,pose\n1.jpg,left\n")
     with pytest.raises(fp.DatasetError, match=r"could be set/a/1\.jpg or set/b/1\.jpg"):
         with_metadata(samples, "photos.csv")
+
+
+def test_a_missing_file_is_not_replaced_by_another_persons():
+    index = FileIndex(["set/0/selfie/2.png"], "set")
+    assert [index.named(name) for name in ("4/selfie/2.png", "/old/0/selfie/2.png")] == [None, "set/0/selfie/2.png"]
+
+
+def test_embeddings_of_nested_folders_belong_to_the_top_one():
+    np.savez("e.npz", paths=["n/Al/id/1.png", "n/Al/selfie/1.png", "n/Bo/id/1.png"], embeddings=np.eye(3))
+    assert read_dataset("e.npz")[0].samples.identities == ["Al", "Al", "Bo"]
 
 
 def test_a_large_set_gets_a_bounded_sample_of_distinct_pairs(monkeypatch):

@@ -80,8 +80,11 @@ def test_groups_count_false_matches_within_themselves(model):
         rates.append(np.mean(scores[within & same] < 0.4))
         assert row["fnmr"] == rates[-1]
     assert row["fnmr_ratio"] == pytest.approx(max(rates) / np.sqrt(np.prod(rates)))
-    assert rows["clean", "", 0, "camera", "cam2"]["note"] == "false matches against all references"
-    assert rows["clean", "", 0, "sex, camera", "F, cam1"]["fnmr_total"] == 20
+    assert rows["clean", "", 0, "camera", "cam2"]["note"] == "false matches against references of any camera"
+    assert [rows["clean", "", 0, "sex, camera", "F, cam1"][f"{name}_total"] for name in ("fnmr", "fmr")] == [
+        20,
+        20 * 19,
+    ]
     assert [key[4] for key in rows if key[3] == "age"] == ["20 to 29", "30 to 39", "40 to 49", "50 to 59"]
 
 
@@ -125,6 +128,26 @@ def test_a_whole_pipeline_is_audited_and_its_exceptions_are_misses(model):
     assert [rows[*key, "", ""]["no_face"] for key in (("clean", "", 0), ("underexposure", "", 12))] == [0, 1]
     with pytest.raises(fp.ModelError, match="takes whole photos"):
         fp.audit(fp.Recognizer(pipeline), "people", suite="partial")
+
+
+def test_a_condition_that_changes_nothing_costs_a_whole_pipeline_nothing(here):
+    for name, person in (("G", grace()), ("E", eileen())):
+        for number in range(3):
+            write_image(f"wide/{name}/{number}.png", np.pad(variant(person, number), ((0, 600), (0, 600), (0, 0))))
+    framed = fp.Recognizer(lambda photo: [photo.mean(), photo.shape[0] / 100])
+    assert fp.audit(framed, "wide", conditions="noise/0").rows[1]["similarity_drop"] == 0
+
+
+def test_a_list_that_names_nobody_gets_its_people_from_its_genuine_pairs(model):
+    for person in range(9):
+        for folder, photo in (("id", 0), ("selfie", 1)):
+            write_image(f"kyc/{folder}/{person}.png", fp.read_image(f"people/{person}/{photo}.png"))
+    Path("l.csv").write_text(
+        "".join(f"id/{p}.png,selfie/{p}.png,1\nid/{p}.png,selfie/{(p + 1) % 9}.png,0\n" for p in range(9))
+    )
+    audit = fp.audit(model, "kyc", pairs="l.csv", conditions=[])
+    assert (audit.rows[0]["fnmr_total"], audit.rows[0]["fmr_total"]) == (9, 72)
+    assert any("names nobody" in note for note in audit.notes)
 
 
 def test_without_labels_a_photo_is_compared_with_its_copy_and_the_report_says_so(model):
@@ -226,6 +249,7 @@ def test_the_suites_have_the_thesis_conditions_and_a_direct_computation_agrees(m
     lines = [f"{p} 1 2\n{p} 1 {(p + 1) % PEOPLE} 2" for p in range(PEOPLE)]
     Path("people/pairs.txt").write_text("\n".join(lines))
     occlusion, partial = (fp.audit(model, "people", suite=suite, threshold=0.4) for suite in ("occlusion", "partial"))
+    assert fp.audit(model, "people", suite="occlusion", stride=4, require=["eer<=1", "mean:accuracy>0"]).unmet == []
     assert sum(row["level"] is not None for row in occlusion.rows) == 1 + 24
     assert sum(row["level"] is not None for row in partial.rows) == 1 + 6 * 9
 

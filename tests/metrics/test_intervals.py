@@ -35,10 +35,15 @@ def test_no_error_gives_a_bound_by_the_rule_of_three_on_people():
     assert people_rate(np.zeros(0, bool), np.zeros(0, int)).value is None
 
 
+def test_more_errors_never_lower_the_upper_bound():
+    bounds = [people_rate(np.arange(1000) < errors, np.arange(1000) % 38).high for errors in (0, 1, 5, 40, 400)]
+    assert bounds == sorted(bounds)
+
+
 def test_the_worst_group_is_set_against_the_geometric_mean():
     assert worst_to_geometric_mean([Rate(count, 1000, 0, 1) for count in (1, 10, 100)]) == pytest.approx(10)
     assert worst_to_geometric_mean([Rate(0, 100, 0, 1), Rate(8, 100, 0, 1)]) == pytest.approx(4)
-    assert worst_to_geometric_mean([Rate(0, 100, 0, 1)] * 2) is None
+    assert worst_to_geometric_mean([Rate(0, 100, 0, 1)] * 2) == 1
 
 
 @pytest.mark.parametrize("grey", [False, True])

@@ -24,6 +24,10 @@ def _without_extension(parts: Parts) -> Parts:
     return (*parts[:-1], parts[-1].rpartition(".")[0] or parts[-1]) if parts else parts
 
 
+def _ends(path: str, ending: Parts) -> bool:
+    return _without_extension(path_parts(path))[-len(ending) :] == ending
+
+
 class FileIndex:
     """Letter case, the kind of slash and the image format do not matter, unless they tell two files apart."""
 
@@ -31,18 +35,19 @@ class FileIndex:
         self.paths, self.where = list(paths), where
 
     def named(self, name: str) -> str | None:
-        """The file whose path ends as `name` does."""
-        wanted = _without_extension(path_parts(name))
-        for length in sorted({len(wanted), min(len(wanted), 2)}, reverse=True):  # a list may keep an old location
-            found = [path for path in self._by_ending.get(wanted[-2:], []) if self._ends(path, wanted[-length:])]
-            exact = [path for path in found if f"/{path}".replace("\\", "/").endswith("/" + name.replace("\\", "/"))]
-            if len(found := exact or found) > 1:
-                raise DatasetError(
-                    f'"{name}" could be {found[0]} or {found[1]}. Name the folder that holds only the right ones.'
-                )
-            if found:
-                return found[0]
-        return None
+        """The file whose path ends as `name` does. Or the reverse, if `name` keeps an old location."""
+        wanted, depth = _without_extension(path_parts(name)), len(path_parts(str(self.where)))
+        near = self._by_ending.get(wanted[-2:], [])
+        found = [path for path in near if _ends(path, wanted)]
+        if not found:
+            near = near or self._by_ending.get(wanted[-1:], [])
+            found = [path for path in near if _ends(name, _without_extension(path_parts(path))[depth:])]
+        exact = [path for path in found if f"/{path}".replace("\\", "/").endswith("/" + name.replace("\\", "/"))]
+        if len(found := exact or found) > 1:
+            raise DatasetError(
+                f'"{name}" could be {found[0]} or {found[1]}. Name the folder that holds only the right ones.'
+            )
+        return found[0] if found else None
 
     def numbered(self, person: str, number: int) -> str | None:
         """LFW's `Name/Name_0001.jpg`."""
@@ -56,10 +61,6 @@ class FileIndex:
 
     def report_missing(self, missing: Sequence[str], total: int, origin: object) -> None:
         report_missing(missing, total, origin, self.where)
-
-    @staticmethod
-    def _ends(path: str, wanted: Parts) -> bool:
-        return _without_extension(path_parts(path))[-len(wanted) :] == wanted
 
     @cached_property
     def _by_ending(self) -> dict[Parts, list[str]]:

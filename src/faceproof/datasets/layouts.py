@@ -9,7 +9,7 @@ from faceproof.datasets.file_index import FileIndex
 from faceproof.datasets.folders import check_folder, read_folder
 from faceproof.datasets.ijb import is_ijb, read_ijb
 from faceproof.datasets.megaface import is_megaface, read_megaface
-from faceproof.datasets.metadata import read_sample_table
+from faceproof.datasets.metadata import lists_people, read_sample_table
 from faceproof.datasets.other_systems import is_score_file, read_embeddings, read_scores
 from faceproof.datasets.packs import read_pack
 from faceproof.datasets.pair_lists import read_pair_list
@@ -34,7 +34,7 @@ def read_dataset(data: PathLike, pairs: PathLike | None = None, *, own_pairs: bo
                 return read(path)
         files = {entry.name.lower(): entry.path for entry in list_folder(data)}
         names = [name for name in _PAIR_LISTS[0 if own_pairs else 2 :] if name in files]
-        if not names and "metadata.csv" in files:
+        if not names and "metadata.csv" in files and lists_people(files["metadata.csv"]):
             return [replace(_read_file(Path(files["metadata.csv"]), None), name=path.resolve().name)]
         if not names:
             return [read_folder(data)]

@@ -17,7 +17,8 @@ from faceproof.media.discovery import find_media
 from faceproof.media.files import PathLike
 
 _PATH_TITLES = ("path", "file_name", "filename", "file", "file_path", "filepath", "image_path", "image", "photo")
-_IDENTITY_TITLES = ("identity", "person", "person_id", "subject", "subject_id", "face_id", "name", "label")
+_IDENTITY_TITLES = ("identity", "person", "person_id", "subject", "subject_id", "face_id")
+_VAGUE_TITLES = ("name", "label")
 _ROLES = dict.fromkeys(("reference", "ref", "gallery", "enrol", "enroll"), True) | {"probe": False, "query": False}
 _TITLE_ROWS = 10
 
@@ -50,9 +51,9 @@ def read_sample_table(file: PathLike) -> Samples:
 
 def with_metadata(samples: Samples, file: PathLike) -> Samples:
     """The samples with a file's columns, joined by its `path` column or else by its `identity` column."""
-    table = _read_table(file)
+    table = _read_table(file, keep_identities=samples.identities is not None)
     if table.paths is not None:
-        index = FileIndex(samples.paths, "the data")
+        index = FileIndex(samples.paths, samples.root)
         keys, own = [index.named(name) or name for name in table.paths], samples.paths
     elif samples.identities is not None and table.identities is not None:
         keys, own = ([_person_key(name) for name in names] for names in (table.identities, samples.identities))
@@ -68,16 +69,27 @@ def with_metadata(samples: Samples, file: PathLike) -> Samples:
     kept = [row for row in rows if row is not None]
     samples = samples.take([at for at, row in enumerate(rows) if row is not None])
     columns = samples.columns | {name: [values[row] for row in kept] for name, values in table.columns.items()}
+    samples = replace(samples, people_inferred=samples.people_inferred and not (table.paths and table.identities))
     relabelled = [table.identities[row] for row in kept] if table.paths and table.identities else samples.identities
     return _with_roles(replace(samples, identities=relabelled, columns=columns), table)
 
 
-def _read_table(file: PathLike) -> _Table:
+def lists_people(file: PathLike) -> bool:
+    """Whether the file has both paths and identities, and so is a data set by itself."""
+    for _, fields in islice(read_rows(file, table=True), _TITLE_ROWS):
+        titles = set(map(column_name, fields))
+        if titles.intersection(_PATH_TITLES) and titles.intersection(_IDENTITY_TITLES):
+            return True
+    return False
+
+
+def _read_table(file: PathLike, *, keep_identities: bool = False) -> _Table:
+    """With `keep_identities`, a column beside the paths that only may mean the person is an ordinary one."""
     rows, seen = read_rows(file, table=True), []
     for _, fields in islice(rows, _TITLE_ROWS):
         seen.append(fields)
         titles = [column_name(field) for field in fields]
-        if set(titles) & {*_PATH_TITLES, *_IDENTITY_TITLES}:
+        if set(titles) & {*_PATH_TITLES, *_IDENTITY_TITLES, *_VAGUE_TITLES}:
             break
     else:
         found = f"begins with {', '.join(seen[0])[:80]!r}" if seen else "is empty"
@@ -102,7 +114,8 @@ def _read_table(file: PathLike) -> _Table:
             raise unexpected(file, body[columns[title].index("")], f"a value for `{title}`")
         return columns.pop(title) if title else None
 
-    paths, identities = take_column(_PATH_TITLES), take_column(_IDENTITY_TITLES)
+    paths = take_column(_PATH_TITLES)
+    identities = take_column(_IDENTITY_TITLES + (() if paths and keep_identities else _VAGUE_TITLES))
     return _Table(file, [line for line, _ in body], paths, identities and identities_in(identities, file), columns)
 
 

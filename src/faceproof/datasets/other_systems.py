@@ -4,12 +4,12 @@ import math
 import os
 import sys
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 
 import numpy as np
 
-from faceproof.datasets.file_index import FileIndex, path_parts
+from faceproof.datasets.file_index import FileIndex
 from faceproof.datasets.pair_lists import read_pair_list
 from faceproof.datasets.pairing import check_pairs
 from faceproof.datasets.tables import Pairs, Protocol, Samples
@@ -22,7 +22,7 @@ _SCORE_TITLES = ("bio_ref_subject_id", "probe_subject_id", "score")
 
 
 def read_embeddings(file: PathLike, pair_list: PathLike | None) -> Protocol:
-    """People are the file's `names`, or else the folders of its paths. Its `failed` files count as rejected."""
+    """People are the file's `names`, or else the first folder in which its paths differ."""
     table = Embeddings.load(file)
     if len(set(table.paths)) < len(table) and table.names is None:
         raise DatasetError(f"{file} has several rows for one path. Expected one each: embed without --all-faces.")
@@ -34,7 +34,9 @@ def read_embeddings(file: PathLike, pair_list: PathLike | None) -> Protocol:
     np.divide(table.embeddings * table.coherence[:, None], norms, out=vectors[: len(table)], where=usable)
 
     if pair_list is None:
-        folders = ["".join(path_parts(path)[-2:-1]) for path in paths]
+        parents = [path.replace("\\", "/").split("/")[:-1] for path in paths]
+        shared = len(list(takewhile(lambda names: len(set(names)) == 1, zip(*parents, strict=False))))
+        folders = ["".join(parts[shared : shared + 1]) for parts in parents]
         people = folders if table.names is None else table.names + folders[len(table) :]
         return Protocol(Path(file).stem, "embeddings", Samples(paths, people, embeddings=vectors[:-1]))
     protocol = read_pair_list(pair_list, FileIndex(paths, file), Path(file).stem)
@@ -44,22 +46,26 @@ def read_embeddings(file: PathLike, pair_list: PathLike | None) -> Protocol:
 
 
 def is_score_file(file: PathLike) -> bool:
-    return any(
-        set(_SCORE_TITLES) <= set(map(column_name, fields))
-        or (len(fields) in (4, 5) and decimal_number(fields[-1]) is not None and Path(file).suffix.lower() != ".csv")
-        for _, fields in islice(read_rows(file), 3)
-    )
+    if _is_titled(file):
+        return True
+    _, fields = next(read_rows(file), (0, []))
+    return len(fields) in (4, 5) and decimal_number(fields[-1]) is not None and Path(file).suffix.lower() != ".csv"
+
+
+def _is_titled(file: PathLike) -> bool:
+    return any(set(_SCORE_TITLES) <= set(map(column_name, fields)) for _, fields in islice(read_rows(file), 3))
 
 
 def read_scores(file: PathLike) -> Protocol:
     """bob's four or five columns, or its CSV. A score of NaN, or none, is a comparison that failed."""
-    titled = any(set(_SCORE_TITLES) <= set(map(column_name, fields)) for _, fields in islice(read_rows(file), 3))
+    titled = _is_titled(file)
     rows, columns = read_rows(file, table=titled), [0, -3, -1]
     while titled and not set(_SCORE_TITLES) <= set(titles := [column_name(field) for field in next(rows)[1]]):
         pass
     if titled:
         columns = [titles.index(title) for title in _SCORE_TITLES]
-    scores, ids = [], []
+    scores: list[float] = []
+    ids: list[str] = []
     for row in rows:
         fields = row[1]
         if not (len(fields) > max(columns) if titled else len(fields) in (4, 5)):

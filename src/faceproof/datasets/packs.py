@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from faceproof.datasets.pairing import check_pairs
+from faceproof.datasets.pairing import check_pairs, linked_people
 from faceproof.datasets.tables import FOLDS, Pairs, Protocol, Samples
 from faceproof.errors import DatasetError
 from faceproof.media.files import PathLike
@@ -38,19 +38,18 @@ def read_pack(file: PathLike) -> Protocol:
     row_of = np.array([rows.setdefault(hashlib.sha256(content).digest(), len(rows)) for content in contents])  # type: ignore[arg-type]
     firsts, indices = np.unique(row_of, return_index=True)[1], row_of.reshape(-1, 2)
     names = [f"{file}#{index}" for index in firsts]
-    people = _linked_people(indices[genuine], len(names))
-    samples = Samples(names, people, os.fspath(file), contents=[contents[at] for at in firsts], template="arcface")
+    people = linked_people(indices[genuine], len(names))
+    samples = Samples(
+        names,
+        people,
+        os.fspath(file),
+        contents=[contents[at] for at in firsts],
+        template="arcface",
+        people_inferred=True,
+    )
     count = min(FOLDS, len(genuine))
     folds = np.repeat(np.arange(count), [len(part) for part in np.array_split(genuine, count)])
     return Protocol(Path(file).stem, "InsightFace pack", samples, Pairs(indices, genuine, folds), list_file=str(file))
-
-
-def _linked_people(genuine_pairs: np.ndarray, count: int) -> list[str]:
-    """A pack names nobody, but photos that genuine pairs join are one person."""
-    from scipy import sparse
-
-    links = sparse.coo_matrix((np.ones(len(genuine_pairs)), tuple(genuine_pairs.T)), shape=(count, count))
-    return [f"person {label}" for label in sparse.csgraph.connected_components(links, directed=False)[1]]
 
 
 class _Recorded:

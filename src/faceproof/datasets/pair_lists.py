@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from faceproof.datasets.file_index import FileIndex, path_parts
-from faceproof.datasets.pairing import check_pairs
+from faceproof.datasets.pairing import check_pairs, linked_people
 from faceproof.datasets.tables import FOLDS, Pairs, Protocol, Samples, Sets
 from faceproof.datasets.text_tables import Row, read_rows, unexpected, whole_number
 from faceproof.errors import DatasetError, FaceproofWarning
@@ -24,6 +24,7 @@ _EXPECTED = {
     "pair list": "`file file label`",
 }
 _TITLE_ROWS = 5
+_STRAY_LABELS = 0.01
 
 
 def read_pair_list(pair_list: PathLike, files: FileIndex, name: str) -> Protocol:
@@ -64,6 +65,9 @@ def read_pair_list(pair_list: PathLike, files: FileIndex, name: str) -> Protocol
     rows_of = {path: row for row, path in enumerate(dict.fromkeys(paths))}  # two spellings may name one file
     pairs = replace(pairs, indices=np.array([rows_of[path] for path in paths])[indices])
     samples = Samples(list(rows_of), list(dict(zip(paths, identities, strict=True)).values()))
+    people = samples.people()[pairs.indices]
+    if ((people[:, 0] == people[:, 1]) != genuine).mean() > _STRAY_LABELS:  # the file names do not tell the person
+        samples = Samples(samples.paths, linked_people(pairs.indices[genuine], len(samples)), people_inferred=True)
     return Protocol(name, style, samples, pairs, list_file=os.fspath(pair_list))
 
 
@@ -107,7 +111,7 @@ def _located(
 
 def _person(name: str) -> str:
     *folders, file = path_parts(name) or ("",)
-    return folders[-1] if folders else re.sub(r"_?\d*(\.\w+)?$", "", file) or file
+    return folders[-1] if folders else file.rpartition("_")[0] or file
 
 
 def _frames(videos: list[str], files: FileIndex, pair_list: PathLike) -> tuple[Samples, Sets]:

@@ -16,6 +16,14 @@ def check_pairs(genuine: np.ndarray, origin: object) -> None:
         )
 
 
+def linked_people(genuine_pairs: np.ndarray, count: int) -> list[str]:
+    """For a list that names nobody: photos that genuine pairs join are one person."""
+    from scipy.sparse import coo_matrix, csgraph
+
+    links = coo_matrix((np.ones(len(genuine_pairs)), tuple(genuine_pairs.T)), shape=(count, count))
+    return [f"person {label}" for label in csgraph.connected_components(links, directed=False)[1]]
+
+
 def labelled(protocol: Protocol) -> Samples:
     """The samples, if they hold at least two people and a genuine pair."""
     samples = protocol.samples

@@ -23,13 +23,17 @@ class Samples:
     landmarks: np.ndarray | None = None  # (N, 5, 2), if the set brings its own
     detector_scores: np.ndarray | None = None
     embeddings: np.ndarray | None = None  # (N, D) from another system; zero where it failed
+    people_inferred: bool = False  # from genuine pairs, so one person may go by several identities
     template: str | None = None  # the images are crops in this template
 
     def __len__(self) -> int:
         return len(self.paths)
 
     def key(self, row: int) -> str:
-        return self.paths[row].removeprefix(self.root).replace(os.sep, "/").lstrip("/")
+        path = self.paths[row]
+        if self.root and not path.startswith(self.root):
+            path = os.path.relpath(path, self.root)
+        return path.removeprefix(self.root).replace(os.sep, "/").lstrip("/")
 
     def people(self) -> np.ndarray:
         """A number for each row's person. Without identities, every photo is someone else."""

@@ -200,15 +200,15 @@ class _ViewJob(MediaJob[np.ndarray]):
         self, item: Item, face: _Located, views: Sequence[View]
     ) -> Iterator[tuple[np.ndarray, np.ndarray, bool]]:
         """Each view's picture, the clean face's landmarks in it, and whether it goes to the model as it is."""
-        nearby = None
+        nearby, takes_crops = None, self.pipeline.model.spec.input == "crop"
         for view in views:
             if view.degradation is None:
                 yield face.crop, face.crop_landmarks, True
-            elif (view.on_crop or self.pipeline.aligned) and self.pipeline.model.spec.input == "crop":
+            elif (view.on_crop or self.pipeline.aligned) and takes_crops:
                 crop = view.degradation(face.crop, face.crop_landmarks, seed=self.seed, item=item.key)
                 yield crop, face.crop_landmarks, True
             else:
-                photo, landmarks = nearby = nearby or _surroundings(face.photo, face.landmarks)
+                photo, landmarks = nearby = nearby or _surroundings(face.photo, face.landmarks, cut=takes_crops)
                 yield view.degradation(photo, landmarks, seed=self.seed, item=item.key), landmarks, False
 
     def _features(self, pictures: list[tuple[np.ndarray, bool]]) -> list[np.ndarray | None]:
@@ -241,9 +241,10 @@ def _rows(features: list[np.ndarray | None]) -> np.ndarray:
     return rows
 
 
-def _surroundings(photo: np.ndarray, landmarks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _surroundings(photo: np.ndarray, landmarks: np.ndarray, *, cut: bool) -> tuple[np.ndarray, np.ndarray]:
+    """A whole pipeline may depend on the framing, so its photos are shrunk but not `cut`."""
     scale = FaceFrame.of(landmarks).scale
-    centre, reach = landmarks.mean(axis=0), _SURROUNDINGS * SIDE * scale / 2
+    centre, reach = landmarks.mean(axis=0), _SURROUNDINGS * SIDE * scale / 2 if cut else np.inf
     limit = np.array(photo.shape[1::-1])
     low = np.clip(centre - reach, 0, limit - 1).astype(int)
     high = np.clip(centre + reach, low + 1, limit).astype(int)

@@ -24,8 +24,8 @@ class Rate:
 def people_rate(events: np.ndarray, first: np.ndarray, second: np.ndarray | None = None) -> Rate:
     """The share of trials that are `events`, where each trial is of one person, or of two (integer codes).
 
-    Resampling cannot see what never happened, so the interval is at least the exact binomial one. With no event at
-    all, the bound counts each person, or pair of people, as one trial.
+    Resampling cannot see what never happened, so the interval is at least the exact binomial one, and allows for a
+    kind of person (or pair of people) too rare to be in the sample. With no event at all, that is the rule of three.
     """
     from scipy import sparse, special
 
@@ -43,10 +43,11 @@ def people_rate(events: np.ndarray, first: np.ndarray, second: np.ndarray | None
         return sparse.csr_array((np.ones(len(rows), np.float32), (rows, columns)), shape=(people, people))
 
     trials = by_people(first, second)
+    units = (((trials + trials.T) != 0).sum() + np.count_nonzero(trials.diagonal())) / 2
+    unseen, value = float(1 - (2 * _TAIL) ** (1 / units)), count / total
+    least = Rate(count, total, value * (1 - unseen), value + (1 - value) * unseen)
     if count in (0, total):
-        units = (((trials + trials.T) != 0).sum() + np.count_nonzero(trials.diagonal())) / 2
-        bound = float(1 - (2 * _TAIL) ** (1 / units))
-        return Rate(count, total, 0.0, bound) if count == 0 else Rate(count, total, 1 - bound, 1.0)
+        return least
 
     weights = _draws(people)  # (people, resamples)
     # A pair of two people counts as often as both were drawn, and a person's own pair as often as they were.
@@ -56,13 +57,15 @@ def people_rate(events: np.ndarray, first: np.ndarray, second: np.ndarray | None
     )
     low, high = np.quantile(hits[totals > 0.5] / totals[totals > 0.5], [_TAIL, 1 - _TAIL])
     exact = special.betaincinv([count, count + 1], [total - count + 1, total - count], [_TAIL, 1 - _TAIL])
-    return Rate(count, total, float(max(0, min(low, exact[0]))), float(min(1, max(high, exact[1]))))
+    return Rate(
+        count, total, float(max(0, min(low, exact[0], least.low))), float(min(1, max(high, exact[1], least.high)))
+    )
 
 
 def worst_to_geometric_mean(rates: list[Rate]) -> float | None:
     """The worst group's rate over the geometric mean of all. A group without errors counts as having half of one."""
     measured = [rate for rate in rates if rate.total]
-    if len(measured) < 2 or not any(rate.count for rate in measured):
+    if len(measured) < 2:
         return None
     values = np.array([max(rate.count, 0.5) / rate.total for rate in measured])
     worst = max(rate.count / rate.total for rate in measured)

@@ -1,5 +1,6 @@
 """The recogniser that users hold: a detector and a model, with every step callable alone."""
 
+import os
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -72,8 +73,14 @@ class Recognizer:
         if isinstance(aligned, str):
             named_template(aligned)
         chosen = Engine(engine, threads, precision)
-        # These two, `operating_point` and `run_job` serve faceproof's other modules, and are not public.
+        # These attributes, `operating_point` and `run_job` serve faceproof's other modules, and are not public.
         self.workers = workers
+        files = {
+            name: os.fspath(one)
+            for name, one in (("model", model), ("spec", spec))
+            if isinstance(one, str | os.PathLike)
+        }
+        self.given = files | {"engine": engine, "precision": precision}  # for a report's command line
         self.pipeline = Pipeline(load_model(model, spec, chosen), FaceFinder(detector, chosen, min_face), aligned)
 
     def __repr__(self) -> str:

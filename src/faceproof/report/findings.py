@@ -3,6 +3,7 @@
 from faceproof.evaluation.audit.table import CLEAN_KEY, MAP_CONDITION, AuditResults, ModelAudit, Row, key_of
 from faceproof.report.wording import label, percent, phrase, title, with_interval
 
+_SLIGHT = 0.05
 _RATE_NAMES = {"fnmr": "rejected genuine pairs", "fmr": "false matches"}
 
 
@@ -57,10 +58,12 @@ def comparison(results: AuditResults) -> list[str]:
 def _in_service(model: ModelAudit, clean: Row) -> list[str]:
     sentences, harmless = [], []
     for row in worst_of_each_kind(model, by_accuracy=False):
-        if row["fnmr_low"] <= clean["fnmr_high"]:
+        unsure = row["fnmr_low"] <= clean["fnmr_high"]
+        if unsure and row["fnmr"] <= clean["fnmr"] + _SLIGHT:
             harmless.append(title(row["condition"]).lower().replace("jpeg", "JPEG"))
             continue
         sentence = f"With {phrase(key_of(row))}, {with_interval(row, 'fnmr')} of genuine pairs are rejected."
+        sentence += " More people are needed to be sure of that rise." * unsure
         if row["no_face_low"] > clean["no_face_high"]:
             sentence += f" No face is found in {percent(row['no_face'])} of the probes."
         sentences.append(sentence)
@@ -74,6 +77,11 @@ def _in_service(model: ModelAudit, clean: Row) -> list[str]:
         )
     if harmless:
         sentences.append(f"This sample shows no clear harm from {', '.join(harmless)}.")
+    if model.failures:
+        sentences.append(
+            f"Files that could not be read, or that show no face even when clean: {len(model.failures)}. "
+            "Their genuine pairs count as rejected."
+        )
     if model.label_errors:
         sentences.append("Some photos may be labelled wrongly, which would make the model look worse than it is.")
     return sentences
@@ -91,8 +99,9 @@ def _of_groups(model: ModelAudit) -> list[str]:
             if worst[f"{name}_low"] > best[f"{name}_high"]:
                 sentences.append(
                     f"By {split}, on clean photos, {words} are {with_interval(worst, name)} for “{worst['group']}” "
-                    f"and {with_interval(best, name)} for “{best['group']}”. The worst group has "
-                    f"{worst[f'{name}_ratio']:.1f} times the geometric mean of all."
+                    f"and {with_interval(best, name)} for “{best['group']}”. Of the groups of three or more "
+                    f"people, the worst has "
+                    f"{worst[f'{name}_ratio']:.1f} times the geometric mean."
                 )
     return sentences
 
@@ -105,6 +114,6 @@ def _of_suite(model: ModelAudit, clean: Row) -> list[str]:
     for row in sorted(means, key=lambda row: row["accuracy"]):
         sentence = f"{label(key_of(row))}: accuracy {with_interval(row, 'accuracy')}"
         if row.get("rank1") is not None:
-            sentence += f"; rank-1 among distractors falls from {percent(clean['rank1'])} to {percent(row['rank1'])}"
+            sentence += f"; rank-1 among distractors is {percent(row['rank1'])} (clean: {percent(clean['rank1'])})"
         sentences.append(sentence + ".")
     return [*sentences, f"The mean accuracy of the whole suite is {with_interval(overall, 'accuracy')}."]

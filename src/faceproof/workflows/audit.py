@@ -87,7 +87,13 @@ class Audit:
     def _options(self) -> list[str]:
         recognizers = [model.embedder.recognizer for model in self._results.models]
         pipeline = recognizers[0].pipeline
-        options = [word for recognizer in recognizers for word in ("--model", recognizer.spec.source)]
+        options = [
+            word
+            for recognizer in recognizers
+            for word in ("--model", recognizer.given.get("model", recognizer.spec.source))
+        ]
+        given = {name: value for name, value in recognizers[0].given.items() if name != "model" and value != "auto"}
+        options += [word for name, value in given.items() for word in (f"--{name}", value)]
         options += ["--detector", pipeline.finder.name, "--min-face", str(pipeline.finder.min_face)]
         options += ["--crop-template", pipeline.aligned] if isinstance(pipeline.aligned, str) else []
         options += ["--aligned"] * (pipeline.aligned is True)

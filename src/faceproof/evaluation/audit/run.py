@@ -55,9 +55,10 @@ class AuditSettings:
             raise UsageError(f"{models} models need {models} thresholds, in their order, not {len(self.threshold)}.")
         if self.suite not in (None, *SUITES):
             raise UsageError(f'There is no suite "{self.suite}". Choose from {", ".join(SUITES)}.')
-        if self.suite and (self.conditions or self.by or self.unlabelled or self.probes):
+        if self.suite and (self.conditions or self.by or self.metadata or self.unlabelled or self.probes):
             raise UsageError(
-                "A suite fixes its conditions and pairs: leave out --condition, --by, --probes, --unlabelled."
+                "A suite fixes its conditions and pairs: leave out --condition, --by, "
+                "--metadata, --probes and --unlabelled."
             )
         if not self.suite and self.stride != 1:
             raise UsageError("--stride thins the pairs of a suite. Bound any other audit with --probes.")
@@ -103,8 +104,6 @@ def _run_suite(models: list[ModelAudit], protocol: Protocol, settings: AuditSett
             raise ModelError(
                 f'A suite degrades aligned crops, but "{model.name}" takes whole photos. Leave out --suite.'
             )
-    if settings.metadata is not None:
-        protocol = Protocol(protocol.name, protocol.layout, with_metadata(protocol.samples, settings.metadata))
     design = design_suite(protocol, settings.stride, settings.seed, quick=settings.quick)
     for at, model in enumerate(models):
         audit_suite(
@@ -132,6 +131,11 @@ def _run_in_service(
         notes.append(
             "These photos have no identities, so a genuine pair is a photo and its own degraded copy. That flatters: "
             "another photo of the person would be missed far more often. Two photos of one person count as impostors."
+        )
+    elif samples.people_inferred:
+        notes.append(
+            "This list names nobody, so photos that no genuine pair joins count as different people. If a person is in "
+            "several such pairs, false matches are overstated, and a threshold set on them is too strict."
         )
     limit = settings.probes or (_QUICK_PROBES if settings.quick else _PROBES)
     references, probes = choose_photos(samples, limit, settings.seed, protocol.name)

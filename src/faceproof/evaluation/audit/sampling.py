@@ -48,7 +48,7 @@ def choose_photos(samples: Samples, limit: int, seed: int, name: str) -> tuple[n
     # The probes' own people first; others only add impostor pairs.
     room = max(len(sought), min(limit * 3 // 2, _MAX_REFERENCES))
     enrolled = sorted(
-        (turn > 0 or person not in sought, person not in sought, turn, shuffled(person), row)
+        (turn > 0 or (person not in sought and len(sought) > 1), person not in sought, turn, shuffled(person), row)
         for person, own in references.items()
         for turn, row in enumerate(own)
     )
@@ -63,7 +63,7 @@ def choose_photos(samples: Samples, limit: int, seed: int, name: str) -> tuple[n
 
 
 def split_groups(samples: Samples, by: Sequence[str] | None) -> dict[str, np.ndarray]:
-    """For each split (`column` or `column,column`), each sample's group. By default, columns of few values."""
+    """For each split (`column` or `column,column`), each sample's values. By default, columns of few values."""
     columns = {name: _groups(values) for name, values in samples.columns.items()}
     if by is None:
         by = [name for name, values in samples.columns.items() if 1 < len(set(values)) <= _MAX_AUTOMATIC_GROUPS]
@@ -73,8 +73,8 @@ def split_groups(samples: Samples, by: Sequence[str] | None) -> dict[str, np.nda
         for name in set(names) - set(columns):
             known = f"It has {', '.join(columns)}" if columns else "Pass a CSV file with --metadata"
             raise DatasetError(f"The data has no column `{name}` to split by. {known}.")
-        groups = np.array([", ".join(parts) for parts in zip(*(columns[name] for name in names), strict=True)])
-        if (count := len(set(groups))) > _MAX_GROUPS:
+        groups = np.column_stack([columns[name] for name in names])
+        if (count := len(np.unique(groups, axis=0))) > _MAX_GROUPS:
             raise DatasetError(f"`{split}` makes {count} groups, above the limit of {_MAX_GROUPS}. Merge some values.")
         splits[", ".join(names)] = groups
     return splits
@@ -87,13 +87,14 @@ def _groups(values: list[str]) -> list[str]:
     }
     known = {value: number for value, number in numbers.items() if number is not None and math.isfinite(number)}
     if 2 * len(known) > len(numbers):  # a stray word among numbers stays a group of its own
-        labels = {value: f"{number:g}" for value, number in known.items()}
+        labels = {value: f"{number:.15g}" for value, number in known.items()}
         if len(set(known.values())) > _MAX_AUTOMATIC_GROUPS:
             present = np.array([known[value] for value in values if value in known])
             edges = np.quantile(present, np.arange(1, _RANGES) / _RANGES, method="lower")
             parts = np.searchsorted(edges, present)
             ranges = {
-                part: f"{present[parts == part].min():g} to {present[parts == part].max():g}" for part in set(parts)
+                part: f"{present[parts == part].min():.15g} to {present[parts == part].max():.15g}"
+                for part in set(parts)
             }
             labels = {value: ranges[np.searchsorted(edges, number)] for value, number in known.items()}
         return [labels.get(value, value if value in numbers else "unknown") for value in values]

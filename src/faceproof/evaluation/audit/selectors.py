@@ -36,8 +36,10 @@ class Selector:
 
     def selects(self, key: Key) -> bool:
         if self.condition is None:
-            return key[0] != MAP_CONDITION
-        same_level = self.level is None or (key[2] is not None and math.isclose(key[2], self.level))
+            return key[0] != MAP_CONDITION and key[2] is not None
+        if key[2] is None:  # a suite's mean, which must be asked for by name
+            return key[:2] == (self.condition, self.region or "") and self.level is None and "mean" in key
+        same_level = self.level is None or math.isclose(key[2], self.level)
         return key[0] == self.condition and self.region in (None, key[1]) and same_level
 
 

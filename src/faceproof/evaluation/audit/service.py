@@ -128,12 +128,18 @@ class _Scored:
 
     def by_group(self, split: str) -> list[Row]:
         design, groups, rows, counted = self.design, self.design.splits[split], [], []
-        for group in sorted(set(groups[design.probes]), key=_natural_order):
-            probes, references = groups[design.probes] == group, groups[design.references] == group
-            note = ""
-            if len(set(design.people[1][references])) < 2:  # as for a pose that no reference has
-                references, note = np.ones_like(references), "false matches against all references"
-            rows.append(self.figures(probes, references) | {"split": split, "group": str(group), "note": note})
+        for values in sorted(
+            np.unique(groups[design.probes], axis=0).tolist(), key=lambda own: [*map(_natural_order, own)]
+        ):
+            probes, references = (groups[design.probes] == values).all(axis=1), np.ones(len(design.references), bool)
+            unshared = []
+            for name, column, value in zip(split.split(", "), groups[design.references].T, values, strict=True):
+                if len(set(design.people[1][references & (column == value)])) >= 2:
+                    references = references & (column == value)
+                else:  # as for a pose that no reference has
+                    unshared.append(name)
+            note = f"false matches against references of any {' and '.join(unshared)}" if unshared else ""
+            rows.append(self.figures(probes, references) | {"split": split, "group": ", ".join(values), "note": note})
             if len(set(design.people[0][probes])) >= _LEAST_PEOPLE_IN_RATIO:
                 counted.append(rows[-1])
         ratios = {
@@ -162,7 +168,7 @@ def audit_in_service(
     clean = score_matrix(probes.vectors[0], references)
     if not np.isfinite(clean[same]).any() or not np.isfinite(clean[~same]).any():
         raise DatasetError(f"Too few faces were found to compare any. {model.failures[0].error}")
-    model.choose_threshold(clean[~same], fmr, threshold)
+    model.choose_threshold(clean[~same], fmr, threshold, trusted=not samples.people_inferred)
     alarms = search(clean, *design.people).other
     alarms = alarms[alarms > -np.inf]
     search_threshold = threshold_at(alarms, fpir if is_supported(fpir, len(alarms)) else 0)

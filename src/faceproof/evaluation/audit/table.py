@@ -64,12 +64,17 @@ class ModelAudit:
         names = dict(zip(("condition", "region", "level"), key, strict=True))
         self.rows.append({"model": self.name, **names, "split": "", "group": "", "threshold": self.threshold} | figures)
 
-    def choose_threshold(self, impostors: np.ndarray, fmr: float, deployed: float | None) -> None:
+    def choose_threshold(
+        self, impostors: np.ndarray, fmr: float, deployed: float | None, *, trusted: bool = True
+    ) -> None:
         """The one threshold of the whole audit, from the clean impostor scores unless it is given."""
         scores, recognizer = impostors[impostors > -np.inf], self.embedder.recognizer
         too_few = f"{len(scores):,} impostor pairs are too few to measure a false match rate of {fmr:g}"
         if deployed is not None:
             self.threshold, self.threshold_origin = deployed, "the deployed one, as given"
+        elif not trusted and _can_decide(recognizer, fmr):
+            self.threshold = recognizer.threshold(fmr)
+            self.threshold_origin = f"from the model's calibration for a false match rate of {fmr:g}"
         elif is_supported(fmr, len(scores)):
             self.threshold = threshold_at(scores, fmr)
             self.threshold_origin = f"set for a false match rate of {fmr:g} on {len(scores):,} clean impostor pairs"
