@@ -18,7 +18,7 @@ from faceproof.evaluation.audit.table import (
     Row,
     key_of,
 )
-from faceproof.evaluation.embedding import CLEAN
+from faceproof.evaluation.views import CLEAN
 from faceproof.report import plots
 from faceproof.report.findings import baseline, comparison, findings, overall_rows, worst_of_each_kind
 from faceproof.report.pages import photo_uri, write_page

@@ -3,7 +3,8 @@
 from faceproof.evaluation.audit.table import CLEAN_KEY, MAP_CONDITION, AuditResults, ModelAudit, Row, key_of
 from faceproof.report.wording import label, percent, phrase, title, with_interval
 
-_SLIGHT = 0.05
+_SLIGHT = 0.05  # more genuine pairs rejected than on clean photos
+_GRAVE = 3  # times the false matches of clean photos
 _RATE_NAMES = {"fnmr": "rejected genuine pairs", "fmr": "false matches"}
 
 
@@ -71,7 +72,7 @@ def _in_service(model: ModelAudit, clean: Row) -> list[str]:
     if risky:
         row = max(risky, key=lambda row: row["fmr"])
         sentences.insert(
-            0,
+            0 if row["fmr"] > _GRAVE * clean["fmr"] else len(sentences),
             f"Strangers get in more often: with {phrase(key_of(row))}, false matches rise from "
             f"{percent(clean['fmr'])} to {with_interval(row, 'fmr')}.",
         )

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 from functools import cached_property
+from statistics import NormalDist
 
 import numpy as np
 
@@ -21,8 +22,8 @@ from faceproof.evaluation.audit.table import (
     rate_columns,
     rate_in,
 )
-from faceproof.evaluation.embedding import CLEAN, View
 from faceproof.evaluation.protocols import score_matrix
+from faceproof.evaluation.views import CLEAN, View
 from faceproof.metrics.identification import Searches, search
 from faceproof.metrics.intervals import people_rate, worst_to_geometric_mean
 from faceproof.metrics.verification import cross_validated, is_supported, threshold_at
@@ -203,8 +204,11 @@ def _label_errors(design: Design, clean: np.ndarray, threshold: float) -> list[N
     Where such pairs are common, they show a weak model or hard photos, and say nothing of the labels.
     """
     same, finite = design.same, np.isfinite(clean)
-    alike = max(np.median(clean[same & finite]), threshold)
-    unlike = min(np.quantile(clean[~same & finite], 0.95), threshold)
+    strangers = clean[~same & finite]
+    # Among a million impostor pairs, some look-alikes are to be expected.
+    by_chance = strangers.mean() + strangers.std() * NormalDist().inv_cdf(1 - 0.1 / len(strangers))
+    alike = max(np.median(clean[same & finite]), threshold, by_chance)
+    unlike = min(np.quantile(strangers, 0.95), threshold)
     suspects = []
     for mask, sign, remark in (
         (~same & (clean >= alike), -1, "Two names, but as alike as one person's photos"),

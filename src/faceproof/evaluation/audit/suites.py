@@ -9,7 +9,7 @@ from faceproof.datasets.pairing import all_pairs
 from faceproof.datasets.tables import Pairs, Protocol, Samples
 from faceproof.degrade.conditions import KINDS, Degradation
 from faceproof.evaluation.audit.table import CLEAN_KEY, Key, ModelAudit, Row, false_match_rate, miss_rates, rate_columns
-from faceproof.evaluation.embedding import CLEAN, View
+from faceproof.evaluation.views import CLEAN, View
 from faceproof.metrics.distractors import search_distractors
 from faceproof.metrics.intervals import people_rate
 from faceproof.metrics.pair_scores import pair_scores

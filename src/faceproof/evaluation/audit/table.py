@@ -7,7 +7,8 @@ import numpy as np
 
 from faceproof.datasets.tables import Samples
 from faceproof.errors import Failure
-from faceproof.evaluation.embedding import Embedder, View
+from faceproof.evaluation.embedding import Embedder
+from faceproof.evaluation.views import View
 from faceproof.metrics.intervals import Rate, people_rate
 from faceproof.metrics.verification import ErrorCurve, error_curve, is_supported, threshold_at
 from faceproof.recognition.recognizer import Recognizer

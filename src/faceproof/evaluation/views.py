@@ -1,0 +1,176 @@
+"""The job that shows each photo to a model in several ways: clean, or degraded before or after alignment."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from faceproof.degrade.conditions import Degradation
+from faceproof.degrade.frame import SIDE, FaceFrame
+from faceproof.errors import Failure, InferenceError, MediaError
+from faceproof.geometry.alignment import TEMPLATES, align, alignment_matrix
+from faceproof.media.images import NamedSource, Source
+from faceproof.media.video import Video
+from faceproof.parallel.workers import chunked
+from faceproof.recognition.jobs import MediaJob, ScanJob, no_face
+from faceproof.recognition.journal import Outcome
+from faceproof.recognition.pipeline import Pipeline
+
+_BATCH = 16
+_PICTURES_PER_CHUNK = 128
+# A photo is degraded and searched dozens of times, so it is first cut to the face's surroundings and to a sane size.
+_SURROUNDINGS = 3  # face crops a side
+_MAX_SCALE = 1.5  # pixels per pixel of the 160 px frame
+
+
+@dataclass(frozen=True)
+class View:
+    """A sample as it is, or degraded before detection, or degraded after alignment."""
+
+    degradation: Degradation | None = None
+    on_crop: bool = False
+
+
+CLEAN = View()
+
+
+@dataclass(frozen=True, eq=False)
+class Item(NamedSource):
+    key: str  # what its randomness follows from
+    landmarks: np.ndarray | None
+
+
+@dataclass(frozen=True, eq=False)
+class _Located:
+    photo: np.ndarray
+    landmarks: np.ndarray
+    crop: np.ndarray
+    crop_landmarks: np.ndarray
+
+
+@dataclass(frozen=True)
+class ViewJob(MediaJob[np.ndarray]):
+    """For each item, a row per view: the features' length, then the unit vector."""
+
+    pipeline: Pipeline
+    views: tuple[View, ...]
+    seed: int
+    mirror: bool
+
+    @property
+    def chunk_size(self) -> int:
+        return max(1, min(super().chunk_size, _PICTURES_PER_CHUNK // len(self.views)))
+
+    def check(self, source: Source, image: np.ndarray) -> None:
+        if isinstance(source, Item) and source.landmarks is None:
+            self.pipeline.check(image.shape[0], image.shape[1], source.name)
+
+    def video(self, source: Source, video: Video) -> Outcome:
+        if self.views != (CLEAN,):
+            raise MediaError(f"{video.name} is a video, and only photos can be degraded.")
+        scan = ScanJob(self.pipeline, "first").video(source, video)
+        return scan if isinstance(scan, Failure) else np.r_[1, scan.subjects[0].mean][None].astype(np.float32)
+
+    def photos(self, sources: list[Source], images: list[np.ndarray]) -> list[Outcome]:
+        items = [source for source in sources if isinstance(source, Item)]
+        faces = self.locate(items, images)
+        pictures = (
+            (index, picture, is_crop)
+            for index, (item, face) in enumerate(zip(items, faces, strict=True))
+            if face is not None
+            for picture, _, is_crop in self.render(item, face, self.views)
+        )
+        features: list[list[np.ndarray | None]] = [[] for _ in items]
+        for batch in chunked(pictures, _BATCH):
+            for (index, _, _), vector in zip(batch, self._features([one[1:] for one in batch]), strict=True):
+                features[index].append(vector)
+        return [
+            _rows(own) if any(one is not None for one in own) else no_face(item)
+            for item, own in zip(items, features, strict=True)
+        ]
+
+    def locate(self, items: list[Item], images: list[np.ndarray]) -> list[_Located | None]:
+        """Where each clean photo's face is, and its crop."""
+        template, takes_photos = self.pipeline.model.spec.alignment, self.pipeline.model.spec.input == "photo"
+        unknown = [index for index, item in enumerate(items) if item.landmarks is None]
+        found: dict[int, list] = {}
+        if unknown and not (takes_photos and self.views == (CLEAN,)):
+            crops = self.pipeline.crops([images[index] for index in unknown], "first")
+            found = {index: own for index, (own, _) in zip(unknown, crops, strict=True)}
+        located: list[_Located | None] = []
+        for index, (item, image) in enumerate(zip(items, images, strict=True)):
+            crop, face = (found.get(index) or [(None, None)])[0]
+            landmarks = item.landmarks if face is None else face.landmarks
+            if takes_photos:
+                if landmarks is None:  # it may see a face where our detector does not: take one that fills the frame
+                    given = self.pipeline.aligned if isinstance(self.pipeline.aligned, str) else "arcface"
+                    landmarks = TEMPLATES[given].resized(min(image.shape[:2])).landmarks
+                    landmarks = landmarks + (np.array(image.shape[1::-1]) - min(image.shape[:2])) / 2
+                located.append(_Located(image, landmarks, image, landmarks))
+            elif landmarks is not None and np.ptp(landmarks, axis=0).any():
+                matrix = alignment_matrix(landmarks, template)
+                crop = align(image, landmarks, template) if crop is None else crop
+                located.append(_Located(image, landmarks, crop, landmarks @ matrix[:, :2].T + matrix[:, 2]))
+            else:
+                located.append(None if crop is None else _Located(crop, template.landmarks, crop, template.landmarks))
+        return located
+
+    def render(
+        self, item: Item, face: _Located, views: Sequence[View]
+    ) -> Iterator[tuple[np.ndarray, np.ndarray, bool]]:
+        """Each view's picture, the clean face's landmarks in it, and whether it goes to the model as it is."""
+        nearby, takes_crops = None, self.pipeline.model.spec.input == "crop"
+        for view in views:
+            if view.degradation is None:
+                yield face.crop, face.crop_landmarks, True
+            elif (view.on_crop or self.pipeline.aligned) and takes_crops:
+                crop = view.degradation(face.crop, face.crop_landmarks, seed=self.seed, item=item.key)
+                yield crop, face.crop_landmarks, True
+            else:
+                photo, landmarks = nearby = nearby or _surroundings(face.photo, face.landmarks, cut=takes_crops)
+                yield view.degradation(photo, landmarks, seed=self.seed, item=item.key), landmarks, False
+
+    def _features(self, pictures: list[tuple[np.ndarray, bool]]) -> list[np.ndarray | None]:
+        """None for a picture in which no face is found. A fault on one degraded picture is a miss like any other."""
+        try:
+            return self._features_or_error(pictures)
+        except InferenceError:
+            if self.views == (CLEAN,):
+                raise
+        return [None] if len(pictures) == 1 else [self._features([picture])[0] for picture in pictures]
+
+    def _features_or_error(self, pictures: list[tuple[np.ndarray, bool]]) -> list[np.ndarray | None]:
+        model, sides = self.pipeline.model, (1, -1) if self.mirror else (1,)
+        if model.spec.input == "photo":
+            seen = [self.pipeline.subjects([picture[:, ::side] for side in sides], "first") for picture, _ in pictures]
+            return [np.sum([own[0].embedding for own in both if own], axis=0) if both[0] else None for both in seen]
+        photos = [picture for picture, is_crop in pictures if not is_crop]
+        found = (own[0][0] if own else None for own, _ in (self.pipeline.crops(photos, "first") if photos else []))
+        crops = [picture if is_crop else next(found) for picture, is_crop in pictures]
+        present = [crop for crop in crops if crop is not None]
+        features = iter(np.sum([model.features([crop[:, ::side] for crop in present]) for side in sides], axis=0))
+        return [None if crop is None else next(features) for crop in crops]
+
+
+def _rows(features: list[np.ndarray | None]) -> np.ndarray:
+    rows = np.zeros((len(features), 1 + max(len(one) for one in features if one is not None)), np.float32)
+    for row, vector in zip(rows, features, strict=True):
+        if vector is not None and (norm := np.linalg.norm(vector)):
+            row[0], row[1:] = norm, vector / norm
+    return rows
+
+
+def _surroundings(photo: np.ndarray, landmarks: np.ndarray, *, cut: bool) -> tuple[np.ndarray, np.ndarray]:
+    """A whole pipeline may depend on the framing, so its photos are shrunk but not `cut`."""
+    scale = FaceFrame.of(landmarks).scale
+    centre, reach = landmarks.mean(axis=0), _SURROUNDINGS * SIDE * scale / 2 if cut else np.inf
+    limit = np.array(photo.shape[1::-1])
+    low = np.clip(centre - reach, 0, limit - 1).astype(int)
+    high = np.clip(centre + reach, low + 1, limit).astype(int)
+    photo, landmarks = photo[low[1] : high[1], low[0] : high[0]], landmarks - low
+    if scale <= _MAX_SCALE:
+        return photo, landmarks
+    size = [math.ceil(side * _MAX_SCALE / scale) for side in high - low]
+    return cv2.resize(photo, size, interpolation=cv2.INTER_AREA), (landmarks + 0.5) * size / (high - low) - 0.5
