@@ -41,4 +41,4 @@ def phrase(key: Key) -> str:
     condition, region, level = key
     if condition in KINDS and level is not None:
         return str(Degradation(condition, level, region))
-    return label(key).lower()
+    return f"{title(condition).lower()} patches of size {level:g} ({region.replace('_', ' ')})"

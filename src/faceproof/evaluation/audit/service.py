@@ -32,6 +32,7 @@ from faceproof.parallel.progress import progress
 _MAP_SQUARE = 0.25
 _LEAST_PEOPLE_IN_RATIO = 3
 _MAX_LABEL_ERRORS = 12
+_TOO_HARD = 0.25  # of clean genuine pairs rejected
 _RARE = 0.05  # of the number of genuine pairs
 
 
@@ -204,6 +205,8 @@ def _label_errors(design: Design, clean: np.ndarray, threshold: float) -> list[N
     Where such pairs are common, they show a weak model or hard photos, and say nothing of the labels.
     """
     same, finite = design.same, np.isfinite(clean)
+    if np.mean(clean[same & finite] < threshold) > _TOO_HARD:
+        return []
     strangers = clean[~same & finite]
     # Among a million impostor pairs, some look-alikes are to be expected.
     by_chance = strangers.mean() + strangers.std() * NormalDist().inv_cdf(1 - 0.1 / len(strangers))
