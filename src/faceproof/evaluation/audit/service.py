@@ -32,7 +32,7 @@ from faceproof.parallel.progress import progress
 _MAP_SQUARE = 0.25
 _LEAST_PEOPLE_IN_RATIO = 3
 _MAX_LABEL_ERRORS = 12
-_TOO_HARD = 0.25  # of clean genuine pairs rejected
+_TOO_HARD = 0.25  # of clean genuine pairs, rejected at a false match rate of 0.01
 _RARE = 0.05  # of the number of genuine pairs
 
 
@@ -188,7 +188,7 @@ def audit_in_service(
     if samples.identities is None:
         model.worst_genuine.clear()
     else:
-        model.label_errors = _label_errors(design, clean, model.threshold)
+        model.label_errors = _label_errors(design, clean)
 
     usable = np.flatnonzero(np.isfinite(np.where(same, clean, -np.inf).max(axis=1)))[:map_probes]
     if len(usable) >= 2:
@@ -199,19 +199,20 @@ def audit_in_service(
             model.add(key, _Scored(few, scores, clean[usable], vectors.any(axis=1), model.threshold, None).overall())
 
 
-def _label_errors(design: Design, clean: np.ndarray, threshold: float) -> list[NotablePair]:
+def _label_errors(design: Design, clean: np.ndarray) -> list[NotablePair]:
     """Strangers who are as alike as most genuine pairs, and genuine pairs as far apart as most strangers.
 
     Where such pairs are common, they show a weak model or hard photos, and say nothing of the labels.
     """
     same, finite = design.same, np.isfinite(clean)
-    if np.mean(clean[same & finite] < threshold) > _TOO_HARD:
-        return []
     strangers = clean[~same & finite]
+    # Not at the audit's threshold: in a small set, a wrong label is what sets it.
+    if np.mean(clean[same & finite] < np.quantile(strangers, 0.99, method="lower")) > _TOO_HARD:
+        return []
     # Among a million impostor pairs, some look-alikes are to be expected.
     by_chance = strangers.mean() + strangers.std() * NormalDist().inv_cdf(1 - 0.1 / len(strangers))
-    alike = max(np.median(clean[same & finite]), threshold, by_chance)
-    unlike = min(np.quantile(strangers, 0.95), threshold)
+    alike = max(np.median(clean[same & finite]), by_chance)
+    unlike = np.quantile(strangers, 0.95)
     suspects = []
     for mask, sign, remark in (
         (~same & (clean >= alike), -1, "Two names, but as alike as one person's photos"),
