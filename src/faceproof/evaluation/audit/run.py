@@ -109,7 +109,7 @@ def _run_suite(models: list[ModelAudit], protocol: Protocol, settings: AuditSett
         audit_suite(
             model, design, suite, fmr=settings.fmr, threshold=settings.threshold[at] if settings.threshold else None
         )
-    views = {key: variations[-1][0] for key, variations in suite_conditions(suite).items()}
+    views = {key: variations[0][0] for key, variations in suite_conditions(suite).items()}
     examples = list(range(min(_EXAMPLES, len(design.samples))))
     return AuditResults(protocol.name, suite, design.samples, design.summary, models, views, examples, [])
 
