@@ -39,6 +39,10 @@ class DatasetError(FaceproofError):
     """A data set or pair list is not what the job needs."""
 
 
+class ConfigError(FaceproofError):
+    """A configuration, or a file that it names, cannot be used."""
+
+
 class OutputError(FaceproofError):
     """A result cannot be written."""
 

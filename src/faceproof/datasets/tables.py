@@ -7,6 +7,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+from faceproof.media.images import LazyImage
+
 FOLDS = 10
 
 
@@ -19,11 +21,12 @@ class Samples:
     root: str = ""  # randomness follows from a path below this, so a set may move
     columns: dict[str, list[str]] = field(default_factory=dict)
     is_reference: np.ndarray | None = None
-    contents: list[bytes | np.ndarray] | None = None  # of a pack, whose `paths` are only names
+    contents: list[bytes | np.ndarray | LazyImage] | None = None  # where `paths` are only names
     landmarks: np.ndarray | None = None  # (N, 5, 2), if the set brings its own
     detector_scores: np.ndarray | None = None
     embeddings: np.ndarray | None = None  # (N, D) from another system; zero where it failed
     people_inferred: bool = False  # from genuine pairs, so one person may go by several identities
+    generated: bool = False  # so its labels are exact, and its contents can be staged anew
     template: str | None = None  # the images are crops in this template
 
     def __len__(self) -> int:

@@ -13,13 +13,26 @@ from faceproof.errors import UsageError
 
 @dataclass(frozen=True)
 class Kind:
-    apply: Callable[[np.ndarray, FaceFrame, float, str, np.random.Generator], np.ndarray]
+    """What an audit and its report need to know of a condition."""
+
+    apply: Callable[[np.ndarray, FaceFrame, float, str, np.random.Generator], np.ndarray] | None  # None: see `Staging`
     level: str  # what the level means
     phrase: str  # for a sentence, with the level and region filled in
     limits: tuple[float, float]
     levels: tuple[float, ...]  # of the default audit, mildest first; none if it is not part of it
     regions: tuple[str, ...] = ("",)
     needs_crop: bool = False  # it makes sense only after alignment
+
+    def check(self, name: str, level: float, region: str) -> None:
+        if not self.limits[0] <= level <= self.limits[1]:
+            low, high = self.limits
+            raise UsageError(f"The level of {name} ({self.level}) is from {low} to {high}, not {level:g}.")
+        if region not in self.regions:
+            choice = f"one of the regions {', '.join(self.regions)}" if self.regions[0] else "no region"
+            raise UsageError(f'{name} takes {choice}, not "{region}".')
+
+    def words(self, level: float, region: str) -> str:
+        return self.phrase.format(level=level, region=region.replace("_", " "))
 
 
 _REGIONS = occlusions.OCCLUSION_REGIONS
@@ -68,13 +81,7 @@ class Degradation:
     region: str = ""
 
     def __post_init__(self) -> None:
-        kind = kind_named(self.kind)
-        if not kind.limits[0] <= self.level <= kind.limits[1]:
-            low, high = kind.limits
-            raise UsageError(f"The level of {self.kind} ({kind.level}) is from {low} to {high}, not {self.level:g}.")
-        if self.region not in kind.regions:
-            choice = f"one of the regions {', '.join(kind.regions)}" if kind.regions[0] else "no region"
-            raise UsageError(f'{self.kind} takes {choice}, not "{self.region}".')
+        kind_named(self.kind).check(self.kind, self.level, self.region)
 
     def __call__(self, image: np.ndarray, landmarks: np.ndarray, *, seed: int = 0, item: str | int = 0) -> np.ndarray:
         """A degraded copy of an RGB uint8 photo or crop, whose face has these landmarks (5, 2).
@@ -83,10 +90,17 @@ class Degradation:
         """
         entropy = hashlib.sha256(f"{seed}/{item}/{self.kind}".encode(errors="backslashreplace")).digest()
         rng, frame = np.random.default_rng(int.from_bytes(entropy)), FaceFrame.of(np.asarray(landmarks, float))
-        return KINDS[self.kind].apply(np.ascontiguousarray(image), frame, self.level, self.region, rng)
+        apply = KINDS[self.kind].apply
+        assert apply
+        return apply(np.ascontiguousarray(image), frame, self.level, self.region, rng)
 
     def __str__(self) -> str:
-        return KINDS[self.kind].phrase.format(level=self.level, region=self.region.replace("_", " "))
+        return KINDS[self.kind].words(self.level, self.region)
+
+
+def selector_of(condition: Degradation) -> str:
+    """As users write it: KIND[/REGION]/LEVEL."""
+    return "/".join(filter(None, [condition.kind, condition.region, f"{condition.level:g}"]))
 
 
 def kind_named(name: str) -> Kind:

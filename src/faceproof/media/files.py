@@ -33,6 +33,11 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
             temporary.unlink()
 
 
+def write_bytes(path: PathLike, content: bytes) -> None:
+    with atomic_path(path) as temporary:
+        temporary.write_bytes(content)
+
+
 def check_writable(path: PathLike) -> None:
     """Refuse an output file now, and not after the work that was to fill it."""
     target = Path(path).absolute()

@@ -5,6 +5,7 @@ import os
 import stat
 import threading
 import warnings
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
@@ -16,7 +17,18 @@ import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from faceproof.errors import FaceproofWarning, MediaError
-from faceproof.media.files import PathLike, atomic_path
+from faceproof.media.files import PathLike, write_bytes
+
+
+class LazyImage(ABC):
+    """A picture that is made when it is read."""
+
+    @abstractmethod
+    def pixels(self) -> np.ndarray: ...
+
+    @abstractmethod
+    def digest(self) -> bytes:
+        """Changes whenever the pixels would."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,11 +36,11 @@ class NamedSource:
     """A source that goes by another name, such as an image inside a pack."""
 
     name: str
-    source: PathLike | bytes | np.ndarray
+    source: PathLike | bytes | np.ndarray | LazyImage
     detail: bytes  # whatever else its results depend on
 
 
-Source = PathLike | bytes | Image.Image | np.ndarray | NamedSource
+Source = PathLike | bytes | Image.Image | np.ndarray | LazyImage | NamedSource
 
 MAX_PIXELS = 250_000_000
 
@@ -64,6 +76,8 @@ def read_image(source: Source) -> np.ndarray:
     """A path, encoded bytes, a PIL image or an array as an upright RGB uint8 array (H, W, 3)."""
     name = describe(source)
     source = source.source if isinstance(source, NamedSource) else source
+    if isinstance(source, LazyImage):
+        return source.pixels()
     if isinstance(source, np.ndarray):
         return _from_array(source, name)
     with _decoding(name):
@@ -86,11 +100,16 @@ def is_image_file(path: PathLike) -> bool:
 
 def write_image(path: PathLike, image: np.ndarray) -> None:
     """Write RGB or grey pixels atomically: as PNG if the name ends so, else as JPEG."""
-    with atomic_path(path) as temporary:
-        if Path(path).suffix.lower() == ".png":
-            Image.fromarray(image).save(temporary, "PNG", compress_level=3)
-        else:
-            Image.fromarray(image).save(temporary, "JPEG", quality=92)
+    write_bytes(path, encoded(image, Path(path).suffix))
+
+
+def encoded(image: np.ndarray, suffix: str) -> bytes:
+    file = io.BytesIO()
+    if suffix.lower() == ".png":
+        Image.fromarray(image).save(file, "PNG", compress_level=3)
+    else:
+        Image.fromarray(image).save(file, "JPEG", quality=92)
+    return file.getvalue()
 
 
 def open_binary(source: object) -> BinaryIO:

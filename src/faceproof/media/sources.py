@@ -9,13 +9,13 @@ from PIL import Image
 
 from faceproof.errors import MediaError
 from faceproof.media.discovery import is_folder, list_folder
-from faceproof.media.images import NamedSource, NotAnImageError, Source, describe, open_binary, read_image
+from faceproof.media.images import LazyImage, NamedSource, NotAnImageError, Source, describe, open_binary, read_image
 from faceproof.media.video import Video
 
 
 def open_media(source: Source) -> np.ndarray | Video:
     """An RGB array for a photo, a `Video` for a video."""
-    if isinstance(source, np.ndarray | Image.Image):
+    if isinstance(source, np.ndarray | Image.Image | LazyImage):
         return read_image(source)
     _refuse_folder(source)
     try:
@@ -26,6 +26,8 @@ def open_media(source: Source) -> np.ndarray | Video:
 
 def content_digest(source: Source) -> bytes:
     """SHA-256 of a file's bytes or of an array's pixels: the same wherever the file moves."""
+    if isinstance(source, LazyImage):
+        return source.digest()
     if isinstance(source, np.ndarray | Image.Image):
         return hashlib.sha256(read_image(source).tobytes()).digest()
     _refuse_folder(source)
@@ -38,7 +40,7 @@ def change_key(source: Source) -> bytes:
     if isinstance(source, NamedSource):
         key = (
             content_digest(source.source)
-            if isinstance(source.source, bytes | np.ndarray)
+            if isinstance(source.source, bytes | np.ndarray | LazyImage)
             else change_key(source.source)
         )
         return key and key + source.detail

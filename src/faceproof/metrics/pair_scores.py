@@ -35,12 +35,9 @@ def pair_scores(vectors: np.ndarray, pairs: np.ndarray) -> np.ndarray:
 
 @cache
 def _compiled() -> Any:
-    import numba
+    from faceproof.parallel.compiled import compiled
 
-    try:
-        return numba.njit(nogil=True, fastmath=True, cache=True)(_score_by_tiles)
-    except RuntimeError:  # nowhere to keep the compiled code
-        return numba.njit(nogil=True, fastmath=True)(_score_by_tiles)
+    return compiled(_score_by_tiles)
 
 
 def _score_by_tiles(vectors: np.ndarray, pairs: np.ndarray, scores: np.ndarray, height: int, width: int) -> None:

@@ -1,19 +1,18 @@
 """The spec that travels with a recogniser's weights, and its TOML form."""
 
-import difflib
 import hashlib
 import json
 import re
-import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from faceproof.errors import ModelError, OutputError
 from faceproof.geometry.alignment import TEMPLATES, Point, Template
 from faceproof.media.files import PathLike, atomic_path, read_text
+from faceproof.media.settings import parse_text, validated
 from faceproof.runtime.calibration import Calibration
 
 SPEC_FORMAT = 1
@@ -151,12 +150,7 @@ def read_settings(path: PathLike) -> dict[str, Any]:
 
 def parse_settings(text: str, origin: str) -> dict[str, Any]:
     """The checked keys of a spec in TOML, which need not be complete."""
-    try:
-        settings = tomllib.loads(text)
-    except RecursionError as error:
-        raise ModelError(f"{origin} is nested too deeply to be a model spec.") from error
-    except ValueError as error:
-        raise ModelError(f"{origin} is not valid TOML: {error}.") from error
+    settings = parse_text(text, origin, "TOML", ModelError)
     build_spec(settings, origin)
     return settings
 
@@ -164,20 +158,4 @@ def parse_settings(text: str, origin: str) -> dict[str, Any]:
 def build_spec(settings: Mapping[str, Any], origin: str) -> ModelSpec:
     if isinstance(version := settings.get("format"), int) and version > SPEC_FORMAT:
         raise ModelError(f"{origin} has spec format {version}, and this faceproof reads {SPEC_FORMAT}. Upgrade it.")
-    try:
-        return ModelSpec.model_validate(settings)
-    except ValidationError as error:
-        raise ModelError(f"{origin} is not a valid model spec: {_explain(error)}.") from error
-
-
-def _explain(error: ValidationError) -> str:
-    problems: dict[str, str] = {}
-    for problem in error.errors():
-        key = ".".join(part for part in map(str, problem["loc"]) if part.isidentifier() and part != "str")
-        if problem["type"] == "extra_forbidden":
-            key = ".".join(map(str, problem["loc"]))
-            near = difflib.get_close_matches(key.lower(), ModelSpec.model_fields, n=1)
-            problems[key] = f"unknown key `{key}`" + (f" (did you mean `{near[0]}`?)" if near else "")
-        else:
-            problems[key] = f"`{key}`: {problem['msg'].removeprefix('Value error, ')}"
-    return "; ".join(list(problems.values())[:5])
+    return validated(ModelSpec, settings, f"{origin} is not a valid model spec", ModelError)

@@ -1,0 +1,115 @@
+"""Settings files: TOML or JSON, checked against a pydantic model, with errors that name the key."""
+
+import difflib
+import json
+import tomllib
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, TypeVar, get_args
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from faceproof.errors import FaceproofError, UsageError
+
+Model = TypeVar("Model", bound=BaseModel)
+
+MAX_SETTINGS_BYTES = 2**20
+_SHOWN_PROBLEMS = 5
+_MAX_DEPTH = 8
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, validate_default=True)
+
+
+def parse_text(text: str, origin: str, language: str, error: type[FaceproofError]) -> dict[str, Any]:
+    try:
+        settings = tomllib.loads(text) if language == "TOML" else json.loads(text, object_pairs_hook=_without_repeats)
+    except RecursionError as cause:
+        raise error(f"{origin} is nested too deeply.") from cause
+    except ValueError as cause:
+        raise error(f"{origin} is not valid {language}: {cause}.") from cause
+    if not isinstance(settings, dict):
+        raise error(f"{origin} holds no keys and values.")
+    return settings
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """`section.key=value`, as on a command line. The value is TOML, or else plain text."""
+    settings: dict[str, Any] = {}
+    for assignment in assignments:
+        key, equals, text = (part.strip() for part in assignment.partition("="))
+        if not equals or not key:
+            raise UsageError(f'"{assignment}" is not KEY=VALUE.')
+        try:
+            value = parse_text(f"value = {text}", f'"{assignment}"', "TOML", UsageError)["value"]
+        except UsageError:
+            if text.startswith(("[", "{")):
+                raise
+            value = text
+        for part in reversed(key.split(".", _MAX_DEPTH)):
+            value = {part: value}
+        settings = merged(settings, value, key.count("."))
+    return settings
+
+
+def merged(base: Mapping[str, Any], changes: Mapping[str, Any], depth: int) -> dict[str, Any]:
+    """Tables are merged key by key down to `depth` levels; below that, a change replaces the whole value."""
+    both = {
+        key: merged(base[key], value, depth - 1)
+        for key, value in changes.items()
+        if depth and isinstance(value, Mapping) and isinstance(base.get(key), Mapping)
+    }
+    return {**base, **changes, **both}
+
+
+def validated(model: type[Model], settings: Mapping[str, Any], heading: str, error: type[FaceproofError]) -> Model:
+    try:
+        return model.model_validate(settings)
+    except ValidationError as cause:
+        problems: dict[str, str] = {}
+        for problem in cause.errors():
+            key, owner = _locate(model, problem["loc"])
+            if problem["type"] == "extra_forbidden":
+                wrong = str(problem["loc"][-1])
+                near = difflib.get_close_matches(wrong.lower(), _keys(owner), n=1)
+                near = near or [path for path in _all_keys(model) if path.endswith(f".{wrong}")] or [""]
+                key = f"{key}.{wrong}".lstrip(".")
+                problems[key] = f"unknown key `{key}`" + f" (did you mean `{near[0]}`?)" * bool(near[0])
+            else:
+                problems[key] = f"`{key}`: " * bool(key) + problem["msg"].removeprefix("Value error, ").rstrip(".")
+        raise error(f"{heading}: {'; '.join(list(problems.values())[:_SHOWN_PROBLEMS])}.") from cause
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Without comments too, which the Basel generator's files hold as keys."""
+    table: dict[str, Any] = {}
+    for key, value in pairs:
+        if not key.startswith(("__comment", "comment")) and table.setdefault(key, value) != value:
+            raise ValueError(f"the key `{key}` has two values")
+    return table
+
+
+def _keys(model: type[BaseModel] | None) -> dict[str, Any]:
+    return {field.alias or name: field.annotation for name, field in model.model_fields.items()} if model else {}
+
+
+def _section_in(annotation: Any) -> type[BaseModel] | None:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return annotation
+    return next(filter(None, map(_section_in, get_args(annotation))), None)
+
+
+def _locate(model: type[BaseModel], location: tuple[int | str, ...]) -> tuple[str, type[BaseModel] | None]:
+    """The known keys along the way, without pydantic's own steps, and the section that they lead to."""
+    keys: list[str] = []
+    owner: type[BaseModel] | None = model
+    for part in location:
+        if part in _keys(owner):
+            keys, owner = [*keys, str(part)], _section_in(_keys(owner)[str(part)])
+    return ".".join(keys), owner
+
+
+def _all_keys(model: type[BaseModel]) -> Iterator[str]:
+    """Those of its sections: where a key may belong that was put in the wrong one."""
+    for section, annotation in _keys(model).items():
+        yield from (f"{section}.{key}" for key in _keys(_section_in(annotation)))
