@@ -1,8 +1,12 @@
 """Find where a face recogniser fails, and make it fail less."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from faceproof.degrade.conditions import Degradation
 from faceproof.errors import (
     CalibrationError,
+    ConfigError,
     DatasetError,
     FaceproofError,
     FaceproofWarning,
@@ -29,10 +33,29 @@ from faceproof.runtime.spec import ModelSpec
 from faceproof.workflows.audit import audit
 from faceproof.workflows.crops import write_crops
 
+if TYPE_CHECKING:
+    from faceproof.synth.faces import GeneratedFaces
+    from faceproof.workflows.generate import generate
+
 __version__ = "0.1.0"
+
+# Imported when first used, as they would slow the start of every program.
+_LATE = {"GeneratedFaces": "synth.faces", "generate": "workflows.generate"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LATE:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_LATE[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_LATE})
+
 
 __all__ = [
     "CalibrationError",
+    "ConfigError",
     "DatasetError",
     "Degradation",
     "Embeddings",
@@ -42,6 +65,7 @@ __all__ = [
     "Failure",
     "Gallery",
     "GalleryError",
+    "GeneratedFaces",
     "MediaError",
     "ModelError",
     "ModelSpec",
@@ -54,6 +78,7 @@ __all__ = [
     "calibrate",
     "evaluate",
     "evaluate_many",
+    "generate",
     "models",
     "psnr",
     "read_image",

@@ -1,0 +1,1 @@
+"""The parametric face generator (Kortylewski et al., section 3)."""

@@ -1,0 +1,88 @@
+"""What lies behind the head, by name: `plain`, `procedural:NUMBER` or `file:NAME`."""
+
+import warnings
+from functools import lru_cache
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image, ImageOps
+
+from faceproof.errors import ConfigError, FaceproofWarning
+from faceproof.media.discovery import find_media, has_video_name, is_folder
+from faceproof.media.images import is_image_file, read_image
+from faceproof.media.sources import change_key
+from faceproof.synth.config import Background
+
+_PROCEDURAL = 10**9
+_SKETCH = 64  # pixels a side; what lies behind a portrait is out of focus
+_SHAPES = 12
+
+
+class Backgrounds:
+    def __init__(self, settings: Background, size: tuple[int, int]) -> None:
+        self._settings, self._size = settings, size
+        self.files = [] if settings.folder is None else _pictures_in(settings.folder, settings.suffix)
+        self._known = frozenset(self.files)
+
+    def __len__(self) -> int:
+        return len(self.files) or _PROCEDURAL
+
+    def name(self, number: int) -> str:
+        if self._settings.colour:
+            return "plain"
+        return f"file:{self.files[number]}" if self.files else f"procedural:{number}"
+
+    def check(self, name: str) -> None:
+        kind, _, which = name.partition(":")
+        if not (
+            name == "plain" or (kind == "procedural" and which.isdecimal()) or (kind == "file" and which in self._known)
+        ):
+            raise ConfigError(
+                f'The background "{name}" is neither "plain", "procedural:NUMBER" nor in `background.folder`.'
+            )
+
+    def picture(self, name: str) -> np.ndarray:
+        kind, _, which = name.partition(":")
+        if kind == "procedural":
+            return cv2.resize(_sketch(int(which)), self._size)
+        if kind == "file":
+            file = Path(self._settings.folder or "", which)
+            return _fitted(file, change_key(file), self._size)
+        return np.full((*self._size[::-1], 3), self._settings.colour or 0, np.uint8)
+
+
+def _pictures_in(folder: str, suffix: str) -> list[str]:
+    if not is_folder(folder):
+        raise ConfigError(f"The background folder {folder} does not exist.")
+    named = [path for path in find_media(folder) if path.lower().endswith(suffix.lower()) and not has_video_name(path)]
+    usable = list(filter(is_image_file, named))
+    if not usable:
+        raise ConfigError(f"The background folder {folder} holds no pictures{suffix and f' that end in {suffix}'}.")
+    if left_out := sorted(set(named) - set(usable)):
+        message = f"{len(left_out)} backgrounds cannot be read and are left out, such as {left_out[0]}."
+        warnings.warn(message, FaceproofWarning, stacklevel=2)
+    return [Path(path).relative_to(folder).as_posix() for path in usable]
+
+
+@lru_cache(maxsize=64)
+def _fitted(file: Path, _version: bytes, size: tuple[int, int]) -> np.ndarray:
+    return np.array(ImageOps.fit(Image.fromarray(read_image(file)), size))
+
+
+def _sketch(number: int) -> np.ndarray:
+    """Walls, frames, bars and blobs in a few muted colours."""
+    rng = np.random.default_rng([number, _SHAPES])
+    greys = rng.uniform(45, 225) + rng.normal(0, 38, (4 + _SHAPES, 1))
+    colours = (greys * (1 + rng.normal(0, 0.09, 3) + rng.normal(0, 0.09, (len(greys), 3)))).clip(0, 255)
+    canvas = cv2.resize(colours[:4].reshape(2, 2, 3).astype(np.uint8), (_SKETCH, _SKETCH))
+    shapes = (rng.random((_SHAPES, 4)) ** (1, 1, 2, 2) * _SKETCH).astype(int).tolist()
+    blobs, lean = rng.random(), int(rng.normal(0, 10))
+    for index, ((x, y, width, height), colour) in enumerate(zip(shapes, colours[4:].tolist(), strict=True)):
+        if index % 4 == 3:
+            cv2.line(canvas, (x, 0), (x + lean, _SKETCH), colour, 1 + width // 12, cv2.LINE_AA)
+        elif index / _SHAPES > blobs:
+            cv2.circle(canvas, (x, y), 2 + width // 4, colour, -1)
+        else:
+            cv2.rectangle(canvas, (x - width // 2, y - height // 2), (x + width // 2, y + height // 2), colour, -1)
+    return cv2.GaussianBlur(canvas, (5, 5), rng.uniform(0.7, 1.6))

@@ -1,0 +1,1 @@
+"""The file formats of the Basel Face Model and of the original generator."""

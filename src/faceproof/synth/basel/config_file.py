@@ -1,0 +1,331 @@
+"""The original generator's JSON configuration, as our settings."""
+
+import warnings
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import ConfigDict, Field, model_validator
+
+from faceproof.errors import ConfigError, FaceproofWarning
+from faceproof.media.settings import Section, validated
+from faceproof.synth.config import Count, Side, Triple
+from faceproof.synth.distributions import axis_values
+
+Dimensions = Annotated[int, Field(ge=0)]
+
+
+class _Table(Section):
+    model_config = ConfigDict(alias_generator=lambda name: name.replace("_", "-"))
+
+
+class _Distribution(_Table):
+    type: Literal["constant", "uniform", "gaussian", "mixture"] = "gaussian"
+    value: float | None = None
+    lower: float | None = None
+    higher: float | None = None
+    mean: float | None = None
+    variance: float | None = None
+    components: list[tuple[float, "_Distribution"]] | None = None
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        needs = {"constant": ["value"], "uniform": ["lower", "higher"], "gaussian": ["mean", "variance"]}
+        for key in needs.get(self.type, ["components"]):
+            if getattr(self, key) is None:
+                raise ValueError(f"a {self.type} distribution needs `{key}`")
+        if self.type == "uniform" and self.lower > self.higher:  # type: ignore[operator]
+            raise ValueError(f"the range from {self.lower:g} to {self.higher:g} is empty")
+        return self
+
+    def ours(self, factor: float = 1, shift: float = 0) -> dict[str, Any]:
+        """Of factor × value + shift. The original takes `variance` for the standard deviation, and so do we."""
+        value, lower, higher, mean = (
+            factor * (one or 0) + shift for one in (self.value, self.lower, self.higher, self.mean)
+        )
+        if self.type == "mixture":
+            return {
+                "mixture": [part.ours(factor, shift) | {"weight": weight} for weight, part in self.components or ()]
+            }
+        if self.type == "gaussian":
+            return {"normal": [mean, abs(factor) * (self.variance or 0)]}
+        return {"constant": value} if self.type == "constant" else {"uniform": sorted([lower, higher])}
+
+
+class _Range(_Table):
+    start: float
+    end: float
+    step: float
+    type: Literal["inclusive", "exclusive"] = "inclusive"
+
+    @model_validator(mode="after")
+    def _has_values(self) -> Self:
+        if not self.values():
+            raise ValueError(f"the exclusive range from {self.start:g} to {self.end:g} is empty")
+        return self
+
+    def values(self) -> list[float]:
+        values = axis_values({"from": self.start, "to": self.end, "step": self.step})
+        return [value for value in values if self.type == "inclusive" or value != self.end]
+
+
+_STANDARD = _Distribution.model_validate({"mean": 0, "variance": 1})
+Centre = Literal["none", "landmark", "facebox"]
+
+
+class _General(_Table):
+    random_seed: int = 1986
+
+
+class _Backgrounds(_Table):
+    insert_background_image: bool
+    background_images_directory: str = ""
+    background_image_extension: str = ""
+
+
+class _Methods(_Table):
+    render: bool = True
+    render_depth: bool = False
+    render_color_correspondence_image: bool = False
+    render_normals: bool = False
+    render_albedo: bool = False
+    render_illumination: bool = False
+    render_region_maps: bool = False
+
+
+class _Model(_Table):
+    number_of_ids_to_create: Count
+    number_of_samples_per_id: Count = 1
+    model_filename: str
+    dimension_of_shape_space: Dimensions
+    dimension_of_color_space: Dimensions
+    dimension_of_expression_space: Dimensions
+    color_distribution: _Distribution = _STANDARD
+    shape_distribution: _Distribution = _STANDARD
+    expression_distribution: _Distribution = _STANDARD
+    add_expressions: bool
+    model_config = ConfigDict(protected_namespaces=())
+
+
+class _Lamp(_Table):
+    kind: str = Field(default="", alias="@type")
+    direction: Triple = (0, 0, 1)
+    ambient: Triple = (0, 0, 0)
+    diffuse: Triple = (0, 0, 0)
+    specular: Triple = (0, 0, 0)
+    shininess: float = 10
+
+
+class _Illumination(_Table):
+    illumination_type: Literal["empirical", "multiVariateNormal", "staticFrontal"]
+    illumination_prior_directory: str = ""
+    illumination_prior_no_color: bool = False
+    illumination_prior_fix_energy: bool = False
+    illumination_prior_fix_energy_value: float = 6.33
+    directional_light: _Lamp = _Lamp()
+
+
+class _PoseVariation(_Table):
+    yaw_distribution: _Distribution
+    roll_distribution: _Distribution
+    pitch_distribution: _Distribution
+    x_translation_distribution: _Distribution
+    y_translation_distribution: _Distribution
+    scaling_distribution: _Distribution
+    center_faces: Centre = "none"
+
+
+class _PoseRange(_Table):
+    yaw_range: _Range
+    roll_range: _Range
+    pitch_range: _Range
+    center_faces: Centre = "none"
+
+
+class _BackgroundRange(_Table):
+    back_range: _Range
+
+
+class _LightRange(_Table):
+    illu_range: _Range
+
+
+class _Size(_Table):
+    image_width: Side
+    image_height: Side
+
+
+class _Colour(_Table):
+    gain: Triple = (1, 1, 1)
+    colorContrast: float = 1
+    offset: Triple = (0, 0, 0)
+
+
+class _Pose(_Table):
+    scaling: float = 1
+    translation: Triple = (0, 0, -1000)
+    roll: float = 0  # the original replaces these three too
+    pitch: float = 0
+    yaw: float = 0
+
+
+class _View(_Table):
+    translation: Triple = (0, 0, 0)
+    roll: float = 0
+    pitch: float = 0
+    yaw: float = 0
+
+
+class _Camera(_Table):
+    principalPoint: tuple[float, float] = (0, 0)
+    sensorSize: tuple[float, float] = (15, 15)
+    focalLength: float = 50
+    near: float = 10
+    far: float = 1e6
+    orthographic: bool = False
+
+
+class _Defaults(_Table):
+    color_transform: _Colour = _Colour()
+    pose_transform: _Pose = _Pose()
+    view_transform: _View = _View()
+    camera: _Camera = _Camera()
+
+    @model_validator(mode="after")
+    def _is_supported(self) -> Self:
+        if self.camera.orthographic:
+            raise ValueError("an `orthographic` camera is not supported. Use a long focal length from far away")
+        if any((self.view_transform.roll, self.view_transform.pitch, self.view_transform.yaw)):
+            raise ValueError("a turned `view-transform` is not supported. Turn the head instead")
+        return self
+
+
+class _File(_Table):
+    format_version: Literal["V1.0"] = "V1.0"
+    general: _General = _General()
+    output_location: dict[str, str] | None = None
+    backgrounds: _Backgrounds
+    rendering_methods: _Methods = _Methods()
+    morphable_model_parameters: _Model
+    image_dimensions: _Size
+    default_parameters: _Defaults = _Defaults()
+    landmark_tags: list[str] | None = None
+    region_maps: list[Any] | None = None
+    illumination_parameters: _Illumination | None = None
+    pose_variation: _PoseVariation | None = None
+    background_variation: _BackgroundRange | None = None
+    illumination_angle: _LightRange | None = None
+    pose_range: _PoseRange | None = None
+
+    @model_validator(mode="after")
+    def _has_one_mode(self) -> Self:
+        random = (self.illumination_parameters, self.pose_variation)
+        controlled = (self.background_variation, self.illumination_angle, self.pose_range)
+        if not ((all(random) and not any(controlled)) or (all(controlled) and not any(random))):
+            raise ValueError(
+                "expected either `illumination-parameters` and `pose-variation`, or `background-variation`, "
+                "`illumination-angle` and `pose-range`"
+            )
+        return self
+
+
+def settings_from_basel(content: dict[str, Any], file: Path) -> dict[str, Any]:
+    """What the file names and this machine lacks is replaced by our own, with a warning."""
+    given = validated(_File, content, f"{file} is not a valid configuration of the Basel generator", ConfigError)
+    model, methods, defaults = given.morphable_model_parameters, given.rendering_methods, given.default_parameters
+    colour, camera, size = defaults.color_transform, defaults.camera, given.image_dimensions
+
+    def found(path: str, replacement: str) -> str | None:
+        """The original runs from its own folder, which holds the configuration in data/config_files."""
+        for place in (Path(), *file.absolute().parents[:3]) if path else ():
+            if (place / path).exists():
+                return str((place / path).absolute())
+        _warn(f'{file.name} names "{path}", which was not found, so {replacement}.')
+        return None
+
+    maps = {"depth": methods.render_depth, "correspondence": methods.render_color_correspondence_image}
+    maps |= {
+        "normals": methods.render_normals,
+        "albedo": methods.render_albedo,
+        "illumination": methods.render_illumination,
+    }
+    if methods.render_region_maps:
+        _warn("Region maps are not rendered. The correspondence map gives each pixel's place on the head.")
+    if not methods.render:
+        _warn("The pictures themselves are always rendered, though `render` is false.")
+    moving = model.add_expressions and model.dimension_of_expression_space
+    settings: dict[str, Any] = {
+        "seed": given.general.random_seed % 2**63,
+        "identities": model.number_of_ids_to_create,
+        "size": (size.image_width, size.image_height),
+        "maps": [name for name, wanted in maps.items() if wanted],
+        "landmarks": given.landmark_tags,
+        "people": {
+            "shape": model.shape_distribution.ours(),
+            "colour": model.color_distribution.ours(),
+            "shape_dimensions": model.dimension_of_shape_space,
+            "colour_dimensions": model.dimension_of_color_space,
+        },
+        "pose": {
+            "scale": defaults.pose_transform.scaling,
+            "translation": [
+                a - b
+                for a, b in zip(defaults.pose_transform.translation, defaults.view_transform.translation, strict=True)
+            ],
+        },
+        "camera": {
+            "sensor": camera.sensorSize,
+            "gain": colour.gain,
+            "offset": colour.offset,
+            "saturation": colour.colorContrast,
+        },
+        "expression": {
+            "names": ["random" if moving else "neutral"],
+            "strength": 1,
+            "gaze": 0,
+            "coefficients": model.expression_distribution.ours(),
+            "dimensions": model.dimension_of_expression_space,
+        },
+        "background": {"colour": (0, 0, 0)},
+    }
+    if path := found(model.model_filename, "the built-in head model is used"):
+        settings["model"] = path
+    if given.backgrounds.insert_background_image:
+        folder = found(given.backgrounds.background_images_directory, "backgrounds are procedural")
+        settings["background"] = {"folder": folder, "suffix": given.backgrounds.background_image_extension}
+    x, y = camera.principalPoint[0] * size.image_width / 2, -camera.principalPoint[1] * size.image_height / 2
+
+    if (ranges := given.pose_range) and given.background_variation and given.illumination_angle:
+        settings["grid"] = {
+            "background": given.background_variation.back_range.values(),
+            "light": given.illumination_angle.illu_range.values(),
+            **{name: getattr(ranges, f"{name}_range").values() for name in ("yaw", "pitch", "roll")},
+        }
+        settings["camera"] |= {"focal_length": camera.focalLength, "x": x, "y": y, "centre": ranges.center_faces}
+        return settings | {"light": {"kind": "arc", "contrast": 0.5, "brightness": 1}}
+
+    assert given.pose_variation
+    assert given.illumination_parameters
+    pose, light = given.pose_variation, given.illumination_parameters
+    settings["pose"] |= {name: getattr(pose, f"{name}_distribution").ours() for name in ("yaw", "pitch", "roll")}
+    settings["camera"] |= {
+        "focal_length": pose.scaling_distribution.ours(camera.focalLength),
+        "x": pose.x_translation_distribution.ours(1, x),
+        "y": pose.y_translation_distribution.ours(-1, y),
+        "centre": pose.center_faces,
+    }
+    settings["light"] = {"grey": light.illumination_prior_no_color}
+    if light.illumination_type == "staticFrontal":
+        settings["light"] |= {"kind": "gradient", "azimuth": 0, "elevation": 0, "contrast": 0.2, "brightness": 1}
+    elif folder := found(light.illumination_prior_directory, "our own illumination prior is used"):
+        energy = light.illumination_prior_fix_energy_value if light.illumination_prior_fix_energy else None
+        settings["light"] |= {"folder": folder, "fitted": light.illumination_type != "empirical", "energy": energy}
+    lamp = light.directional_light
+    if any(lamp.ambient + lamp.diffuse):
+        settings["light"]["added"] = {"ambient": lamp.ambient, "diffuse": lamp.diffuse, "direction": lamp.direction}
+    if any(lamp.specular):
+        _warn("The directional light's `specular` is passed over.")
+    return settings | {"per_identity": model.number_of_samples_per_id}
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, FaceproofWarning, stacklevel=3)
