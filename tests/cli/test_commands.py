@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 import subprocess
 import tomllib
@@ -129,11 +130,11 @@ def test_models_lists_licences_and_prints_a_spec_that_loads(cli):
     assert fp.Recognizer("copy.toml").spec == fp.Recognizer().spec
 
 
-def test_the_demo_recognises_every_copy_that_has_a_face(cli):
+def test_the_demo_knows_its_people_and_ends_with_a_report(cli):
     out = cli("demo", "--out", "tour").out
-    assert (out.count("  match, similarity"), out.count("no face")) == (5, 1)
-    assert "Grace Hopper            0.0 to 1.4 s, 2.8 to 3.9 s" in out
-    assert fp.read_image("tour/demo.png").shape[1] == 900
+    answers = re.findall(r"(\w+) +is taken for (\w+)", out)
+    assert [name if name != truth else True for truth, name in answers] == [*5 * [True], "unknown"]
+    assert "synthetic faces" in Path(out.splitlines()[-1].removeprefix("Report: ")).read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(

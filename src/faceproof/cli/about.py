@@ -8,11 +8,14 @@ from faceproof.cli.options import Engine, Json, Spec
 from faceproof.cli.output import note, say, say_json, say_table
 from faceproof.recognition.recognizer import Recognizer
 from faceproof.runtime import catalog
-from faceproof.workflows.demo import run_demo
 
 
-def demo(out: Annotated[str, typer.Option(metavar="DIR", help="Where its picture goes.")] = "faceproof-demo") -> None:
-    """Show faceproof at work, offline."""
+def demo(
+    out: Annotated[str, typer.Option(metavar="DIR", help="Where its pictures and its report go.")] = "faceproof-demo",
+) -> None:
+    """A tour, offline: generate people, enrol and identify them, and audit the model."""
+    from faceproof.workflows.demo import run_demo
+
     for line in run_demo(out):
         say(line)
 

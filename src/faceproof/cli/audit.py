@@ -18,10 +18,13 @@ _NOT_MET = 3
 @comparing
 def audit(
     recognizers: list[Recognizer],
-    data: Annotated[
-        str, typer.Argument(metavar="DATA", help="A folder per person, a CSV, a benchmark, or just photos.")
-    ],
     out: Annotated[str, typer.Option(metavar="DIR", help="The folder for report.html and results.csv.")],
+    data: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[DATA]", help="A folder per person, a CSV, a benchmark, or just photos. Default: generated people."
+        ),
+    ] = None,
     quick: Annotated[bool, typer.Option("--quick", help="Fewer photos and levels: about two minutes.")] = False,
     suite: Annotated[
         str | None, typer.Option(metavar="NAME", help="A benchmark of the thesis: occlusion or partial.")
@@ -44,7 +47,8 @@ def audit(
     ] = None,
     unlabelled: Annotated[bool, typer.Option("--unlabelled", help="Sub-folders are not people.")] = False,
     probes: Annotated[
-        int | None, typer.Option(metavar="N", help="At most this many. Default: 1,000; quick: 300.")
+        int | None,
+        typer.Option(metavar="N", help="At most this many. Default: 1,000, or 400 generated; fewer if quick."),
     ] = None,
     pairs: PairList = None,
     stride: Annotated[int, typer.Option(metavar="N", help="In a suite, use every Nth pair.")] = 1,

@@ -22,6 +22,7 @@ Draw = Annotated[str | None, typer.Option(metavar="DIR", help="Write copies with
 Every = Annotated[float, typer.Option(metavar="SECONDS", help="Longest gap between searched frames; 0 for all.")]
 Threshold = Annotated[float | None, typer.Option(help="Decide at this similarity, in place of an error rate.")]
 PairList = Annotated[str | None, typer.Option(metavar="F", help="A pair list. Default: the one in DATA.")]
+Workers = Annotated[int | None, typer.Option(help="Processes. Default: one per core, for long jobs.")]
 Spec = Annotated[str | None, typer.Option(metavar="FILE", help="TOML whose keys override the model's spec.")]
 Engine = Annotated[str, typer.Option(metavar="NAME", help="auto (the fastest installed), onnxruntime or openvino.")]
 
@@ -39,7 +40,7 @@ def _recognizer(
     precision: Annotated[
         str, typer.Option(metavar="NAME", help="auto (8-bit for the built-in model on OpenVINO) or float32.")
     ] = "auto",
-    workers: Annotated[int | None, typer.Option(help="Processes. Default: one per core, for long jobs.")] = None,
+    workers: Workers = None,
     threads: Annotated[int | None, typer.Option(help="Threads per worker. Default: its share of the cores.")] = None,
 ) -> Recognizer:
     if threads is not None and threads > 0:

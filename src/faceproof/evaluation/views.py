@@ -17,6 +17,7 @@ from faceproof.parallel.workers import chunked
 from faceproof.recognition.jobs import MediaJob, ScanJob, no_face
 from faceproof.recognition.journal import Outcome
 from faceproof.recognition.pipeline import Pipeline
+from faceproof.synth.stagings import Stageable, Staging
 
 _BATCH = 16
 _PICTURES_PER_CHUNK = 128
@@ -27,9 +28,9 @@ _MAX_SCALE = 1.5  # pixels per pixel of the 160 px frame
 
 @dataclass(frozen=True)
 class View:
-    """A sample as it is, or degraded before detection, or degraded after alignment."""
+    """A sample as it is, degraded before detection or after alignment, or, if it is generated, staged anew."""
 
-    degradation: Degradation | None = None
+    degradation: Degradation | Staging | None = None
     on_crop: bool = False
 
 
@@ -125,6 +126,9 @@ class ViewJob(MediaJob[np.ndarray]):
         for view in views:
             if view.degradation is None:
                 yield face.crop, face.crop_landmarks, True
+            elif isinstance(view.degradation, Staging):
+                assert isinstance(item.source, Stageable)
+                yield *item.source.staged(view.degradation), False
             elif (view.on_crop or self.pipeline.aligned) and takes_crops:
                 crop = view.degradation(face.crop, face.crop_landmarks, seed=self.seed, item=item.key)
                 yield crop, face.crop_landmarks, True

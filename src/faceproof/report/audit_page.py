@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from faceproof.degrade.conditions import KINDS
 from faceproof.degrade.occlusions import GRID
 from faceproof.evaluation.audit.table import (
     CLEAN_KEY,
@@ -23,6 +22,7 @@ from faceproof.report import plots
 from faceproof.report.findings import baseline, comparison, findings, overall_rows, worst_of_each_kind
 from faceproof.report.pages import photo_uri, write_page
 from faceproof.report.wording import label, title
+from faceproof.synth.stagings import CONDITIONS, MAP_LIGHTS, MAP_YAWS, YAW_BY_LIGHT
 
 _THUMBNAIL = 112
 _EXAMPLES_PER_KIND = 3
@@ -62,7 +62,7 @@ def _kind_card(results: AuditResults, kind: str, examples: dict[Key, str]) -> di
     figure = "accuracy" if results.suite else "fnmr"
     rows = [[row for row in overall_rows(model) if row["condition"] == kind] for model in results.models]
     regions = list(dict.fromkeys(row["region"] for row in rows[0]))
-    falling = kind not in KINDS or KINDS[kind].levels[:1] > KINDS[kind].levels[-1:]
+    falling = kind not in CONDITIONS or CONDITIONS[kind].levels[:1] > CONDITIONS[kind].levels[-1:]
     levels = sorted({row["level"] for row in rows[0]}, reverse=falling)
     several, series = len(results.models) > 1, []
     for number, (model, own) in enumerate(zip(results.models, rows, strict=True)):
@@ -80,7 +80,7 @@ def _kind_card(results: AuditResults, kind: str, examples: dict[Key, str]) -> di
                 )
             )
     ticks = ["clean", *(f"{level:g}" for level in levels)]
-    meaning = KINDS[kind if kind in KINDS else "patch"].level
+    meaning = CONDITIONS[kind if kind in CONDITIONS else "patch"].level
     y_label, floor = ("Accuracy", 0.45) if results.suite else ("Genuine pairs rejected", 0)
     # One example for each level, going through the regions in turn.
     shown = [levels[at] for at in np.unique(np.linspace(0, len(levels) - 1, _EXAMPLES_PER_KIND).astype(int))]
@@ -127,6 +127,7 @@ def _model_section(results: AuditResults, model: ModelAudit, faces: bool) -> dic
             for split in dict.fromkeys(row["split"] for row in groups)
         },
         "map": _map(model),
+        "yaw_by_light": _yaw_by_light(model),
         "det": plots.det_plot({label(key): model.distributions[key].curve for key in keys}),
         "scores": [
             (label(key), plots.scores_plot(one.edges, one.genuine, one.impostor, model.threshold, span))
@@ -136,6 +137,17 @@ def _model_section(results: AuditResults, model: ModelAudit, faces: bool) -> dic
         "worst_impostor": pairs(model.worst_impostor),
         "label_errors": pairs(model.label_errors),
     }
+
+
+def _yaw_by_light(model: ModelAudit) -> dict[str, Any] | None:
+    cells = [row for row in model.rows if row["condition"] == YAW_BY_LIGHT]
+    if not cells:
+        return None
+    rates = np.reshape([row["fnmr"] for row in cells], (len(MAP_LIGHTS), len(MAP_YAWS)))
+    plot = plots.heat_map(
+        rates, MAP_YAWS, MAP_LIGHTS, "Yaw, in degrees", "Light direction, in degrees", "Genuine pairs rejected"
+    )
+    return {"plot": plot, "pairs": cells[0]["fnmr_total"]}
 
 
 def _map(model: ModelAudit) -> str | None:

@@ -1,6 +1,6 @@
 """An audit's findings in plain sentences, worst first."""
 
-from faceproof.evaluation.audit.table import CLEAN_KEY, MAP_CONDITION, AuditResults, ModelAudit, Row, key_of
+from faceproof.evaluation.audit.table import CLEAN_KEY, MAPS, AuditResults, ModelAudit, Row, key_of
 from faceproof.report.wording import label, percent, phrase, title, with_interval
 
 _SLIGHT = 0.05  # more genuine pairs rejected than on clean photos
@@ -11,7 +11,7 @@ _RATE_NAMES = {"fnmr": "rejected genuine pairs", "fmr": "false matches"}
 def overall_rows(model: ModelAudit) -> list[Row]:
     """A row for each condition, region and level: no groups, no cells of the map, no means."""
     rows = (row for row in model.rows if not row["split"] and row["level"] is not None)
-    return [row for row in rows if row["condition"] != MAP_CONDITION]
+    return [row for row in rows if row["condition"] not in MAPS]
 
 
 def worst_of_each_kind(model: ModelAudit, *, by_accuracy: bool) -> list[Row]:

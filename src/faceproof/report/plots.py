@@ -134,6 +134,25 @@ def scores_plot(
     return drawn.uri
 
 
+def heat_map(
+    rates: np.ndarray, x: Sequence[float], y: Sequence[float], x_label: str, y_label: str, meaning: str
+) -> str:
+    """Rates (y, x), each written in its cell."""
+    with _figure(4.8, 3.7) as drawn:
+        axes = drawn.axes
+        image = axes.imshow(rates, "YlOrRd", vmin=0, vmax=1, origin="lower", aspect="auto")
+        for (row, column), rate in np.ndenumerate(rates):
+            axes.text(
+                column, row, f"{100 * rate:.0f}", ha="center", va="center", color="white" if rate > 0.6 else "black"
+            )
+        axes.set_xticks(range(len(x)), [f"{value:g}" for value in x])
+        axes.set_yticks(range(len(y)), [f"{value:g}" for value in y])
+        axes.set(xlabel=x_label, ylabel=y_label)
+        axes.grid(False)
+        axes.figure.colorbar(image, label=meaning, format=lambda value, _: f"{value:.0%}")
+    return drawn.uri
+
+
 def face_map(drops: np.ndarray) -> str:
     """A grid of values over the outline of a face, which shows nobody."""
     from matplotlib.patches import Arc, Ellipse

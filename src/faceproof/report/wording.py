@@ -1,7 +1,7 @@
 """Figures and conditions in words."""
 
-from faceproof.degrade.conditions import KINDS, Degradation
 from faceproof.evaluation.audit.table import Key, Row
+from faceproof.synth.stagings import CONDITIONS
 
 
 def percent(value: float | None) -> str:
@@ -39,6 +39,6 @@ def label(key: Key) -> str:
 def phrase(key: Key) -> str:
     """For a sentence, after "with"."""
     condition, region, level = key
-    if condition in KINDS and level is not None:
-        return str(Degradation(condition, level, region))
+    if condition in CONDITIONS and level is not None:
+        return CONDITIONS[condition].words(level, region)
     return f"{title(condition).lower()} patches of size {level:g} ({region.replace('_', ' ')})"

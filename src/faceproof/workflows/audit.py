@@ -9,7 +9,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from faceproof.degrade.conditions import Degradation
+from faceproof.degrade.conditions import Degradation, selector_of
 from faceproof.errors import Failure, MediaError
 from faceproof.evaluation.audit.run import AuditSettings, run_audit
 from faceproof.evaluation.audit.selectors import Requirement
@@ -29,7 +29,7 @@ class Audit:
     """The results of `audit`."""
 
     _results: AuditResults
-    _data: str
+    _data: str | None
     _settings: AuditSettings
 
     @property
@@ -48,7 +48,13 @@ class Audit:
         thresholds = [
             f"{one.name}'s threshold is {one.threshold:.4f}, {one.threshold_origin}." for one in self._results.models
         ]
-        return [self._results.summary, *thresholds, *comparison(self._results), *self._results.notes]
+        return [
+            self._results.summary,
+            *thresholds,
+            *comparison(self._results),
+            *self._results.notes,
+            *filter(None, [self._results.caveat]),
+        ]
 
     @property
     def failures(self) -> dict[str, list[Failure]]:
@@ -68,7 +74,9 @@ class Audit:
         return Path(out, "report.html")
 
     def _provenance(self) -> dict[str, str]:
-        facts = {"Command": shlex.join(["faceproof", "audit", self._data, "--out", "DIR", *self._options()])}
+        facts = {
+            "Command": shlex.join(["faceproof", "audit", *filter(None, [self._data]), "--out", "DIR", *self._options()])
+        }
         for model in self._results.models:
             recognizer = model.embedder.recognizer
             spec, detector = recognizer.spec, recognizer.pipeline.detector_name
@@ -106,18 +114,13 @@ class Audit:
                 options.append(flag)
             elif value != field.default:
                 for one in value if isinstance(value, tuple) else [value]:
-                    text = (
-                        "/".join(filter(None, [one.kind, one.region, f"{one.level:g}"]))
-                        if isinstance(one, Degradation)
-                        else one
-                    )
-                    options += [flag, str(text)]
+                    options += [flag, selector_of(one) if isinstance(one, Degradation) else str(one)]
         return options
 
 
 def audit(
     recognizer: Recognizer | Sequence[Recognizer],
-    data: PathLike,
+    data: PathLike | None = None,
     *,
     suite: str | None = None,
     quick: bool = False,
@@ -137,8 +140,8 @@ def audit(
 ) -> Audit:
     """Measure error rates by condition and level, for one recogniser or for several on the same pairs.
 
-    The arguments are the options of `faceproof audit`. An interrupted call goes on from the scratch file `checkpoint`,
-    which by default lies in the cache folder.
+    Without `data`, the people are generated. The other arguments are the options of `faceproof audit`. An interrupted
+    call goes on from the scratch file `checkpoint`, which by default lies in the cache folder.
     """
     recognizers = [recognizer] if isinstance(recognizer, Recognizer) else list(recognizer)
     settings = AuditSettings(
@@ -158,8 +161,9 @@ def audit(
         require=_several(require) or (),
     )
     names = [one.spec.name for one in recognizers]
-    journal = Journal(checkpoint) if checkpoint else cached_journal(os.fspath(data), settings, names)
-    return Audit(run_audit(recognizers, data, settings, journal), os.fspath(data), settings)
+    data = None if data is None else os.fspath(data)
+    journal = Journal(checkpoint) if checkpoint else cached_journal(data, settings, names)
+    return Audit(run_audit(recognizers, data, settings, journal), data, settings)
 
 
 def _several(values: Any) -> tuple[Any, ...] | None:

@@ -21,10 +21,17 @@ from faceproof.media.files import PathLike
 from faceproof.recognition.decisions import DEFAULT_FMR, DEFAULT_FPIR, check_rate, check_threshold
 from faceproof.recognition.journal import Journal
 from faceproof.recognition.recognizer import Recognizer
+from faceproof.synth.stagings import Staging
 
 _PROBES, _QUICK_PROBES, _MAX_PROBES = 1000, 300, 4000
 _MAP_PROBES, _QUICK_MAP_PROBES = 100, 30
+_PEOPLE, _QUICK_PEOPLE = 400, 120  # generated ones, each with one probe
 _EXAMPLES = 8
+_SYNTHETIC = (
+    "These are synthetic faces. They show which conditions hurt, and in what order. Thresholds and error rates do not "
+    "carry over to real faces: two renders of one person are more alike than two photos, and so are two generated "
+    "strangers. For figures to act on, audit photos of your own."
+)
 
 
 @dataclass(frozen=True)
@@ -71,20 +78,23 @@ class AuditSettings:
 
 
 def run_audit(
-    recognizers: Sequence[Recognizer], data: PathLike, settings: AuditSettings, journal: Journal
+    recognizers: Sequence[Recognizer], data: PathLike | None, settings: AuditSettings, journal: Journal
 ) -> AuditResults:
     if not recognizers:
         raise UsageError("An audit needs at least one recogniser.")
     settings.check(len(recognizers))
     requirements = [Requirement.parse(text) for text in settings.require]
-    conditions = plan_conditions(settings.conditions, quick=settings.quick)
+    conditions = plan_conditions(settings.conditions, quick=settings.quick, generated=data is None)
     keys: list[Key] = list(service_views(conditions))
     if settings.suite:
         keys = [*suite_conditions(settings.suite), *summary_keys(settings.suite)]
     for requirement in requirements:
         requirement.check_applies(keys)
 
-    protocol = read_dataset(data, settings.pairs, own_pairs=bool(settings.suite))[0]
+    if data is None:
+        protocol = _generated(recognizers, settings)
+    else:
+        protocol = read_dataset(data, settings.pairs, own_pairs=bool(settings.suite))[0]
     if protocol.samples.embeddings is not None or protocol.scores is not None:
         raise DatasetError(f"{data} holds {protocol.layout}, and an audit needs photos to degrade. Use `evaluate`.")
     names = [recognizer.spec.name for recognizer in recognizers]
@@ -94,8 +104,22 @@ def run_audit(
     ]
     with journal:
         if settings.suite:
-            return _run_suite(models, protocol, settings, settings.suite)
-        return _run_in_service(models, protocol, settings, conditions)
+            results = _run_suite(models, protocol, settings, settings.suite)
+        else:
+            results = _run_in_service(models, protocol, settings, conditions)
+    return replace(results, caveat=_SYNTHETIC) if data is None else results
+
+
+def _generated(recognizers: Sequence[Recognizer], settings: AuditSettings) -> Protocol:
+    from faceproof.datasets.generated import portrait_pairs  # loads numba
+
+    if settings.metadata or settings.by or settings.pairs or settings.unlabelled:
+        raise UsageError(
+            "--metadata, --by, --pairs and --unlabelled describe your own data. Name it, or leave them out."
+        )
+    if any(recognizer.pipeline.aligned for recognizer in recognizers):
+        raise UsageError("Generated people are whole photos, not crops. Leave out --aligned, or name your data.")
+    return portrait_pairs(settings.probes or (_QUICK_PEOPLE if settings.quick else _PEOPLE), settings.seed)
 
 
 def _run_suite(models: list[ModelAudit], protocol: Protocol, settings: AuditSettings, suite: str) -> AuditResults:
@@ -115,7 +139,7 @@ def _run_suite(models: list[ModelAudit], protocol: Protocol, settings: AuditSett
 
 
 def _run_in_service(
-    models: list[ModelAudit], protocol: Protocol, settings: AuditSettings, conditions: list[Degradation]
+    models: list[ModelAudit], protocol: Protocol, settings: AuditSettings, conditions: list[Degradation | Staging]
 ) -> AuditResults:
     samples, notes = protocol.samples, []
     if protocol.probes is not None:

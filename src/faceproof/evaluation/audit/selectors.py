@@ -7,9 +7,10 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from faceproof.degrade.conditions import KINDS, Degradation, kind_named
+from faceproof.degrade.conditions import KINDS, Degradation
 from faceproof.errors import UsageError
-from faceproof.evaluation.audit.table import FIGURES, MAP_CONDITION, Key, Row, key_of
+from faceproof.evaluation.audit.table import FIGURES, MAPS, Key, Row, key_of
+from faceproof.synth.stagings import CONDITIONS, STAGINGS, Staging
 
 _NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 _REQUIREMENT = re.compile(
@@ -36,37 +37,46 @@ class Selector:
 
     def selects(self, key: Key) -> bool:
         if self.condition is None:
-            return key[0] != MAP_CONDITION and key[2] is not None
+            return key[0] not in MAPS and key[2] is not None
         if key[2] is None:  # a suite's mean, which must be asked for by name
             return key[:2] == (self.condition, self.region or "") and self.level is None and "mean" in key
         same_level = self.level is None or math.isclose(key[2], self.level)
         return key[0] == self.condition and self.region in (None, key[1]) and same_level
 
 
-def plan_conditions(asked: Sequence[str | Degradation] | None, *, quick: bool) -> list[Degradation]:
+def plan_conditions(
+    asked: Sequence[str | Degradation] | None, *, quick: bool, generated: bool
+) -> list[Degradation | Staging]:
     """What was asked for, or every kind; by kind and region, and mildest first. A quick audit takes fewer of each."""
-    planned = []
-    for one in [name for name, kind in KINDS.items() if kind.levels] if asked is None else asked:
+    kinds, planned = CONDITIONS if generated else KINDS, list[Degradation | Staging]()
+    for one in [name for name, kind in kinds.items() if kind.levels] if asked is None else asked:
         if isinstance(one, Degradation):
             planned.append(one)
             continue
         selector = Selector.parse(one)
         name = selector.condition or ""
-        kind = kind_named(name)
-        regions = [region for region in kind.regions if region not in _LEFT_OUT_REGIONS][: 1 if quick else None]
+        if name in STAGINGS and not generated:
+            raise UsageError(
+                f"Only generated people can be given another {name}. Leave out DATA, or split a column with --by."
+            )
+        if name not in kinds:
+            raise UsageError(f'There is no condition "{name}". Choose from {", ".join(kinds)}.')
+        kind, staged = kinds[name], name in STAGINGS
+        regions = [region for region in kind.regions if region not in _LEFT_OUT_REGIONS]
+        regions = regions[:1] if quick and not staged else regions
         levels = kind.levels[:: 2 if quick else 1] if selector.level is None else (selector.level,)
         if not levels:
             raise UsageError(f"{name} has no default levels. Name one, as in {name}/0.2.")
         planned += [
-            Degradation(name, level, at)
+            (Staging if staged else Degradation)(name, level, at)
             for at in ([selector.region] if selector.region else regions)
             for level in levels
         ]
 
-    def order(one: Degradation) -> tuple[int, int, float]:
-        kind = KINDS[one.kind]
+    def order(one: Degradation | Staging) -> tuple[int, int, float]:
+        kind = kinds[one.kind]
         harsher = -1 if kind.levels[:1] > kind.levels[-1:] else 1
-        return list(KINDS).index(one.kind), kind.regions.index(one.region), harsher * one.level
+        return list(kinds).index(one.kind), kind.regions.index(one.region), harsher * one.level
 
     return sorted(set(planned), key=order)
 

@@ -1,6 +1,7 @@
 """The audit as in service: clean references, probes degraded before detection, and one fixed threshold."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import NormalDist
@@ -8,7 +9,7 @@ from statistics import NormalDist
 import numpy as np
 
 from faceproof.datasets.tables import Pairs, Samples
-from faceproof.degrade.conditions import KINDS, Degradation
+from faceproof.degrade.conditions import Degradation
 from faceproof.errors import DatasetError
 from faceproof.evaluation.audit.table import (
     CLEAN_KEY,
@@ -28,6 +29,7 @@ from faceproof.metrics.identification import Searches, search
 from faceproof.metrics.intervals import people_rate, worst_to_geometric_mean
 from faceproof.metrics.verification import cross_validated, is_supported, threshold_at
 from faceproof.parallel.progress import progress
+from faceproof.synth.stagings import CONDITIONS, MAP_YAWS, YAW_BY_LIGHT, Staging
 
 _MAP_SQUARE = 0.25
 _LEAST_PEOPLE_IN_RATIO = 3
@@ -36,14 +38,19 @@ _TOO_HARD = 0.25  # of clean genuine pairs, rejected at a false match rate of 0.
 _RARE = 0.05  # of the number of genuine pairs
 
 
-def service_views(conditions: list[Degradation]) -> dict[Key, View]:
-    degraded = {(one.kind, one.region, float(one.level)): View(one, KINDS[one.kind].needs_crop) for one in conditions}
-    return {CLEAN_KEY: CLEAN} | degraded
+def service_views(conditions: Sequence[Degradation | Staging]) -> dict[Key, View]:
+    changed = {
+        (one.kind, one.region, float(one.level)): View(one, CONDITIONS[one.kind].needs_crop) for one in conditions
+    }
+    return {CLEAN_KEY: CLEAN} | changed
 
 
-def map_views() -> dict[Key, View]:
-    views = service_views([Degradation(MAP_CONDITION, _MAP_SQUARE, cell) for cell in KINDS[MAP_CONDITION].regions])
-    return {key: view for key, view in views.items() if key != CLEAN_KEY}
+def _map_views(audited: dict[Key, View]) -> dict[Key, View]:
+    cells: list[Degradation | Staging] = []
+    if {"yaw", "light"} <= {kind for kind, _, _ in audited}:
+        cells += [Staging(YAW_BY_LIGHT, yaw, light) for light in CONDITIONS[YAW_BY_LIGHT].regions for yaw in MAP_YAWS]
+    cells += [Degradation(MAP_CONDITION, _MAP_SQUARE, cell) for cell in CONDITIONS[MAP_CONDITION].regions]
+    return {key: view for key, view in service_views(cells).items() if key != CLEAN_KEY}
 
 
 @dataclass(frozen=True, eq=False)
@@ -187,12 +194,12 @@ def audit_in_service(
     model.keep_worst(clean.ravel(), same.ravel(), np.column_stack([probe_rows.ravel(), reference_rows.ravel()]))
     if samples.identities is None:
         model.worst_genuine.clear()
-    else:
+    elif not samples.generated:
         model.label_errors = _label_errors(design, clean)
 
     usable = np.flatnonzero(np.isfinite(np.where(same, clean, -np.inf).max(axis=1)))[:map_probes]
     if len(usable) >= 2:
-        few, cells = replace(design, probes=design.probes[usable]), map_views()
+        few, cells = replace(design, probes=design.probes[usable]), _map_views(views)
         covered = embed(samples.take(few.probes), list(cells.values()), f"{model.name}: map")
         for key, vectors in zip(cells, covered.vectors, strict=True):
             scores = score_matrix(vectors, references)

@@ -12,12 +12,14 @@ from faceproof.evaluation.views import View
 from faceproof.metrics.intervals import Rate, people_rate
 from faceproof.metrics.verification import ErrorCurve, error_curve, is_supported, threshold_at
 from faceproof.recognition.recognizer import Recognizer
+from faceproof.synth.stagings import YAW_BY_LIGHT
 
 Row = dict[str, Any]
 Key = tuple[str, str, float | None]  # condition, region, level
 
 CLEAN_KEY: Key = ("clean", "", 0)
 MAP_CONDITION = "square"
+MAPS = (MAP_CONDITION, YAW_BY_LIGHT)  # conditions whose rows are cells of a picture, measured on fewer probes
 RATES = ("fnmr", "fmr", "no_face", "fnmr_with_face", "accuracy", "fnir", "fpir", "rank1")
 FIGURES = (
     *RATES,
@@ -115,6 +117,7 @@ class AuditResults:
     views: dict[Key, View]  # how a condition looks, for example faces
     example_rows: list[int]
     notes: list[str]
+    caveat: str = ""  # what a reader must know before any figure
 
 
 def key_of(row: Row) -> Key:
