@@ -63,7 +63,8 @@ def light(recognizer):
     subset_of = dict(zip(map(tuple, directions), samples.columns["light"], strict=True))
 
     def curve(crops, people, directions):
-        vectors = recognizer.embed_crops([align(crop, landmarks, recognizer.spec.alignment) for crop in crops])
+        model = recognizer.pipeline.model  # the recogniser itself refuses the blackest crops
+        vectors = model.embed_crops([align(crop, landmarks, model.spec.alignment) for crop in crops])
         front, subsets = ~directions.any(axis=1), np.array([subset_of[tuple(one)] for one in directions])
         scores, same = vectors @ vectors[front].T, people[:, None] == people[front]
         mild = (subsets == subset_of[0, 0]) & ~front
@@ -106,6 +107,6 @@ def plot(results):
 
 if __name__ == "__main__":
     built_in = fp.Recognizer(workers=None)
-    measured = {"yaw": yaw(built_in), "light": light(built_in)}
+    measured = {"light": light(built_in), "yaw": yaw(built_in)}
     plot(measured)
     publish("transfer", measured)

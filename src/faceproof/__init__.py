@@ -13,9 +13,11 @@ from faceproof.errors import (
     Failure,
     GalleryError,
     MediaError,
+    MissingExtraError,
     ModelError,
     NoFaceError,
     OutputError,
+    TrainingError,
     UsageError,
 )
 from faceproof.evaluation.calibration import calibrate
@@ -35,12 +37,19 @@ from faceproof.workflows.crops import write_crops
 
 if TYPE_CHECKING:
     from faceproof.synth.faces import GeneratedFaces
+    from faceproof.training.recipe_files import recipes
     from faceproof.workflows.generate import generate
+    from faceproof.workflows.train import train
 
 __version__ = "0.1.0"
 
 # Imported when first used, as they would slow the start of every program.
-_LATE = {"GeneratedFaces": "synth.faces", "generate": "workflows.generate"}
+_LATE = {
+    "GeneratedFaces": "synth.faces",
+    "generate": "workflows.generate",
+    "recipes": "training.recipe_files",
+    "train": "workflows.train",
+}
 
 
 def __getattr__(name: str) -> Any:
@@ -67,11 +76,13 @@ __all__ = [
     "GalleryError",
     "GeneratedFaces",
     "MediaError",
+    "MissingExtraError",
     "ModelError",
     "ModelSpec",
     "NoFaceError",
     "OutputError",
     "Recognizer",
+    "TrainingError",
     "UsageError",
     "Verdict",
     "audit",
@@ -82,7 +93,9 @@ __all__ = [
     "models",
     "psnr",
     "read_image",
+    "recipes",
     "save_evaluations",
     "ssim",
+    "train",
     "write_crops",
 ]

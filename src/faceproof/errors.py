@@ -1,6 +1,7 @@
 """Everything that faceproof raises or warns about. Each message names the thing, the cause and the way out."""
 
 from dataclasses import dataclass
+from importlib.util import find_spec
 
 
 class FaceproofError(Exception):
@@ -45,6 +46,19 @@ class ConfigError(FaceproofError):
 
 class OutputError(FaceproofError):
     """A result cannot be written."""
+
+
+class TrainingError(FaceproofError):
+    """A training run cannot start, go on, or be exported."""
+
+
+class MissingExtraError(FaceproofError, ImportError):
+    """The job needs packages that a plain install leaves out."""
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    if missing := [name for name in modules if find_spec(name) is None]:
+        raise MissingExtraError(f'This needs {missing[0]}. Install the extra: pip install "faceproof[{extra}]"')
 
 
 class FaceproofWarning(UserWarning):

@@ -39,7 +39,9 @@ def test_landmarks_are_where_the_detector_sees_them(recognizer):
 def test_in_profile_the_far_side_is_hidden():
     left, front, right = fp.GeneratedFaces(identities=1, grid={"yaw": [-90, 0, 90]}, people={"hair": False})
     assert front.visible.all()
-    assert (left.visible[[0, 3, 2, 4]].tolist(), right.visible[[1, 4, 2, 3]].tolist()) == 2 * ([False, False, True, True],)
+    assert (left.visible[[0, 3, 2, 4]].tolist(), right.visible[[1, 4, 2, 3]].tolist()) == 2 * (
+        [False, False, True, True],
+    )
     assert right.landmarks[2, 0] > front.landmarks[2, 0] + 40
 
 
@@ -146,3 +148,14 @@ def test_a_bad_configuration_is_named_before_anything_is_written(text, cause, tm
     with pytest.raises(fp.ConfigError, match=cause):
         fp.generate(tmp_path / "bad.toml", out=tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+def test_numbers_from_numpy_are_numbers():
+    typed = fp.GeneratedFaces(identities=np.int64(2), size=np.array([64, 48]), grid={"yaw": np.arange(3)})
+    assert typed.config == fp.GeneratedFaces(identities=2, size=(64, 48), grid={"yaw": [0, 1, 2]}).config
+
+
+def test_a_neutral_face_takes_another_expression_at_full_strength():
+    faces = fp.GeneratedFaces(identities=1, size=64, grid={"expression": ["neutral", "laugh"]})
+    assert faces.render(faces[0].row, expression="laugh").row["expression_strength"] == 1
+    assert faces.render(faces[0].row, expression="laugh", expression_strength=0.3).row["expression_strength"] == 0.3

@@ -91,7 +91,10 @@ def test_each_harmonic_gives_the_integral_over_the_sky(band):
     radiance = wave.imag if order < 0 else wave.real
     harmonics = ambient(0.5)
     harmonics[band] += (0.3, 0, -0.3)
-    picture, (_, normals, inner) = Rendering(sphere(), Pose(), CAMERA, Light(harmonics)).over(BLACK), ray_traced_sphere()
+    picture, (_, normals, inner) = (
+        Rendering(sphere(), Pose(), CAMERA, Light(harmonics)).over(BLACK),
+        ray_traced_sphere(),
+    )
     irradiance = 4 * np.pi * np.mean((normals[inner][::7] @ sky.T).clip(0) * radiance, axis=1)
     assert np.abs(picture[inner][::7] / 255 - 0.5 - np.outer(irradiance, (0.3, 0, -0.3))).max() < 0.012
 
@@ -104,7 +107,9 @@ def test_a_lamp_follows_lamberts_law_and_its_harmonics_come_close():
         (Light(distant_lamp(0.9, direction)), 0.9 * cosine.clip(0), 0.1),
         (Light(gradient(0.5, 0.5, direction)), 0.5 + 0.5 * cosine, 0.01),
     ):
-        assert np.abs(Rendering(sphere(), Pose(), CAMERA, light).over(BLACK)[inner][:, 1] / 255 - expected).max() < error
+        assert (
+            np.abs(Rendering(sphere(), Pose(), CAMERA, light).over(BLACK)[inner][:, 1] / 255 - expected).max() < error
+        )
 
 
 def test_a_cast_shadow_falls_where_geometry_puts_it():

@@ -54,7 +54,19 @@ def test_other_runs_and_other_files_are_never_overwritten(whole, cli, here):
 
 def test_every_picture_comes_again_from_its_row(cli, here):
     degraded = 'degradations=[{kind="word", level={uniform=[0.1, 0.4]}}, {kind="noise", level=9, share=0.5}]'
-    cli("generate", "--identities", 2, "--per-identity", 3, "--set", degraded, "--set", "light.shadows=true", "--out", "a")
+    cli(
+        "generate",
+        "--identities",
+        2,
+        "--per-identity",
+        3,
+        "--set",
+        degraded,
+        "--set",
+        "light.shadows=true",
+        "--out",
+        "a",
+    )
     rows, faces = rows_of("a"), fp.GeneratedFaces("a")
     for row in rows:
         assert (faces.render(row).image == fp.read_image(f"a/{row['file_name']}")).all()

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from faceproof.synth import raster
-from faceproof.synth.renderer import ZBuffer
 from faceproof.synth.light import towards
+from faceproof.synth.renderer import ZBuffer
 
 
 def smoothstep(values, start, end):

@@ -8,14 +8,14 @@ from typing import Annotated
 import typer
 
 from faceproof import __version__
-from faceproof.cli import about, audit, faces, gallery, generate, measure
+from faceproof.cli import about, audit, faces, gallery, generate, measure, train
 from faceproof.cli.output import note, say
 from faceproof.errors import FaceproofError, FaceproofWarning, UsageError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (about.demo, faces.detect, faces.align, faces.embed, faces.verify, gallery.identify):
     app.command()(command)
-for command in (measure.calibrate, measure.evaluate, audit.audit, generate.generate, about.models):
+for command in (measure.calibrate, measure.evaluate, audit.audit, generate.generate, train.train, about.models):
     app.command()(command)
 app.add_typer(gallery.app, name="gallery")
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from faceproof.cli.options import Json, Workers
+from faceproof.cli.options import Json, Workers, changes_option
 from faceproof.cli.output import counted, note, say, say_json
 
 
@@ -18,10 +18,7 @@ def generate(
     seed: Annotated[int | None, typer.Option(metavar="S", help="Another seed gives other people. Default: 0.")] = None,
     size: Annotated[int | None, typer.Option(metavar="PIXELS", help="Of a square image. Default: 227.")] = None,
     layout: Annotated[str | None, typer.Option(metavar="NAME", help="folders (the default) or basel.")] = None,
-    changes: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="Any key, such as people.sex=female; may be repeated."),
-    ] = None,
+    changes: Annotated[list[str] | None, changes_option("people.sex=female")] = None,
     rows: Annotated[
         str | None, typer.Option(metavar="F.csv", help="Render these rows of a metadata.csv again.")
     ] = None,
@@ -29,13 +26,15 @@ def generate(
     as_json: Json = False,
 ) -> None:
     """Render labelled faces. After an interruption, the same command goes on."""
-    from faceproof.media.settings import parse_assignments
-    from faceproof.synth.config_files import check_keys
+    from faceproof.media.settings import parse_assignments, without_arguments
+    from faceproof.synth.config import Config
+    from faceproof.synth.config_files import INVALID
     from faceproof.workflows import generate as workflow
 
     flags = {"identities": identities, "per_identity": per_identity, "seed": seed, "size": size, "layout": layout}
     settings = parse_assignments(changes or ()) | {key: value for key, value in flags.items() if value is not None}
-    made = workflow.generate(config, out=out, rows=rows, workers=workers, announce=note, **check_keys(settings))
+    settings = without_arguments(Config, settings, INVALID)
+    made = workflow.generate(config, out=out, rows=rows, workers=workers, announce=note, **settings)
     if as_json:
         say_json({key: value if isinstance(value, int) else str(value) for key, value in vars(made).items()})
     else:

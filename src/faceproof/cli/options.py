@@ -25,17 +25,25 @@ PairList = Annotated[str | None, typer.Option(metavar="F", help="A pair list. De
 Workers = Annotated[int | None, typer.Option(help="Processes. Default: one per core, for long jobs.")]
 Spec = Annotated[str | None, typer.Option(metavar="FILE", help="TOML whose keys override the model's spec.")]
 Engine = Annotated[str, typer.Option(metavar="NAME", help="auto (the fastest installed), onnxruntime or openvino.")]
+Detector = Annotated[str, typer.Option(metavar="D", help="mtcnn, yunet or module:function.")]
+MinFace = Annotated[int, typer.Option(metavar="PIXELS", help="The smallest face to look for.")]
+Aligned = Annotated[bool, typer.Option("--aligned", help="The inputs are aligned crops already.")]
+CropTemplate = Annotated[
+    str | None, typer.Option(metavar="NAME", help="As --aligned, in this template: arcface, custom or dlib.")
+]
+
+
+def changes_option(example: str) -> Any:
+    return typer.Option("--set", metavar="KEY=VALUE", help=f"Any key, such as {example}; may be repeated.")
 
 
 def _recognizer(
     model: Annotated[str, typer.Option(metavar="M", help=_MODEL_HELP)] = "dlib",
     spec: Spec = None,
-    detector: Annotated[str, typer.Option(metavar="D", help="mtcnn, yunet or module:function.")] = "mtcnn",
-    min_face: Annotated[int, typer.Option(metavar="PIXELS", help="The smallest face to look for.")] = DEFAULT_MIN_FACE,
-    aligned: Annotated[bool, typer.Option("--aligned", help="The inputs are aligned crops already.")] = False,
-    crop_template: Annotated[
-        str | None, typer.Option(metavar="NAME", help="As --aligned, in this template: arcface, custom or dlib.")
-    ] = None,
+    detector: Detector = "mtcnn",
+    min_face: MinFace = DEFAULT_MIN_FACE,
+    aligned: Aligned = False,
+    crop_template: CropTemplate = None,
     engine: Engine = "auto",
     precision: Annotated[
         str, typer.Option(metavar="NAME", help="auto (8-bit for the built-in model on OpenVINO) or float32.")

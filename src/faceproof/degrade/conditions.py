@@ -22,13 +22,18 @@ class Kind:
     levels: tuple[float, ...]  # of the default audit, mildest first; none if it is not part of it
     regions: tuple[str, ...] = ("",)
     needs_crop: bool = False  # it makes sense only after alignment
+    other_regions: tuple[str, ...] = ()  # used only when they are named
+
+    @property
+    def all_regions(self) -> tuple[str, ...]:
+        return self.regions + self.other_regions
 
     def check(self, name: str, level: float, region: str) -> None:
         if not self.limits[0] <= level <= self.limits[1]:
             low, high = self.limits
             raise UsageError(f"The level of {name} ({self.level}) is from {low} to {high}, not {level:g}.")
-        if region not in self.regions:
-            choice = f"one of the regions {', '.join(self.regions)}" if self.regions[0] else "no region"
+        if region not in self.all_regions:
+            choice = f"one of the regions {', '.join(self.all_regions)}" if self.regions[0] else "no region"
             raise UsageError(f'{name} takes {choice}, not "{region}".')
 
     def words(self, level: float, region: str) -> str:
@@ -41,9 +46,11 @@ _CELLS = tuple(f"r{row}c{column}" for row in range(occlusions.GRID) for column i
 # fmt: off
 KINDS = {
     "rectangle": Kind(occlusions.rectangle, "share of the crop's area",
-                      "a rectangle of {level:.0%} of the crop ({region})", (0, 1), (0.05, 0.1, 0.15), _REGIONS),
+                      "a rectangle of {level:.0%} of the crop ({region})", (0, 1), (0.05, 0.1, 0.15), _REGIONS,
+                      other_regions=(occlusions.ANYWHERE,)),
     "word": Kind(occlusions.word, "share of the crop's height",
-                 "a word {level:.0%} as high as the crop ({region})", (0, 1), (0.1, 0.3, 0.5), _REGIONS),
+                 "a word {level:.0%} as high as the crop ({region})", (0, 1), (0.1, 0.3, 0.5), _REGIONS,
+                 other_regions=(occlusions.ANYWHERE,)),
     "patch": Kind(occlusions.patch, "PartialLFW's size of what stays visible",
                   "only a patch of size {level:g} visible ({region})", (0, 1), (0.4, 0.3, 0.2), tuple(CENTRES)),
     "mask": Kind(accessories.medical_mask, "height, from mouth (0) to eyes (1)",

@@ -24,6 +24,7 @@ _ANCHORS = {
     "outside": [(x * SIDE, y * SIDE) for x in (0.1, 0.9) for y in (0.1, 0.9)],
 }
 OCCLUSION_REGIONS = tuple(_ANCHORS)
+ANYWHERE = "anywhere"  # as the thesis trains
 _DEVIATION = 0.04 * SIDE
 
 
@@ -74,7 +75,10 @@ def _occlude(
     offset = rng.standard_normal(2)
     while (np.abs(offset) > 2).any():
         offset = np.where(np.abs(offset) > 2, rng.standard_normal(2), offset)
-    centre = _ANCHORS[region][int(choice * len(_ANCHORS[region]))] + offset * _DEVIATION
+    if region == ANYWHERE:
+        centre = rng.uniform(0.1 * SIDE, 0.9 * SIDE, 2)
+    else:
+        centre = _ANCHORS[region][int(choice * len(_ANCHORS[region]))] + offset * _DEVIATION
     return frame.paint(image, cover, colour, tuple(np.rint(centre - (np.array(cover.shape[::-1]) - 1) / 2)))
 
 

@@ -70,7 +70,7 @@ def _run(protocol: Protocol, embedded: Embedded | None, model: str, insightface:
     if embedded is None:
         assert protocol.pairs
         assert protocol.scores is not None
-        figures = _verification(protocol.scores, protocol.pairs, on_grid=False)
+        figures = verification_figures(protocol.scores, protocol.pairs, on_grid=False)
         if figures["eer"] > 0.5 > figures["failed_pairs"] / figures["pairs"]:
             message = f"In {protocol.list_file}, impostors score higher than genuine pairs. Negate distances."
             warnings.warn(message, FaceproofWarning, stacklevel=2)
@@ -84,7 +84,9 @@ def _run(protocol: Protocol, embedded: Embedded | None, model: str, insightface:
         if protocol.searches:
             figures |= _identification(vectors, protocol.searches)
         if protocol.pairs:
-            figures |= _verification(pair_scores(vectors, protocol.pairs.indices), protocol.pairs, on_grid=insightface)
+            figures |= verification_figures(
+                pair_scores(vectors, protocol.pairs.indices), protocol.pairs, on_grid=insightface
+            )
         if protocol.probes is not None and protocol.distractors is not None:
             figures |= _among_distractors(vectors, protocol.samples.people(), protocol.probes, protocol.distractors)
         figures |= {"images": len(protocol.samples), "failed_images": len(embedded.failed), "failures": embedded.failed}
@@ -104,7 +106,7 @@ def pooled(vectors: np.ndarray, sets: Sets, weights: np.ndarray) -> np.ndarray:
     return sums / np.linalg.norm(sums, axis=1, keepdims=True).clip(min=1e-12)
 
 
-def _verification(scores: np.ndarray, pairs: Pairs, *, on_grid: bool) -> Figures:
+def verification_figures(scores: np.ndarray, pairs: Pairs, *, on_grid: bool) -> Figures:
     correct = cross_validated(scores, pairs.genuine, pairs.folds, balanced=pairs.balanced, on_grid=on_grid)
     accuracies = fold_accuracies(correct, pairs.genuine, pairs.folds, balanced=pairs.balanced)
     curve, threshold = (

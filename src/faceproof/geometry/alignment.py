@@ -85,6 +85,18 @@ def align(image: np.ndarray, landmarks: np.ndarray, template: Template) -> np.nd
     return warp(image, alignment_matrix(landmarks, template), template.size, border=template.border)
 
 
+def refit(crop: np.ndarray, own: Template, template: Template) -> np.ndarray:
+    """A crop of any size that follows `own`, in `template`."""
+    height, width = crop.shape[:2]
+    if own != template:
+        return align(crop, own.resized(width).landmarks + np.array([0, (height - width) / 2]), template)
+    if height == width == template.size:
+        return crop
+    scale = template.size / width
+    shift = (template.size - 1) / 2 - scale * (np.array([width, height]) - 1) / 2
+    return warp(crop, np.column_stack([np.eye(2) * scale, shift]), template.size, border=template.border)
+
+
 def warp(image: np.ndarray, matrix: np.ndarray, size: int, *, border: int = 0) -> np.ndarray:
     """Apply a similarity transform (2, 3). What it shrinks is low-pass filtered first, so that nothing aliases."""
     scale = math.hypot(matrix[0, 0], matrix[1, 0])

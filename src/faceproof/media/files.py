@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from filelock import FileLock, Timeout
+
 from faceproof.errors import FaceproofError, OutputError
 
 PathLike = str | os.PathLike[str]
@@ -46,6 +48,29 @@ def check_writable(path: PathLike) -> None:
     folder = next(parent for parent in target.parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise OutputError(f"{path} cannot be written: {folder} is not a folder that you may write to.")
+
+
+@contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    """Make a run's folder, and keep other runs out of it."""
+    lock = FileLock(folder / ".lock", timeout=0)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout as error:
+        raise OutputError(f"Another run is writing to {folder}. Wait for it, or choose another folder.") from error
+    try:
+        yield
+    finally:
+        lock.release()
+    with suppress(OSError):
+        Path(lock.lock_file).unlink()
+
+
+def remove_leftovers(folder: Path, *, nested: bool) -> None:
+    """What `atomic_path` was writing when its process was killed."""
+    for leftover in folder.glob(f"{'**/' * nested}.{16 * '[0-9a-f]'}{TEMPORARY_SUFFIX}"):
+        leftover.unlink()
 
 
 def read_text(path: PathLike, *, limit: int, error: type[FaceproofError]) -> str:

@@ -6,6 +6,8 @@ import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar, get_args
 
+import numpy as np
+import tomlkit
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from faceproof.errors import FaceproofError, UsageError
@@ -64,7 +66,7 @@ def merged(base: Mapping[str, Any], changes: Mapping[str, Any], depth: int) -> d
 
 def validated(model: type[Model], settings: Mapping[str, Any], heading: str, error: type[FaceproofError]) -> Model:
     try:
-        return model.model_validate(settings)
+        return model.model_validate(_plain(settings, _MAX_DEPTH))
     except ValidationError as cause:
         problems: dict[str, str] = {}
         for problem in cause.errors():
@@ -78,6 +80,40 @@ def validated(model: type[Model], settings: Mapping[str, Any], heading: str, err
             else:
                 problems[key] = f"`{key}`: " * bool(key) + problem["msg"].removeprefix("Value error, ").rstrip(".")
         raise error(f"{heading}: {'; '.join(list(problems.values())[:_SHOWN_PROBLEMS])}.") from cause
+
+
+def without_arguments(model: type[BaseModel], settings: dict[str, Any], heading: str) -> dict[str, Any]:
+    """For settings that go on as keyword arguments, where `out` or `workers` would be taken for something else."""
+    validated(
+        model, {key: value for key, value in settings.items() if key not in model.model_fields}, heading, UsageError
+    )
+    return settings
+
+
+def settings_text(settings: BaseModel, comment: str) -> str:
+    """TOML with a table for each section, and what lies deeper on one line."""
+    document = tomlkit.document()
+    document.add(tomlkit.comment(comment))
+    for key, value in settings.model_dump(mode="json", exclude_none=True).items():
+        document[key] = {name: _inline(own) for name, own in value.items()} if isinstance(value, dict) else value
+    return tomlkit.dumps(document)
+
+
+def _plain(value: Any, depth: int) -> Any:
+    """NumPy's numbers and arrays as Python's, which a setting that takes only whole numbers would refuse."""
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    if depth and isinstance(value, Mapping):
+        return {key: _plain(own, depth - 1) for key, own in value.items()}
+    return [_plain(own, depth - 1) for own in value] if depth and type(value) in (list, tuple) else value
+
+
+def _inline(value: Any) -> Any:
+    if isinstance(value, dict):
+        table = tomlkit.inline_table()
+        table.update({key: _inline(own) for key, own in value.items()})
+        return table
+    return [_inline(own) for own in value] if isinstance(value, list) else value
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-from pathlib import Path
 
 import numpy as np
 from PIL import Image
@@ -47,10 +46,10 @@ def change_key(source: Source) -> bytes:
     if not isinstance(source, str | os.PathLike):
         return b""
     try:
-        status = Path(source).stat()
+        status = os.stat(source)  # noqa: PTH116 (pathlib is several times slower, which tells on a million files)
     except (OSError, ValueError):
         return b""
-    return os.fsencode(f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {Path(source).absolute()}")
+    return os.fsencode(f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {os.path.abspath(source)}")  # noqa: PTH100
 
 
 def _refuse_folder(source: Source) -> None:

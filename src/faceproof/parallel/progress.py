@@ -1,7 +1,7 @@
 """The one progress bar."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TypeVar
 
 from tqdm import tqdm
@@ -11,12 +11,28 @@ from faceproof.parallel.workers import in_worker
 Item = TypeVar("Item")
 
 
-def progress(items: Iterable[Item], label: str, *, total: int | None = None, unit: str = "file") -> Iterator[Item]:
-    """Pass `items` through, with a bar on standard error once the work proves long. TQDM_DISABLE=1 hides it."""
+def progress(
+    items: Iterable[Item],
+    label: str,
+    *,
+    total: int | None = None,
+    unit: str = "file",
+    done: int = 0,
+    status: Mapping[str, str] | None = None,
+) -> Iterator[Item]:
+    """Pass `items` through, with a bar on standard error once the work proves long. TQDM_DISABLE=1 hides it.
+
+    `done` counts the items of an earlier run. The caller may change `status`, which stands beside the bar.
+    """
     if in_worker() or sys.stderr is None:
         yield from items
         return
     # A log file gets a line now and then, and not ten a second.
     delay, interval = (1.0, 0.1) if sys.stderr.isatty() else (5.0, 10.0)
-    with tqdm(items, desc=label, total=total, unit=unit, delay=delay, mininterval=interval, leave=False) as bar:
-        yield from bar
+    with tqdm(
+        items, desc=label, total=total, unit=unit, initial=done, delay=delay, mininterval=interval, leave=False
+    ) as bar:
+        for item in bar:
+            yield item
+            if status:
+                bar.set_postfix(status, refresh=False)

@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 
 from faceproof.errors import FaceproofWarning, MediaError, UsageError
-from faceproof.geometry.alignment import TEMPLATES, Template, align, alignment_matrix, named_template, warp
+from faceproof.geometry.alignment import TEMPLATES, Template, align, alignment_matrix, named_template, refit
 from faceproof.geometry.faces import Face
 from faceproof.recognition.detection.finder import FaceFinder
 from faceproof.recognition.subjects import Subject
@@ -105,13 +105,7 @@ class Pipeline:
             own = TEMPLATES["arcface"]
             message = "Crops of 112 px are taken to follow the ArcFace template. Name theirs with --crop-template."
             warnings.warn(message, FaceproofWarning, stacklevel=1)
-        if own != template:
-            return align(crop, own.resized(width).landmarks + np.array([0, (height - width) / 2]), template)
-        if height == width == template.size:
-            return crop
-        scale = template.size / width
-        shift = (template.size - 1) / 2 - scale * (np.array([width, height]) - 1) / 2
-        return warp(crop, np.column_stack([np.eye(2) * scale, shift]), template.size, border=template.border)
+        return refit(crop, own, template)
 
 
 def _is_blank(image: np.ndarray) -> bool:

@@ -17,6 +17,7 @@ from faceproof.metrics.verification import ErrorCurve
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 # Okabe and Ito's colours, which colour-blind readers tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
@@ -57,13 +58,18 @@ class _Drawn:
 
 
 @contextmanager
-def _figure(width: float = 4.0, height: float = 2.9) -> Iterator[_Drawn]:
+def styled_figure(width: float, height: float) -> Iterator["Figure"]:
     import matplotlib
     from matplotlib.figure import Figure
 
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser draws the text, with its own fonts
-        figure = Figure((width, height), layout="constrained")
+        yield Figure((width, height), layout="constrained")
+
+
+@contextmanager
+def _figure(width: float = 4.0, height: float = 2.9) -> Iterator[_Drawn]:
+    with styled_figure(width, height) as figure:
         drawn = _Drawn(figure.add_subplot())
         yield drawn
         if drawn.legend:

@@ -81,6 +81,9 @@ def _load_onnx(path: Path, overrides: Settings | None, engine: Engine) -> Model:
     settings = convention | (file.metadata or {}) | {"sha256": ""}
     settings |= (read_settings(beside) if beside.is_file() else {}) | (overrides or {})
     spec = _for_weights(settings, str(path.absolute()), file.sha256)
+    own, of_graph = spec.calibration, spec.model_copy(update={"sha256": file.graph_sha256}).fingerprint
+    if own and file.graph_sha256 and own.fingerprint == of_graph:
+        spec = spec.model_copy(update={"calibration": own.model_copy(update={"fingerprint": spec.fingerprint})})
     if file.metadata is None and not beside.is_file() and overrides is None:
         _announce(spec, f"Write {beside} if that is wrong; `faceproof models {path}` prints a start.")
     return _graph_model(path.absolute(), spec, engine, file)

@@ -24,6 +24,7 @@ class OnnxFile:
     shape_settings: dict[str, Any]  # the layout and size that the input's shape demands
     scales_input: bool
     metadata: dict[str, Any] | None
+    graph_sha256: str  # only of a file with metadata
 
 
 def inspect_onnx(path: Path) -> OnnxFile:
@@ -56,7 +57,13 @@ def inspect_onnx(path: Path) -> OnnxFile:
         shape_settings=_shape_settings(path, shape),
         scales_input=input_type == np.uint8 or first_operators in (["Sub", "Mul"], ["Sub", "Div"]),
         metadata=None if text is None else parse_settings(text, f"The metadata of {path}"),
+        graph_sha256="" if text is None else graph_sha256(model),
     )
+
+
+def graph_sha256(model: Any) -> str:
+    """Of the weights and operators without the metadata, which cannot hold the checksum of its own file."""
+    return hashlib.sha256(model.graph.SerializeToString()).hexdigest()
 
 
 def _shape_settings(path: Path, shape: list[int | None]) -> dict[str, Any]:

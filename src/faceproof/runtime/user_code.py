@@ -3,7 +3,9 @@
 import importlib
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -64,7 +66,31 @@ class UserCode:
             raise ModelError(f"{self.name} returned a {type(result).__name__}, not embeddings.") from error
 
 
+def instantiate(reference: str, arguments: Mapping[str, Any]) -> Any:
+    """Call the class or function that is named."""
+    with _loading(reference):
+        return _find(reference, Path.cwd())(**arguments)
+
+
 def _import(reference: str, folder: Path) -> Callable[..., Any]:
+    with _loading(reference):
+        target = _find(reference, folder)
+        if isinstance(target, type):
+            target = target()
+    if not callable(target):
+        raise ModelError(f"{reference} is a {type(target).__name__}, not a function or a PyTorch module.")
+    return target
+
+
+@contextmanager
+def _loading(reference: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise ModelError(f"{reference} cannot be loaded: {type(error).__name__}: {error}") from error
+
+
+def _find(reference: str, folder: Path) -> Any:
     module, _, attribute = reference.rpartition(":")
     folders = [Path.cwd(), folder]  # a console script does not look in the current folder by itself
     if module.endswith(".py"):
@@ -72,17 +98,7 @@ def _import(reference: str, folder: Path) -> Callable[..., Any]:
     for base in map(str, folders):
         if base not in sys.path:
             sys.path.insert(0, base)
-    try:
-        target: Any = importlib.import_module(module)
-        for name in attribute.split("."):
-            target = getattr(target, name)
-        if isinstance(target, type):
-            target = target()
-    except Exception as error:
-        raise ModelError(f"{reference} cannot be loaded: {type(error).__name__}: {error}") from error
-    if not callable(target):
-        raise ModelError(f"{reference} is a {type(target).__name__}, not a function or a PyTorch module.")
-    return target
+    return attrgetter(attribute)(importlib.import_module(module))
 
 
 def _is_torch(kind: type) -> bool:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, StrictInt, field_validator, model_validator
 
-from faceproof.degrade.conditions import kind_named
+from faceproof.degrade.conditions import Degradation, kind_named
 from faceproof.media.settings import Section, merged
 from faceproof.synth.distributions import Distribution, axis_values
 
@@ -130,11 +130,12 @@ class Background(Section):
         return self
 
 
-class Degrade(Section):
+class Condition(Section):
+    """A degradation whose level, and perhaps region, are left to chance."""
+
     kind: str
     level: Distribution
     region: str = ""
-    share: float = Field(default=1, ge=0, le=1)
 
     @model_validator(mode="after")
     def _is_known(self) -> Self:
@@ -142,6 +143,16 @@ class Degrade(Section):
         kind.check(self.kind, kind.limits[0], self.region or kind.regions[0])
         self.level.limited(*kind.limits)
         return self
+
+    def at(self, level: float, where: float) -> Degradation:
+        """The one that two uniform numbers below 1 choose."""
+        kind = kind_named(self.kind)
+        region = self.region or kind.regions[int(where * len(kind.regions))]
+        return Degradation(self.kind, round(self.level.limited(*kind.limits).at(level), 4), region)
+
+
+class Degrade(Condition):
+    share: float = Field(default=1, ge=0, le=1)
 
 
 class Grid(Section):

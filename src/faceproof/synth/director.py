@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from faceproof.degrade.conditions import KINDS, Degradation, selector_of
+from faceproof.degrade.conditions import selector_of
 from faceproof.errors import ConfigError
 from faceproof.synth import expressions
 from faceproof.synth.backgrounds import Backgrounds
@@ -90,10 +90,9 @@ class Director:
             return ""
         rng, applied = stream(self.config.seed, person, number, "degradations"), []
         for one in self.config.degradations:
-            kind, (whether, level, where) = KINDS[one.kind], rng.random(3).tolist()
+            whether, level, where = rng.random(3).tolist()
             if whether < one.share:
-                region = one.region or kind.regions[int(where * len(kind.regions))]
-                applied.append(Degradation(one.kind, round(one.level.limited(*kind.limits).at(level), 4), region))
+                applied.append(one.at(level, where))
         return " ".join(map(selector_of, applied))
 
     def _check(self, model: HeadModel) -> None:

@@ -12,6 +12,7 @@ from faceproof.media.sources import content_digest
 from faceproof.synth.config import BUILT_IN
 from faceproof.synth.config_files import load_config
 from faceproof.synth.director import Director
+from faceproof.synth.expressions import NEUTRAL
 from faceproof.synth.face import GeneratedFace
 from faceproof.synth.model_files import BUILT_IN_FILE
 from faceproof.synth.people import make_person
@@ -50,6 +51,8 @@ class GeneratedFaces(Sequence[GeneratedFace]):
         for name in changes.keys() - Scene.model_fields.keys():
             raise UsageError(f"`{name}` cannot be changed. Choose from {', '.join(Scene.model_fields)}.")
         scene = Scene.of_row({**row, **changes})
+        if "expression_strength" not in changes and row.get("expression") == NEUTRAL != scene.expression:
+            scene = scene.model_copy(update={"expression_strength": 1.0})  # the row's is 0, and would undo the change
         self.director.check_scene(scene)
         return self.face_of(scene)
 

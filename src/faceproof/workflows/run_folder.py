@@ -7,11 +7,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from faceproof.errors import FaceproofError, OutputError
 from faceproof.media.discovery import list_folder
-from faceproof.media.files import TEMPORARY_SUFFIX, PathLike, check_writable, write_bytes, write_csv
+from faceproof.media.files import PathLike, check_writable, claimed, remove_leftovers, write_bytes, write_csv
 from faceproof.synth.config import Config
 from faceproof.synth.config_files import RUN_CONFIG, config_text, load_config
 
@@ -30,23 +28,13 @@ class RunFolder:
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
-        lock = self.path / ".lock"
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            with FileLock(lock, timeout=0):
-                self._check_owner()
-                if (self.path / RUN_CONFIG).exists():
-                    for leftover in self.path.rglob(f".{16 * '[0-9a-f]'}{TEMPORARY_SUFFIX}"):
-                        leftover.unlink()
-                else:
-                    write_bytes(self.path / RUN_CONFIG, config_text(self._config).encode())
-                yield
-        except Timeout as error:
-            raise OutputError(
-                f"Another run is writing to {self.path}. Wait for it, or choose another folder."
-            ) from error
-        with suppress(OSError):
-            lock.unlink()
+        with claimed(self.path):
+            self._check_owner()
+            if (self.path / RUN_CONFIG).exists():
+                remove_leftovers(self.path, nested=True)
+            else:
+                write_bytes(self.path / RUN_CONFIG, config_text(self._config).encode())
+            yield
 
     def record(self, rows: Iterator[dict[str, Any]]) -> None:
         with self._rows.open("ab", buffering=0) as file:

@@ -76,7 +76,7 @@ def plan_conditions(
     def order(one: Degradation | Staging) -> tuple[int, int, float]:
         kind = kinds[one.kind]
         harsher = -1 if kind.levels[:1] > kind.levels[-1:] else 1
-        return list(kinds).index(one.kind), kind.regions.index(one.region), harsher * one.level
+        return list(kinds).index(one.kind), kind.all_regions.index(one.region), harsher * one.level
 
     return sorted(set(planned), key=order)
 

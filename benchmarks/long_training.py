@@ -1,0 +1,46 @@
+"""About an hour of training on generated people alone, tested on new generated people and on LFW.
+
+The settings were fixed before either test was run. Name a folder as the argument, and an interrupted run goes on.
+"""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import faceproof as fp
+from benchmarks.common import data_folder, publish
+from benchmarks.training import NEW_PEOPLE, figures, untrained
+from faceproof.training.recipe_files import load_recipe
+
+SETTINGS = {
+    "steps": 8000,
+    "synthetic": {"identities": 5000, "per_identity": 16},
+    # Renders are sharper and cleaner than photos.
+    "augment": {
+        "degradations": [
+            {"kind": "defocus", "level": {"uniform": (0.5, 2)}},
+            {"kind": "low_resolution", "level": {"uniform": (32, 80)}},
+            {"kind": "jpeg", "level": {"uniform": (20, 80)}},
+            {"kind": "noise", "level": {"uniform": (2, 12)}},
+        ]
+    },
+}
+
+
+def main(folder):
+    made = fp.train("resnet18-cpu", data="synthetic", out=folder / "run", announce=print, **SETTINGS)
+    fp.generate(out=folder / "new", **NEW_PEOPLE)
+    models = {
+        "untrained": untrained(load_recipe("resnet18-cpu", SETTINGS)),
+        "trained": fp.Recognizer(made.model, workers=None),
+        "dlib": fp.Recognizer(workers=None),
+    }
+    results = {"steps": made.steps, "people": made.people, "images": made.images, "held_out_accuracy": made.accuracy}
+    for name, data in (("new people", folder / "new"), ("lfw", data_folder() / "lfw")):
+        results[name] = {model: figures(recognizer, data) for model, recognizer in models.items()}
+    publish("long_training", results)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(sys.argv[1] if sys.argv[1:] else scratch))

@@ -1,0 +1,88 @@
+"""ResNet-v2 as a face recogniser (Hörmann, section 3.3 and table 3.4)."""
+
+import math
+
+from torch import Tensor, nn
+
+UNITS = {18: (2, 2, 2, 2), 34: (3, 4, 6, 3), 50: (3, 4, 6, 3), 101: (3, 4, 23, 3)}
+_CHANNELS = (64, 128, 256, 512)
+_EXPANSION = 4
+_EPSILON = 1e-3
+
+
+class Unit(nn.Module):
+    """A residual unit that normalises and activates before each convolution, and leaves its shortcut alone."""
+
+    def __init__(self, inputs: int, channels: int, stride: int, *, bottleneck: bool) -> None:
+        super().__init__()
+        self.outputs = channels * _EXPANSION if bottleneck else channels
+        self.activate = activation(inputs)
+        if bottleneck:
+            convolutions = [
+                _convolution(inputs, channels, 1),
+                _convolution(channels, channels, 3, stride),
+                _convolution(channels, self.outputs, 1),
+            ]
+        else:
+            convolutions = [_convolution(inputs, channels, 3, stride), _convolution(channels, channels, 3)]
+        self.residual = nn.Sequential(convolutions[0])
+        for convolution in convolutions[1:]:
+            self.residual.extend([activation(channels), convolution])
+        reshapes = stride != 1 or inputs != self.outputs
+        self.projection = _convolution(inputs, self.outputs, 1, stride) if reshapes else None
+
+    def forward(self, maps: Tensor) -> Tensor:
+        activated = self.activate(maps)
+        return self.residual(activated) + (maps if self.projection is None else self.projection(activated))
+
+
+class ResNet(nn.Module):
+    """From crops (B, 3, size, size) in -1 to 1 to features (B, features). `width` scales every layer's channels."""
+
+    def __init__(
+        self,
+        depth: int = 50,
+        *,
+        size: int = 112,
+        features: int = 512,
+        pooled: bool = True,
+        width: float = 1,
+        dropout: float = 0.4,
+        norm_decay: float = 0.995,
+    ) -> None:
+        super().__init__()
+        widths = [max(8, 8 * round(channels * width / 8)) for channels in _CHANNELS]
+        self.stem = nn.Sequential(_convolution(3, widths[0], 7, 2), nn.MaxPool2d(3, 2, padding=1))
+        self.blocks, inputs = nn.Sequential(), widths[0]
+        for index, (units, channels) in enumerate(zip(UNITS[depth], widths, strict=True)):
+            self.blocks.append(block(inputs, channels, units, 2 if index else 1, bottleneck=depth > 34))
+            inputs = self.blocks[-1][-1].outputs
+        places = 1 if pooled else math.ceil(size / 32) ** 2
+        self.embedding = nn.Sequential(
+            activation(inputs),
+            nn.AdaptiveAvgPool2d(1) if pooled else nn.Identity(),
+            nn.Flatten(),
+            nn.Dropout(dropout),
+            nn.Linear(inputs * places, features, bias=False),
+            nn.BatchNorm1d(features, _EPSILON),
+        )
+        for module in self.modules():
+            if isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d):
+                module.momentum = 1 - norm_decay
+
+    def forward(self, crops: Tensor) -> Tensor:
+        return self.embedding(self.blocks(self.stem(crops)))
+
+
+def block(inputs: int, channels: int, units: int, stride: int, *, bottleneck: bool) -> nn.Sequential:
+    """One of the table's conv2_x to conv5_x. Only its first unit has the stride."""
+    first = Unit(inputs, channels, stride, bottleneck=bottleneck)
+    return nn.Sequential(first, *(Unit(first.outputs, channels, 1, bottleneck=bottleneck) for _ in range(units - 1)))
+
+
+def activation(channels: int) -> nn.Sequential:
+    return nn.Sequential(nn.BatchNorm2d(channels, _EPSILON), nn.ReLU(inplace=True))
+
+
+def _convolution(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Conv2d:
+    return nn.Conv2d(inputs, outputs, kernel, stride, padding=kernel // 2, bias=False)

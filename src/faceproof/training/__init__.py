@@ -1,0 +1,1 @@
+"""The one training loop, its tasks and recipes, and export to ONNX."""

@@ -1,0 +1,85 @@
+"""A run's whole state in one safetensors file, which docs/formats.md describes."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import safetensors
+import safetensors.torch
+from torch import Tensor, nn
+
+from faceproof.errors import TrainingError
+from faceproof.media.files import write_bytes
+
+CHECKPOINT = "checkpoint.safetensors"
+CHECKPOINT_FORMAT = 1
+_METADATA_KEY = "faceproof.checkpoint"
+WEIGHTS, OPTIMISERS = "weights.", "optimisers."
+
+
+@dataclass
+class State:
+    """All but the tensors. Data order and random numbers follow from the recipe's seed and the step."""
+
+    recipe: dict[str, Any]
+    data: str  # the task's fingerprint
+    step: int = 0
+    log: list[dict[str, float]] = field(default_factory=list)
+    unlogged: list[dict[str, float]] = field(default_factory=list)  # the steps since the log's last row
+    failed_rows: list[int] = field(default_factory=list)
+    loss_scaler: dict[str, Any] = field(default_factory=dict)
+
+
+def save_checkpoint(path: Path, state: State, tensors: dict[str, Tensor]) -> None:
+    tensors = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
+    if spoilt := next((name for name, tensor in tensors.items() if not tensor.isfinite().all()), None):
+        raise diverged(f"`{spoilt}`", state.step)
+    metadata = {_METADATA_KEY: json.dumps({"format": CHECKPOINT_FORMAT} | vars(state))}
+    write_bytes(path, safetensors.torch.save(tensors, metadata))
+
+
+def diverged(what: str, step: int) -> TrainingError:
+    return TrainingError(
+        f"Training stopped at step {step}, as {what} is not finite. The last good checkpoint is kept. "
+        "Lower `optimiser.rate` or set `optimiser.clip`, in a new run; `init` can start it from that checkpoint."
+    )
+
+
+def read_state(path: Path) -> State:
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            stored = json.loads((file.metadata() or {})[_METADATA_KEY])
+        if (version := stored.pop("format")) > CHECKPOINT_FORMAT:
+            raise TrainingError(
+                f"{path} has checkpoint format {version}, and this faceproof reads {CHECKPOINT_FORMAT}. Upgrade it."
+            )
+        return State(**stored)
+    except FileNotFoundError as error:
+        raise TrainingError(f"{path} does not exist.") from error
+    except (safetensors.SafetensorError, OSError, KeyError, TypeError, ValueError, AttributeError) as error:
+        raise TrainingError(f"{path} is not a checkpoint of faceproof, or it is damaged ({error}).") from error
+
+
+def read_tensors(path: Path) -> dict[str, Tensor]:
+    return safetensors.torch.load(path.read_bytes())
+
+
+def below(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}
+
+
+def load_weights(module: nn.Module, tensors: dict[str, Tensor], origin: object) -> None:
+    own = module.state_dict()
+    for name in sorted(own.keys() | tensors.keys()):
+        shapes = [tuple(side[name].shape) if name in side else "absent" for side in (tensors, own)]
+        if shapes[0] != shapes[1]:
+            raise TrainingError(f"{origin} holds another network: `{name}` is {shapes[0]} there, and {shapes[1]} here.")
+    module.load_state_dict(tensors)
+
+
+def load_network(network: nn.Module, source: Path, prefix: str) -> None:
+    """Start from the weights of another run: its folder, or its checkpoint."""
+    file = source / CHECKPOINT if source.is_dir() else source
+    read_state(file)
+    load_weights(network, below(WEIGHTS + prefix, read_tensors(file)), file)

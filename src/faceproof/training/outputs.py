@@ -1,0 +1,116 @@
+"""The folder of one training run: whose it is, and what is written to it."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+from torch.utils.tensorboard import SummaryWriter
+
+from faceproof.errors import Failure, OutputError, TrainingError
+from faceproof.media.files import PathLike, check_writable, claimed, remove_leftovers, write_bytes, write_csv
+from faceproof.media.settings import settings_text, validated
+from faceproof.report.curves import curves_picture
+from faceproof.training.checkpoints import CHECKPOINT, State, read_state, read_tensors, save_checkpoint
+from faceproof.training.recipe import Recipe
+
+_FILES = ("model.onnx", "recipe.toml", "log.csv", "curves.png", "failures.csv")
+_LABELS = {"name", "description", "licence"}  # they do not change the weights
+
+
+class Outputs:
+    """Without `writes`, for all processes but the first, it only reads."""
+
+    def __init__(self, folder: PathLike, recipe: Recipe, *, writes: bool) -> None:
+        self.folder, self._recipe, self._writes = Path(folder), recipe, writes
+        self.checkpoint = self.folder / CHECKPOINT
+        self.model, self._recipe_file, self.table, self.curves, self.failures = (self.folder / one for one in _FILES)
+        self._board: SummaryWriter | None = None
+        if writes:
+            check_writable(self.checkpoint)
+
+    def earlier_state(self) -> State | None:
+        """That of the run to resume. One that never got past step 0 has nothing to lose, and is started afresh."""
+        if not self.checkpoint.exists():
+            for file in (self.folder / name for name in _FILES if self._writes):
+                if file.exists():
+                    raise OutputError(f"{file} exists, and is no part of a run to resume. Choose another folder.")
+            return None
+        state = read_state(self.checkpoint)
+        if not state.step:
+            return None
+        theirs = validated(Recipe, state.recipe, f"The recipe in {self.checkpoint} is not valid", TrainingError)
+        old, new = (one.model_dump(mode="json", exclude=_LABELS) for one in (theirs, self._recipe))
+        if keys := list(_differences(old, new)):
+            raise self._refusal(f"another recipe ({'; '.join(keys)})")
+        return state
+
+    def resumable(self, data: str) -> tuple[State, dict[str, Tensor]] | None:
+        if (state := self.earlier_state()) is None:
+            return None
+        if state.data != data:
+            raise self._refusal("other data")
+        return state, read_tensors(self.checkpoint)
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        if not self._writes:
+            yield
+            return
+        with claimed(self.folder):
+            if self.checkpoint.exists():
+                remove_leftovers(self.folder, nested=False)
+            yield
+
+    @contextmanager
+    def logging(self, step: int) -> Iterator[None]:
+        """TensorBoard drops what an interrupted run logged after its last checkpoint."""
+        if not self._writes:
+            yield
+            return
+        with closing(SummaryWriter(str(self.folder / "tensorboard"), purge_step=step and step + 1)) as self._board:
+            yield
+
+    def log(self, row: dict[str, float]) -> None:
+        for name, value in row.items():
+            if self._board and name != "step":
+                self._board.add_scalar(name, value, row["step"])
+
+    def save(self, state: State, tensors: dict[str, Tensor]) -> None:
+        if self._writes:
+            save_checkpoint(self.checkpoint, state, tensors)
+            self.describe(state)
+
+    def describe(self, state: State) -> None:
+        """Write what follows from a checkpoint, for people to read."""
+        if self._board:
+            self._board.flush()
+        comment = "The whole recipe of this run. Name this file as the `base` of another to vary it."
+        write_bytes(self._recipe_file, settings_text(self._recipe, comment).encode())
+        header = list(dict.fromkeys(name for row in state.log[::-1] for name in row))
+        write_csv(self.table, header, ([row.get(name, "") for name in header] for row in state.log))
+        if state.step:
+            write_bytes(self.curves, curves_picture(state.log))
+
+    def list_failures(self, failures: Iterable[Failure]) -> None:
+        if self._writes:
+            write_csv(self.failures, ("path", "error"), ((one.path, str(one.error)) for one in failures))
+
+    def _refusal(self, cause: str) -> TrainingError:
+        return TrainingError(
+            f"{self.folder} holds a run with {cause}. Repeat its command to resume it, or choose another folder; "
+            f"there, `--set init={self.folder}` starts from its weights."
+        )
+
+
+def _differences(theirs: dict[str, Any], ours: dict[str, Any], prefix: str = "") -> Iterator[str]:
+    for key in dict.fromkeys([*theirs, *ours]):
+        old, new = theirs.get(key), ours.get(key)
+        if isinstance(old, dict) and isinstance(new, dict):
+            yield from _differences(old, new, f"{prefix}{key}.")
+        elif old != new:
+            was, now = ("not set" if value is None else value for value in (old, new))
+            yield f"`{prefix}{key}` " + (
+                "differs" if isinstance(old or new, list | dict) else f"was {was}, and is {now}"
+            )

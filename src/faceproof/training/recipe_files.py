@@ -1,0 +1,92 @@
+"""Find a recipe, and lay it over its bases."""
+
+import difflib
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from faceproof.errors import ConfigError, UsageError
+from faceproof.media.files import PathLike, read_text
+from faceproof.media.settings import MAX_SETTINGS_BYTES, merged, parse_text, validated
+from faceproof.synth.config_files import with_paths_from
+from faceproof.training.recipe import Recipe
+
+_SHIPPED = Path(__file__).with_name("recipes")
+_MAX_BASES = 16
+INVALID = "The recipe is not valid"
+
+
+def recipes() -> dict[str, str]:
+    """The shipped recipes' names and descriptions."""
+    return {name: load_recipe(name, {}).description for name in _shipped()}
+
+
+def load_recipe(source: PathLike, changes: Mapping[str, Any]) -> Recipe:
+    """A shipped recipe's name or a TOML file, with `changes` laid over it."""
+    file = _find(source, Path())
+    settings = _layers(file, ()) | {"name": _read(file).get("name", file.stem)}
+    if "base" in changes:
+        raise UsageError("`base` is a key of a recipe's file. Name the recipe to start from as RECIPE.")
+    try:
+        return validated(Recipe, _laid_over(settings, _with_paths(Path(), changes)), INVALID, UsageError)
+    except UsageError:
+        validated(Recipe, settings, f"{file} is not a valid recipe", ConfigError)  # is the fault the file's own?
+        raise
+
+
+def _shipped() -> dict[str, Path]:
+    return {file.stem: file for file in sorted(_SHIPPED.glob("*.toml"))}
+
+
+def _find(source: PathLike, folder: Path) -> Path:
+    name, shipped = os.fspath(source).strip().lower(), _shipped()
+    if name in shipped:
+        return shipped[name]
+    if os.path.isfile(folder / source):  # noqa: PTH113 (never raises)
+        return folder / source
+    near = difflib.get_close_matches(name, shipped, n=1)
+    remedy = f'Did you mean "{near[0]}"?' if near else f"Name a TOML file, or one of {', '.join(shipped)}."
+    raise ConfigError(f'There is no recipe "{source}". {remedy}')
+
+
+def _read(file: Path) -> dict[str, Any]:
+    return parse_text(read_text(file, limit=MAX_SETTINGS_BYTES, error=ConfigError), str(file), "TOML", ConfigError)
+
+
+def _layers(file: Path, heirs: tuple[Path, ...]) -> dict[str, Any]:
+    if file.resolve() in heirs or len(heirs) > _MAX_BASES:
+        raise ConfigError(f"{file} is its own base, or the last of more than {_MAX_BASES}.")
+    settings = _with_paths(file.parent, _read(file))
+    if (base := settings.pop("base", None)) is None:
+        return settings
+    if not isinstance(base, str):
+        raise ConfigError(f"The `base` of {file} is not the name of one recipe.")
+    return _laid_over(_layers(_find(base, file.parent), (*heirs, file.resolve())), settings)
+
+
+def _laid_over(base: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """New epochs replace the base's steps, and another head its margin: those would undo or distort the change."""
+    if "epochs" in changes:
+        base = {key: value for key, value in base.items() if key != "steps"}
+    old, new = base.get("loss"), changes.get("loss")
+    if isinstance(old, Mapping) and isinstance(new, Mapping) and new.get("head", old.get("head")) != old.get("head"):
+        base = base | {"loss": {key: value for key, value in old.items() if key != "margin"}}
+    settings = merged(base, changes, 1)
+    if all(isinstance(layer.get("synthetic"), Mapping) for layer in (base, changes)):
+        settings["synthetic"] = merged(base["synthetic"], changes["synthetic"], 1)
+    return settings
+
+
+def _with_paths(folder: Path, settings: Mapping[str, Any]) -> dict[str, Any]:
+    settings = dict(settings)
+    if isinstance(settings.get("init"), str | os.PathLike):
+        settings["init"] = os.path.abspath(folder / os.path.expanduser(settings["init"]))  # noqa: PTH100, PTH111
+    if isinstance(settings.get("synthetic"), Mapping):
+        settings["synthetic"] = with_paths_from(folder, settings["synthetic"])
+    network = settings.get("network")
+    if isinstance(network, Mapping) and isinstance(network.get("backbone"), str):
+        module, _, name = network["backbone"].rpartition(":")
+        if os.path.isfile(file := folder / f"{module.removesuffix('.py')}.py"):  # noqa: PTH113
+            settings["network"] = {**network, "backbone": f"{file.resolve()}:{name}"}
+    return settings

@@ -1,0 +1,115 @@
+"""The task of chapter 3: a network that tells people apart, learnt from labelled faces."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from faceproof.datasets.crops import Crops
+from faceproof.errors import ConfigError, DatasetError, ModelError
+from faceproof.nets.margins import MarginHead
+from faceproof.nets.pairwise import CentreLoss, triplet_loss
+from faceproof.nets.resnet import ResNet
+from faceproof.runtime.user_code import instantiate
+from faceproof.training.batches import Batch
+from faceproof.training.checkpoints import load_network
+from faceproof.training.export import export_recognizer
+from faceproof.training.recipe import Recipe
+from faceproof.training.task import Task
+from faceproof.training.verification import HeldOut
+
+PART = "recogniser"
+
+
+class RecognitionTask(Task):
+    def __init__(self, recipe: Recipe, network: nn.Module, crops: Crops, rows: np.ndarray, held_out: HeldOut) -> None:
+        self.recipe, self.crops, self.rows, self._held_out = recipe, crops, rows, held_out
+        self.fingerprint = f"{crops.fingerprint} {held_out.fingerprint}"
+        people, self._labels = np.unique(crops.people[rows], return_inverse=True)
+        self.people = len(people)
+        if self.people < 2:
+            raise DatasetError(f"{crops.name} has faces of one person. Training needs at least two.")
+        features, losses = _feature_count(network, recipe), [stage.loss for stage in recipe.staged]
+        self._modules = nn.ModuleDict({"network": network})
+        if any(loss.head != "none" for loss in losses):
+            self._modules["head"] = MarginHead(features, self.people)
+        if any(loss.centre for loss in losses):
+            self._modules["centre"] = CentreLoss(features, self.people)
+        self.parts, self.may_skip_parameters = {PART: self._modules}, recipe.network.backbone is not None
+        self._fixed = [parameter for parameter in network.parameters() if not parameter.requires_grad]
+
+    def begin(self, stage: Recipe) -> None:
+        for frozen in _frozen(self._modules.network, stage):
+            frozen.eval().requires_grad_(False)
+        for parameter in self._fixed:  # by a user's backbone itself
+            parameter.requires_grad_(False)
+        if "head" in self._modules:
+            self._modules.head.requires_grad_(stage.loss.head != "none").use(**stage.loss.margins)
+        if "centre" in self._modules:
+            self._modules.centre.rate = stage.loss.centre_rate
+
+    def losses(self, part: str, batch: Batch, stage: Recipe, progress: float) -> dict[str, Tensor]:
+        device, loss = next(self._modules.parameters()).device, stage.loss
+        labels = torch.from_numpy(self._labels[batch.samples]).to(device)
+        crops = torch.from_numpy(batch.pixels).to(device).permute(0, 3, 1, 2)  # channels-last, at no cost
+        features = self._modules.network(crops.float().div_(127.5).sub_(1))
+        terms, weights = {}, {"head": 1, "triplet": loss.triplet, "centre": loss.centre}
+        if loss.head != "none":
+            strength = min(1, progress / loss.margin_warmup) if loss.margin_warmup else 1
+            terms["head"] = functional.cross_entropy(self._modules.head(features, labels, strength), labels)
+        if loss.triplet:
+            terms["triplet"] = triplet_loss(features, labels, margin=loss.triplet_margin, mining=loss.mining)
+        if loss.centre:
+            terms["centre"] = self._modules.centre(features, labels)
+        return {"loss": sum(weights[name] * term for name, term in terms.items())} | (terms if len(terms) > 1 else {})
+
+    def validate(self) -> dict[str, float]:
+        return self._held_out.figures(self._held_out.embeddings(self._modules.network, self.recipe.spec))
+
+    def export(self, path: Path) -> None:
+        export_recognizer(self._modules.network, self.recipe.spec, self._held_out, path)
+
+
+def build_network(recipe: Recipe, *, resuming: bool) -> nn.Module:
+    """Checked as far as it can be without data, which may take hours to align."""
+    settings = recipe.network
+    torch.manual_seed(recipe.seed)
+    if settings.backbone is None:
+        network = ResNet(size=recipe.input.size, **settings.model_dump(exclude={"backbone", "arguments"}))
+    else:
+        network = instantiate(settings.backbone, settings.arguments)
+        if not isinstance(network, nn.Module):
+            raise ModelError(f"{settings.backbone} gives a {type(network).__name__}, not a PyTorch module.")
+    _feature_count(network, recipe)
+    if recipe.init is not None and not resuming:
+        load_network(network, Path(recipe.init), f"{PART}.network.")
+    for stage in recipe.staged:
+        frozen = {id(parameter) for module in _frozen(network, stage) for parameter in module.parameters()}
+        learning = any(parameter.requires_grad and id(parameter) not in frozen for parameter in network.parameters())
+        if not learning and (stage.loss.head == "none" or not list(network.parameters())):
+            raise ConfigError("The network has no parameter that is not frozen, so there is nothing to train.")
+    return network
+
+
+def _frozen(network: nn.Module, stage: Recipe) -> list[nn.Module]:
+    modules = dict(network.named_modules()) | {"all": network}
+    for name in stage.freeze:
+        if not name or name not in modules:
+            known = ", ".join(name for name in modules if name and name.count(".") < 2)
+            raise ConfigError(f'`freeze` names "{name}", which the network lacks. Choose from {known}.')
+    return [modules[name] for name in stage.freeze]
+
+
+def _feature_count(network: nn.Module, recipe: Recipe) -> int:
+    shape, name = (2, 3, recipe.input.size, recipe.input.size), recipe.network.backbone
+    try:
+        with torch.no_grad():
+            features = network.eval()(torch.zeros(shape).to(memory_format=torch.channels_last))
+    except Exception as error:
+        raise ModelError(f"{name} fails on channels-last crops of shape {shape}: {error!r}") from error
+    if not isinstance(features, Tensor) or features.ndim != 2 or len(features) != 2 or features.shape[1] < 2:
+        given = f"shape {tuple(features.shape)}" if isinstance(features, Tensor) else f"a {type(features).__name__}"
+        raise ModelError(f"{name} gives {given} for two crops. A backbone gives one tensor (batch, features).")
+    return int(features.shape[1])

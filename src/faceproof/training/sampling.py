@@ -1,0 +1,79 @@
+"""Which faces each step sees. That follows from the seed and the step alone, so resuming needs no state."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from faceproof.errors import DatasetError
+
+_PURPOSES = ("order", "faces", "augment", "torch", "held out")
+
+
+def random_for(purpose: str, seed: int, *place: int) -> np.random.Generator:
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(_PURPOSES.index(purpose), *place)))
+
+
+class Sampler:
+    """Batches of rows (groups, `per_person`), in which each group shows one person.
+
+    With groups of one, each epoch shows every face once. With larger ones, people take turns, however many photos
+    they have, and a person's faces repeat within a group only if there are too few.
+    """
+
+    def __init__(self, people: np.ndarray, batch: int, per_person: int, seed: int, stage: int) -> None:
+        self._groups, self._per_person, self._seed, self._stage = batch // per_person, per_person, seed, stage
+        self._rows_of = rows_by_person(people) if per_person > 1 else []
+        self._count = len(self._rows_of) or len(people)
+        self._epoch, self._order = -1, np.empty(0, int)
+
+    def rows(self, step: int) -> np.ndarray:
+        chosen = [self._at(place) for place in range(step * self._groups, (step + 1) * self._groups)]
+        if self._per_person == 1:
+            return np.array(chosen)[:, None]
+        rng = random_for("faces", self._seed, self._stage, step)
+        return np.array([np.resize(rng.permutation(self._rows_of[person]), self._per_person) for person in chosen])
+
+    def _at(self, place: int) -> int:
+        epoch, within = divmod(place, self._count)
+        if epoch != self._epoch:
+            self._epoch = epoch
+            self._order = random_for("order", self._seed, self._stage, epoch).permutation(self._count)
+        return int(self._order[within])
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    training: np.ndarray
+    validation: np.ndarray
+
+
+_FACES_EACH = 10
+_ENOUGH_TO_CALIBRATE = 5
+
+
+def rows_by_person(people: np.ndarray) -> list[np.ndarray]:
+    order = np.argsort(people, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(people[order])) + 1)
+
+
+def hold_out(people: np.ndarray, limit: int, name: str) -> Split:
+    """A fifth of the people, up to `limit`, for validation. The choice has no seed, so that runs can be compared."""
+    count = len(np.unique(people))
+    if count < 4:
+        raise DatasetError(
+            f"{name} has faces of {count} people. Training needs at least four: two to learn, and two to validate on."
+        )
+    wanted = max(count // 5, _ENOUGH_TO_CALIBRATE) if count >= _ENOUGH_TO_CALIBRATE + 2 else 2
+    validation = validation_rows(people, min(wanted, limit), name)
+    return Split(np.flatnonzero(~np.isin(people, people[validation])), validation)
+
+
+def validation_rows(people: np.ndarray, limit: int, name: str) -> np.ndarray:
+    """Up to ten faces each of up to `limit` people, first of those who have a genuine pair."""
+    groups = rows_by_person(people)
+    groups = [groups[at] for at in random_for("held out", 0).permutation(len(groups))]
+    chosen = sorted(groups, key=lambda rows: len(rows) < 2)[:limit]
+    if len(chosen) < 2 or sum(len(rows) - 1 for rows in chosen) < 2:
+        raise DatasetError(f"Validation needs two people with several faces each, and {name} has fewer.")
+    spread = [rows[np.linspace(0, len(rows) - 1, min(len(rows), _FACES_EACH)).astype(int)] for rows in chosen]
+    return np.sort(np.concatenate(spread))

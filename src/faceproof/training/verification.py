@@ -1,0 +1,41 @@
+"""Validation by verification, on people whom the network never trains on."""
+
+import hashlib
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from faceproof.datasets.crops import Crops
+from faceproof.datasets.pairing import all_pairs
+from faceproof.datasets.tables import Protocol, Samples
+from faceproof.errors import DatasetError, Failure
+from faceproof.evaluation.protocols import verification_figures
+from faceproof.metrics.pair_scores import pair_scores
+from faceproof.runtime.models import Model
+from faceproof.runtime.spec import ModelSpec
+from faceproof.runtime.user_code import UserCode
+
+
+class HeldOut:
+    """Their crops, in memory, and all their pairs."""
+
+    def __init__(self, crops: Crops, rows: np.ndarray) -> None:
+        self.name, self.detector = crops.name, crops.detector
+        self.fingerprint = hashlib.sha256(crops.fingerprint.encode() + rows.astype("<i8").tobytes()).hexdigest()
+        read = [crops.read(row) for row in rows.tolist()]
+        self.failures = [crop for crop in read if isinstance(crop, Failure)]
+        self.pixels = [crop.pixels for crop in read if not isinstance(crop, Failure)]
+        self.people = crops.people[rows[[not isinstance(crop, Failure) for crop in read]]]
+        if not self.pixels:
+            raise DatasetError(f"None of the images to validate on can be read. {self.failures[0].error}")
+        samples = Samples([""] * len(self.pixels), list(map(str, self.people)))
+        self._pairs = all_pairs(Protocol(f"The held-out part of {crops.name}", "", samples))
+
+    def embeddings(self, network: Callable[..., Any], spec: ModelSpec) -> np.ndarray:
+        """As `Recognizer(network, spec=spec)` gives them."""
+        return Model(spec, UserCode(network)).embed_crops(self.pixels)
+
+    def figures(self, embeddings: np.ndarray) -> dict[str, float]:
+        figures = verification_figures(pair_scores(embeddings, self._pairs.indices), self._pairs, on_grid=False)
+        return {"accuracy": figures["accuracy"], "eer": figures["eer"]}
