@@ -1,10 +1,14 @@
-"""Files that version 1 of each format wrote, from Matplotlib's sample portrait. They must open in every release."""
+"""Files that version 1 of each format wrote; the faces are Matplotlib's sample portrait. They must always open."""
 
+import csv
 import shutil
 from pathlib import Path
 
+import numpy as np
+
 import faceproof as fp
 from tests.support.photos import eileen, grace
+from tests.support.training import stored_runs_data
 
 STORED = Path(__file__).with_name("stored")
 
@@ -25,3 +29,23 @@ def test_embeddings_of_version_1_open_and_lie_in_todays_space(recognizer):
 
 def test_a_spec_of_version_1_keeps_its_calibration():
     assert round(fp.Recognizer(STORED / "spec-1.toml").threshold(1e-3), 4) == 0.9261
+
+
+def test_a_generator_run_of_version_1_renders_its_row_again():
+    run = STORED / "generator-1"
+    (row,) = csv.DictReader((run / "metadata.csv").read_text(encoding="utf-8-sig").splitlines())
+    assert fp.psnr(fp.GeneratedFaces(run).render(row).image, fp.read_image(run / row["file_name"])) > 40
+
+
+def test_a_checkpoint_and_a_recipe_of_version_1_resume(tmp_path):
+    out = shutil.copytree(STORED / "run-1", tmp_path / "run")
+    made = fp.train(STORED / "run-1/recipe.toml", data=stored_runs_data(tmp_path / "a.rec"), out=out)
+    assert (made.resumed_from, made.steps) == (3, 6)
+    crop = np.indices((32, 32, 3)).sum(axis=0).astype(np.uint8) * 3
+    then, now = (fp.Recognizer(model).embed_crops([crop])[0] for model in (STORED / "trained-1.onnx", made.model))
+    assert then @ now > 0.99
+
+
+def test_an_exported_model_of_version_1_keeps_its_spec_and_thresholds():
+    recognizer = fp.Recognizer(STORED / "trained-1.onnx", aligned=True)
+    assert (recognizer.spec.name, recognizer.spec.size, round(recognizer.threshold(0.4), 3)) == ("stored", 32, 0.999)

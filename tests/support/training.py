@@ -1,7 +1,10 @@
 """A recipe that trains in a moment, on the people of `write_people`."""
 
+import numpy as np
 import safetensors.torch
 import torch
+
+from tests.support.packs import write_pack
 
 TINY = """
 base = "resnet18-cpu"
@@ -31,3 +34,10 @@ def tensors(folder, prefix=""):
 
 def assert_same(first, second, *, within=0.0):
     torch.testing.assert_close(tensors(first), tensors(second), rtol=0, atol=within)
+
+
+def stored_runs_data(path):
+    """The data of the stored checkpoint. Its bytes depend on no encoder, and can never change."""
+    y, x, channel = np.indices((32, 32, 3))
+    faces = [[(x * person + y * (channel + 1) * 3 + photo * 9) % 256 for photo in range(3)] for person in range(9)]
+    return write_pack(path, [[b"P6 32 32 255\n" + face.astype(np.uint8).tobytes() for face in own] for own in faces])
