@@ -29,9 +29,10 @@ from faceproof.training.recipe_files import load_recipe
 from faceproof.training.sources import Sources
 def peak():
     return next(int(line.split()[1]) for line in open("/proc/self/status") if line.startswith("VmHWM")) / 1024
-sources = Sources(load_recipe("resnet18-cpu", {}), fp.Recognizer(aligned=True).pipeline, None)
+recipe = load_recipe("resnet18-cpu", {})
+sources = Sources(recipe, fp.Recognizer(aligned=True).pipeline, None)
 started = time.perf_counter()
-crops = sources.open(sys.argv[1])
+crops = sources.open(sys.argv[1], recipe.spec)
 cost = {"images": len(crops), "seconds": time.perf_counter() - started, "peak_mb": peak()}
 for row in np.random.default_rng(0).integers(len(crops), size=50_000).tolist():
     assert crops.read(row).pixels.shape == (112, 112, 3)

@@ -16,7 +16,7 @@ from benchmarks.speed import seconds
 from faceproof.nets.margins import MarginHead
 from faceproof.training.machine import Machine
 from faceproof.training.recipe_files import load_recipe
-from faceproof.training.recognition import build_network
+from faceproof.training.recognition.task import build_network
 
 STEPS = 600
 NEW_PEOPLE = {"seed": 200, "identities": 100, "per_identity": 10}
@@ -25,9 +25,9 @@ NEW_PEOPLE = {"seed": 200, "identities": 100, "per_identity": 10}
 TIMED_COMMAND = """
 import runpy, time
 from faceproof.training.loop import Loop
-def timed(loop, run=Loop.run):
+def timed(loop, seconds, run=Loop.run):
     started = time.perf_counter()
-    run(loop)
+    run(loop, seconds)
     open("loop-seconds", "w").write(str(time.perf_counter() - started))
 Loop.run = timed
 runpy.run_module("faceproof", run_name="__main__")

@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from faceproof.synth.faces import GeneratedFaces
     from faceproof.training.recipe_files import recipes
     from faceproof.workflows.generate import generate
+    from faceproof.workflows.harden import harden
     from faceproof.workflows.train import train
 
 __version__ = "0.1.0"
@@ -47,6 +48,7 @@ __version__ = "0.1.0"
 _LATE = {
     "GeneratedFaces": "synth.faces",
     "generate": "workflows.generate",
+    "harden": "workflows.harden",
     "recipes": "training.recipe_files",
     "train": "workflows.train",
 }
@@ -90,6 +92,7 @@ __all__ = [
     "evaluate",
     "evaluate_many",
     "generate",
+    "harden",
     "models",
     "psnr",
     "read_image",

@@ -20,7 +20,8 @@ from tests.support.people import write_people
 
 
 def opened(data, *, aligned=False, **settings):
-    return Sources(load_recipe("resnet18-cpu", settings), fp.Recognizer(aligned=aligned).pipeline, 1).open(data)
+    recipe = load_recipe("resnet18-cpu", settings)
+    return Sources(recipe, fp.Recognizer(aligned=aligned).pipeline, 1).open(data, recipe.spec)
 
 
 def encoded(pixels, kind="PNG"):

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import faceproof as fp
-from faceproof.training.recognition import RecognitionTask
+from faceproof.training.recognition.task import RecognitionTask
 from tests.support.people import write_people
 from tests.support.training import BACKBONE, OWN, TINY
 

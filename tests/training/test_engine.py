@@ -21,7 +21,10 @@ class Forgery(Task):
     """A student copies a teacher. In stage two, a critic learns to tell them apart, and the student to fool it."""
 
     def __init__(self, recipe):
-        self.recipe, self.crops = recipe, Sources(recipe, fp.Recognizer(aligned=True).pipeline, 1).open("people")
+        self.recipe, self.crops = (
+            recipe,
+            Sources(recipe, fp.Recognizer(aligned=True).pipeline, 1).open("people", recipe.spec),
+        )
         self.rows, self.fingerprint, self.seen = np.arange(len(self.crops)), "", []
         torch.manual_seed(0)
         self.parts = {"student": nn.Linear(3, 2), "critic": nn.Linear(2, 1)}

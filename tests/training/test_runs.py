@@ -13,7 +13,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import faceproof as fp
 from faceproof.media.images import write_image
 from faceproof.training.checkpoints import read_state
-from faceproof.training.recognition import RecognitionTask
+from faceproof.training.recognition.task import RecognitionTask
 from tests.support.packs import write_pack
 from tests.support.people import write_people
 from tests.support.training import BACKBONE, assert_same, tensors
@@ -131,8 +131,7 @@ def test_bad_images_are_counted_and_listed_and_the_run_goes_on(train, cli):
 
 def test_generated_people_need_no_files_and_others_can_validate(train):
     synthetic = {"identities": 6, "per_identity": 3}
-    with pytest.warns(fp.FaceproofWarning, match="those of generated people"):
-        assert train("own.toml", data="synthetic", synthetic=synthetic).people == 4
+    assert train("own.toml", data="synthetic", synthetic=synthetic).people == 4
     made = train("own.toml", data="synthetic", synthetic=synthetic, validate="people", out="other")
     assert (made.people, made.held_out_people) == (6, 16)
     with pytest.raises(fp.UsageError, match="are those to train on"):

@@ -15,7 +15,9 @@ from faceproof.errors import FaceproofError, FaceproofWarning, UsageError
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (about.demo, faces.detect, faces.align, faces.embed, faces.verify, gallery.identify):
     app.command()(command)
-for command in (measure.calibrate, measure.evaluate, audit.audit, generate.generate, train.train, about.models):
+for command in (measure.calibrate, measure.evaluate, audit.audit, generate.generate):
+    app.command()(command)
+for command in (train.train, train.harden, about.models):
     app.command()(command)
 app.add_typer(gallery.app, name="gallery")
 

@@ -46,6 +46,9 @@ def audit(
         typer.Option(metavar="RULE", help='Exit with 3 unless, say, "mask:fnmr<=0.2"; may be repeated.'),
     ] = None,
     unlabelled: Annotated[bool, typer.Option("--unlabelled", help="Sub-folders are not people.")] = False,
+    same_references: Annotated[
+        bool, typer.Option("--same-references", help="Compare every model's probes with the first one's references.")
+    ] = False,
     probes: Annotated[
         int | None,
         typer.Option(metavar="N", help="At most this many. Default: 1,000, or 400 generated; fewer if quick."),
@@ -72,6 +75,7 @@ def audit(
         metadata=metadata,
         by=by or None,
         unlabelled=unlabelled,
+        same_references=same_references,
         pairs=pairs,
         stride=stride,
         probes=probes,

@@ -1,25 +1,34 @@
-"""`train`."""
+"""`train` and `harden`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from faceproof.cli.options import Aligned, CropTemplate, Detector, Json, MinFace, changes_option
+from faceproof.cli.options import Aligned, CropTemplate, Detector, Json, MinFace, Spec, changes_option
 from faceproof.cli.output import counted, note, note_failures, only_results_on_stdout, say, say_json, say_table
-from faceproof.errors import UsageError
+from faceproof.errors import Failure, UsageError
+from faceproof.media.settings import parse_assignments
 from faceproof.recognition.detection.finder import DEFAULT_MIN_FACE
 
 _DATA_HELP = 'A folder per person, a CSV file, a .rec pack, "synthetic", or a configuration of `generate`.'
+
+Out = typer.Option(metavar="DIR", help="A new folder, or that of an interrupted run.")
+Device = Annotated[str, typer.Option(metavar="NAME", help="auto (a GPU, if there is one), cpu or cuda.")]
+Precision = Annotated[str, typer.Option(metavar="NAME", help="auto (the fastest), float32, bf16 or float16.")]
+Workers = Annotated[int | None, typer.Option(help="Processes that align, render and augment faces.")]
+CheckpointSeconds = Annotated[float, typer.Option(metavar="SECONDS", help="Time between checkpoints.")]
+Steps = Annotated[int | None, typer.Option(metavar="N", help="Fit the schedule into so many steps.")]
+Seed = Annotated[int | None, typer.Option(metavar="S", help="Of weights, order and augmentation.")]
 
 
 def train(
     recipe: Annotated[str | None, typer.Argument(metavar="RECIPE", help="A name from --list, or a TOML file.")] = None,
     data: Annotated[str | None, typer.Option(metavar="PATH", help=_DATA_HELP)] = None,
-    out: Annotated[str | None, typer.Option(metavar="DIR", help="A new folder, or that of an interrupted run.")] = None,
+    out: Annotated[str | None, Out] = None,
     show: Annotated[bool, typer.Option("--list", help="Show the shipped recipes, or all keys of RECIPE.")] = False,
-    steps: Annotated[int | None, typer.Option(metavar="N", help="Fit the schedule into so many steps.")] = None,
-    seed: Annotated[int | None, typer.Option(metavar="S", help="Of weights, order and augmentation.")] = None,
+    steps: Steps = None,
+    seed: Seed = None,
     changes: Annotated[list[str] | None, changes_option("optimiser.rate=0.01")] = None,
     validate: Annotated[
         str | None, typer.Option(metavar="PATH", help="Other people to validate on. Default: some of the data's.")
@@ -28,22 +37,19 @@ def train(
     min_face: MinFace = DEFAULT_MIN_FACE,
     aligned: Aligned = False,
     crop_template: CropTemplate = None,
-    device: Annotated[str, typer.Option(metavar="NAME", help="auto (a GPU, if there is one), cpu or cuda.")] = "auto",
-    precision: Annotated[
-        str, typer.Option(metavar="NAME", help="auto (the fastest), float32, bf16 or float16.")
-    ] = "auto",
-    workers: Annotated[int | None, typer.Option(help="Processes that align, render and augment faces.")] = None,
-    checkpoint_seconds: Annotated[float, typer.Option(metavar="SECONDS", help="Time between checkpoints.")] = 60,
+    device: Device = "auto",
+    precision: Precision = "auto",
+    workers: Workers = None,
+    checkpoint_seconds: CheckpointSeconds = 60,
     as_json: Json = False,
 ) -> None:
-    """Train a recogniser. After an interruption, the same command goes on."""
-    from faceproof.media.settings import parse_assignments, settings_text, without_arguments
-    from faceproof.training.recipe import Recipe
+    """Train a network. After an interruption, the same command goes on."""
+    from faceproof.media.settings import settings_text, without_arguments
+    from faceproof.report.curves import figure_name
     from faceproof.training.recipe_files import INVALID, load_recipe, recipes
     from faceproof.workflows import train as workflow
 
-    settings = parse_assignments(changes or ())
-    settings |= {key: value for key, value in (("steps", steps), ("seed", seed)) if value is not None}
+    settings = _settings(changes, steps, seed)
     if show and recipe is not None:
         whole = load_recipe(recipe, settings)
         if as_json:
@@ -74,19 +80,91 @@ def train(
             workers=workers,
             checkpoint_seconds=checkpoint_seconds,
             announce=note,
-            **without_arguments(Recipe, settings, INVALID),
+            **without_arguments(type(load_recipe(recipe, {})), settings, INVALID),
         )
     if made is None:
         return
     if as_json:
-        plain = {key: str(value) if isinstance(value, Path) else value for key, value in vars(made).items()}
-        say_json(plain | {"failed": [failure.to_dict() for failure in made.failed]})
+        say_json(_as_json(made))
         return
-    note_failures(made.failed)
-    say(
-        f"Accuracy on {counted(made.held_out_people, 'held-out person', 'held-out people')}: {made.accuracy:.1%}, "
-        f"from {made.accuracy_before:.1%} before training. Equal error rate: {made.eer:.1%}."
+    _say_failures(made.failed, out)
+    rows = [(figure_name(key), f"{was:.1%}", f"{made.figures[key]:.1%}") for key, was in made.figures_before.items()]
+    say_table(
+        (f"On {made.held_out_people or 'the'} held-out {'people' if made.people else 'data'}", "Before", "After"), rows
     )
-    if made.failed:
-        say(f"Left out: {counted(len(made.failed), 'image')}, listed in {Path(out, 'failures.csv')}")
     say(f"Curves: {made.curves}\nModel: {made.model}")
+
+
+def harden(
+    data: Annotated[str, typer.Option(metavar="PATH", help="Photos of faces, without labels; or as for `train`.")],
+    out: Annotated[str, Out],
+    model: Annotated[str, typer.Option(metavar="M", help="An ONNX file, its spec, or a name from `models`.")] = "dlib",
+    against: Annotated[
+        list[str] | None,
+        typer.Option(metavar="WHAT", help="Conditions such as mask,word; or an audit's folder, to aim at its worst."),
+    ] = None,
+    minutes: Annotated[float | None, typer.Option(metavar="N", help="For the whole run. Default: 30.")] = None,
+    validate: Annotated[
+        str | None, typer.Option(metavar="LABELLED", help="Audit on these people, with the original's references.")
+    ] = None,
+    recipe: Annotated[str, typer.Option(metavar="F.toml", help='A recipe whose base is "harden".')] = "harden",
+    steps: Steps = None,
+    seed: Seed = None,
+    changes: Annotated[list[str] | None, changes_option("optimiser.rate=0.002")] = None,
+    spec: Spec = None,
+    detector: Detector = "mtcnn",
+    min_face: MinFace = DEFAULT_MIN_FACE,
+    aligned: Aligned = False,
+    crop_template: CropTemplate = None,
+    device: Device = "auto",
+    precision: Precision = "auto",
+    workers: Workers = None,
+    checkpoint_seconds: CheckpointSeconds = 60,
+    as_json: Json = False,
+) -> None:
+    """Make a model fail less on covered, partial and poor faces. After an interruption, the same command goes on."""
+    from faceproof.media.settings import without_arguments
+    from faceproof.training.hardening.recipe import HardeningRecipe
+    from faceproof.training.recipe_files import INVALID
+    from faceproof.workflows import harden as workflow
+
+    settings: dict[str, Any] = {"model": model, "minutes": minutes, "spec": spec}
+    settings |= without_arguments(HardeningRecipe, _settings(changes, steps, seed), INVALID)
+    with only_results_on_stdout():
+        made = workflow.harden(
+            data=data,
+            out=out,
+            against=against,
+            validate=validate,
+            recipe=recipe,
+            detector=detector,
+            min_face=min_face,
+            aligned=crop_template or aligned,
+            device=device,
+            precision=precision,
+            workers=workers,
+            checkpoint_seconds=checkpoint_seconds,
+            announce=note,
+            **settings,
+        )
+    if made is not None and as_json:
+        say_json({key: value for key, value in _as_json(made).items() if key != "audit"})
+    elif made is not None:
+        _say_failures(made.failed, out)
+        say("\n".join([*made.verdict, *made.audit.notes, f"Report: {made.report}", f"Model: {made.model}"]))
+
+
+def _settings(changes: list[str] | None, steps: int | None, seed: int | None) -> dict[str, Any]:
+    given = {key: value for key, value in (("steps", steps), ("seed", seed)) if value is not None}
+    return parse_assignments(changes or ()) | given
+
+
+def _as_json(made: Any) -> dict[str, Any]:
+    plain = {key: str(value) if isinstance(value, Path) else value for key, value in vars(made).items()}
+    return plain | {"failed": [failure.to_dict() for failure in made.failed]}
+
+
+def _say_failures(failed: list[Failure], out: str) -> None:
+    note_failures(failed)
+    if failed:
+        say(f"Left out: {counted(len(failed), 'image')}, listed in {Path(out, 'failures.csv')}")

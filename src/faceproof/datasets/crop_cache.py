@@ -122,7 +122,7 @@ def cache_of(samples: Samples, pipeline: Pipeline) -> Path:
         Path(samples.root).resolve(),
         pipeline.model.spec.alignment,
         pipeline.aligned,
-        finder.name,
+        finder.checksum or finder.name,
         finder.min_face,
     )
     return cache_folder() / "crops" / hashlib.sha256(ascii((_FORMAT, *parts)).encode()).hexdigest()[:16]

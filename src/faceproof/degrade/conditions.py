@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from faceproof.degrade import accessories, capture, occlusions
+from faceproof.degrade import accessories, capture, marks, occlusions
 from faceproof.degrade.frame import CENTRES, FaceFrame
 from faceproof.errors import UsageError
 
@@ -23,6 +23,7 @@ class Kind:
     regions: tuple[str, ...] = ("",)
     needs_crop: bool = False  # it makes sense only after alignment
     other_regions: tuple[str, ...] = ()  # used only when they are named
+    span: tuple[float, float] | None = None  # the levels to train on, for a kind without default ones
 
     @property
     def all_regions(self) -> tuple[str, ...]:
@@ -72,7 +73,20 @@ KINDS = {
     "misalignment": Kind(capture.misalignment, "shift, as a share of the crop",
                          "a crop misaligned by {level:.0%}", (0, 0.5), (0.04, 0.08, 0.12), needs_crop=True),
     "centred_patch": Kind(occlusions.centred_patch, "PartialLFW's size of what stays visible",
-                          "only a centred patch of size {level:g} ({region})", (0, 1), (), tuple(CENTRES), True),
+                          "only a centred patch of size {level:g} ({region})", (0, 1), (), tuple(CENTRES), True,
+                          span=(0.1, 0.5)),
+    "fragment": Kind(occlusions.fragment, "share of the crop that is hidden",
+                     "all but a fragment hidden ({level:.0%}, {region})", (0, 1), (), ("in_place",), True, ("centred",),
+                     span=(0, 0.9)),
+    "cloth": Kind(marks.cloth, "height, from mouth (0) to eyes (1)",
+                  "a cloth reaching {level:.0%} of the way from mouth to eyes", (0, 1), (), span=(0.25, 0.9)),
+    "blob": Kind(marks.blob, "share of the crop's area", "shapes over {level:.0%} of the crop", (0, 1), (),
+                 span=(0.02, 0.25)),
+    "scribble": Kind(marks.scribble, "share of the crop's width", "strokes {level:.0%} as wide as the crop",
+                     (0.005, 0.5), (), span=(0.01, 0.12)),
+    "fence": Kind(marks.fence, "share that is hidden", "a fence that hides {level:.0%}", (0, 1), (), span=(0.1, 0.3)),
+    "confetti": Kind(marks.confetti, "share that is hidden", "confetti that hides {level:.0%}", (0, 0.9), (),
+                     span=(0.05, 0.25)),
     "square": Kind(occlusions.square, "share of the crop's width",
                    "a grey square on {region}", (0, 1), (), _CELLS, True),
 }

@@ -44,21 +44,34 @@ def word(image: np.ndarray, frame: FaceFrame, height: float, region: str, rng: n
 
 def patch(image: np.ndarray, frame: FaceFrame, size: float, region: str, _: np.random.Generator) -> np.ndarray:
     """Grey, but for PartialLFW's patch: half-width 15 + 120 `size`, half-height 10 + 105 `size`."""
-    half = np.array([15 + 120 * size, 10 + 105 * size])
-    low, high = (np.clip(CENTRES[region] + side * half, 0, SIDE - 1).astype(int) for side in (-1, 1))
-    window = np.full((high - low + 1)[::-1], 255, np.uint8)
-    matrix = np.column_stack([frame.to_image[:, :2], frame.to_image @ [*low, 1]])
-    visible = cv2.warpAffine(window, matrix, image.shape[1::-1], flags=cv2.INTER_NEAREST)
-    return cv2.copyTo(image, visible, np.full_like(image, GREY[0]))
+    return _window(image, frame, np.array(CENTRES[region]), np.array([15 + 120 * size, 10 + 105 * size]))
 
 
 def centred_patch(
     image: np.ndarray, frame: FaceFrame, size: float, region: str, rng: np.random.Generator
 ) -> np.ndarray:
     """The patch, with its centre moved to the frame's."""
-    shift = np.rint(frame.to_image[:, :2] @ (SIDE / 2 - np.array(CENTRES[region])))
-    moved = np.column_stack([np.eye(2), shift])
-    return cv2.warpAffine(patch(image, frame, size, region, rng), moved, image.shape[1::-1], borderValue=GREY.tolist())
+    return _centred(patch(image, frame, size, region, rng), frame, np.array(CENTRES[region]))
+
+
+def fragment(image: np.ndarray, frame: FaceFrame, hidden: float, region: str, rng: np.random.Generator) -> np.ndarray:
+    """The patch that the thesis trains on (section 5.4.1): of any aspect and place, and cut off by the frame."""
+    aspect, centre = rng.uniform(0.5, 2), rng.uniform(0.15 * SIDE, 0.85 * SIDE, 2)
+    visible = _window(image, frame, centre, SIDE / 2 * np.sqrt((1 - hidden) * np.array([aspect, 1 / aspect])))
+    return _centred(visible, frame, centre) if region == "centred" else visible
+
+
+def _window(image: np.ndarray, frame: FaceFrame, centre: np.ndarray, half: np.ndarray) -> np.ndarray:
+    low, high = (np.clip(centre + side * half, 0, SIDE - 1).astype(int) for side in (-1, 1))
+    window = np.full((high - low + 1)[::-1], 255, np.uint8)
+    matrix = np.column_stack([frame.to_image[:, :2], frame.to_image @ [*low, 1]])
+    visible = cv2.warpAffine(window, matrix, image.shape[1::-1], flags=cv2.INTER_NEAREST)
+    return cv2.copyTo(image, visible, np.full_like(image, GREY[0]))
+
+
+def _centred(image: np.ndarray, frame: FaceFrame, centre: np.ndarray) -> np.ndarray:
+    moved = np.column_stack([np.eye(2), np.rint(frame.to_image[:, :2] @ (SIDE / 2 - centre))])
+    return cv2.warpAffine(image, moved, image.shape[1::-1], borderValue=GREY.tolist())
 
 
 def square(image: np.ndarray, frame: FaceFrame, side: float, region: str, _: np.random.Generator) -> np.ndarray:

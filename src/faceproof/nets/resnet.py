@@ -4,10 +4,10 @@ import math
 
 from torch import Tensor, nn
 
-UNITS = {18: (2, 2, 2, 2), 34: (3, 4, 6, 3), 50: (3, 4, 6, 3), 101: (3, 4, 23, 3)}
+UNITS = {18: (2, 2, 2, 2), 34: (3, 4, 6, 3), 41: (3, 4, 6), 50: (3, 4, 6, 3), 101: (3, 4, 23, 3)}
 _CHANNELS = (64, 128, 256, 512)
 _EXPANSION = 4
-_EPSILON = 1e-3
+EPSILON = 1e-3
 
 
 class Unit(nn.Module):
@@ -51,37 +51,52 @@ class ResNet(nn.Module):
         norm_decay: float = 0.995,
     ) -> None:
         super().__init__()
-        widths = [max(8, 8 * round(channels * width / 8)) for channels in _CHANNELS]
-        self.stem = nn.Sequential(_convolution(3, widths[0], 7, 2), nn.MaxPool2d(3, 2, padding=1))
-        self.blocks, inputs = nn.Sequential(), widths[0]
-        for index, (units, channels) in enumerate(zip(UNITS[depth], widths, strict=True)):
-            self.blocks.append(block(inputs, channels, units, 2 if index else 1, bottleneck=depth > 34))
-            inputs = self.blocks[-1][-1].outputs
-        places = 1 if pooled else math.ceil(size / 32) ** 2
+        self.stem, self.blocks = trunk(depth, width, len(UNITS[depth]))
+        inputs = self.blocks[-1][-1].outputs
+        places = 1 if pooled else math.ceil(size / 2 ** (len(self.blocks) + 1)) ** 2
         self.embedding = nn.Sequential(
             activation(inputs),
             nn.AdaptiveAvgPool2d(1) if pooled else nn.Identity(),
             nn.Flatten(),
             nn.Dropout(dropout),
             nn.Linear(inputs * places, features, bias=False),
-            nn.BatchNorm1d(features, _EPSILON),
+            nn.BatchNorm1d(features, EPSILON),
         )
-        for module in self.modules():
-            if isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d):
-                module.momentum = 1 - norm_decay
+        set_norm_decay(self, norm_decay)
 
     def forward(self, crops: Tensor) -> Tensor:
         return self.embedding(self.blocks(self.stem(crops)))
 
 
-def block(inputs: int, channels: int, units: int, stride: int, *, bottleneck: bool) -> nn.Sequential:
-    """One of the table's conv2_x to conv5_x. Only its first unit has the stride."""
+def trunk(depth: int, width: float, count: int) -> tuple[nn.Sequential, nn.Sequential]:
+    """The stem, and the first `count` blocks."""
+    inputs, blocks = _channels(0, width), nn.Sequential()
+    stem = nn.Sequential(_convolution(3, inputs, 7, 2), nn.MaxPool2d(3, 2, padding=1))
+    for index in range(count):
+        blocks.append(block(inputs, depth, width, index, 2 if index else 1))
+        inputs = blocks[-1][-1].outputs
+    return stem, blocks
+
+
+def block(inputs: int, depth: int, width: float, index: int, stride: int) -> nn.Sequential:
+    """One of the table's conv2_x (index 0) to conv5_x. Only its first unit has the stride."""
+    channels, units, bottleneck = _channels(index, width), UNITS[depth][index], depth > 34
     first = Unit(inputs, channels, stride, bottleneck=bottleneck)
     return nn.Sequential(first, *(Unit(first.outputs, channels, 1, bottleneck=bottleneck) for _ in range(units - 1)))
 
 
 def activation(channels: int) -> nn.Sequential:
-    return nn.Sequential(nn.BatchNorm2d(channels, _EPSILON), nn.ReLU(inplace=True))
+    return nn.Sequential(nn.BatchNorm2d(channels, EPSILON), nn.ReLU(inplace=True))
+
+
+def set_norm_decay(network: nn.Module, decay: float) -> None:
+    for module in network.modules():
+        if isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d):
+            module.momentum = 1 - decay
+
+
+def _channels(index: int, width: float) -> int:
+    return max(8, 8 * round(_CHANNELS[index] * width / 8))
 
 
 def _convolution(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Conv2d:

@@ -1,7 +1,7 @@
 """The one progress bar."""
 
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TypeVar
 
 from tqdm import tqdm
@@ -15,24 +15,28 @@ def progress(
     items: Iterable[Item],
     label: str,
     *,
-    total: int | None = None,
+    total: int | Callable[[], int] | None = None,
     unit: str = "file",
     done: int = 0,
     status: Mapping[str, str] | None = None,
 ) -> Iterator[Item]:
     """Pass `items` through, with a bar on standard error once the work proves long. TQDM_DISABLE=1 hides it.
 
-    `done` counts the items of an earlier run. The caller may change `status`, which stands beside the bar.
+    `done` counts the items of an earlier run. The caller may change `status`, which stands beside the bar, and a
+    `total` that is a function.
     """
     if in_worker() or sys.stderr is None:
         yield from items
         return
     # A log file gets a line now and then, and not ten a second.
     delay, interval = (1.0, 0.1) if sys.stderr.isatty() else (5.0, 10.0)
+    first = total() if callable(total) else total
     with tqdm(
-        items, desc=label, total=total, unit=unit, initial=done, delay=delay, mininterval=interval, leave=False
+        items, desc=label, total=first, unit=unit, initial=done, delay=delay, mininterval=interval, leave=False
     ) as bar:
         for item in bar:
             yield item
+            if callable(total):
+                bar.total = total()
             if status:
                 bar.set_postfix(status, refresh=False)

@@ -38,7 +38,13 @@ class Pipeline:
         if not isinstance(self.model.network, Network) or self.finder.is_custom:
             return None
         spec = self.model.spec
-        parts = (spec.fingerprint, spec.calibration, self.finder.name, self.finder.min_face, self.aligned)
+        parts = (
+            spec.fingerprint,
+            spec.calibration,
+            self.finder.checksum or self.finder.name,
+            self.finder.min_face,
+            self.aligned,
+        )
         return hashlib.sha256(repr((version("faceproof"), self.model.network.in_int8, *parts)).encode()).hexdigest()[
             :16
         ]

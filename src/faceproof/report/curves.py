@@ -5,15 +5,18 @@ from collections.abc import Mapping, Sequence
 
 from faceproof.report.plots import COLOURS, styled_figure
 
-_VALIDATION = {"accuracy": "Accuracy", "eer": "Equal error rate"}
+
+def figure_name(key: str) -> str:
+    return "Equal error rate" if key == "eer" else key.replace("_", " ").capitalize()
 
 
 def curves_picture(log: Sequence[Mapping[str, float]]) -> bytes:
-    """A PNG of the losses, the figures on held-out people, and the learning rate."""
+    """A PNG of the losses, the figures on held-out data, and the learning rate."""
     names = list(dict.fromkeys(name for row in log for name in row))
+    held_out = [name for name in log[0] if name != "step"]  # nothing else is known before the first step
     panels = {
-        "Loss": [name for name in names if name not in ("step", "rate", *_VALIDATION)],
-        "On held-out people": [name for name in names if name in _VALIDATION],
+        "Loss": [name for name in names if name not in ("step", "rate", *held_out)],
+        "On held-out data": held_out,
         "Learning rate": ["rate"],
     }
     panels = {title: shown for title, shown in panels.items() if shown}
@@ -24,16 +27,16 @@ def curves_picture(log: Sequence[Mapping[str, float]]) -> bytes:
                 axes.plot(
                     [row["step"] for row in rows],
                     [row[name] for row in rows],
-                    "o-" if name in _VALIDATION or len(rows) == 1 else "-",
+                    "o-" if name in held_out or len(rows) == 1 else "-",
                     color=COLOURS[index % len(COLOURS)],
-                    label=_VALIDATION.get(name, name),
+                    label=figure_name(name),
                     markersize=3,
                 )
             axes.set(title=title, xlabel="Step", ylim=(min(0, axes.dataLim.ymin), None))
             axes.xaxis.get_major_locator().set_params(integer=True, nbins=5)
             if len(shown) > 1:
                 axes.legend()
-            if _VALIDATION.keys() & set(shown):
+            if shown is held_out:
                 axes.set_ylim(0, 1.02)
                 axes.yaxis.set_major_formatter(lambda value, _: f"{value:.0%}")
         file = io.BytesIO()

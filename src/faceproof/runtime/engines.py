@@ -73,13 +73,13 @@ class Network:
     """A graph from one batch to its first output. It loads on first use, and may be pickled or shared by threads."""
 
     def __init__(self, name: str, graph: GraphSource, engine: Engine, int8_graph: GraphSource | None = None) -> None:
-        self._name, self._graph, self._engine, self._int8_graph = name, graph, engine, int8_graph
+        self._name, self.graph, self._engine, self._int8_graph = name, graph, engine, int8_graph
         self._lock = threading.Lock()
         self._loaded: tuple[Run, str] | None = None
         _networks.add(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Network, (self._name, self._graph, self._engine, self._int8_graph)
+        return Network, (self._name, self.graph, self._engine, self._int8_graph)
 
     def __call__(self, batch: np.ndarray) -> np.ndarray:
         with self._lock:
@@ -103,7 +103,7 @@ class Network:
 
     def _load(self) -> tuple[Run, str]:
         if self._loaded is None:
-            source = self._int8_graph if self._int8_graph and self.in_int8 else self._graph
+            source = self._int8_graph if self._int8_graph and self.in_int8 else self.graph
             graph, threads = source(), self._engine.threads or default_threads()
             loaders = [_load_onnxruntime]
             if self._engine.resolved == "openvino":  # it lacks some operators, so "auto" keeps a second choice

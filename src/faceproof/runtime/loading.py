@@ -64,7 +64,7 @@ def _load_named(name: str, overrides: Settings, engine: Engine) -> Model:
         return _graph_model(hub_file(weights.location, weights.sha256), spec, engine)
     _check_shape(spec, {"size": own["size"], "layout": "nchw"})
     graph = partial(dlib_graph, weights.location, weights.sha256)
-    int8_graph = partial(graph, int8=True) if spec.fingerprint == build_spec(own, name).fingerprint else None
+    int8_graph = partial(graph, int8=True) if build_spec(own, name).fingerprint in spec.space else None
     return Model(spec, Network(f'"{name}"', graph, engine, int8_graph))
 
 

@@ -32,10 +32,16 @@ class Model:
 
     def embed_crops(self, crops: Sequence[np.ndarray]) -> np.ndarray:
         """Aligned RGB uint8 crops (size, size, 3) to unit vectors (N, D)."""
-        return _unit(self.features(crops))
+        return unit_vectors(self.features(crops))
 
     def features(self, crops: Sequence[np.ndarray]) -> np.ndarray:
         """The network's output (N, D), at its own length."""
+        if not (self.spec.mirror and len(crops)):
+            return self._outputs(crops)
+        both = self._outputs([view for crop in crops for view in (crop, crop[:, ::-1])])
+        return (both[::2] + both[1::2]) / 2
+
+    def _outputs(self, crops: Sequence[np.ndarray]) -> np.ndarray:
         run: Callable[[np.ndarray], np.ndarray | None]
         run = self.network if isinstance(self.network, Network) else self.network.numbers
         size = self.fixed_batch or _BATCH
@@ -57,7 +63,7 @@ class Model:
             return None
         if vector.ndim == 2 and len(vector) > 1:
             raise InferenceError(f'"{self.spec.name}" gave {len(vector)} vectors for one photo. Return one, or None.')
-        return _unit(self._checked(vector[None] if vector.ndim == 1 else vector, 1))[0]
+        return unit_vectors(self._checked(vector[None] if vector.ndim == 1 else vector, 1))[0]
 
     @cached_property
     def witness(self) -> np.ndarray | None:
@@ -86,6 +92,10 @@ class Model:
             return self.witness is None and witness is None
         return len(witness) == len(self.witness) and float(np.dot(witness, self.witness)) > 0.999
 
+    def shares_space(self, fingerprint: str, witness: Sequence[float] | np.ndarray | None) -> bool:
+        """Whether embeddings stored with these came from this model, or from one that it was hardened from."""
+        return self.is_model(fingerprint, witness) or (witness is None and fingerprint in self.spec.space)
+
     def preprocess(self, crops: list[np.ndarray]) -> np.ndarray:
         """RGB uint8 crops as the batch that the network takes."""
         spec = self.spec
@@ -113,5 +123,5 @@ class Model:
         return vectors
 
 
-def _unit(vectors: np.ndarray) -> np.ndarray:
+def unit_vectors(vectors: np.ndarray) -> np.ndarray:
     return (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype(np.float32)

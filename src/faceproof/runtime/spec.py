@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 from faceproof.errors import ModelError, OutputError
 from faceproof.geometry.alignment import TEMPLATES, Point, Template
 from faceproof.media.files import PathLike, atomic_path, read_text
-from faceproof.media.settings import parse_text, validated
+from faceproof.media.settings import Section, parse_text, validated
 from faceproof.runtime.calibration import Calibration
 
 SPEC_FORMAT = 1
@@ -20,6 +20,11 @@ _PREPROCESSING_KEYS = ("input", "template", "size", "layout", "channel_order", "
 _MAX_SPEC_BYTES = 2**20
 
 Positive = Annotated[float, Field(gt=0)]
+
+
+class Ancestor(Section):
+    name: str
+    sha256: str = Field(pattern="^[0-9a-f]{64}$")
 
 
 class ModelSpec(BaseModel):
@@ -39,6 +44,8 @@ class ModelSpec(BaseModel):
     channel_order: Literal["rgb", "bgr"] = "rgb"
     mean: tuple[float, float, float] = (127.5, 127.5, 127.5)  # in the model's channel order, on pixels of 0 to 255
     std: tuple[Positive, Positive, Positive] = (127.5, 127.5, 127.5)
+    mirror: bool = False  # the features are the mean of a crop's and its mirror image's
+    lineage: tuple[Ancestor, ...] = ()  # the weights that these were hardened from, oldest first
     published_threshold: float | None = None
     figures: dict[str, float] = {}
     calibration: Calibration | None = None
@@ -72,8 +79,15 @@ class ModelSpec(BaseModel):
 
         Galleries and calibrations store it, so its recipe can never change.
         """
-        parts = [self.sha256, *(getattr(self, key) for key in _PREPROCESSING_KEYS)]
+        parts = [self.sha256, *(getattr(self, key) for key in _PREPROCESSING_KEYS), *["mirror"] * self.mirror]
         return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
+
+    @property
+    def space(self) -> set[str]:
+        """The fingerprints of all whose embeddings this model's may be compared with."""
+        checksums = (self.sha256, *(ancestor.sha256 for ancestor in self.lineage))
+        changes = ({"sha256": one, "mirror": mirror} for one in checksums for mirror in (False, True))
+        return {self.model_copy(update=change).fingerprint for change in changes}
 
     @property
     def preprocessing(self) -> str:
@@ -84,7 +98,10 @@ class ModelSpec(BaseModel):
             f"{values[0]:g}" if len(set(values)) == 1 else str(list(values)) for values in (self.mean, self.std)
         )
         template = self.template if isinstance(self.template, str) else "own"
-        return f"{self.size} px, {template} template, {self.channel_order.upper()}, (x - {mean}) / {std}"
+        return (
+            f"{self.size} px, {template} template, {self.channel_order.upper()}, (x - {mean}) / {std}"
+            + ", mirrored too" * self.mirror
+        )
 
     @property
     def default_file(self) -> Path:
@@ -99,7 +116,7 @@ class ModelSpec(BaseModel):
 
         document = tomlkit.parse(existing)
         for key, value in self.model_dump(mode="json", exclude_none=True).items():
-            if value in ("", {}):
+            if value in ("", {}, []) or value is False:
                 document.pop(key, None)
             elif document.get(key) != value:
                 document[key] = value

@@ -6,22 +6,32 @@ import cv2
 import numpy as np
 
 from faceproof.datasets.crops import Crop
+from faceproof.synth.config import Condition
 from faceproof.training.recipe import Augment
 
 
 def augmented(crop: Crop, settings: Augment, rng: np.random.Generator) -> np.ndarray:
     """RGB uint8 pixels. The flip comes last, so that the landmarks hold until then."""
-    flip, brighten, stretch, saturate, degrade = rng.random(5)
-    pixels = crop.pixels
-    if settings.degradations and degrade < settings.degraded:
+    pixels = in_other_colours(degraded(crop, settings, rng), settings, rng)
+    return cv2.flip(pixels, 1) if rng.random() < settings.flip else pixels
+
+
+def degraded(crop: Crop, settings: Augment, rng: np.random.Generator) -> np.ndarray:
+    pixels, chosen = crop.pixels, list[Condition]()
+    if settings.degradations and rng.random() < settings.degraded:
         weights = np.cumsum([choice.weight for choice in settings.degradations])
-        choice = settings.degradations[int(weights.searchsorted(rng.random() * weights[-1]))]
-        pixels = choice.at(*rng.random(2).tolist())(pixels, crop.landmarks, seed=int(rng.integers(2**63)))
-    brightness = rng.uniform(-settings.brightness, settings.brightness) if brighten < settings.colour else 0
-    contrast = rng.uniform(*settings.contrast) if stretch < settings.colour else 1
-    saturation = rng.uniform(*settings.saturation) if saturate < settings.colour else 1
-    pixels = recoloured(pixels, brightness, contrast, saturation)
-    return cv2.flip(pixels, 1) if flip < settings.flip else pixels
+        chosen.append(settings.degradations[int(weights.searchsorted(rng.random() * weights[-1]))])
+    chosen += [condition for condition in settings.afterwards if rng.random() < condition.share]
+    for condition in chosen:
+        pixels = condition.at(*rng.random(2).tolist())(pixels, crop.landmarks, seed=int(rng.integers(2**63)))
+    return pixels
+
+
+def in_other_colours(pixels: np.ndarray, settings: Augment, rng: np.random.Generator) -> np.ndarray:
+    brighten, stretch, saturate = rng.random(3) < settings.colour
+    brightness = rng.uniform(-settings.brightness, settings.brightness) if brighten else 0
+    contrast = rng.uniform(*settings.contrast) if stretch else 1
+    return recoloured(pixels, brightness, contrast, rng.uniform(*settings.saturation) if saturate else 1)
 
 
 def recoloured(pixels: np.ndarray, brightness: float, contrast: float, saturation: float) -> np.ndarray:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from faceproof.datasets.crops import Crops
+from faceproof.datasets.crops import Crop, Crops
 from faceproof.errors import DatasetError, Failure
 from faceproof.training.augment import augmented
 from faceproof.training.recipe import Augment
@@ -48,11 +48,18 @@ class BatchJob:
     seed: int
 
     def __call__(self, orders: list[Order]) -> list[list[Batch]]:
-        return [[self._batch(order.step, faces) for faces in order.passes] for order in orders]
+        return [[self.batch(order.step, faces) for faces in order.passes] for order in orders]
 
-    def _batch(self, step: int, faces: list[tuple[int, int]]) -> Batch:
-        pixels, samples, failed = [], [], []
-        for place, wanted in faces:
+    def batch(self, step: int, faces: list[tuple[int, int]]) -> Batch:
+        crops, samples, failed = self.read(faces)
+        rngs = (random_for("augment", self.seed, step, place) for place, _ in faces)
+        pixels = [augmented(crop, self.augment, rng) for crop, rng in zip(crops, rngs, strict=True)]
+        return Batch(np.stack(pixels), samples, failed)
+
+    def read(self, faces: list[tuple[int, int]]) -> tuple[list[Crop], np.ndarray, list[int]]:
+        """The crops, the samples that they are, and the rows that could not be read."""
+        crops, samples, failed = [], [], []
+        for _, wanted in faces:
             # The next one stands in for a face that cannot be read: mostly that is the same person.
             for sample in (at % len(self.rows) for at in range(wanted, wanted + _MAX_FAILURES_IN_A_ROW)):
                 crop = self.crops.read(int(self.rows[sample]))
@@ -61,6 +68,6 @@ class BatchJob:
                 failed.append(int(self.rows[sample]))
             else:
                 raise DatasetError(f"{_MAX_FAILURES_IN_A_ROW} images in a row cannot be read. {crop.error}")  # type: ignore[union-attr]
-            pixels.append(augmented(crop, self.augment, random_for("augment", self.seed, step, place)))
+            crops.append(crop)
             samples.append(sample)
-        return Batch(np.stack(pixels), np.array(samples), failed)
+        return crops, np.array(samples), failed

@@ -25,6 +25,8 @@ class State:
     recipe: dict[str, Any]
     data: str  # the task's fingerprint
     step: int = 0
+    ends: list[int] = field(default_factory=list)  # each stage's last step, as the clock now allows
+    seconds: float = 0  # of training so far
     log: list[dict[str, float]] = field(default_factory=list)
     unlogged: list[dict[str, float]] = field(default_factory=list)  # the steps since the log's last row
     failed_rows: list[int] = field(default_factory=list)

@@ -1,12 +1,13 @@
 """The one training loop."""
 
+import math
 import signal
 import threading
 import time
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, count
 from statistics import fmean
 
 import torch
@@ -34,17 +35,22 @@ class Loop:
     def __init__(self, task: Task, machine: Machine, outputs: Outputs, checkpoint_seconds: float) -> None:
         self._task, self._machine, self._outputs, self._checkpoint_seconds = task, machine, outputs, checkpoint_seconds
         self._fabric = machine.fabric(may_skip_parameters=task.may_skip_parameters)
-        self._ends = list(accumulate(task.recipe.stage_steps(len(task.rows))))
+        self._planned = list(accumulate(task.recipe.stage_steps(len(task.rows))))
         self._learners: dict[str, Learner] = {}
         self._failed: set[int] = set()
         self._saved_at = time.monotonic()
-        self.steps = self._ends[-1]
         stored = outputs.resumable(task.fingerprint) if machine.rank == 0 else None
         stored = self._fabric.broadcast(stored)  # so other machines need not see the folder
         self.state: State = stored[0] if stored else State(task.recipe.model_dump(mode="json"), task.fingerprint)
         self._stored: dict[str, Tensor] = stored[1] if stored else {}
+        self.state.ends = self.state.ends or self._planned
 
-    def run(self) -> None:
+    @property
+    def steps(self) -> int:
+        return self.state.ends[-1]
+
+    def run(self, seconds: float = math.inf) -> None:
+        """The stages shrink to fit into so many `seconds`, in which earlier sittings count."""
         task, state, fabric = self._task, self.state, self._fabric
         for module in (*task.parts.values(), *task.teachers):
             module.to(fabric.device, memory_format=torch.channels_last)
@@ -61,22 +67,27 @@ class Loop:
 
         status: dict[str, str] = {}
         with self._machine.reusing_memory(), _deferred_signals() as signals, closing(self._steps()) as steps:
-            shown = progress(steps, "Training", total=self.steps, done=state.step, unit="step", status=status)
+            shown = progress(steps, "Training", total=lambda: self.steps, done=state.step, unit="step", status=status)
+            started = time.monotonic() - state.seconds
             for losses, rate in shown if fabric.is_global_zero else steps:
                 overdue = fabric.is_global_zero and time.monotonic() - self._saved_at >= self._checkpoint_seconds
                 # One sum over the processes, so that all of them stop or save at the same step.
-                flags = torch.tensor([bool(signals), overdue], dtype=torch.float32, device=fabric.device)
+                elapsed = (time.monotonic() - started) / self._machine.processes
+                flags = torch.tensor([bool(signals), overdue, elapsed], dtype=torch.float32, device=fabric.device)
                 summed = fabric.all_reduce(torch.cat([flags, torch.stack(list(losses.values()))]), reduce_op="sum")
                 state.step += 1
                 if not summed.isfinite().all():
                     raise diverged("the loss", state.step)
-                stop, save, *values = summed.tolist()
+                stop, save, state.seconds, *values = summed.tolist()
+                state.ends = _fitted(self._planned, state, seconds)
                 state.unlogged.append(dict(zip(losses, values, strict=True)) | {"rate": rate})
-                validate = state.step in self._ends or self._is_due(task.recipe.validation.times)
+                validate = state.step in state.ends or self._is_due(task.recipe.validation.times)
                 if validate or self._is_due(max(_ROWS_IN_LOG, self.steps // _MAX_STEPS_PER_ROW)):
                     row = self._log(validate=validate)
-                    status |= {name: f"{row[name]:.3f}" for name in ("loss", "accuracy") if name in row}
-                if save or stop or state.step in self._ends:
+                    status |= {
+                        name: f"{row[name]:.3f}" for name in ("loss", *state.log[0]) if name in row.keys() - {"step"}
+                    }
+                if save or stop or state.step in state.ends:
                     self._save()
                 if stop:
                     raise KeyboardInterrupt
@@ -84,12 +95,14 @@ class Loop:
     def _steps(self) -> Generator[tuple[dict[str, Tensor], float], None, None]:
         """Update the parts, and yield their losses and the learning rate. The caller counts the step."""
         task, recipe, state = self._task, self._task.recipe, self.state
-        for number, (stage, start, end) in enumerate(zip(recipe.staged, [0, *self._ends], self._ends, strict=False)):
-            if state.step >= end:
+        for number, stage in enumerate(recipe.staged):
+            start = state.ends[number - 1] if number else 0
+            if state.step >= state.ends[number]:
                 continue
             self._begin(stage, resumed=state.step > start)
-            with closing(self._batches(stage, number, start, end)) as batches:
-                for passes in batches:
+            with closing(self._batches(stage, number, start)) as batches:
+                while state.step < (end := state.ends[number]):
+                    passes = next(batches)
                     self._failed.update(row for batch in passes for row in batch.failed)
                     seed = random_for("torch", recipe.seed, state.step, self._machine.rank).integers(2**63)
                     torch.manual_seed(int(seed))
@@ -115,12 +128,12 @@ class Loop:
                     self._learners[name].restore(below(f"{OPTIMISERS}{name}.", self._stored))
         self._stored = {}
 
-    def _batches(self, stage: Recipe, number: int, start: int, end: int) -> Generator[list[Batch], None, None]:
+    def _batches(self, stage: Recipe, number: int, start: int) -> Generator[list[Batch], None, None]:
         task, machine = self._task, self._machine
         sampler = Sampler(task.crops.people[task.rows], stage.batch, stage.per_person, task.recipe.seed, number)
         orders = (
             [share_of(step, sampler.rows(step - start), machine.rank, machine.processes, stage.accumulate)]
-            for step in range(self.state.step, end)
+            for step in count(self.state.step)
         )
         yield from map_chunks(task.batch_job(stage), orders, workers=machine.loaders)
 
@@ -156,6 +169,13 @@ class Loop:
             tensors |= {f"{OPTIMISERS}{name}.{key}": value for key, value in learner.state().items()}
         self._outputs.save(self.state, tensors)
         self._saved_at = time.monotonic()
+
+
+def _fitted(planned: list[int], state: State, seconds: float) -> list[int]:
+    """The stages' ends, such that the time suffices at the pace so far. Each stage to come keeps a step."""
+    share = min(1, seconds / max(state.seconds, 1e-9) * state.step / planned[-1])
+    done = [end for end in state.ends if end <= state.step]
+    return done + [max(int(end * share), state.step + at) for at, end in enumerate(planned[len(done) :], 1)]
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""A recipe's keys. docs/train.md explains each. Nothing here needs PyTorch."""
+"""The keys that every recipe has. docs/train.md explains each. Nothing here needs PyTorch."""
 
 import math
 from typing import Annotated, Any, Literal, Self
@@ -9,9 +9,7 @@ from faceproof.degrade.conditions import kind_named
 from faceproof.errors import UsageError
 from faceproof.evaluation.audit.selectors import Selector
 from faceproof.media.settings import Section, merged, validated
-from faceproof.runtime.spec import ModelSpec
-from faceproof.runtime.user_code import is_reference
-from faceproof.synth.config import Condition, Config
+from faceproof.synth.config import Condition, Config, Degrade
 
 RECIPE_FORMAT = 1
 MAX_STEPS = 10**9
@@ -23,60 +21,6 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Below1 = Annotated[float, Field(ge=0, lt=1)]
 Weight = Annotated[float, Field(ge=0)]
 Count = Annotated[StrictInt, Field(ge=1, le=MAX_STEPS)]
-
-
-class Input(Section):
-    size: StrictInt = Field(default=112, ge=32, le=512)
-    template: Literal["arcface", "custom", "dlib"] = "arcface"
-
-
-class Network(Section):
-    depth: Literal[18, 34, 50, 101] = 50
-    width: float = Field(default=1, gt=0, le=4)
-    pooled: bool = True
-    features: StrictInt = Field(default=512, ge=2, le=4096)
-    dropout: Below1 = 0.4
-    norm_decay: Below1 = 0.995
-    backbone: str | None = None
-    arguments: dict[str, Any] = Field(default={})
-
-    @model_validator(mode="after")
-    def _names_a_class(self) -> Self:
-        if self.backbone is not None and not is_reference(self.backbone):
-            raise ValueError(f'the backbone "{self.backbone}" is not of the form module:Class')
-        if self.arguments and self.backbone is None:
-            raise ValueError("`arguments` are for a `backbone` of your own")
-        return self
-
-
-class Loss(Section):
-    head: Literal["softmax", "sphereface", "cosface", "arcface", "none"] = "softmax"
-    scale: float = Field(default=64, gt=0, le=1000)
-    margin: float | None = None
-    margin_warmup: Share = 0
-    triplet: Weight = 0
-    triplet_margin: float = Field(default=0.2, gt=0, le=4)
-    mining: Literal["semi-hard", "hard", "all"] = "semi-hard"
-    centre: Weight = 0
-    centre_rate: Share = 0.5
-
-    @model_validator(mode="after")
-    def _can_learn(self) -> Self:
-        if self.head == "none" and not self.triplet:
-            raise ValueError("without a `head`, `triplet` needs a weight above 0")
-        low, high = (1, 4) if self.head == "sphereface" else (0, 1.5)
-        if self.margin is not None and self.margins and not low <= self.margin <= high:
-            raise ValueError(f"the `margin` of {self.head} is from {low} to {high}, not {self.margin:g}")
-        return self
-
-    @property
-    def margins(self) -> dict[str, float]:
-        """The head's arguments. The defaults are those that Deng et al. compare."""
-        known = {"sphereface": ("m1", 1.35), "arcface": ("m2", 0.5), "cosface": ("m3", 0.35)}
-        if self.head not in known:
-            return {}
-        name, default = known[self.head]
-        return {"scale": self.scale, name: default if self.margin is None else self.margin}
 
 
 class Optimiser(Section):
@@ -116,7 +60,8 @@ class Choice(Condition):
             value = {"kind": named.condition, "region": named.region or ""}
             value |= {} if named.level is None else {"level": named.level}
         if isinstance(value, dict) and isinstance(value.get("kind"), str) and "level" not in value:
-            levels = kind_named(value["kind"]).levels
+            kind = kind_named(value["kind"])
+            levels = kind.levels or kind.span
             return value | ({"level": {"uniform": (min(levels), max(levels))}} if levels else {})
         return value
 
@@ -131,6 +76,7 @@ class Augment(Section):
     saturation: tuple[Weight, Weight] = (0.7, 1.1)
     degradations: tuple[Choice, ...] = ()
     degraded: Share = 0.5
+    afterwards: tuple[Degrade, ...] = ()
 
     @field_validator("degradations", mode="before")
     @classmethod
@@ -153,20 +99,19 @@ class Validation(Section):
 class Recipe(Section):
     format: Annotated[StrictInt, Field(ge=1)] = RECIPE_FORMAT
     base: None = None  # laid under the other keys when a file is read
-    name: str = "recogniser"
+    task: str = "recognition"  # which kind of recipe this is
+    name: str = ""
     description: str = ""
     licence: str = "unknown"
     seed: Annotated[StrictInt, Field(ge=0, lt=2**63)] = 0
     epochs: float = Field(default=20, gt=0, le=1e6)
     steps: Count | None = None
+    minutes: float | None = Field(default=None, gt=0, le=1e6)
     batch: StrictInt = Field(default=100, ge=2, le=2**16)
     accumulate: Count = 1
     per_person: Count = 1
     init: str | None = None
     freeze: tuple[str, ...] = ()
-    input: Input = Input()
-    network: Network = Network()
-    loss: Loss = Loss()
     optimiser: Optimiser = Optimiser()
     schedule: Schedule = Schedule()
     augment: Augment = Augment()
@@ -191,19 +136,18 @@ class Recipe(Section):
     def _is_consistent(self) -> Self:
         if self.batch % self.per_person:
             raise ValueError(f"a `batch` of {self.batch} is no multiple of `per_person`, which is {self.per_person}")
-        if self.loss.triplet and self.per_person < 2:
-            raise ValueError("triplets need several faces of a person in each batch. Set `per_person` to 2 or more")
         self.check_batch(1)
         if len(self.staged) > (self.steps or MAX_STEPS):  # this checks each stage too
             raise ValueError(f"{len(self.staged)} stages do not fit into {self.steps} `steps`")
         return self
 
+    @property
+    def least_in_pass(self) -> int:
+        """Batch normalisation needs two faces."""
+        return max(self.per_person, 2)
+
     def check_batch(self, processes: int) -> None:
-        """Batch normalisation needs two faces in each pass, and a triplet two people."""
-        passes, least = (
-            self.accumulate * processes,
-            self.per_person * 2 if self.loss.triplet else max(self.per_person, 2),
-        )
+        passes, least = self.accumulate * processes, self.least_in_pass
         if self.batch < passes * least:
             raise UsageError(
                 f"A `batch` of {self.batch} cannot be split into {passes} passes of at least {least} faces. "
@@ -211,12 +155,12 @@ class Recipe(Section):
             )
 
     @property
-    def staged(self) -> list["Recipe"]:
+    def staged(self) -> list[Self]:
         """The recipe as each stage has it."""
         stages = []
         for number, changes in enumerate(self.stages, 1):
             settings = merged(self.model_dump(exclude={"stages"}), changes, 1)
-            stages.append(validated(Recipe, settings, f"in stage {number}", UsageError))
+            stages.append(validated(type(self), settings, f"in stage {number}", UsageError))
             for key in changes.keys() - _STAGE_KEYS:
                 raise UsageError(f"stage {number} cannot change `{key}`, only {', '.join(_STAGE_KEYS)}")
         return stages or [self]
@@ -237,7 +181,3 @@ class Recipe(Section):
             key: value for key, value in _SYNTHETIC.items() if key != "per_identity" or "grid" not in self.synthetic
         }
         return defaults | self.synthetic
-
-    @property
-    def spec(self) -> ModelSpec:
-        return ModelSpec(name=self.name, licence=self.licence, template=self.input.template, size=self.input.size)

@@ -6,15 +6,26 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from faceproof.errors import ConfigError, UsageError
+from faceproof.errors import ConfigError, FaceproofError, UsageError
 from faceproof.media.files import PathLike, read_text
 from faceproof.media.settings import MAX_SETTINGS_BYTES, merged, parse_text, validated
+from faceproof.runtime.catalog import RECOGNIZERS
+from faceproof.runtime.user_code import is_reference
 from faceproof.synth.config_files import with_paths_from
+from faceproof.training.detection.recipe import DetectionRecipe
+from faceproof.training.hardening.recipe import HardeningRecipe
 from faceproof.training.recipe import Recipe
+from faceproof.training.recognition.recipe import RecognitionRecipe
 
 _SHIPPED = Path(__file__).with_name("recipes")
 _MAX_BASES = 16
 INVALID = "The recipe is not valid"
+# Each is a package here, whose module `task` has a function `prepare`.
+TASKS: dict[str, type[Recipe]] = {
+    "recognition": RecognitionRecipe,
+    "hardening": HardeningRecipe,
+    "detection": DetectionRecipe,
+}
 
 
 def recipes() -> dict[str, str]:
@@ -26,13 +37,19 @@ def load_recipe(source: PathLike, changes: Mapping[str, Any]) -> Recipe:
     """A shipped recipe's name or a TOML file, with `changes` laid over it."""
     file = _find(source, Path())
     settings = _layers(file, ()) | {"name": _read(file).get("name", file.stem)}
-    if "base" in changes:
-        raise UsageError("`base` is a key of a recipe's file. Name the recipe to start from as RECIPE.")
+    for key in changes.keys() & {"base", "task"}:
+        raise UsageError(f"`{key}` is a key of a recipe's file. Name the recipe to start from as RECIPE.")
     try:
-        return validated(Recipe, _laid_over(settings, _with_paths(Path(), changes)), INVALID, UsageError)
+        return as_recipe(_laid_over(settings, _with_paths(Path(), changes)), INVALID, UsageError)
     except UsageError:
-        validated(Recipe, settings, f"{file} is not a valid recipe", ConfigError)  # is the fault the file's own?
+        as_recipe(settings, f"{file} is not a valid recipe", ConfigError)  # is the fault the file's own?
         raise
+
+
+def as_recipe(settings: Mapping[str, Any], heading: str, error: type[FaceproofError]) -> Recipe:
+    if (task := str(settings.get("task", "recognition"))) not in TASKS:
+        raise error(f'{heading}: there is no task "{task}". Choose from {", ".join(TASKS)}.')
+    return validated(TASKS[task], settings, heading, error)
 
 
 def _shipped() -> dict[str, Path]:
@@ -66,9 +83,9 @@ def _layers(file: Path, heirs: tuple[Path, ...]) -> dict[str, Any]:
 
 
 def _laid_over(base: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """New epochs replace the base's steps, and another head its margin: those would undo or distort the change."""
-    if "epochs" in changes:
-        base = {key: value for key, value in base.items() if key != "steps"}
+    """A new length replaces the base's, and another head its margin: those would undo or distort the change."""
+    if changes.keys() & {"epochs", "steps"}:
+        base = {key: value for key, value in base.items() if key not in ("steps", "minutes")}
     old, new = base.get("loss"), changes.get("loss")
     if isinstance(old, Mapping) and isinstance(new, Mapping) and new.get("head", old.get("head")) != old.get("head"):
         base = base | {"loss": {key: value for key, value in old.items() if key != "margin"}}
@@ -80,8 +97,12 @@ def _laid_over(base: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, An
 
 def _with_paths(folder: Path, settings: Mapping[str, Any]) -> dict[str, Any]:
     settings = dict(settings)
-    if isinstance(settings.get("init"), str | os.PathLike):
-        settings["init"] = os.path.abspath(folder / os.path.expanduser(settings["init"]))  # noqa: PTH100, PTH111
+    for key in ("init", "model", "spec", "backgrounds"):
+        value = settings.get(key)
+        if isinstance(value, str | os.PathLike) and not (
+            key == "model" and (value in RECOGNIZERS or is_reference(value))
+        ):
+            settings[key] = os.path.abspath(folder / os.path.expanduser(value))  # noqa: PTH100, PTH111
     if isinstance(settings.get("synthetic"), Mapping):
         settings["synthetic"] = with_paths_from(folder, settings["synthetic"])
     network = settings.get("network")

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from faceproof.datasets.crops import Crops
 from faceproof.errors import DatasetError
 
 _PURPOSES = ("order", "faces", "augment", "torch", "held out")
@@ -47,6 +48,7 @@ class Split:
     validation: np.ndarray
 
 
+MIN_FACES = 40
 _FACES_EACH = 10
 _ENOUGH_TO_CALIBRATE = 5
 
@@ -66,6 +68,24 @@ def hold_out(people: np.ndarray, limit: int, name: str) -> Split:
     wanted = max(count // 5, _ENOUGH_TO_CALIBRATE) if count >= _ENOUGH_TO_CALIBRATE + 2 else 2
     validation = validation_rows(people, min(wanted, limit), name)
     return Split(np.flatnonzero(~np.isin(people, people[validation])), validation)
+
+
+def hold_out_faces(crops: Crops, limit: int, most: int | None) -> Split:
+    """For a task without labels: a fifth of the faces, up to `limit`, and `most` faces in all.
+
+    Where enough people are named, the held-out faces are one each of people who are not trained on.
+    """
+    if len(crops) < MIN_FACES:
+        left_out = f" {len(crops.failures)} more images gave none. {crops.failures[0].error}" if crops.failures else ""
+        raise DatasetError(
+            f"{crops.name} has {len(crops)} faces. At least {MIN_FACES} are needed, and thousands to do well.{left_out}"
+        )
+    people = crops.people if len(np.unique(crops.people)) >= MIN_FACES else np.arange(len(crops))
+    order = random_for("held out", 0).permutation(len(crops))
+    firsts = np.unique(people[order], return_index=True)[1]
+    chosen = random_for("held out", 2).permutation(firsts)[: min(limit, len(firsts) // 5, (most or len(crops)) // 5)]
+    training = order[~np.isin(people[order], people[order[chosen]])]
+    return Split(np.sort(training[: most and most - len(chosen)]), np.sort(order[chosen]))
 
 
 def validation_rows(people: np.ndarray, limit: int, name: str) -> np.ndarray:

@@ -3,18 +3,27 @@
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from faceproof.datasets.crop_cache import CachedCrops
 from faceproof.datasets.crops import Crops
 from faceproof.datasets.generated_crops import GeneratedCrops
 from faceproof.datasets.layouts import read_dataset
 from faceproof.datasets.records import RecordCrops
-from faceproof.errors import DatasetError
+from faceproof.datasets.tables import Protocol, Samples
+from faceproof.errors import DatasetError, MediaError, UsageError
 from faceproof.geometry.alignment import named_template
+from faceproof.media.discovery import find_media, is_folder, labelled_media
 from faceproof.media.files import PathLike
+from faceproof.media.sources import content_digest
+from faceproof.parallel.progress import progress
 from faceproof.recognition.pipeline import Pipeline
+from faceproof.runtime.spec import ModelSpec
 from faceproof.synth.faces import GeneratedFaces
 from faceproof.training.recipe import Recipe
+from faceproof.training.sampling import random_for
 
 SYNTHETIC = "synthetic"
 
@@ -25,8 +34,17 @@ class Sources:
     pipeline: Pipeline  # finds and aligns faces; its model is never run
     workers: int | None
 
-    def open(self, data: PathLike) -> Crops:
-        path, template = Path(data), self.recipe.spec.alignment
+    def open(
+        self,
+        data: PathLike,
+        spec: ModelSpec,
+        *,
+        labelled: bool = True,
+        limit: int | None = None,
+        without: PathLike | None = None,
+    ) -> Crops:
+        """In the template of `spec`. At most `limit` photos are aligned, and none that `without` holds too."""
+        path, template = Path(data), spec.alignment
         if os.fspath(data) == SYNTHETIC:
             return GeneratedCrops(GeneratedFaces(**self.recipe.generator_settings), template)
         if path.suffix.lower() in (".toml", ".json"):
@@ -34,15 +52,48 @@ class Sources:
         if pack := _pack_of(path):
             own = self.pipeline.aligned
             return RecordCrops(pack, named_template(own if isinstance(own, str) else "arcface"), template)
-        protocol = read_dataset(data, own_pairs=False)[0]
+        protocol = read_dataset(data, own_pairs=False)[0] if labelled else _any_photos(data)
         samples = protocol.samples
-        if samples.identities is None or samples.contents is not None or samples.embeddings is not None:
+        if (labelled and samples.identities is None) or samples.contents is not None or samples.embeddings is not None:
             raise DatasetError(
                 f"{data} holds no photos with their people's names. Expected a sub-folder for each person, a CSV file "
                 f'with `path` and `identity` columns, a .rec pack, or "{SYNTHETIC}".'
+                if labelled
+                else f'{data} holds no photo files. Expected a folder, a CSV file, a .rec pack, or "{SYNTHETIC}".'
             )
-        pipeline = replace(self.pipeline, model=replace(self.pipeline.model, spec=self.recipe.spec))
+        if limit is not None and len(samples) > limit:
+            samples = samples.take(np.sort(random_for("held out", 1).permutation(len(samples))[:limit]))
+        if without is not None:
+            samples = _without(samples, read_dataset(without, own_pairs=False)[0])
+        pipeline = replace(self.pipeline, model=replace(self.pipeline.model, spec=spec))
         return CachedCrops(protocol.name, samples, pipeline, self.workers)
+
+
+def _any_photos(data: PathLike) -> Protocol:
+    """Sub-folders count as people, unless photos lie beside them too."""
+    if is_folder(data) and all(labelled_media(data)):
+        return Protocol(Path(data).resolve().name, "photos", Samples(list(find_media(data)), root=os.fspath(data)))
+    return read_dataset(data, own_pairs=False)[0]
+
+
+def _without(samples: Samples, others: Protocol) -> Samples:
+    """By content, as the same photo may lie in two places."""
+
+    def digest(source: Any) -> bytes:
+        try:
+            return content_digest(source)
+        except MediaError:
+            return b""
+
+    taken = set(map(digest, others.samples.contents or others.samples.paths)) - {b""}
+    kept = [
+        row
+        for row, path in enumerate(progress(samples.paths, "Comparing photos", total=len(samples)))
+        if digest(path) not in taken
+    ]
+    if not kept:
+        raise UsageError(f"All photos to train on are also in {others.name}, to validate on. Name other ones.")
+    return samples.take(kept)
 
 
 def _pack_of(path: Path) -> Path | None:

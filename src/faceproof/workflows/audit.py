@@ -108,7 +108,7 @@ class Audit:
         for field in fields(AuditSettings):
             value, flag = (
                 getattr(self._settings, field.name),
-                f"--{field.name.removesuffix('s') if field.name == 'conditions' else field.name}",
+                f"--{field.name.removesuffix('s') if field.name == 'conditions' else field.name}".replace("_", "-"),
             )
             if value is True:
                 options.append(flag)
@@ -131,6 +131,7 @@ def audit(
     metadata: PathLike | None = None,
     by: str | Sequence[str] | None = None,
     unlabelled: bool = False,
+    same_references: bool = False,
     pairs: PathLike | None = None,
     stride: int = 1,
     probes: int | None = None,
@@ -154,6 +155,7 @@ def audit(
         metadata=metadata,
         by=_several(by),
         unlabelled=unlabelled,
+        same_references=same_references,
         pairs=pairs,
         stride=stride,
         probes=probes,

@@ -1,27 +1,31 @@
-"""Train a recogniser, from a recipe and data to an ONNX file."""
+"""Train any network, from a recipe and data to an ONNX file."""
 
-import warnings
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from faceproof.datasets.generated_crops import GENERATED, GeneratedCrops
-from faceproof.errors import FaceproofWarning, Failure, UsageError
+from faceproof.datasets.generated_crops import GeneratedCrops
+from faceproof.errors import Failure, UsageError
 from faceproof.media.files import PathLike
 from faceproof.recognition.detection.finder import DEFAULT_MIN_FACE, DetectorArgument
+from faceproof.recognition.pipeline import Pipeline
 from faceproof.recognition.recognizer import Recognizer
+from faceproof.training.recipe import Recipe
 from faceproof.training.recipe_files import load_recipe
-from faceproof.training.sampling import Split, hold_out, validation_rows
 from faceproof.training.sources import Sources
+
+if TYPE_CHECKING:
+    from faceproof.training.task import Task
+
+Announce = Callable[[str], object] | None
 
 
 @dataclass(frozen=True)
 class Trained:
-    """What `train` made. The figures are on held-out people; `resumed_from` is 0 for a new run."""
+    """What `train` made. The figures are on held-out data, and only a recogniser has the last three."""
 
     model: Path
     checkpoint: Path
@@ -29,13 +33,16 @@ class Trained:
     curves: Path
     steps: int
     resumed_from: int
+    samples_per_second: float | None
     images: int
     people: int
     held_out_people: int
-    accuracy: float
-    eer: float
-    accuracy_before: float
     failed: list[Failure]
+    figures: dict[str, float]
+    figures_before: dict[str, float]
+    accuracy: float | None
+    eer: float | None
+    accuracy_before: float | None
 
 
 def train(
@@ -52,7 +59,7 @@ def train(
     precision: str = "auto",
     workers: int | None = None,
     checkpoint_seconds: float = 60,
-    announce: Callable[[str], object] | None = None,
+    announce: Announce = None,
     **settings: Any,
 ) -> Trained | None:
     """Train a shipped recipe or a TOML file, with `settings` laid over it. The same call resumes an interrupted run.
@@ -62,76 +69,88 @@ def train(
     `announce` is told the size of the job. Under `torchrun`, all processes but the first return None.
     """
     chosen = load_recipe(recipe, settings)
-    if not checkpoint_seconds >= 0:
-        raise UsageError(f"The time between checkpoints must be 0 or more seconds, not {checkpoint_seconds}.")
-    import_module("faceproof.nets")  # names the extra, if it is missing
-    from faceproof.training.loop import Loop
-    from faceproof.training.machine import Machine
-    from faceproof.training.outputs import Outputs
-    from faceproof.training.recognition import RecognitionTask, build_network
-    from faceproof.training.verification import HeldOut
+    run = Run(chosen, out, device=device, precision=precision, workers=workers, checkpoint_seconds=checkpoint_seconds)
+    task = run.prepare(data, validate, Recognizer(detector=detector, min_face=min_face, aligned=aligned).pipeline)
+    return run.train(task, 60 * (chosen.minutes or math.inf), announce)
 
-    machine = Machine(device, precision, workers)
-    for stage in chosen.staged:
-        stage.check_batch(machine.processes)
-    first = machine.rank == 0
-    outputs = Outputs(out, chosen, writes=first)
-    earlier = outputs.earlier_state()
-    network = build_network(chosen, resuming=earlier is not None)
-    finder = Recognizer(detector=detector, min_face=min_face, aligned=aligned).pipeline
-    sources = Sources(chosen, finder, machine.preparers)
 
-    others = None if validate is None else sources.open(validate)
-    crops = sources.open(data)
-    if others is None:
-        split = hold_out(crops.people, chosen.validation.people, crops.name)
-    elif others.fingerprint == crops.fingerprint:
-        raise UsageError("The data to validate on are those to train on. Leave them out, and some people are held out.")
-    else:
-        split = Split(np.arange(len(crops)), validation_rows(others.people, chosen.validation.people, others.name))
-    held_out = HeldOut(others or crops, split.validation)
-    task = RecognitionTask(chosen, network, crops, split.training, held_out)
-    failed = [*crops.failures, *(others.failures if others else ()), *held_out.failures]
-    held_out_people = len(np.unique(held_out.people))
+class Run:
+    """A recipe in its folder. Whatever can be refused without the data is refused first."""
 
-    with outputs.claimed():
-        loop = Loop(task, machine, outputs, checkpoint_seconds)
-        state, start = loop.state, loop.state.step
-        if announce and first:
-            announce(
-                f"{chosen.name}: {loop.steps:,} steps on {len(task.rows):,} faces of {task.people:,} people, on "
-                f"{machine}. {held_out_people:,} other people validate it."
-                + f" {len(failed):,} images are left out." * bool(failed)
-                + (" It is trained already." if start == loop.steps else f" Resuming at step {start:,}." * bool(start))
-            )
-        seen = (loop.steps - start) * chosen.batch / machine.processes
-        if isinstance(crops, GeneratedCrops) and machine.loaders == 1 and seen > len(crops) / 2:
-            crops.keep(machine.preparers)
-        with outputs.logging(start):
-            loop.run()
-        if not first:
-            return None
-        failed += [crop for crop in map(crops.read, state.failed_rows) if isinstance(crop, Failure)]
-        if start == loop.steps:  # a kill may have come right after the last checkpoint
-            outputs.describe(state)
-        outputs.list_failures(failed)
-        if start < loop.steps or not outputs.model.exists():
-            task.export(outputs.model)
-    if held_out.name == GENERATED:
-        message = "The model's thresholds are those of generated people. For photos, run `faceproof calibrate` on some."
-        warnings.warn(message, FaceproofWarning, stacklevel=2)
-    return Trained(
-        model=outputs.model,
-        checkpoint=outputs.checkpoint,
-        log=outputs.table,
-        curves=outputs.curves,
-        steps=loop.steps,
-        resumed_from=start,
-        images=len(task.rows),
-        people=task.people,
-        held_out_people=held_out_people,
-        accuracy=state.log[-1]["accuracy"],
-        eer=state.log[-1]["eer"],
-        accuracy_before=state.log[0]["accuracy"],
-        failed=failed,
-    )
+    def __init__(
+        self,
+        recipe: Recipe,
+        out: PathLike,
+        *,
+        device: str,
+        precision: str,
+        workers: int | None,
+        checkpoint_seconds: float,
+    ) -> None:
+        if not checkpoint_seconds >= 0:
+            raise UsageError(f"The time between checkpoints must be 0 or more seconds, not {checkpoint_seconds}.")
+        import_module("faceproof.nets")  # names the extra, if it is missing
+        from faceproof.training.machine import Machine
+        from faceproof.training.outputs import Outputs
+
+        self._recipe, self._checkpoint_seconds = recipe, checkpoint_seconds
+        self._machine = Machine(device, precision, workers)
+        for stage in recipe.staged:
+            stage.check_batch(self._machine.processes)
+        self._outputs = Outputs(out, recipe, writes=self._machine.rank == 0)
+        self._resuming = self._outputs.earlier_state() is not None
+
+    def prepare(self, data: PathLike, validate: PathLike | None, finder: Pipeline) -> "Task":
+        module = import_module(f"faceproof.training.{self._recipe.task}.task")
+        sources = Sources(self._recipe, finder, self._machine.preparers)
+        return module.prepare(self._recipe, sources, data, validate, resuming=self._resuming)
+
+    def train(self, task: "Task", seconds: float, announce: Announce) -> Trained | None:
+        from faceproof.training.loop import Loop
+
+        recipe, machine, outputs, crops = self._recipe, self._machine, self._outputs, task.crops
+        with outputs.claimed():
+            loop = Loop(task, machine, outputs, self._checkpoint_seconds)
+            state, start, is_done = loop.state, loop.state.step, loop.state.step == loop.steps
+            if announce and machine.rank == 0:
+                length = f"{loop.steps:,} steps" if math.isinf(seconds) else f"Up to {seconds / 60:.1f} minutes"
+                announce(
+                    f"{recipe.name}: {length} on {machine}, with {task.summary}."
+                    + f" {len(task.failed):,} images are left out." * bool(task.failed)
+                    + (" It is trained already." if is_done else f" Resuming at step {start:,}." * bool(start))
+                )
+            seen = (loop.steps - start) * recipe.batch / machine.processes
+            if isinstance(crops, GeneratedCrops) and machine.loaders == 1 and seen > len(crops) / 2:
+                crops.keep(machine.preparers)
+            with outputs.logging(start):
+                loop.run(seconds)
+            if machine.rank:
+                return None
+            failed = task.failed + [crop for crop in map(crops.read, state.failed_rows) if isinstance(crop, Failure)]
+            if is_done:  # a kill may have come right after the last checkpoint
+                outputs.describe(state)
+            outputs.list_failures(failed)
+            if not is_done or not outputs.model.exists():
+                task.export(outputs.model)
+        before = {name: value for name, value in state.log[0].items() if name != "step"}
+        figures = {name: state.log[-1][name] for name in before}
+        lengths = [end - begin for begin, end in zip([0, *state.ends], state.ends, strict=False)]
+        samples = sum(length * stage.batch for length, stage in zip(lengths, recipe.staged, strict=True))
+        return Trained(
+            model=outputs.model,
+            checkpoint=outputs.checkpoint,
+            log=outputs.table,
+            curves=outputs.curves,
+            steps=loop.steps,
+            resumed_from=start,
+            samples_per_second=samples / state.seconds if state.seconds else None,
+            images=len(task.rows),
+            people=task.people,
+            held_out_people=task.held_out_people,
+            failed=failed,
+            figures=figures,
+            figures_before=before,
+            accuracy=figures.get("accuracy"),
+            eer=figures.get("eer"),
+            accuracy_before=before.get("accuracy"),
+        )

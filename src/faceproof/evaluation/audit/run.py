@@ -47,6 +47,7 @@ class AuditSettings:
     metadata: PathLike | None = None
     by: Sequence[str] | None = None
     unlabelled: bool = False
+    same_references: bool = False
     pairs: PathLike | None = None
     stride: int = 1
     probes: int | None = None
@@ -67,6 +68,8 @@ class AuditSettings:
                 "A suite fixes its conditions and pairs: leave out --condition, --by, "
                 "--metadata, --probes and --unlabelled."
             )
+        if self.same_references and (self.suite or models < 2):
+            raise UsageError("--same-references needs two models or more, and no --suite.")
         if not self.suite and self.stride != 1:
             raise UsageError("--stride thins the pairs of a suite. Bound any other audit with --probes.")
         if (
@@ -102,6 +105,10 @@ def run_audit(
     models = [
         ModelAudit(name, Embedder(one, journal, settings.seed)) for name, one in zip(names, recognizers, strict=True)
     ]
+    for model in models[1:] if settings.same_references else ():
+        first, model.enroller = recognizers[0].pipeline.model, models[0].embedder
+        if not model.embedder.recognizer.pipeline.model.shares_space(first.spec.fingerprint, first.witness):
+            raise ModelError(f'"{model.name}" was not hardened from "{names[0]}", so it cannot use its references.')
     with journal:
         if settings.suite:
             results = _run_suite(models, protocol, settings, settings.suite)
@@ -161,6 +168,8 @@ def _run_in_service(
             "This list names nobody, so photos that no genuine pair joins count as different people. If a person is in "
             "several such pairs, false matches are overstated, and a threshold set on them is too strict."
         )
+    if settings.same_references:
+        notes.append(f"All references are those of {models[0].name}, as in a gallery that is not enrolled again.")
     limit = settings.probes or (_QUICK_PROBES if settings.quick else _PROBES)
     references, probes = choose_photos(samples, limit, settings.seed, protocol.name)
     rows, total = np.union1d(references, probes), len(samples)

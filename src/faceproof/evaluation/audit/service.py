@@ -170,7 +170,7 @@ def audit_in_service(
 ) -> None:
     """Fill `model` with a row for each condition and group, and for each cell of the map."""
     samples, embed = design.samples, model.embedder
-    enrolled = embed(samples.take(design.references), label=f"{model.name}: references")
+    enrolled = (model.enroller or embed)(samples.take(design.references), label=f"{model.name}: references")
     probes = embed(samples.take(design.probes), list(views.values()), f"{model.name}: {len(views)} conditions")
     model.failures = list({failure.path: failure for failure in enrolled.failed + probes.failed}.values())
     references, same = enrolled.vectors[0], design.same

@@ -54,6 +54,7 @@ class NotablePair:
 class ModelAudit:
     name: str
     embedder: Embedder
+    enroller: Embedder | None = None  # of the references, if that is another model
     threshold: float = 0.0
     threshold_origin: str = ""
     rows: list[Row] = field(default_factory=list)

@@ -1,27 +1,31 @@
 """The search that all detectors share: quarter turns, and the order of prominence."""
 
 import math
+import os
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 
 from faceproof.errors import ModelError, UsageError
 from faceproof.geometry.faces import Face, by_prominence, turn_back
+from faceproof.media.files import PathLike
 from faceproof.recognition.detection.custom import CustomDetector
 from faceproof.recognition.detection.mtcnn import Mtcnn
 from faceproof.recognition.detection.pyramid import WINDOW
 from faceproof.recognition.detection.yunet import YuNet
 from faceproof.runtime.catalog import DETECTORS
+from faceproof.runtime.detector_files import NETWORKS, network_of
 from faceproof.runtime.engines import Engine
 from faceproof.runtime.user_code import UserCode, is_reference
-from faceproof.runtime.weights import hub_file
+from faceproof.runtime.weights import file_sha256, hub_file
 
 DEFAULT_MIN_FACE = 32
 _CLEARLY_SURER = 5  # times less doubt, where doubt is 1 - score
 _LEAST_TURNED_SCORE = 0.9  # three more searches are three more chances to see a face in a texture
 
-DetectorArgument = str | Callable[[np.ndarray], Any]
+DetectorArgument = PathLike | Callable[[np.ndarray], Any]
 
 
 class Detector(Protocol):
@@ -41,16 +45,23 @@ class FaceFinder:
             raise UsageError(f"The smallest face must be at least {WINDOW} pixels, not {min_face}.")
         self.min_face = min_face
         self._detector: Detector
+        self.checksum = ""  # of a file, which may change under its name
         if detector == "mtcnn":
             self.name, self._detector = "mtcnn", Mtcnn(engine)
         elif detector == "yunet":
             weights = DETECTORS["yunet"]
             self.name, self._detector = "yunet", YuNet(hub_file(weights.location, weights.sha256))
         elif callable(detector) or is_reference(detector):
-            code = UserCode(detector)
+            code = UserCode(detector if callable(detector) else os.fspath(detector))
             self.name, self._detector = code.name, CustomDetector(code)
+        elif os.path.isfile(detector):  # noqa: PTH113 (never raises)
+            graphs = {name: network_of(Path(detector), name) for name in NETWORKS}
+            self.name, self._detector = os.fspath(detector), Mtcnn(engine, graphs.__getitem__, refines=True)
+            self.checksum = file_sha256(Path(detector))
         else:
-            raise ModelError(f'There is no detector "{detector}". Choose {", ".join(DETECTORS)} or module:function.')
+            raise ModelError(
+                f'There is no detector "{detector}". Choose {", ".join(DETECTORS)}, a trained one or module:function.'
+            )
 
     @property
     def is_custom(self) -> bool:

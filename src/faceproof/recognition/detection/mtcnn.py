@@ -1,7 +1,7 @@
 """MTCNN (Zhang et al. 2016), batched over photos and searched from large faces to small ones."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import compress
@@ -24,6 +24,11 @@ _REACH = 1.5  # a window finds faces of up to this many times its side
 _PATCHES_PER_CALL = 64
 _BEYOND_DOUBT = 0.9995
 
+# From O-Net's output for a mirrored patch to that for the patch: left and right trade places.
+_MIRRORED = [0, 3, 2, 1, 4, 6, 5, 7, 9, 8, 11, 10, 12, 14, 13]
+_MIRROR_SIGNS = np.array([1, -1, 1, -1, 1] + 5 * [-1] + 5 * [1])
+_MIRROR_SHIFTS = np.array(5 * [0] + 5 * [1] + 5 * [0])
+
 # Candidates are rows of x1, y1, x2, y2 and the logit of "face".
 _NO_CANDIDATES = np.empty((0, 5))
 
@@ -37,9 +42,10 @@ class Mtcnn:
 
     sure_score = 0.99
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, graph: Callable[[str], bytes] = mtcnn_graph, *, refines: bool = False) -> None:
+        self._refines = refines
         self._pnet, self._rnet, self._onet = (
-            Network(f"MTCNN's {name}", partial(mtcnn_graph, name), engine) for name in ("pnet", "rnet", "onet")
+            Network(f"MTCNN's {name}", partial(graph, name), engine) for name in ("pnet", "rnet", "onet")
         )
 
     def __call__(
@@ -70,7 +76,26 @@ class Mtcnn:
             for squares, output in self._judge(self._rnet, 24, _REFINE_LOGIT, pyramids, proposals)
         ]
         faces = [_faces(*judged) for judged in self._judge(self._onet, 48, _OUTPUT_LOGIT, pyramids, refined)]
+        if self._refines:
+            faces = [self._refined(pyramid, own) for pyramid, own in zip(pyramids, faces, strict=True)]
         return self._doubt_turned(pyramids, faces)
+
+    def proposals(self, pyramid: Pyramid, min_face: float) -> np.ndarray:
+        """The squares (N, 4) that R-Net would be asked about."""
+        windows = [window for band in _bands(min(pyramid.height, pyramid.width), min_face) for window in band]
+        return _squared(self._propose([pyramid], [windows])[0])
+
+    def _refined(self, pyramid: Pyramid, faces: list[Face]) -> list[Face]:
+        """O-Net again, on its own box and that box's mirror image. R-Net frames a covered face too loosely for
+        landmarks, and few things that are no face look like one twice."""
+        if not faces:
+            return faces
+        squares = _squared(np.array([face.box for face in faces]))
+        patches = pyramid.patches(squares, 48)
+        plain, mirrored = np.split(self._onet(np.concatenate([patches, patches[:, :, ::-1]])), 2)
+        output = (plain + mirrored[:, _MIRRORED] * _MIRROR_SIGNS + _MIRROR_SHIFTS) / 2
+        accepted = output[:, 0] > _OUTPUT_LOGIT
+        return _faces(squares[accepted], output[accepted])
 
     def _doubt_turned(self, pyramids: list[Pyramid], faces: list[list[Face]]) -> list[list[Face]]:
         """Give the lowest score to faces whose patch looks more like a face when it is turned.

@@ -281,7 +281,7 @@ class Gallery:
         stored, model, path = self._store.model(), self._recognizer.pipeline.model, self._store.path
         if stored is None:
             return
-        if not model.is_model(stored.fingerprint, stored.witness):
+        if not model.shares_space(stored.fingerprint, stored.witness):
             if stored.name == model.spec.name:
                 cause = f'other weights or another pre-processing of "{stored.name}". Use those'
             else:

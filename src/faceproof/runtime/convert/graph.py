@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from onnx import NodeProto, TensorProto, helper, numpy_helper
+from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 Shape = Sequence[int | str]
 
@@ -16,16 +16,30 @@ _IR_VERSION = 8
 class Graph:
     """Collects nodes in order. A string operand names a tensor; an array becomes a constant."""
 
-    def __init__(self, input_shape: Shape, input_type: type[np.generic]) -> None:
-        self.input = "input"
+    def __init__(self, input_shape: Shape, input_type: type[np.generic], prefix: str = "") -> None:
+        self.input, self._prefix = f"{prefix}input", prefix
         element = helper.np_dtype_to_tensor_dtype(np.dtype(input_type))
         self._input_info = helper.make_tensor_value_info(self.input, element, input_shape)
         self._nodes: list[NodeProto] = []
         self._constants: list[TensorProto] = []
 
+    @classmethod
+    def after(cls, model: ModelProto, output: str) -> "Graph":
+        """For nodes that `appended` will put between a model's last tensor, which is their input, and that output."""
+        tail = cls([], np.float32, f"tail{len(model.graph.node)}/")
+        for node in model.graph.node:
+            for names in (node.input, node.output):
+                names[:] = [tail.input if name == output else name for name in names]
+        return tail
+
+    def appended(self, model: ModelProto, result: str) -> ModelProto:
+        model.graph.node.extend([*self._nodes, helper.make_node("Identity", [result], [model.graph.output[0].name])])
+        model.graph.initializer.extend(self._constants)
+        return model
+
     def add(self, operator: str, *operands: str | np.ndarray, **attributes: Any) -> str:
         """Append a node and return the name of its output."""
-        output = f"{operator.lower()}_{len(self._nodes)}"
+        output = f"{self._prefix}{operator.lower()}_{len(self._nodes)}"
         names = [operand if isinstance(operand, str) else self._constant(operand) for operand in operands]
         self._nodes.append(helper.make_node(operator, names, [output], name=output, **attributes))
         return output
@@ -41,6 +55,6 @@ class Graph:
         return bytes(model.SerializeToString())
 
     def _constant(self, array: np.ndarray) -> str:
-        name = f"constant_{len(self._constants)}"
+        name = f"{self._prefix}constant_{len(self._constants)}"
         self._constants.append(numpy_helper.from_array(np.asarray(array, order="C"), name))
         return name

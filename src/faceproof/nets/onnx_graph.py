@@ -1,0 +1,135 @@
+"""An ONNX graph as a PyTorch module that can be trained, and its new weights put back into that very graph."""
+
+import copy
+import inspect
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import onnx
+import torch
+from onnx import numpy_helper
+from torch import Tensor, nn
+
+from faceproof.errors import ModelError
+from faceproof.nets.onnx_operators import OPERATORS
+
+_QUANTISED = re.compile("QuantizeLinear|^QLinear|^QGemm|Integer|NBits|Dequantize")
+_LAYERS = ("Conv", "Gemm", "MatMul")
+
+
+class _Weight(nn.Module):
+    """Kept in units of its own size. Exports fold normalisation into the weights, whose sizes then differ a
+    thousandfold between layers and channels; like this, one learning rate is a share of each."""
+
+    def __init__(self, values: Tensor) -> None:
+        super().__init__()
+        size = values.square().mean().sqrt().clamp(min=1e-2 if values.ndim < 2 else 1e-6)
+        if values.ndim == 4 and values[0].numel() > 1:
+            size = values.square().mean((1, 2, 3), keepdim=True).sqrt().clamp(min=size / 10)
+        self.register_buffer("size", size)
+        self.share = nn.Parameter(values / size)
+
+    def forward(self) -> Tensor:
+        return self.share * self.size
+
+
+class OnnxGraph(nn.Module):
+    """From the graph's one input to its first output. The first `frozen` layers keep their weights."""
+
+    def __init__(self, model: onnx.ModelProto, name: str, *, frozen: int = 0) -> None:
+        super().__init__()
+        self._model, self._name, graph = model, name, model.graph
+        stored = {key: torch.from_numpy(numpy_helper.to_array(tensor).copy()) for key, tensor in _stored(graph)}
+        (source,) = (value for value in graph.input if value.name not in stored)
+        self.input, self.output = source.name, graph.output[0].name
+        self._fixed_batch = next((one.dim_value for one in source.type.tensor_type.shape.dim), 0)
+        needed, nodes = {self.output}, list[onnx.NodeProto]()
+        for node in reversed(graph.node):
+            if node.output[0] in needed and node.output[0] not in stored:
+                needed.update(node.input)
+                nodes.insert(0, node)
+        self._steps = _checked_steps(nodes, name)
+
+        layers = [at for at, node in enumerate(nodes) if node.op_type in _LAYERS]
+        if frozen >= len(layers):
+            raise ModelError(f"{name} has {len(layers)} layers with weights, and {frozen} are to stay as they are.")
+        origin = {key: key for key in stored}  # of the tensors that depend on one constant alone
+        fixed: set[str | None] = set()
+        for at, node in enumerate(nodes):
+            if node.op_type != "Shape" and all(key in origin for key in node.input if key):
+                origin[node.output[0]] = origin.get(next(iter(node.input), ""), "")
+            else:  # what comes before the first layer scales the input
+                statistics = node.input[3:] if node.op_type == "BatchNormalization" else ()
+                fixed.update(map(origin.get, node.input if at < layers[frozen] else statistics))
+        self._trained, self._buffered, self._whole = list[str](), dict[str, str](), dict[str, Tensor]()
+        self.weights = nn.ModuleList()
+        for key, values in ((key, values) for key, values in stored.items() if key in needed):
+            if not values.is_floating_point():
+                self._whole[key] = values  # shapes and indices stay on the CPU
+            elif key in fixed or values.numel() < 2:
+                self._buffered[key] = f"constant_{len(self._buffered)}"
+                self.register_buffer(self._buffered[key], values.float(), persistent=False)
+            else:
+                self._trained.append(key)
+                self.weights.append(_Weight(values.float()))
+
+    def forward(self, batch: Tensor) -> Tensor:
+        return self.tensors(batch)[self.output]
+
+    def tensors(self, batch: Tensor) -> dict[str, Tensor]:
+        """All that the graph computes, by name and in its order."""
+        known = self._whole | {key: getattr(self, buffer) for key, buffer in self._buffered.items()}
+        known |= {key: weight() for key, weight in zip(self._trained, self.weights, strict=True)}
+        of_batch = {self.input: batch}
+        for operator, keys, attributes, output in self._steps:
+            inputs: list[Any] = [of_batch.get(key, known.get(key)) for key in keys]
+            if operator == "Reshape" and keys[0] in of_batch and keys[1] in known and inputs[1][0] == self._fixed_batch:
+                inputs[1] = torch.cat([torch.tensor([len(batch)]), inputs[1][1:]])  # exported for one size of batch
+            try:
+                result = OPERATORS[operator](*inputs, **attributes)
+            except (RuntimeError, ValueError, IndexError) as error:
+                raise ModelError(f"The {operator} that gives `{output}` in {self._name} fails: {error}") from error
+            (known if of_batch.keys().isdisjoint(keys) else of_batch)[output] = result
+        return of_batch
+
+    def to_onnx(self) -> onnx.ModelProto:
+        model = copy.deepcopy(self._model)
+        tensors = dict(_stored(model.graph))
+        for key, weight in zip(self._trained, self.weights, strict=True):
+            values = weight().detach().cpu().numpy().astype(numpy_helper.to_array(tensors[key]).dtype)
+            tensors[key].CopyFrom(numpy_helper.from_array(values, tensors[key].name))
+        return model
+
+
+def _stored(graph: onnx.GraphProto) -> Iterator[tuple[str, onnx.TensorProto]]:
+    yield from ((tensor.name, tensor) for tensor in graph.initializer)
+    for node in graph.node:
+        if node.op_type == "Constant":
+            value = onnx.helper.get_attribute_value(node.attribute[0])
+            if not isinstance(value, onnx.TensorProto):
+                value = numpy_helper.from_array(np.array(value))
+            yield node.output[0], value
+
+
+def _checked_steps(nodes: list[onnx.NodeProto], name: str) -> list[tuple[str, list[str], dict[str, Any], str]]:
+    if quantised := sorted({node.op_type for node in nodes if _QUANTISED.search(node.op_type)}):
+        raise ModelError(
+            f"{name} is quantised ({', '.join(quantised)}), and integers cannot be trained. "
+            "Harden the graph that it was made from, and quantise the result."
+        )
+    steps, unknown = [], set()
+    for node in nodes:
+        attributes = {one.name: onnx.helper.get_attribute_value(one) for one in node.attribute}
+        if node.op_type not in OPERATORS or node.domain not in ("", "ai.onnx"):
+            unknown.add(f"{node.domain}.{node.op_type}".lstrip("."))
+            continue
+        try:
+            inspect.signature(OPERATORS[node.op_type]).bind(*node.input, **attributes)
+        except TypeError as error:
+            unknown.add(f"this form of {node.op_type} ({error})")
+        steps.append((node.op_type, list(node.input), attributes, node.output[0]))
+    if unknown:
+        raise ModelError(f"{name} cannot be trained, as it uses what is not supported: {', '.join(sorted(unknown))}.")
+    return steps

@@ -1,0 +1,43 @@
+"""Whether the second model of an audit is better than the first, in plain sentences."""
+
+from collections.abc import Sequence
+from statistics import fmean
+
+from faceproof.evaluation.audit.table import MAPS, Row, key_of
+from faceproof.report.wording import label, percent
+
+_NOTICEABLE = 0.02  # of the genuine pairs; and at least
+_LEAST_PAIRS = 2
+_REMEDY = "Keep the original, or add faces and time."
+
+
+def judge(rows: Sequence[Row]) -> tuple[list[str], bool]:
+    """The sentences, and whether it is worse on clean faces or over all conditions."""
+    rows = [row for row in rows if not row["split"] and row["condition"] not in MAPS]
+    clean, *degraded = zip(rows[: len(rows) // 2], rows[len(rows) // 2 :], strict=True)
+    before, after = (fmean(pair[side]["fnmr"] for pair in degraded) for side in (0, 1))
+    step = max(_NOTICEABLE, (_LEAST_PAIRS - 0.5) / clean[0]["fnmr_total"])
+    lost = [pair for pair in degraded if pair[1]["fnmr"] > pair[0]["fnmr"] + step]
+    clean_is_worse = clean[1]["fnmr"] > clean[0]["fnmr"] + step
+    worse = clean_is_worse or after > before + _NOTICEABLE / 2
+
+    if worse:
+        opening = f"The hardened model is WORSE{' on clean faces' * clean_is_worse}. {_REMEDY}"
+    elif after < before - _NOTICEABLE / 2:
+        opening = "The hardened model is better."
+    else:
+        opening = f"The hardened model is no better. {_REMEDY}"
+    sentences = [
+        opening,
+        f"Genuine pairs rejected, before and after: {_change(*clean)} when clean, and {percent(before)} to "
+        f"{percent(after)} on average over {len(degraded)} conditions.",
+    ]
+    if lost:
+        sentences.append(
+            f"It is worse with: {'; '.join(f'{label(key_of(old))} ({_change(old, new)})' for old, new in lost)}."
+        )
+    return sentences, worse
+
+
+def _change(old: Row, new: Row) -> str:
+    return f"{percent(old['fnmr'])} to {percent(new['fnmr'])}"

@@ -1,0 +1,1 @@
+"""A recogniser fine-tuned to give, for a degraded face, its own embedding of the clean one."""

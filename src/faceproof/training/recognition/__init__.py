@@ -1,0 +1,1 @@
+"""Recognisers, learnt from labelled faces."""

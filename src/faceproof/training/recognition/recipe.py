@@ -1,0 +1,98 @@
+"""The keys of a recipe for a recogniser."""
+
+from typing import Any, Literal, Self
+
+from pydantic import Field, StrictInt, model_validator
+
+from faceproof.media.settings import Section
+from faceproof.runtime.spec import ModelSpec
+from faceproof.runtime.user_code import is_reference
+from faceproof.training.recipe import Below1, Recipe, Share, Weight
+
+
+class Input(Section):
+    size: StrictInt = Field(default=112, ge=32, le=512)
+    template: Literal["arcface", "custom", "dlib"] = "arcface"
+
+
+class Network(Section):
+    depth: Literal[18, 34, 41, 50, 101] = 50
+    width: float = Field(default=1, gt=0, le=4)
+    pooled: bool = True
+    features: StrictInt = Field(default=512, ge=2, le=4096)
+    dropout: Below1 = 0.4
+    norm_decay: Below1 = 0.995
+    backbone: str | None = None
+    arguments: dict[str, Any] = Field(default={})
+
+    @model_validator(mode="after")
+    def _names_a_class(self) -> Self:
+        if self.backbone is not None and not is_reference(self.backbone):
+            raise ValueError(f'the backbone "{self.backbone}" is not of the form module:Class')
+        if self.arguments and self.backbone is None:
+            raise ValueError("`arguments` are for a `backbone` of your own")
+        return self
+
+
+class Loss(Section):
+    head: Literal["softmax", "sphereface", "cosface", "arcface", "none"] = "softmax"
+    scale: float = Field(default=64, gt=0, le=1000)
+    margin: float | None = None
+    margin_warmup: Share = 0
+    triplet: Weight = 0
+    triplet_margin: float = Field(default=0.2, gt=0, le=4)
+    mining: Literal["semi-hard", "hard", "all"] = "semi-hard"
+    centre: Weight = 0
+    centre_rate: Share = 0.5
+    weighted: bool = False
+    diversity: Weight = 1
+
+    @model_validator(mode="after")
+    def _can_learn(self) -> Self:
+        if self.head == "none" and not self.triplet:
+            raise ValueError("without a `head`, `triplet` needs a weight above 0")
+        low, high = (1, 4) if self.head == "sphereface" else (0, 1.5)
+        if self.margin is not None and self.margins and not low <= self.margin <= high:
+            raise ValueError(f"the `margin` of {self.head} is from {low} to {high}, not {self.margin:g}")
+        return self
+
+    @property
+    def margins(self) -> dict[str, float]:
+        """The head's arguments. The defaults are those that Deng et al. compare."""
+        known = {"sphereface": ("m1", 1.35), "arcface": ("m2", 0.5), "cosface": ("m3", 0.35)}
+        if self.head not in known:
+            return {}
+        name, default = known[self.head]
+        return {"scale": self.scale, name: default if self.margin is None else self.margin}
+
+
+class Attention(Section):
+    """With `maps`, the network is a PFRN. The others are the switches of the thesis's table 5.2."""
+
+    maps: StrictInt = Field(default=0, ge=0, le=64)
+    recalibration: Literal["sigmoid", "softmax", "none"] = "sigmoid"
+    aggregate: bool = True
+
+
+class RecognitionRecipe(Recipe):
+    input: Input = Input()
+    network: Network = Network()
+    attention: Attention = Attention()
+    loss: Loss = Loss()
+
+    @model_validator(mode="after")
+    def _suits_network(self) -> Self:
+        if self.loss.triplet and self.per_person < 2:
+            raise ValueError("triplets need several faces of a person in each batch. Set `per_person` to 2 or more")
+        if self.attention.maps and self.network.backbone:
+            raise ValueError("`attention` is for the built-in networks, not for a `backbone` of your own")
+        return self
+
+    @property
+    def least_in_pass(self) -> int:
+        """A triplet needs two people."""
+        return self.per_person * 2 if self.loss.triplet else super().least_in_pass
+
+    @property
+    def spec(self) -> ModelSpec:
+        return ModelSpec(name=self.name, licence=self.licence, template=self.input.template, size=self.input.size)

@@ -1,0 +1,197 @@
+"""Harden a recogniser on unlabelled faces, and audit it before and after."""
+
+import math
+import os
+import time
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from faceproof.datasets.layouts import read_dataset
+from faceproof.degrade.conditions import KINDS, Degradation
+from faceproof.errors import DatasetError, FaceproofWarning, Failure, OutputError, UsageError
+from faceproof.evaluation.audit.sampling import choose_photos
+from faceproof.evaluation.calibration import calibrate
+from faceproof.media.files import PathLike
+from faceproof.media.images import write_image
+from faceproof.recognition.detection.finder import DEFAULT_MIN_FACE, DetectorArgument
+from faceproof.recognition.recognizer import Recognizer
+from faceproof.report.verdict import judge
+from faceproof.training.hardening.aims import named_aims, read_results, worst_of
+from faceproof.training.hardening.recipe import HardeningRecipe
+from faceproof.training.recipe_files import load_recipe
+from faceproof.workflows.audit import Audit, audit
+from faceproof.workflows.train import Announce, Run
+
+if TYPE_CHECKING:
+    from faceproof.training.hardening.task import HardeningTask
+
+_FACES_PER_MINUTE = 500  # more could be aligned, but not learnt from
+_LEAST_TRAINING = 0.25  # of the minutes, however slow the rest is
+_PROBES_PER_MINUTE, _LEAST_PROBES, _MOST_PROBES = 10, 30, 300
+_AUDIT_PICTURES_PER_PROBE = 2 * 1.5  # two models, with the cost of drawing and detecting
+_MAP_PICTURES, _REPORT_SECONDS = 2 * 49 * 30, 10
+
+
+@dataclass(frozen=True)
+class Hardened:
+    """What `harden` made. `verdict` says in sentences what got better and what got worse."""
+
+    model: Path
+    report: Path
+    results: Path
+    curves: Path
+    verdict: list[str]
+    worse: bool
+    steps: int
+    resumed_from: int
+    samples_per_second: float | None
+    images: int
+    failed: list[Failure]
+    audit: Audit
+
+
+def harden(
+    model: PathLike = "dlib",
+    *,
+    data: PathLike,
+    out: PathLike,
+    against: PathLike | Audit | Sequence[str] | None = None,
+    minutes: float | None = None,
+    validate: PathLike | None = None,
+    recipe: PathLike = "harden",
+    spec: PathLike | None = None,
+    detector: DetectorArgument = "mtcnn",
+    min_face: int = DEFAULT_MIN_FACE,
+    aligned: bool | str = False,
+    device: str = "auto",
+    precision: str = "auto",
+    workers: int | None = None,
+    checkpoint_seconds: float = 60,
+    announce: Announce = None,
+    **settings: Any,
+) -> Hardened | None:
+    """Fine-tune a copy of `model` on degraded faces, within its embedding space. The same call resumes.
+
+    `against` names conditions, or is an audit or its results. `validate` names labelled photos for the closing audit.
+    `settings` are keys of the recipe. Under `torchrun`, all processes but the first return None.
+    """
+    started = time.monotonic()
+    chosen = _recipe(recipe, settings | {"model": model}, spec, against, minutes)
+    if Path(chosen.model).parent.resolve() == Path(out).resolve() and Path(chosen.model).is_file():
+        raise OutputError(f"{out} holds the model itself, which is never changed. Choose another folder.")
+    if validate is not None:
+        _check_labelled(validate)
+    run = Run(chosen, out, device=device, precision=precision, workers=workers, checkpoint_seconds=checkpoint_seconds)
+    options: dict[str, Any] = {"detector": detector, "min_face": min_face, "aligned": aligned, "workers": workers}
+    task: HardeningTask = run.prepare(data, validate, Recognizer(chosen.model, spec=chosen.spec, **options).pipeline)  # type: ignore[assignment]
+
+    conditions, limit = _audited(chosen), chosen.minutes or math.inf
+    probes = int(min(_MOST_PROBES, max(_LEAST_PROBES, _PROBES_PER_MINUTE * limit)))
+    pictures = _AUDIT_PICTURES_PER_PROBE * probes * len(conditions) + _MAP_PICTURES
+    afterwards = pictures * _seconds_per_crop(task) + _REPORT_SECONDS
+    left = 60 * limit - (time.monotonic() - started) - afterwards
+    made = run.train(task, max(left, 60 * limit * _LEAST_TRAINING), announce)
+    if made is None:
+        return None
+
+    if validate is None:
+        for number, crop in enumerate(task.held_out):
+            write_image(Path(out, "held-out", f"{number:04}.png"), crop.pixels)
+        options["aligned"] = True
+    models = [Recognizer(chosen.model, spec=chosen.spec, **options), Recognizer(made.model, **options)]
+    if models[1].spec.calibration is None:
+        models[1] = _calibrated(models[1], validate, options)
+    result = audit(
+        models,
+        Path(out, "held-out") if validate is None else validate,
+        quick=True,
+        conditions=conditions,
+        probes=probes,
+        same_references=True,
+        checkpoint=Path(out, "audit.partial"),
+    )
+    report, (verdict, worse) = result.save(out), judge(result.rows)
+    return Hardened(
+        model=made.model,
+        report=report,
+        results=report.with_name("results.csv"),
+        curves=made.curves,
+        verdict=verdict,
+        worse=worse,
+        steps=made.steps,
+        resumed_from=made.resumed_from,
+        samples_per_second=made.samples_per_second,
+        images=made.images,
+        failed=made.failed,
+        audit=result,
+    )
+
+
+def _recipe(
+    source: PathLike,
+    settings: dict[str, Any],
+    spec: PathLike | None,
+    against: PathLike | Audit | Sequence[str] | None,
+    minutes: float | None,
+) -> HardeningRecipe:
+    if not isinstance(load_recipe(source, {}), HardeningRecipe):
+        raise UsageError(f'{source} is no recipe for hardening. Start yours with base = "harden".')
+    settings |= {key: value for key, value in (("spec", spec), ("minutes", minutes)) if value is not None}
+    if against:
+        settings["augment"] = {**settings.get("augment", {}), "degradations": _aims(against)}
+    recipe = load_recipe(source, settings)
+    assert isinstance(recipe, HardeningRecipe)
+    if recipe.faces is None and recipe.minutes:
+        return recipe.model_copy(update={"faces": int(_FACES_PER_MINUTE * max(1, recipe.minutes))})
+    return recipe
+
+
+def _aims(against: PathLike | Audit | Sequence[str]) -> list[Any]:
+    if isinstance(against, Audit):
+        return worst_of(against.rows, "The audit")
+    names = [os.fspath(against)] if isinstance(against, str | os.PathLike) else list(against)
+    if len(names) == 1 and names[0] not in KINDS and (names[0].lower().endswith(".csv") or os.path.exists(names[0])):  # noqa: PTH110
+        return worst_of(read_results(names[0]), names[0])
+    return named_aims(names)
+
+
+def _check_labelled(data: PathLike) -> None:
+    protocol = read_dataset(data, own_pairs=False)[0]
+    if protocol.samples.identities is None:
+        raise DatasetError(f"{data} names nobody. --validate needs a folder for each person, or a CSV file.")
+    choose_photos(protocol.samples, _LEAST_PROBES, 0, protocol.name)
+
+
+def _audited(recipe: HardeningRecipe) -> list[Degradation]:
+    """Each kind that was trained on, and each of a default audit, to show what it costs those; at a middle level."""
+    levels = {name: (kind.levels[1], "") for name, kind in KINDS.items() if kind.levels}
+    for choice in (choice for stage in recipe.staged for choice in stage.augment.degradations):
+        levels[choice.kind] = (float(f"{choice.at(0.5, 0).level:.2g}"), choice.region)
+    return [Degradation(name, level, region or KINDS[name].regions[0]) for name, (level, region) in levels.items()]
+
+
+def _seconds_per_crop(task: "HardeningTask") -> float:
+    crops = [crop.pixels for crop in task.held_out[:8]]
+    task.teacher.features(crops)
+    started = time.monotonic()
+    task.teacher.features(crops)
+    return float(np.clip((time.monotonic() - started) / len(crops), 0.003, None))
+
+
+def _calibrated(hardened: Recognizer, labelled: PathLike | None, options: dict[str, Any]) -> Recognizer:
+    """For a model whose original had no thresholds to carry over. They go into a spec beside it."""
+    cause = "Pass --validate, or run `faceproof calibrate`."
+    if labelled is not None:
+        try:
+            spec = calibrate(hardened, labelled)
+            spec.save(spec.default_file)
+            return Recognizer(spec.source, **options)
+        except DatasetError as error:
+            cause = str(error)
+    warnings.warn(f"Like its original, the model has no thresholds. {cause}", FaceproofWarning, stacklevel=3)
+    return hardened

@@ -1,0 +1,30 @@
+"""The folders that the robust weights are trained and validated on, from the fixed split."""
+
+import shutil
+from pathlib import Path
+
+from faceproof.datasets.validation import validation_files
+from faceproof.media.discovery import find_media
+from tools.robust.portraits import heads, write_portraits
+
+
+def training_files(data: Path, name: str) -> list[Path]:
+    held_out = set(validation_files(data, name))
+    return [path for path in map(Path, find_media(data / name)) if path not in held_out]
+
+
+def write_data(data: Path, out: Path) -> None:
+    """`faces` and `textures` to train on, and `validation`: the held-out UTKFace faces, set into heads likewise."""
+    if (out / "done").exists():
+        return
+    for name in ("faces", "textures"):
+        (out / name).mkdir(parents=True, exist_ok=True)
+    for path in training_files(data, "textures"):
+        shutil.copy(path, out / "textures")
+    london = training_files(data, "london")
+    for path in london:
+        shutil.copy(path, out / "faces" / f"london-{path.name}")
+    bank = heads(london, out / "textures")
+    write_portraits(training_files(data, "utkface"), bank, out / "faces")
+    write_portraits(validation_files(data, "utkface"), bank, out / "validation")
+    (out / "done").touch()
