@@ -119,3 +119,23 @@ def test_camera_faults_have_their_stated_size():
     assert (Degradation("underexposure", 2.2)(grey, LANDMARKS) == 50).all()
     streak = np.argwhere(Degradation("motion_blur", 14)(spot, LANDMARKS)[..., 0] > 15)
     assert np.hypot(*np.ptp(streak, axis=0)) == pytest.approx(14 * 160 / 112, abs=3)
+
+
+@pytest.mark.parametrize(("name", "level"), [("blob", 0.1), ("fence", 0.2), ("confetti", 0.2)])
+def test_marks_hide_about_the_share_that_is_asked(name, level):
+    hidden = [
+        np.abs(Degradation(name, level)(PLAIN, LANDMARKS, item=item) - PLAIN.astype(int)).max(2) > 60
+        for item in range(40)
+    ]
+    assert np.mean(hidden) == pytest.approx(level, rel=0.15)
+
+
+def test_a_fragment_leaves_the_asked_share_unless_the_frame_cuts_it():
+    visible = [1 - changed(Degradation("fragment", 0.9, "in_place"), item=item).mean() for item in range(40)]
+    assert (max(visible), np.median(visible)) == pytest.approx((0.1, 0.1), abs=0.008)
+
+
+def test_a_cloth_covers_the_mouth_and_spares_the_eyes():
+    points = tuple(np.rint(LANDMARKS[[0, 1, 3, 4]]).astype(int).T[::-1])
+    for item in range(20):
+        assert changed(Degradation("cloth", 0.6), item=item)[points].tolist() == [False, False, True, True]

@@ -242,7 +242,7 @@ def test_the_reports_command_repeats_the_run(model, cli):
 
 
 def test_a_quick_audit_covers_at_least_eight_kinds():
-    assert len({one.kind for one in plan_conditions(None, quick=True)}) >= 8
+    assert len({one.kind for one in plan_conditions(None, quick=True, generated=False)}) >= 8
 
 
 def test_the_suites_have_the_thesis_conditions_and_a_direct_computation_agrees(model):

@@ -72,6 +72,7 @@ def test_steps_rescale_all_stages(epochs, steps):
         ('loss = { head = "arcface", margin = 30 }', "from 0 to 1.5"),
         ("batch = 4\naccumulate = 4", "cannot be split"),
         ("format = 2", "Upgrade"),
+        ("", "holds no keys"),
         ("batch = ", "not valid TOML"),
     ],
 )

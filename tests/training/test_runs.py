@@ -18,7 +18,7 @@ from tests.support.packs import write_pack
 from tests.support.people import write_people
 from tests.support.training import BACKBONE, assert_same, tensors
 
-TRAIN = ("train", "tiny.toml", "--data", "people", "--aligned", "--out", "run")
+TRAIN = ("train", "own.toml", "--data", "people", "--aligned", "--out", "run")
 
 
 def step_of(folder="run"):
@@ -26,13 +26,13 @@ def step_of(folder="run"):
 
 
 def test_a_run_learns_and_its_model_works_everywhere(cli, lab):
-    write_people("people", 150, 3)
+    write_people("people", 80, 12)
     rng = np.random.default_rng(0)
     for path in sorted(Path("people").rglob("*.png")):  # a top half that the network must learn to ignore
-        top = rng.integers(0, 256, (1, 2, 3), np.uint8).repeat(56, axis=0).repeat(56, axis=1)
+        top = np.full((56, 112, 3), rng.choice([0, 255]), np.uint8)
         write_image(path, np.vstack([top, fp.read_image(path)[56:]]))
     made = cli(*TRAIN, "--steps", 150, "--set", "batch=32", "--set", "licence=MIT", "--json").json
-    assert (made["people"], made["held_out_people"], made["steps"], made["failed"]) == (120, 30, 150, [])
+    assert (made["people"], made["held_out_people"], made["steps"], made["failed"]) == (64, 16, 150, [])
     assert made["accuracy"] > made["accuracy_before"] + 0.05
 
     rows = list(csv.DictReader(Path(made["log"]).read_text(encoding="utf-8-sig").splitlines()))
@@ -45,7 +45,7 @@ def test_a_run_learns_and_its_model_works_everywhere(cli, lab):
     assert str(lab).encode() not in Path(model).read_bytes()
     assert onnx.load(model).graph.input[0].type.tensor_type.shape.dim[0].dim_param
     recognizer = fp.Recognizer(model, aligned=True)
-    assert (recognizer.spec.name, recognizer.spec.size, recognizer.spec.licence) == ("tiny", 32, "MIT")
+    assert (recognizer.spec.name, recognizer.spec.size, recognizer.spec.licence) == ("own", 32, "MIT")
     assert recognizer.spec.figures["held-out accuracy"] == pytest.approx(made["accuracy"], abs=0.01)
     same, other = (
         cli("verify", "people/0/0.png", photo, "--aligned", "--model", model, "--fmr", 0.05, "--json").json["match"]
@@ -204,3 +204,12 @@ def test_too_few_people_are_named(train):
     write_people("few", 3)
     with pytest.raises(fp.DatasetError, match="faces of 3 people"):
         train("tiny.toml", data="few")
+
+
+def test_a_pfrn_goes_through_both_stages_and_exports_with_a_word_on_its_thresholds(lab):
+    small = {"input": {"size": 32}, "network": {"width": 0.1}, "synthetic": {"identities": 8, "per_identity": 3}}
+    with pytest.warns(fp.FaceproofWarning, match="those of generated people"):
+        made = fp.train("pfrn-cpu", data="synthetic", out="run", steps=6, batch=4, **small)
+    rows = read_state(made.checkpoint).log[1:]
+    assert all(row["loss"] == pytest.approx(row["head"] + row["diversity"], abs=1e-4) for row in rows)
+    assert fp.Recognizer(made.model).embed_crops([np.indices((32, 32, 3), np.uint8).sum(0, np.uint8)]).shape == (1, 256)

@@ -23,6 +23,8 @@ Sources = Source | Iterable[Source]
 
 
 def is_folder(source: object) -> bool:
+    if isinstance(source, os.DirEntry) and source.is_file(follow_symlinks=False):
+        return False  # known from the listing, which tells on a million files
     return isinstance(source, str | os.PathLike) and os.path.isdir(source)  # noqa: PTH112 (Path("") is a folder)
 
 
@@ -81,7 +83,7 @@ def list_folder(folder: PathLike) -> list[os.DirEntry[str]]:
 
 def is_media(path: str) -> bool:
     """By the file's name or, failing that, by an image's header."""
-    suffix = Path(path).suffix.lower()
+    suffix = os.path.splitext(path)[1].lower()  # noqa: PTH122 (many times faster)
     return suffix in _IMAGE_SUFFIXES or suffix in _VIDEO_SUFFIXES or is_image_file(path)
 
 

@@ -14,25 +14,10 @@ from torch import Tensor, nn
 
 from faceproof.errors import ModelError
 from faceproof.nets.onnx_operators import OPERATORS
+from faceproof.nets.tuned import Tuned
 
 _QUANTISED = re.compile("QuantizeLinear|^QLinear|^QGemm|Integer|NBits|Dequantize")
 _LAYERS = ("Conv", "Gemm", "MatMul")
-
-
-class _Weight(nn.Module):
-    """Kept in units of its own size. Exports fold normalisation into the weights, whose sizes then differ a
-    thousandfold between layers and channels; like this, one learning rate is a share of each."""
-
-    def __init__(self, values: Tensor) -> None:
-        super().__init__()
-        size = values.square().mean().sqrt().clamp(min=1e-2 if values.ndim < 2 else 1e-6)
-        if values.ndim == 4 and values[0].numel() > 1:
-            size = values.square().mean((1, 2, 3), keepdim=True).sqrt().clamp(min=size / 10)
-        self.register_buffer("size", size)
-        self.share = nn.Parameter(values / size)
-
-    def forward(self) -> Tensor:
-        return self.share * self.size
 
 
 class OnnxGraph(nn.Module):
@@ -73,7 +58,7 @@ class OnnxGraph(nn.Module):
                 self.register_buffer(self._buffered[key], values.float(), persistent=False)
             else:
                 self._trained.append(key)
-                self.weights.append(_Weight(values.float()))
+                self.weights.append(Tuned(values.float()))
 
     def forward(self, batch: Tensor) -> Tensor:
         return self.tensors(batch)[self.output]
@@ -93,6 +78,14 @@ class OnnxGraph(nn.Module):
                 raise ModelError(f"The {operator} that gives `{output}` in {self._name} fails: {error}") from error
             (known if of_batch.keys().isdisjoint(keys) else of_batch)[output] = result
         return of_batch
+
+    @torch.no_grad()
+    def whiten(self, batch: Tensor) -> None:
+        """Before training: fit the steps of each full convolution to its inputs in this typical batch."""
+        tensors, weights = self.tensors(batch), dict(zip(self._trained, self.weights, strict=True))
+        for operator, keys, attributes, _ in self._steps:
+            if operator == "Conv" and attributes.get("group", 1) == 1 and keys[1] in weights:
+                weights[keys[1]].whiten(tensors[keys[0]])
 
     def to_onnx(self) -> onnx.ModelProto:
         model = copy.deepcopy(self._model)

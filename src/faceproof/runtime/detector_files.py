@@ -39,7 +39,7 @@ def network_of(path: Path, name: str) -> bytes:
             f"{path} has detector format {version}, and this faceproof reads {DETECTOR_FORMAT}. Upgrade it."
         )
     for part in (getattr(model.graph, part) for part in _PARTS):
-        kept = [one for one in part if one.name.startswith(f"{name}/")]
+        kept = [one for one in part if getattr(one, "output", [one.name])[0].startswith(f"{name}/")]
         del part[:]
         part.extend(kept)
     return bytes(model.SerializeToString())

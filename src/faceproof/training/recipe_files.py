@@ -68,7 +68,10 @@ def _find(source: PathLike, folder: Path) -> Path:
 
 
 def _read(file: Path) -> dict[str, Any]:
-    return parse_text(read_text(file, limit=MAX_SETTINGS_BYTES, error=ConfigError), str(file), "TOML", ConfigError)
+    settings = parse_text(read_text(file, limit=MAX_SETTINGS_BYTES, error=ConfigError), str(file), "TOML", ConfigError)
+    if not settings:
+        raise ConfigError(f'{file} holds no keys. A recipe starts with a line such as base = "resnet18-cpu".')
+    return settings
 
 
 def _layers(file: Path, heirs: tuple[Path, ...]) -> dict[str, Any]:

@@ -30,7 +30,8 @@ def named_aims(names: Iterable[str]) -> list[Any]:
 
 def worst_of(rows: Sequence[Row], origin: object) -> list[Any]:
     """The first model's worst kinds of condition, each weighted by the genuine pairs that it loses at worst."""
-    rows = [row for row in rows if row.get("model") == rows[0].get("model") and not row.get("split")]
+    model = next((row.get("model") for row in rows if row["condition"] != "clean"), None)
+    rows = [row for row in rows if row.get("model") == model and not row.get("split")]
     clean = next((row["fnmr"] or 0 for row in rows if row["condition"] == "clean"), 0)
     harm: dict[str, float] = {}
     levels: dict[str, list[float]] = {}

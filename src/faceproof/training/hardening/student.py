@@ -53,6 +53,9 @@ class Student(nn.Module):
         maps, relevance = recalibrate(raw)
         return features + self._gain * self.aggregate(attend(tensors[self._tapped], maps)), relevance, raw
 
+    def whiten(self, crops: Tensor) -> None:
+        self.graph.whiten(self._scaled(crops))
+
     def to_onnx(self) -> onnx.ModelProto:
         model = self.graph.to_onnx()
         if not self._maps:

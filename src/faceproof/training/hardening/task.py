@@ -35,6 +35,7 @@ from faceproof.training.task import Task
 PART = "student"
 _MAX_RIVALS = 2**15
 _CHUNK = 32
+_TYPICAL = 96
 _HALF_TOLERANCE = 0.05  # a graph in 16 bits rounds that much more than its copy in 32
 
 
@@ -105,6 +106,11 @@ class HardeningTask(Task[HardeningRecipe]):
         self._degraded = [
             augmented(crop, harsh, random_for("held out", 0, at)) for at, crop in enumerate(self.held_out)
         ]
+
+        first = self.batch_job(recipe.staged[0]).batch(
+            0, list(enumerate(np.linspace(0, len(self.rows) - 1, _TYPICAL).astype(int).tolist()))
+        )
+        student.whiten(torch.from_numpy(first.pixels))
 
     def batch_job(self, stage: HardeningRecipe) -> LessonJob:
         recipe = self.recipe
