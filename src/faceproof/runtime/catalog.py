@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from faceproof.runtime.spec import read_settings
 
+SHIPPED = Path(__file__).with_name("shipped")
 _SPECS = Path(__file__).with_name("specs")
 
 

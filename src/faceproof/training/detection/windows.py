@@ -23,6 +23,7 @@ _POINTS = (TEMPLATES["arcface"].landmarks - (56, 66)) * 0.68 + _SCENE / 2
 SCENE_SPEC = ModelSpec(size=_SCENE, template=tuple(map(tuple, _POINTS.round(2).tolist())))  # type: ignore[arg-type]
 _FACE_BOX = (_SCENE + _FACE * np.array([-1, -1, 1, 1])) / 2
 _TURNED = 0.08  # the search tries quarter turns, and relies on such faces scoring lower
+_TIGHT = 0.15  # photos that end right beside the face; the search pads them with black
 _MAX_BACKGROUND = 512
 
 
@@ -65,6 +66,11 @@ class WindowJob(BatchJob):
         pixels = cv2.warpAffine(pixels, matrix, (_SCENE, _SCENE), borderMode=cv2.BORDER_REFLECT)
         clean = in_other_colours(pixels, self.augment, rng)
         spoilt = degraded(Crop(clean, landmarks), self.augment, rng)
+        if has_face and rng.random() < _TIGHT:
+            left, top, right, bottom = (_FACE_BOX + rng.uniform(-6, 22, 4) * (-1, -1, 1, 1)).astype(int)
+            inside = np.zeros((_SCENE, _SCENE, 1), np.uint8)
+            inside[top:bottom, left:right] = 1
+            clean, spoilt = clean * inside, spoilt * inside
         side = -1 if rng.random() < self.augment.flip else 1
         pyramids = [Pyramid(np.ascontiguousarray(one[:, ::side])) for one in (clean, spoilt)]
 

@@ -1,0 +1,57 @@
+"""Rebuild the weights of `--robust`: python -m tools.build_robust DATA WORK [mtcnn-robust] [dlib-robust]
+
+DATA is the folder that holds `utkface`, `london`, `textures` and, for the thresholds, `lfw`. An interrupted build goes
+on from WORK. Afterwards, put the checksums that it prints into `runtime/catalog.py`.
+"""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from faceproof.media.files import write_bytes
+from faceproof.parallel.workers import usable_cores
+from faceproof.runtime.catalog import SHIPPED
+from faceproof.runtime.weights import file_sha256
+from tools.robust.data import write_data
+
+
+def train(recipe: str, work: Path, *options: str) -> onnx.ModelProto:
+    """A process on each core is faster than threads, as drawing the occluders then runs in parallel too."""
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1"]
+    command = ["-m", "faceproof", "train", recipe, "--data", work / "faces", "--out", work / recipe, *options]
+    subprocess.run([*torchrun, "--nproc-per-node", str(usable_cores()), *command], check=True)
+    return onnx.load(work / recipe / "model.onnx")
+
+
+def halved(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Stored in float16, and computed in float32 as before."""
+    casts = []
+    for tensor in model.graph.initializer:
+        if tensor.data_type == onnx.TensorProto.FLOAT and tensor.dims:
+            name, values = tensor.name, numpy_helper.to_array(tensor).astype(np.float16)
+            tensor.CopyFrom(numpy_helper.from_array(values, f"{name}/half"))
+            casts.append(helper.make_node("Cast", [tensor.name], [name], to=onnx.TensorProto.FLOAT))
+    nodes = [*casts, *model.graph.node]
+    del model.graph.node[:]
+    model.graph.node.extend(nodes)
+    return model
+
+
+def main(data: Path, work: Path, names: list[str]) -> None:
+    write_data(data, work)
+    for name in names:
+        if name == "mtcnn-robust":
+            model = train("detector", work, "--set", f"backgrounds={work / 'textures'}")
+        else:
+            model = train("robust", work)
+            del model.metadata_props[:]  # its spec lies in `runtime/specs`
+        write_bytes(SHIPPED / f"{name}.onnx", halved(model).SerializeToString())
+        print(name, file_sha256(SHIPPED / f"{name}.onnx"))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:] or ["mtcnn-robust", "dlib-robust"])
