@@ -1,4 +1,4 @@
-"""Measure the activations that the 8-bit form of `dlib` must cover: python tools/measure_dlib_ranges.py DATA
+"""Measure what the 8-bit form of a model must cover: python tools/measure_dlib_ranges.py DATA [NAME]
 
 DATA is the folder that holds `london`. After a change, raise the converter version in `runtime/weights.py`.
 """
@@ -15,7 +15,7 @@ from faceproof.datasets.validation import validation_files
 from faceproof.media.discovery import find_media
 from faceproof.media.files import atomic_path
 from faceproof.runtime.catalog import RECOGNIZERS
-from faceproof.runtime.convert.dlib import RANGES_FILE
+from faceproof.runtime.convert.integers import ranges_file
 from faceproof.runtime.engines import Engine, Network
 from faceproof.runtime.weights import dlib_graph
 
@@ -30,14 +30,14 @@ def harsh(crop: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return crop
 
 
-def main(data: Path) -> None:
+def main(data: Path, name: str = "dlib") -> None:
     recognizer, rng = fp.Recognizer(precision="float32"), np.random.default_rng(0)
     held_out = set(map(str, validation_files(data, "london")))
     photos = [path for path in find_media(data / "london") if path not in held_out and "profile" not in path]
     crops = [recognizer.align(path) for path in photos]
     batches = np.array_split(recognizer.pipeline.model.preprocess(crops + [harsh(crop, rng) for crop in crops]), 50)
 
-    weights = RECOGNIZERS["dlib"]
+    weights = RECOGNIZERS[name]
     model = onnx.load_from_string(dlib_graph(weights.location, weights.sha256))
     inputs = [node.input[0] for node in model.graph.node if node.op_type == "Conv"][1:]
     model.graph.node.extend(onnx.helper.make_node("ReduceMax", [name], [f"top_{name}"]) for name in inputs)
@@ -45,9 +45,9 @@ def main(data: Path) -> None:
     model.graph.output[0].CopyFrom(onnx.helper.make_tensor_value_info("tops", onnx.TensorProto.FLOAT, None))
     network = Network("dlib", model.SerializeToString, Engine("onnxruntime"))
     tops = np.max([network(batch).ravel() for batch in batches], axis=0) * HEADROOM
-    with atomic_path(RANGES_FILE) as temporary:
+    with atomic_path(ranges_file(name)) as temporary:
         temporary.write_text(json.dumps([float(f"{top:.3g}") for top in tops]) + "\n")
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), *sys.argv[2:])

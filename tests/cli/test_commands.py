@@ -123,6 +123,7 @@ def test_models_lists_licences_and_prints_a_spec_that_loads(cli):
         "sface": "Apache-2.0",
         "auraface": "Apache-2.0",
         "mtcnn": "MIT",
+        "mtcnn-robust": "Non-commercial research only",
         "yunet": "MIT",
     }
     Path("copy.toml").write_text(cli("models", "dlib").out)

@@ -51,3 +51,14 @@ def test_a_detector_learns_to_place_the_landmarks_of_covered_faces(lab, cli):
 def test_a_file_that_is_no_detector_is_named(tmp_path):
     with pytest.raises(fp.ModelError, match="is not a detector"):
         fp.Recognizer(detector=Path(__file__).parents[1] / "stored/trained-1.onnx")
+
+
+def test_the_shipped_detector_places_covered_landmarks_better_than_mtcnn(recognizer):
+    face, robust = recognizer.detect(grace())[0], fp.Recognizer(detector="mtcnn-robust")
+    covers = (fp.Degradation("cloth", 0.8), fp.Degradation("rectangle", 0.15, "nose"))
+    photos = [cover(grace(), face.landmarks, item=item) for cover in covers for item in range(6)]
+    plain, mended = (
+        np.mean([np.abs(own[0].landmarks - face.landmarks).mean() if own else 50 for own in map(one.detect, photos)])
+        for one in (recognizer, robust)
+    )
+    assert mended < 0.7 * plain

@@ -25,7 +25,9 @@ PairList = Annotated[str | None, typer.Option(metavar="F", help="A pair list. De
 Workers = Annotated[int | None, typer.Option(help="Processes. Default: one per core, for long jobs.")]
 Spec = Annotated[str | None, typer.Option(metavar="FILE", help="TOML whose keys override the model's spec.")]
 Engine = Annotated[str, typer.Option(metavar="NAME", help="auto (the fastest installed), onnxruntime or openvino.")]
-Detector = Annotated[str, typer.Option(metavar="D", help="mtcnn, yunet or module:function.")]
+Detector = Annotated[
+    str, typer.Option(metavar="D", help="A name from `models`, a file of `train`, or module:function.")
+]
 MinFace = Annotated[int, typer.Option(metavar="PIXELS", help="The smallest face to look for.")]
 Aligned = Annotated[bool, typer.Option("--aligned", help="The inputs are aligned crops already.")]
 CropTemplate = Annotated[

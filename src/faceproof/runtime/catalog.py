@@ -8,6 +8,7 @@ from faceproof.runtime.spec import read_settings
 
 SHIPPED = Path(__file__).with_name("shipped")
 _SPECS = Path(__file__).with_name("specs")
+_RESEARCH = "Non-commercial research only"  # the terms of UTKFace, which they were trained on
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,12 @@ RECOGNIZERS = {
 
 DETECTORS = {
     "mtcnn": Weights("built-in", "mtcnn/assets/weights", "", "MIT"),  # three files, each with its own checksum
+    "mtcnn-robust": Weights(
+        "built-in",
+        "faceproof/runtime/shipped/mtcnn-robust.onnx",
+        "fdd24e05f8ff8f9504b6b5edeee354c9d3fc06c6f915103a2d24e599ea0931f9",
+        _RESEARCH,
+    ),
     "yunet": Weights(
         "hub",
         "opencv/face_detection_yunet/face_detection_yunet_2023mar.onnx",

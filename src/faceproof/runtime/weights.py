@@ -9,6 +9,7 @@ from pathlib import Path
 
 from faceproof.errors import FaceproofWarning, ModelError, OutputError
 from faceproof.media.files import TEMPORARY_SUFFIX, atomic_path
+from faceproof.runtime.detector_files import network_of
 
 # Raise it when a converter's output changes, so that cached graphs are built again.
 _CONVERTER_VERSION = 1
@@ -41,12 +42,25 @@ def mtcnn_graph(network: str) -> bytes:
 
 
 def dlib_graph(location: str, sha256: str, *, int8: bool = False) -> bytes:
+    """From dlib's own file, or from a hardened ONNX file that is shipped."""
+    is_shipped = location.endswith(".onnx")
+    name = Path(location).stem if is_shipped else "dlib"
+
     def build() -> bytes:
-        from faceproof.runtime.convert import dlib
+        from faceproof.runtime.convert import dlib, integers
 
-        return dlib.build(_package_file(location, sha256), int8=int8)
+        return integers.in_integers(name, dlib_graph(location, sha256)) if int8 else dlib.build(file())
 
-    return _cached_graph("dlib-int8" if int8 else "dlib", build)
+    def file() -> Path:
+        return _package_file(location, sha256)
+
+    if is_shipped and not int8:
+        return file().read_bytes()
+    return _cached_graph(name + f"-{sha256[:8]}" * is_shipped + "-int8" * int8, build)
+
+
+def shipped_detector_graph(location: str, sha256: str, network: str) -> bytes:
+    return _cached_graph(f"{network}-{sha256[:8]}", lambda: network_of(_package_file(location, sha256), network))
 
 
 def hub_file(location: str, sha256: str) -> Path:

@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -19,7 +20,7 @@ from faceproof.runtime.catalog import DETECTORS
 from faceproof.runtime.detector_files import NETWORKS, network_of
 from faceproof.runtime.engines import Engine
 from faceproof.runtime.user_code import UserCode, is_reference
-from faceproof.runtime.weights import file_sha256, hub_file
+from faceproof.runtime.weights import file_sha256, hub_file, shipped_detector_graph
 
 DEFAULT_MIN_FACE = 32
 _CLEARLY_SURER = 5  # times less doubt, where doubt is 1 - score
@@ -48,6 +49,10 @@ class FaceFinder:
         self.checksum = ""  # of a file, which may change under its name
         if detector == "mtcnn":
             self.name, self._detector = "mtcnn", Mtcnn(engine)
+        elif detector == "mtcnn-robust":
+            weights = DETECTORS["mtcnn-robust"]
+            graph = partial(shipped_detector_graph, weights.location, weights.sha256)
+            self.name, self._detector = "mtcnn-robust", Mtcnn(engine, graph, refines=True)
         elif detector == "yunet":
             weights = DETECTORS["yunet"]
             self.name, self._detector = "yunet", YuNet(hub_file(weights.location, weights.sha256))

@@ -1,6 +1,5 @@
 """Davis King's face ResNet as an ONNX graph, read from dlib's own serialisation."""
 
-import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,33 +7,21 @@ from pathlib import Path
 import numpy as np
 
 from faceproof.runtime.convert.graph import Graph
-from faceproof.runtime.convert.integers import quantised_input, quantised_kernel
-
-# The largest input of each convolution but the first, from tools/measure_dlib_ranges.py.
-RANGES_FILE = Path(__file__).with_name("dlib_ranges.json")
 
 _SIDE = 150
-_MEAN = np.array([122.782, 117.001, 104.298], np.float32) / 256
-_FLOAT_AT_THE_END = 2  # convolutions that cost nothing, and whose rounding would shift all similarities
 _GROUPS = ((3, 32), (4, 64), (3, 128), (3, 256), (1, 256))  # blocks, channels
 _LAYER_NAME = re.compile(rb"\x01\x05con_\d|\x01\x07affine_|\x01\x04fc_2")
 
 
-def build(weights_file: Path, *, int8: bool) -> bytes:
+def build(weights_file: Path) -> bytes:
     """A graph from scaled crops (B, 3, 150, 150) to embeddings (B, 128). Affine layers are folded in."""
     parameters = _parameters(weights_file.read_bytes())
     graph = Graph(["batch", 3, _SIDE, _SIDE], np.float32)
-    tops = iter([255 / 256, *json.loads(RANGES_FILE.read_text())[:-_FLOAT_AT_THE_END]] if int8 else [])
 
     def convolve(x: str, channels: int, size: int, stride: int) -> str:
         flat, (scale, shift) = next(parameters), next(parameters).reshape(2, channels)
         kernel = flat[:-channels].reshape(channels, -1, size, size) * scale[:, None, None, None]
         bias = flat[-channels:] * scale + shift
-        if (top := next(tops, None)) is not None:
-            kernel, rounded = quantised_kernel(graph, kernel)
-            if x == graph.input:  # with the mean put back, the input is whole pixels again and loses nothing
-                x, bias = graph.add("Add", x, _MEAN[:, None, None]), bias - rounded.sum(axis=(2, 3)) @ _MEAN
-            x = quantised_input(graph, x, top)
         return graph.add("Conv", x, kernel, bias, strides=[stride] * 2, pads=[int(stride == 1)] * 4)
 
     def pad(x: str, channels: int, pixels: int) -> str:
