@@ -49,13 +49,12 @@ def dlib_graph(location: str, sha256: str, *, int8: bool = False) -> bytes:
     def build() -> bytes:
         from faceproof.runtime.convert import dlib, integers
 
-        return integers.in_integers(name, dlib_graph(location, sha256)) if int8 else dlib.build(file())
-
-    def file() -> Path:
-        return _package_file(location, sha256)
+        file = _package_file(location, sha256)
+        graph = file.read_bytes() if is_shipped else dlib.build(file)
+        return integers.in_integers(name, graph) if int8 else graph
 
     if is_shipped and not int8:
-        return file().read_bytes()
+        return build()
     return _cached_graph(name + f"-{sha256[:8]}" * is_shipped + "-int8" * int8, build)
 
 
