@@ -187,4 +187,5 @@ def test_the_verdict_follows_the_figures(after, opening, worse):
     ]
     sentences, is_worse = judge(rows)
     assert (opening in sentences[0], is_worse) == (True, worse)
+    assert any(one.startswith("It is better with: Mask") for one in sentences) == (after[1] < 0.5)
     assert ("It is worse with: JPEG" in sentences[-1]) == (after[2] > 0.4)

@@ -18,6 +18,7 @@ def judge(rows: Sequence[Row]) -> tuple[list[str], bool]:
     before, after = (fmean(pair[side]["fnmr"] for pair in degraded) for side in (0, 1))
     step = max(_NOTICEABLE, (_LEAST_PAIRS - 0.5) / clean[0]["fnmr_total"])
     lost = [pair for pair in degraded if pair[1]["fnmr"] > pair[0]["fnmr"] + step]
+    gained = [pair for pair in degraded if pair[1]["fnmr"] < pair[0]["fnmr"] - step]
     clean_is_worse = clean[1]["fnmr"] > clean[0]["fnmr"] + step
     worse = clean_is_worse or after > before + _NOTICEABLE / 2
 
@@ -32,10 +33,9 @@ def judge(rows: Sequence[Row]) -> tuple[list[str], bool]:
         f"Genuine pairs rejected, before and after: {_change(*clean)} when clean, and {percent(before)} to "
         f"{percent(after)} on average over {len(degraded)} conditions.",
     ]
-    if lost:
-        sentences.append(
-            f"It is worse with: {'; '.join(f'{label(key_of(old))} ({_change(old, new)})' for old, new in lost)}."
-        )
+    for word, pairs in (("better", gained), ("worse", lost)):
+        if changes := "; ".join(f"{label(key_of(old))} ({_change(old, new)})" for old, new in pairs):
+            sentences.append(f"It is {word} with: {changes}.")
     return sentences, worse
 
 
