@@ -19,12 +19,12 @@ from faceproof.runtime.weights import file_sha256
 from tools.robust.data import write_data
 
 
-def train(recipe: str, work: Path, *options: str) -> onnx.ModelProto:
+def train(recipe: str, work: Path, out: str, *options: str) -> onnx.ModelProto:
     """A process on each core is faster than threads, as drawing the occluders then runs in parallel too."""
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1"]
-    command = ["-m", "faceproof", "train", recipe, "--data", work / "faces", "--out", work / recipe, *options]
+    command = ["-m", "faceproof", "train", recipe, "--data", work / "faces", "--out", work / out, *options]
     subprocess.run([*torchrun, "--nproc-per-node", str(usable_cores()), *command], check=True)
-    return onnx.load(work / recipe / "model.onnx")
+    return onnx.load(work / out / "model.onnx")
 
 
 def halved(model: onnx.ModelProto) -> onnx.ModelProto:
@@ -45,9 +45,9 @@ def main(data: Path, work: Path, names: list[str]) -> None:
     write_data(data, work)
     for name in names:
         if name == "mtcnn-robust":
-            model = train("detector", work, "--set", f"backgrounds={work / 'textures'}")
+            model = train("detector", work, name, "--set", f"backgrounds={work / 'textures'}")
         else:
-            model = train("robust", work)
+            model = train("robust", work, name)
             del model.metadata_props[:]  # its spec lies in `runtime/specs`
         write_bytes(SHIPPED / f"{name}.onnx", halved(model).SerializeToString())
         print(name, file_sha256(SHIPPED / f"{name}.onnx"))

@@ -69,6 +69,7 @@ def test_a_hardened_model_fails_less_keeps_its_form_and_opens_the_old_gallery(mi
 def test_a_model_that_got_worse_is_called_so(mine, cli):
     result = cli(*HARDEN, "--steps", 5, "--set", "optimiser.rate=5")
     assert result.out.startswith("The hardened model is WORSE on clean faces")
+    assert '<div class="box bad"><b>The hardened model is WORSE' in Path("run/report.html").read_text()
     assert len(list(Path("run/held-out").iterdir())) == 30
 
 
@@ -189,3 +190,16 @@ def test_the_verdict_follows_the_figures(after, opening, worse):
     assert (opening in sentences[0], is_worse) == (True, worse)
     assert any(one.startswith("It is better with: Mask") for one in sentences) == (after[1] < 0.5)
     assert ("It is worse with: JPEG" in sentences[-1]) == (after[2] > 0.4)
+
+
+def test_conditions_that_were_no_aim_do_not_dilute_a_gain():
+    names = ("clean", "mask", *20 * ["jpeg"])
+    rows = [
+        {"condition": name, "region": "", "level": 1, "split": "", "fnmr": 0.3, "fnmr_total": 100} for name in names
+    ]
+    rows += [row | {"fnmr": 0.25 if row["condition"] == "mask" else 0.3} for row in rows]
+    assert "is no better" in judge(rows)[0][0]
+    assert judge(rows, {"mask"})[0][::2] == [
+        "The hardened model is better.",
+        "Over the 1 that it trained on: 30% to 25%.",
+    ]

@@ -30,9 +30,15 @@ _WORST_IN_PLOTS = 4
 
 
 def write_audit_page(
-    path: Path, results: AuditResults, provenance: Mapping[str, str], unmet: Sequence[str] | None, *, faces: bool
+    path: Path,
+    results: AuditResults,
+    provenance: Mapping[str, str],
+    unmet: Sequence[str] | None,
+    verdict: tuple[list[str], bool] | None,
+    *,
+    faces: bool,
 ) -> None:
-    """`unmet` is None where nothing was required."""
+    """`unmet` is None where nothing was required. A `verdict` is its sentences, and whether they are bad news."""
     by_accuracy = bool(results.suite)
     kinds = [row["condition"] for row in worst_of_each_kind(results.models[0], by_accuracy=by_accuracy)]
     examples = _examples(results) if faces else {}
@@ -41,6 +47,7 @@ def write_audit_page(
         "audit.html",
         results=results,
         unmet=unmet,
+        verdict=verdict,
         comparison=comparison(results),
         models=[_model_section(results, model, faces) for model in results.models],
         kinds=[_kind_card(results, kind, examples) for kind in kinds],

@@ -1,6 +1,6 @@
 """Whether the second model of an audit is better than the first, in plain sentences."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from statistics import fmean
 
 from faceproof.evaluation.audit.table import MAPS, Row, key_of
@@ -11,11 +11,17 @@ _LEAST_PAIRS = 2
 _REMEDY = "Keep the original, or add faces and time."
 
 
-def judge(rows: Sequence[Row]) -> tuple[list[str], bool]:
-    """The sentences, and whether it is worse on clean faces or over all conditions."""
+def judge(rows: Sequence[Row], aims: Collection[str] = ()) -> tuple[list[str], bool]:
+    """The sentences, and whether it is worse on clean faces or over all conditions.
+
+    A gain counts on the kinds of condition that were the `aims`, as the others would dilute it.
+    """
     rows = [row for row in rows if not row["split"] and row["condition"] not in MAPS]
     clean, *degraded = zip(rows[: len(rows) // 2], rows[len(rows) // 2 :], strict=True)
-    before, after = (fmean(pair[side]["fnmr"] for pair in degraded) for side in (0, 1))
+    aimed = [pair for pair in degraded if pair[0]["condition"] in aims] or degraded
+    (before, after), (aimed_before, aimed_after) = (
+        [fmean(pair[side]["fnmr"] for pair in pairs) for side in (0, 1)] for pairs in (degraded, aimed)
+    )
     step = max(_NOTICEABLE, (_LEAST_PAIRS - 0.5) / clean[0]["fnmr_total"])
     lost = [pair for pair in degraded if pair[1]["fnmr"] > pair[0]["fnmr"] + step]
     gained = [pair for pair in degraded if pair[1]["fnmr"] < pair[0]["fnmr"] - step]
@@ -24,7 +30,7 @@ def judge(rows: Sequence[Row]) -> tuple[list[str], bool]:
 
     if worse:
         opening = f"The hardened model is WORSE{' on clean faces' * clean_is_worse}. {_REMEDY}"
-    elif after < before - _NOTICEABLE / 2:
+    elif aimed_before - aimed_after > step / len(aimed) ** 0.5:
         opening = "The hardened model is better."
     else:
         opening = f"The hardened model is no better. {_REMEDY}"
@@ -33,6 +39,10 @@ def judge(rows: Sequence[Row]) -> tuple[list[str], bool]:
         f"Genuine pairs rejected, before and after: {_change(*clean)} when clean, and {percent(before)} to "
         f"{percent(after)} on average over {len(degraded)} conditions.",
     ]
+    if len(aimed) < len(degraded):
+        sentences.append(
+            f"Over the {len(aimed)} that it trained on: {percent(aimed_before)} to {percent(aimed_after)}."
+        )
     for word, pairs in (("better", gained), ("worse", lost)):
         if changes := "; ".join(f"{label(key_of(old))} ({_change(old, new)})" for old, new in pairs):
             sentences.append(f"It is {word} with: {changes}.")

@@ -31,6 +31,7 @@ class Audit:
     _results: AuditResults
     _data: str | None
     _settings: AuditSettings
+    _verdict: tuple[list[str], bool] | None = None  # of `harden`
 
     @property
     def rows(self) -> list[dict[str, Any]]:
@@ -70,8 +71,9 @@ class Audit:
         """Write `results.csv` and `report.html`, whose path is returned. `faces=False` leaves out all photos."""
         write_csv(Path(out, "results.csv"), COLUMNS, (list(row.values()) for row in self.rows))
         unmet = self.unmet if self._settings.require else None
-        write_audit_page(Path(out, "report.html"), self._results, self._provenance(), unmet, faces=faces)
-        return Path(out, "report.html")
+        page = Path(out, "report.html")
+        write_audit_page(page, self._results, self._provenance(), unmet, self._verdict, faces=faces)
+        return page
 
     def _provenance(self) -> dict[str, str]:
         facts = {

@@ -5,7 +5,7 @@ import os
 import time
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,6 +23,7 @@ from faceproof.recognition.recognizer import Recognizer
 from faceproof.report.verdict import judge
 from faceproof.training.hardening.aims import named_aims, read_results, worst_of
 from faceproof.training.hardening.recipe import HardeningRecipe
+from faceproof.training.recipe import Choice
 from faceproof.training.recipe_files import load_recipe
 from faceproof.workflows.audit import Audit, audit
 from faceproof.workflows.train import Announce, Run
@@ -115,7 +116,9 @@ def harden(
         same_references=True,
         checkpoint=Path(out, "audit.partial"),
     )
-    report, (verdict, worse) = result.save(out), judge(result.rows)
+    verdict, worse = judge(result.rows, {choice.kind for choice in _choices(chosen)})
+    result = replace(result, _verdict=(verdict, worse))
+    report = result.save(out)
     return Hardened(
         model=made.model,
         report=report,
@@ -167,10 +170,14 @@ def _check_labelled(data: PathLike) -> None:
     choose_photos(protocol.samples, _LEAST_PROBES, 0, protocol.name)
 
 
+def _choices(recipe: HardeningRecipe) -> list[Choice]:
+    return [choice for stage in recipe.staged for choice in stage.augment.degradations]
+
+
 def _audited(recipe: HardeningRecipe) -> list[Degradation]:
     """Each kind that was trained on, and each of a default audit, to show what it costs those; at a middle level."""
     levels = {name: (kind.levels[1], "") for name, kind in KINDS.items() if kind.levels}
-    for choice in (choice for stage in recipe.staged for choice in stage.augment.degradations):
+    for choice in _choices(recipe):
         levels[choice.kind] = (float(f"{choice.at(0.5, 0).level:.2g}"), choice.region)
     return [Degradation(name, level, region or KINDS[name].regions[0]) for name, (level, region) in levels.items()]
 
