@@ -15,6 +15,7 @@ from faceproof.datasets.validation import validation_files
 from faceproof.media.discovery import find_media
 from faceproof.media.files import atomic_path
 from faceproof.runtime.catalog import RECOGNIZERS
+from faceproof.runtime.convert.graph import is_head
 from faceproof.runtime.convert.integers import ranges_file
 from faceproof.runtime.engines import Engine, Network
 from faceproof.runtime.weights import dlib_graph
@@ -39,7 +40,7 @@ def main(data: Path, name: str = "dlib") -> None:
 
     weights = RECOGNIZERS[name]
     model = onnx.load_from_string(dlib_graph(weights.location, weights.sha256))
-    inputs = [node.input[0] for node in model.graph.node if node.op_type == "Conv"][1:]
+    inputs = [node.input[0] for node in model.graph.node if node.op_type == "Conv" and not is_head(node)][1:]
     model.graph.node.extend(onnx.helper.make_node("ReduceMax", [name], [f"top_{name}"]) for name in inputs)
     model.graph.node.append(onnx.helper.make_node("Concat", [f"top_{name}" for name in inputs], ["tops"], axis=0))
     model.graph.output[0].CopyFrom(onnx.helper.make_tensor_value_info("tops", onnx.TensorProto.FLOAT, None))

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from faceproof.errors import ModelError
 from faceproof.nets.onnx_operators import OPERATORS
 from faceproof.nets.tuned import Tuned
+from faceproof.runtime.convert.graph import is_head
 
 _QUANTISED = re.compile("QuantizeLinear|^QLinear|^QGemm|Integer|NBits|Dequantize")
 _LAYERS = ("Conv", "Gemm", "MatMul")
@@ -37,7 +38,7 @@ class OnnxGraph(nn.Module):
                 nodes.insert(0, node)
         self._steps = _checked_steps(nodes, name)
 
-        layers = [at for at, node in enumerate(nodes) if node.op_type in _LAYERS]
+        layers = [at for at, node in enumerate(nodes) if node.op_type in _LAYERS and not is_head(node)]
         if frozen >= len(layers):
             raise ModelError(f"{name} has {len(layers)} layers with weights, and {frozen} are to stay as they are.")
         origin = {key: key for key in stored}  # of the tensors that depend on one constant alone

@@ -161,6 +161,7 @@ def _clip(x: Tensor, min: Any = None, max: Any = None) -> Tensor:
 
 
 OPERATORS: dict[str, Callable[..., Tensor]] = {
+    "Abs": lambda x: x.abs(),
     "Add": lambda a, b: a + b,
     "AveragePool": _pool(largest=False),
     "BatchNormalization": _batch_norm,
@@ -194,8 +195,10 @@ OPERATORS: dict[str, Callable[..., Tensor]] = {
     "ReduceSum": _reduce(torch.sum),
     "Relu": lambda x: x.relu(),
     "Reshape": _reshape,
+    "Round": lambda x: x.round(),
     "Shape": lambda x, start=0, end=None: torch.tensor(x.shape[start:end]),
     "Sigmoid": lambda x: x.sigmoid(),
+    "Sign": lambda x: x.sign(),
     "Slice": _slice,
     "Softmax": lambda x, axis=-1: x.softmax(axis),
     "Sqrt": lambda x: x.sqrt(),

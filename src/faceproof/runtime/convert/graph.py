@@ -11,6 +11,12 @@ Shape = Sequence[int | str]
 # Old enough for every engine version that the package allows.
 _OPSET = 13
 _IR_VERSION = 8
+_HEAD = "faceproof/head"
+
+
+def is_head(node: NodeProto) -> bool:
+    """Whether it prepares the input of a model that it was put in front of."""
+    return bool(node.name.startswith(_HEAD))
 
 
 class Graph:
@@ -22,6 +28,22 @@ class Graph:
         self._input_info = helper.make_tensor_value_info(self.input, element, input_shape)
         self._nodes: list[NodeProto] = []
         self._constants: list[TensorProto] = []
+
+    @classmethod
+    def before(cls, model: ModelProto, source: str) -> "Graph":
+        """For nodes that `prepended` will put between a model's input and all that reads it."""
+        head = cls([], np.float32, f"{_HEAD}{len(model.graph.node)}/")
+        head.input = source
+        return head
+
+    def prepended(self, model: ModelProto, result: str) -> ModelProto:
+        nodes = list(model.graph.node)
+        for node in nodes:
+            node.input[:] = [result if name == self.input else name for name in node.input]
+        del model.graph.node[:]
+        model.graph.node.extend([*self._nodes, *nodes])
+        model.graph.initializer.extend(self._constants)
+        return model
 
     @classmethod
     def after(cls, model: ModelProto, output: str) -> "Graph":

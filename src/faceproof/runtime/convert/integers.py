@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from faceproof.runtime.convert.graph import Graph
+from faceproof.runtime.convert.graph import Graph, is_head
 
 # Without VNNI, a processor adds pairs of products in 16 bits, which full 8-bit weights would overflow.
 _WEIGHT_STEPS = 63
@@ -37,9 +37,9 @@ def in_integers(name: str, source: bytes) -> bytes:
         if node.op_type == "Cast":
             known[node.output[0]] = operands[0].astype(np.float32)
             continue
-        if node.op_type == "Conv" and (top := next(tops, None)) is not None:
+        if node.op_type == "Conv" and not is_head(node) and (top := next(tops, None)) is not None:
             x, (kernel, rounded), bias = operands[0], quantised_kernel(graph, operands[1]), operands[2]
-            if x == graph.input:  # with the mean put back, the input is whole pixels again and loses nothing
+            if operands[1].shape[1] == 3:  # with the mean put back, the input is whole pixels again and loses nothing
                 x, bias = graph.add("Add", x, _MEAN[:, None, None]), bias - rounded.sum(axis=(2, 3)) @ _MEAN
             operands = [quantised_input(graph, x, top), kernel, bias]
         attributes = {one.name: onnx.helper.get_attribute_value(one) for one in node.attribute}

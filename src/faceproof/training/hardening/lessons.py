@@ -1,12 +1,11 @@
-"""What the student is shown, and what the teacher says to it. No PyTorch here, so that workers start fast."""
+"""What the student is shown, and what it should say. No PyTorch here, so that workers start fast."""
 
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
-from faceproof.datasets.crops import Crop, Crops
-from faceproof.errors import Failure
+from faceproof.datasets.crops import Crop
 from faceproof.runtime.models import Model, unit_vectors
 from faceproof.training.augment import augmented
 from faceproof.training.batches import Batch, BatchJob
@@ -21,20 +20,6 @@ _INNER_FACE = np.pad(np.ones((12, 10), np.float32), ((1, 1), (2, 2)))
 class Lesson(Batch):
     targets: np.ndarray  # (B, D)
     partners: np.ndarray  # (B,): the sample that a face was mixed with, or else its own
-
-
-@dataclass(frozen=True)
-class TeacherJob:
-    """The mean features of each crop and its mirror image; None for one that cannot be read."""
-
-    teacher: Model
-    crops: Crops
-
-    def __call__(self, rows: list[int]) -> list[np.ndarray | None]:
-        read = [self.crops.read(row) for row in rows]
-        pixels = [crop.pixels[:, ::side] for crop in read if isinstance(crop, Crop) for side in (1, -1)]
-        features = iter(self.teacher.features(pixels).astype(np.float32))
-        return [None if isinstance(crop, Failure) else (next(features) + next(features)) / 2 for crop in read]
 
 
 @dataclass(frozen=True, eq=False)

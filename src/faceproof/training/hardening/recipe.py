@@ -1,8 +1,8 @@
 """The keys of a recipe for hardening."""
 
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import Field, StrictInt
+from pydantic import Field, StrictInt, model_validator
 
 from faceproof.media.settings import Section
 from faceproof.training.recipe import Recipe, Share, Weight
@@ -23,4 +23,11 @@ class HardeningRecipe(Recipe):
     frozen_layers: StrictInt = Field(default=1, ge=0)
     invented: Share = 0
     attention_maps: StrictInt = Field(default=0, ge=0, le=64)
+    placer: bool = False
     loss: Loss = Loss()
+
+    @model_validator(mode="after")
+    def _shows_the_placer_aligned_faces(self) -> Self:
+        if self.placer and any("centred" in one.kind + one.region for one in self.augment.degradations):
+            raise ValueError("the `placer` moves patches by itself. Leave the centred ones out of `degradations`")
+        return self

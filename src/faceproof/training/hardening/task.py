@@ -14,8 +14,8 @@ from faceproof.media.files import PathLike
 from faceproof.nets.attention import diversity_loss
 from faceproof.nets.distillation import distillation_losses
 from faceproof.nets.onnx_graph import OnnxGraph
-from faceproof.parallel.progress import progress
-from faceproof.parallel.workers import chunked, map_chunks
+from faceproof.nets.placer import Placer
+from faceproof.parallel.workers import chunked
 from faceproof.runtime.engines import Engine, Network
 from faceproof.runtime.loading import load_model
 from faceproof.runtime.models import Model, unit_vectors
@@ -24,15 +24,18 @@ from faceproof.training.augment import augmented
 from faceproof.training.batches import Batch
 from faceproof.training.checkpoints import load_network
 from faceproof.training.export import TOLERANCE, checked, write_with_spec
-from faceproof.training.hardening.lessons import Lesson, LessonJob, TeacherJob
+from faceproof.training.hardening.lessons import Lesson, LessonJob
 from faceproof.training.hardening.recipe import HardeningRecipe
 from faceproof.training.hardening.student import Student
+from faceproof.training.hardening.targets import teacher_targets
 from faceproof.training.hardening.thresholds import carried_over
+from faceproof.training.recipe import Optimiser
 from faceproof.training.sampling import hold_out_faces, random_for
 from faceproof.training.sources import Sources
 from faceproof.training.task import Task
 
-PART = "student"
+PART, _PLACER = "student", "placer"
+_PLACER_RATE = 0.006
 _MAX_RIVALS = 2**15
 _CHUNK = 32
 _TYPICAL = 96
@@ -44,10 +47,11 @@ def prepare(
 ) -> "HardeningTask":
     """The photos of `validate` are kept out of training, for an audit on them."""
     teacher, student = load_pair(recipe)
-    if recipe.init is not None and not resuming:
-        load_network(student, Path(recipe.init), f"{PART}.")
     crops = sources.open(data, teacher.spec, labelled=False, limit=recipe.faces, without=validate)
-    return HardeningTask(recipe, teacher, student, crops, sources.workers)
+    task = HardeningTask(recipe, teacher, student, crops, sources.workers)
+    for name, part in task.parts.items() if recipe.init is not None and not resuming else ():
+        load_network(part, Path(recipe.init or ""), f"{name}.")
+    return task
 
 
 def load_pair(recipe: HardeningRecipe) -> tuple[Model, Student]:
@@ -70,6 +74,8 @@ def load_pair(recipe: HardeningRecipe) -> tuple[Model, Student]:
         raise ModelError(f"{name} is no recogniser: it gives {features.shape[1]} class scores and not an embedding.")
     if np.ptp(unit_vectors(features), axis=0).max() < 1e-6:
         raise ModelError(f"{name} is no recogniser: it gives one embedding for all pictures ({spec.preprocessing}).")
+    if recipe.placer and (spec.layout, teacher.input_type) != ("nchw", np.float32):
+        raise ModelError(f"The `placer` needs a model that takes 32-bit floats, channels first, and {name} does not.")
     student = Student(graph, spec, recipe.attention_maps)
     if not (gap := np.abs(_embed(student, crops) - unit_vectors(features)).max()) <= _tolerance(model):
         raise ModelError(f"{name} cannot be trained: in PyTorch its embeddings differ by {gap:.2g}.")
@@ -82,12 +88,13 @@ class HardeningTask(Task[HardeningRecipe]):
     ) -> None:
         self.recipe, self.crops, self.teacher, self._student = recipe, crops, teacher, student
         self.parts, self.may_skip_parameters = {PART: student}, True
+        self._placer = Placer(teacher.spec.size) if recipe.placer else None
+        self.parts |= {_PLACER: self._placer} if self._placer else {}
         self.fingerprint = hashlib.sha256(f"{crops.fingerprint} {teacher.spec.fingerprint}".encode()).hexdigest()
         split = hold_out_faces(crops, recipe.validation.people, recipe.faces)
         rows = np.r_[split.validation, split.training]
-        taught = map_chunks(TeacherJob(teacher, crops), chunked(rows.tolist(), _CHUNK), workers=workers)
-        features = list(progress(taught, "Asking the original", total=len(rows), unit="face"))
-        usable, is_held = np.array([one is not None for one in features]), np.isin(rows, split.validation)
+        table = teacher_targets(teacher, crops, rows, workers)
+        usable, is_held = table.any(axis=1), np.isin(rows, split.validation)
         read = {row: crops.read(row) for row in rows[is_held | ~usable].tolist()}
         self.failed = [*crops.failures, *(crop for crop in read.values() if isinstance(crop, Failure))]
         self.held_out = [crop for crop in read.values() if isinstance(crop, Crop)]
@@ -96,8 +103,7 @@ class HardeningTask(Task[HardeningRecipe]):
             raise DatasetError(f"Too few images of {crops.name} can be read. {self.failed[0].error}")
         self.summary = f"{len(self.rows):,} faces. {len(self.held_out):,} others validate it"
 
-        table = np.array([one for one in features if one is not None])
-        self._targets, self._held_targets = table[~is_held[usable]], table[is_held[usable]]
+        self._targets, self._held_targets = table[usable & ~is_held], table[usable & is_held]
         self._centre = unit_vectors(self._targets).mean(axis=0)
         if np.median(np.linalg.norm(unit_vectors(self._targets) - self._centre, axis=1)) < 1e-4:
             raise DatasetError(f'To "{teacher.spec.name}", the faces of {crops.name} all look the same.')
@@ -118,6 +124,9 @@ class HardeningTask(Task[HardeningRecipe]):
             self.crops, self.rows, stage.augment, recipe.seed, self.teacher, self._targets, recipe.invented
         )
 
+    def optimiser(self, part: str, stage: HardeningRecipe) -> Optimiser:
+        return stage.optimiser.model_copy(update={"rate": _PLACER_RATE} if part == _PLACER else {})
+
     def losses(self, part: str, batch: Batch, stage: HardeningRecipe, progress: float) -> dict[str, Tensor]:
         assert isinstance(batch, Lesson)
         device, loss = self._student.mean.device, stage.loss
@@ -125,6 +134,8 @@ class HardeningTask(Task[HardeningRecipe]):
             torch.from_numpy(values).to(device)
             for values in (batch.pixels, batch.targets, self._centre, np.c_[batch.samples, batch.partners])
         )
+        if self._placer and part == _PLACER:
+            return self._placer.losses(pixels)
         self._rivals = self._rivals.to(device)
         drawn = torch.arange(len(self._rivals), device=device)
         if len(drawn) > _MAX_RIVALS:
@@ -141,9 +152,7 @@ class HardeningTask(Task[HardeningRecipe]):
 
     def validate(self) -> dict[str, float]:
         """Likeness is the centred cosine to the original's embedding of the clean face."""
-        clean, degraded = (
-            _embed(self._student, own) for own in ([one.pixels for one in self.held_out], self._degraded)
-        )
+        clean, degraded = map(self._embed, ([one.pixels for one in self.held_out], self._degraded))
         wanted, gallery = self._centred(self._held_targets), unit_vectors(self._held_targets)
         return {
             "clean_likeness": float(np.mean(np.sum(self._centred(clean) * wanted, axis=1))),
@@ -153,6 +162,8 @@ class HardeningTask(Task[HardeningRecipe]):
 
     def export(self, path: Path) -> None:
         original, model, clean = self.teacher.spec, self._student.to_onnx(), [one.pixels for one in self.held_out]
+        if self._placer:
+            model = self._placer.before(model, self._student.graph.input, original)
         lineage = (*original.lineage, Ancestor(name=original.name, sha256=original.sha256))
         changes: dict[str, object] = {
             "name": f"{original.name}-hardened",
@@ -161,21 +172,28 @@ class HardeningTask(Task[HardeningRecipe]):
             "published_threshold": None,
         }
         spec = original.model_copy(update=changes | {"calibration": None, "mirror": False})
-        with checked(model, spec, clean, _embed(self._student, clean), _tolerance(model)) as (hardened, new):
+        with checked(model, spec, clean, self._embed(clean), _tolerance(model)) as (hardened, new):
             if original.calibration:
                 old, degraded = self.teacher.embed_crops(clean), hardened.pipeline.model.embed_crops(self._degraded)
                 calibration = carried_over(original.calibration, old, [(new, new), (old, new), (old, degraded)])
                 spec = spec.model_copy(update={"calibration": calibration})
         write_with_spec(path, model, spec)
 
+    def _embed(self, crops: list[np.ndarray]) -> np.ndarray:
+        if self._placer is None:
+            return _embed(self._student, crops)
+        embeddings = _embed(self._student, crops, self._placer.eval())
+        self._placer.train()
+        return embeddings
+
     def _centred(self, features: np.ndarray) -> np.ndarray:
         return unit_vectors(unit_vectors(features) - self._centre)
 
 
-def _embed(student: Student, crops: list[np.ndarray]) -> np.ndarray:
+def _embed(student: Student, crops: list[np.ndarray], placer: Placer | None = None) -> np.ndarray:
     with torch.no_grad():
         batches = (torch.from_numpy(np.stack(some)).to(student.mean.device) for some in chunked(crops, _CHUNK))
-        return unit_vectors(torch.cat([student(batch).cpu() for batch in batches]).numpy())
+        return unit_vectors(torch.cat([student(placer(batch) if placer else batch).cpu() for batch in batches]).numpy())
 
 
 def _tolerance(model: onnx.ModelProto) -> float:

@@ -1,0 +1,48 @@
+"""The original's features of each clean face. They are kept beside the crops, for other processes and later runs."""
+
+import hashlib
+from dataclasses import dataclass
+
+import numpy as np
+from filelock import FileLock
+
+from faceproof.datasets.crops import Crop, Crops
+from faceproof.media.files import atomic_path
+from faceproof.parallel.progress import progress
+from faceproof.parallel.workers import chunked, map_chunks
+from faceproof.runtime.models import Model
+from faceproof.runtime.weights import cache_folder
+
+_CHUNK = 32
+
+
+def teacher_targets(teacher: Model, crops: Crops, rows: np.ndarray, workers: int | None) -> np.ndarray:
+    """(N, D), with zeros for a crop that cannot be read."""
+    job, chunks = _TeacherJob(teacher, crops), list(chunked(rows.tolist(), _CHUNK))
+    # The first answers show whatever else has changed: the engine, its precision, the detector.
+    key = hashlib.sha256(f"{crops.fingerprint} {teacher.spec.fingerprint}".encode() + rows.tobytes())
+    key.update(b"".join(one.tobytes() for one in job(chunks[0]) if one is not None))
+    file = cache_folder() / "crops" / f"targets-{key.hexdigest()[:16]}.npy"
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(file.with_suffix(".lock")):
+        if not file.exists():
+            taught = map_chunks(job, chunks, workers=workers)
+            features = list(progress(taught, "Asking the original", total=len(rows), unit="face"))
+            nothing = np.zeros(max((len(one) for one in features if one is not None), default=0), np.float32)
+            with atomic_path(file) as temporary, temporary.open("wb") as stream:
+                np.save(stream, [nothing if one is None else one for one in features])
+        return np.load(file)
+
+
+@dataclass(frozen=True)
+class _TeacherJob:
+    """The mean features of each crop and its mirror image."""
+
+    teacher: Model
+    crops: Crops
+
+    def __call__(self, rows: list[int]) -> list[np.ndarray | None]:
+        read = [self.crops.read(row) for row in rows]
+        pixels = [crop.pixels[:, ::side] for crop in read if isinstance(crop, Crop) for side in (1, -1)]
+        features = iter(self.teacher.features(pixels).astype(np.float32))
+        return [(next(features) + next(features)) / 2 if isinstance(crop, Crop) else None for crop in read]
