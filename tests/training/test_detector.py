@@ -23,6 +23,7 @@ def test_a_detector_learns_to_place_the_landmarks_of_covered_faces(lab, cli):
     rng = np.random.default_rng(0)
     for number in range(10):
         write_image(f"walls/{number}.png", rng.integers(0, 256, (12, 12, 3), np.uint8).repeat(8, 0).repeat(8, 1))
+    Path("walls/cut.png").write_bytes(Path("walls/0.png").read_bytes()[:200])
     settings = [
         "synthetic.identities=50",
         "synthetic.per_identity=1",
@@ -43,6 +44,7 @@ def test_a_detector_learns_to_place_the_landmarks_of_covered_faces(lab, cli):
     ]
     assert "pictures without people" in cli(*train, status=1).err
     made = cli(*train, "--set", "backgrounds=walls", "--set", 'freeze=["pnet"]', "--json").json
+    assert [Path(one["path"]).name for one in made["failed"]] == ["cut.png"]
     assert made["figures"]["landmark_error"] < 0.95 * made["figures_before"]["landmark_error"]
     assert made["figures"]["pnet_faces_found"] == made["figures_before"]["pnet_faces_found"]
     assert len(fp.Recognizer(detector=made["model"]).detect(grace())) == 1

@@ -43,7 +43,8 @@ def calibrate(
         ["False match rate", "Threshold", "Genuine pairs missed"],
         ([f"{rate:g}", f"{threshold:.4f}", missed] for rate, threshold, missed in rows),
     )
-    say(f"Rates below {measured.fmr[-1]:g} will be marked as extrapolated. Use the spec with --model {target}")
+    usage = f"--model {target}" + f" --detector {measured.detector}" * (measured.detector not in ("mtcnn", "none"))
+    say(f"Rates below {measured.fmr[-1]:g} will be marked as extrapolated. Use the spec with {usage}")
 
 
 @recognising

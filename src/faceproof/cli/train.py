@@ -98,7 +98,9 @@ def train(
 def harden(
     data: Annotated[str, typer.Option(metavar="PATH", help="Photos of faces, without labels; or as for `train`.")],
     out: Annotated[str, Out],
-    model: Annotated[str, typer.Option(metavar="M", help="An ONNX file, its spec, or a name from `models`.")] = "dlib",
+    model: Annotated[
+        str | None, typer.Option(metavar="M", help="An ONNX file, its spec, or a name from `models`. Default: dlib.")
+    ] = None,
     against: Annotated[
         list[str] | None,
         typer.Option(metavar="WHAT", help="Conditions such as mask,word; or an audit's folder, to aim at its worst."),

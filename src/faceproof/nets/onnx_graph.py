@@ -49,6 +49,7 @@ class OnnxGraph(nn.Module):
             else:  # what comes before the first layer scales the input
                 statistics = node.input[3:] if node.op_type == "BatchNormalization" else ()
                 fixed.update(map(origin.get, node.input if at < layers[frozen] else statistics))
+        self._origin = origin
         self._trained, self._buffered, self._whole = list[str](), dict[str, str](), dict[str, Tensor]()
         self.weights = nn.ModuleList()
         for key, values in ((key, values) for key, values in stored.items() if key in needed):
@@ -66,10 +67,15 @@ class OnnxGraph(nn.Module):
 
     def tensors(self, batch: Tensor) -> dict[str, Tensor]:
         """All that the graph computes, by name and in its order."""
+        return {self.input: batch} | {self._steps[at][3]: result for at, _, result in self._run(batch)}
+
+    def _run(self, batch: Tensor) -> Iterator[tuple[int, list[Tensor], Tensor]]:
+        """Each step that depends on the batch: its number, inputs and result. What no step needs is let go."""
+        last_use = {key: at for at, (_, keys, _, _) in enumerate(self._steps) for key in keys}
         known = self._whole | {key: getattr(self, buffer) for key, buffer in self._buffered.items()}
         known |= {key: weight() for key, weight in zip(self._trained, self.weights, strict=True)}
         of_batch = {self.input: batch}
-        for operator, keys, attributes, output in self._steps:
+        for at, (operator, keys, attributes, output) in enumerate(self._steps):
             inputs: list[Any] = [of_batch.get(key, known.get(key)) for key in keys]
             if operator == "Reshape" and keys[0] in of_batch and keys[1] in known and inputs[1][0] == self._fixed_batch:
                 inputs[1] = torch.cat([torch.tensor([len(batch)]), inputs[1][1:]])  # exported for one size of batch
@@ -77,16 +83,21 @@ class OnnxGraph(nn.Module):
                 result = OPERATORS[operator](*inputs, **attributes)
             except (RuntimeError, ValueError, IndexError) as error:
                 raise ModelError(f"The {operator} that gives `{output}` in {self._name} fails: {error}") from error
-            (known if of_batch.keys().isdisjoint(keys) else of_batch)[output] = result
-        return of_batch
+            if of_batch.keys().isdisjoint(keys):
+                known[output] = result
+            else:
+                of_batch = {key: one for key, one in of_batch.items() if last_use.get(key, 0) > at} | {output: result}
+                yield at, inputs, result
 
     @torch.no_grad()
     def whiten(self, batch: Tensor) -> None:
         """Before training: fit the steps of each full convolution to its inputs in this typical batch."""
-        tensors, weights = self.tensors(batch), dict(zip(self._trained, self.weights, strict=True))
-        for operator, keys, attributes, _ in self._steps:
-            if operator == "Conv" and attributes.get("group", 1) == 1 and keys[1] in weights:
-                weights[keys[1]].whiten(tensors[keys[0]])
+        weights = dict(zip(self._trained, self.weights, strict=True))
+        for at, inputs, _ in self._run(batch):
+            operator, keys, attributes, _ = self._steps[at]
+            kernel = weights.get(self._origin.get(keys[1], "")) if operator == "Conv" else None  # perhaps behind a Cast
+            if kernel is not None and attributes.get("group", 1) == 1 and kernel.original.shape == inputs[1].shape:
+                kernel.whiten(inputs[0])
 
     def to_onnx(self) -> onnx.ModelProto:
         model = copy.deepcopy(self._model)

@@ -26,7 +26,11 @@ def judge(rows: Sequence[Row], aims: Collection[str] = ()) -> tuple[list[str], b
     lost = [pair for pair in degraded if pair[1]["fnmr"] > pair[0]["fnmr"] + step]
     gained = [pair for pair in degraded if pair[1]["fnmr"] < pair[0]["fnmr"] - step]
     clean_is_worse = clean[1]["fnmr"] > clean[0]["fnmr"] + step
-    worse = clean_is_worse or after > before + _NOTICEABLE / 2
+    # A model that recognises nobody lets no stranger in either, so its clean rate is the least that is allowed.
+    risky = [
+        new for old, new in degraded if (new["fmr_low"] or 0) > max(one["fmr_high"] or 0 for one in (old, clean[0]))
+    ]
+    worse = clean_is_worse or after > before + _NOTICEABLE / 2 or 2 * len(risky) > len(degraded)
 
     if worse:
         opening = f"The hardened model is WORSE{' on clean faces' * clean_is_worse}. {_REMEDY}"
@@ -46,6 +50,9 @@ def judge(rows: Sequence[Row], aims: Collection[str] = ()) -> tuple[list[str], b
     for word, pairs in (("better", gained), ("worse", lost)):
         if changes := "; ".join(f"{label(key_of(old))} ({_change(old, new)})" for old, new in pairs):
             sentences.append(f"It is {word} with: {changes}.")
+    if risky:
+        rates = "; ".join(f"{label(key_of(row))} ({percent(row['fmr'])})" for row in risky)
+        sentences.append(f"Strangers match more often with: {rates}.")
     return sentences, worse
 
 

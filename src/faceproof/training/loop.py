@@ -52,6 +52,7 @@ class Loop:
     def run(self, seconds: float = math.inf) -> None:
         """The stages shrink to fit into so many `seconds`, in which earlier sittings count."""
         task, state, fabric = self._task, self.state, self._fabric
+        seconds = fabric.broadcast(seconds)  # each process has a clock of its own
         for module in (*task.parts.values(), *task.teachers):
             module.to(fabric.device, memory_format=torch.channels_last)
         for teacher in task.teachers:

@@ -57,7 +57,7 @@ class Hardened:
 
 
 def harden(
-    model: PathLike = "dlib",
+    model: PathLike | None = None,
     *,
     data: PathLike,
     out: PathLike,
@@ -78,13 +78,16 @@ def harden(
 ) -> Hardened | None:
     """Fine-tune a copy of `model` on degraded faces, within its embedding space. The same call resumes.
 
-    `against` names conditions, or is an audit or its results. `validate` names labelled photos for the closing audit.
-    `settings` are keys of the recipe. Under `torchrun`, all processes but the first return None.
+    The default `model` is the recipe's, or dlib. `against` names conditions, or is an audit or its results.
+    `validate` names labelled photos for the closing audit. `settings` are keys of the recipe.
+    Under `torchrun`, all processes but the first return None.
     """
     started = time.monotonic()
-    chosen = _recipe(recipe, settings | {"model": model}, spec, against, minutes)
+    chosen = _recipe(recipe, settings, against, model=model, spec=spec, minutes=minutes)
     if Path(chosen.model).parent.resolve() == Path(out).resolve() and Path(chosen.model).is_file():
         raise OutputError(f"{out} holds the model itself, which is never changed. Choose another folder.")
+    if Path(out, "results.csv").exists() and not Path(out, "recipe.toml").exists():
+        raise OutputError(f"{out} holds an audit, which the closing one would replace. Choose another folder.")
     if validate is not None:
         _check_labelled(validate)
     run = Run(chosen, out, device=device, precision=precision, workers=workers, checkpoint_seconds=checkpoint_seconds)
@@ -136,15 +139,11 @@ def harden(
 
 
 def _recipe(
-    source: PathLike,
-    settings: dict[str, Any],
-    spec: PathLike | None,
-    against: PathLike | Audit | Sequence[str] | None,
-    minutes: float | None,
+    source: PathLike, settings: dict[str, Any], against: PathLike | Audit | Sequence[str] | None, **given: object
 ) -> HardeningRecipe:
     if not isinstance(load_recipe(source, {}), HardeningRecipe):
         raise UsageError(f'{source} is no recipe for hardening. Start yours with base = "harden".')
-    settings |= {key: value for key, value in (("spec", spec), ("minutes", minutes)) if value is not None}
+    settings |= {key: value for key, value in given.items() if value is not None}
     if against:
         settings["augment"] = {**settings.get("augment", {}), "degradations": _aims(against)}
     recipe = load_recipe(source, settings)

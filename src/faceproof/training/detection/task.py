@@ -11,12 +11,13 @@ from torch import Tensor
 from torch.nn import functional
 
 from faceproof.datasets.crops import Crops
-from faceproof.errors import ConfigError, TrainingError, UsageError
+from faceproof.errors import ConfigError, Failure, MediaError, TrainingError, UsageError
 from faceproof.media.discovery import find_media, is_folder
 from faceproof.media.files import PathLike, write_bytes
-from faceproof.media.images import is_image_file
+from faceproof.media.images import read_image
 from faceproof.media.sources import content_digest
 from faceproof.nets.onnx_graph import OnnxGraph
+from faceproof.parallel.progress import progress
 from faceproof.recognition.detection.mtcnn import Mtcnn
 from faceproof.runtime.detector_files import NETWORKS, joined
 from faceproof.runtime.engines import Engine, Network
@@ -42,16 +43,29 @@ def prepare(
     if unknown := {name for stage in recipe.staged for name in stage.freeze} - set(NETWORKS):
         raise ConfigError(f'`freeze` names "{min(unknown)}". Choose from {", ".join(NETWORKS)}.')
     folder = recipe.backgrounds
-    backgrounds = list(filter(is_image_file, find_media(folder))) if folder and is_folder(folder) else []
+    backgrounds, unreadable = _readable(folder) if folder and is_folder(folder) else ([], [])
     if len(backgrounds) < 10:
         raise ConfigError(
             f"A detector must also learn what is no face, and `backgrounds` names {len(backgrounds)} pictures. "
             "Set it to a folder of at least ten pictures without people; hundreds are better."
         )
     task = DetectionTask(recipe, sources.open(data, SCENE_SPEC, labelled=False), backgrounds)
+    task.failed += unreadable
     for name, part in task.parts.items() if recipe.init is not None and not resuming else ():
         load_network(part, Path(recipe.init or ""), f"{name}.")
     return task
+
+
+def _readable(folder: str) -> tuple[list[str], list[Failure]]:
+    """Now, as a damaged picture would otherwise end the run at the same step each time."""
+    paths, failed = [], []
+    for path in progress(list(find_media(folder)), "Checking backgrounds"):
+        try:
+            read_image(path)
+            paths.append(path)
+        except MediaError as error:
+            failed.append(Failure(path, error))
+    return paths, failed
 
 
 class DetectionTask(Task[DetectionRecipe]):

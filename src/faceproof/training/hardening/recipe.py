@@ -27,7 +27,9 @@ class HardeningRecipe(Recipe):
     loss: Loss = Loss()
 
     @model_validator(mode="after")
-    def _shows_the_placer_aligned_faces(self) -> Self:
+    def _has_only_keys_that_apply(self) -> Self:
+        if self.freeze:
+            raise ValueError("a graph's parts have no names to `freeze`. Set `frozen_layers`")
         if self.placer and any("centred" in one.kind + one.region for one in self.augment.degradations):
             raise ValueError("the `placer` moves patches by itself. Leave the centred ones out of `degradations`")
         return self

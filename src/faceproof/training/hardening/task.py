@@ -1,6 +1,7 @@
 """A student sees a degraded crop, and learns the frozen original's embedding of the clean one."""
 
 import hashlib
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -171,10 +172,12 @@ class HardeningTask(Task[HardeningRecipe]):
             "figures": {},
             "published_threshold": None,
         }
-        spec = original.model_copy(update=changes | {"calibration": None, "mirror": False})
-        with checked(model, spec, clean, self._embed(clean), _tolerance(model)) as (hardened, new):
+        spec = original.model_copy(update=changes | {"calibration": None})
+        one_view = spec.model_copy(update={"mirror": False})
+        with checked(model, one_view, clean, self._embed(clean), _tolerance(model)) as (recognizer, _):
             if original.calibration:
-                old, degraded = self.teacher.embed_crops(clean), hardened.pipeline.model.embed_crops(self._degraded)
+                hardened, old = replace(recognizer.pipeline.model, spec=spec), self.teacher.embed_crops(clean)
+                new, degraded = map(hardened.embed_crops, (clean, self._degraded))
                 calibration = carried_over(original.calibration, old, [(new, new), (old, new), (old, degraded)])
                 spec = spec.model_copy(update={"calibration": calibration})
         write_with_spec(path, model, spec)
