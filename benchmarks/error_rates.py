@@ -15,8 +15,8 @@ RATES = (1e-2, 1e-3, 1e-4)
 FPIR = 0.01
 
 
-def embed(paths, identity):
-    table = fp.Recognizer(workers=None).embed_many(list(paths))
+def embed(paths, identity, recognizer=None):
+    table = (recognizer or fp.Recognizer(workers=None)).embed_many(list(paths))
     return np.array(table.embeddings), np.array([identity(Path(path)) for path in table.paths])
 
 

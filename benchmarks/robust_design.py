@@ -1,4 +1,4 @@
-"""Plain hardening against PFRN's attend and aggregate modules on dlib's trunk, in short runs, on the validation split.
+"""Short runs on dlib, plain and with PFRN's attend and aggregate, beside the shipped model, on the validation split.
 
 Name the work folder of `tools.build_robust` as the argument, to spare its set-up.
 """
@@ -14,14 +14,17 @@ from tools.robust.data import write_data
 from tools.robust.validation import recogniser_figures
 
 STEPS = 250
-MAPS = {"plain": 0, "attend and aggregate": 5}
+AS_ROBUST = ("batch=64", "frozen_layers=7", "validation.people=400", "schedule.warmup=0.01")
+MAPS = {"plain": 0, "attention": 5}
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         work = Path(sys.argv[1] if sys.argv[1:] else scratch)
         write_data(data_folder(), work)
-        models = {"dlib": fp.Recognizer()}
+        models = {name: fp.Recognizer(name, workers=None) for name in ("dlib", "dlib-robust")}
         for name, maps in MAPS.items():
-            train("robust", work, f"maps-{maps}", "--set", f"steps={STEPS}", "--set", f"attention_maps={maps}")
-            models[name] = fp.Recognizer(work / f"maps-{maps}" / "model.onnx")
+            if not (work / name / "model.onnx").exists():
+                settings = (f"steps={STEPS}", f"attention_maps={maps}", "validation.times=1", *AS_ROBUST)
+                train("harden", work, name, *(f"--set={one}" for one in settings))
+            models[name] = fp.Recognizer(work / name / "model.onnx", workers=None)
         publish("robust_design", {"steps": STEPS} | recogniser_figures(models, data_folder(), work / "validation"))

@@ -1,4 +1,4 @@
-"""Write the built-in model's thresholds and figures into its spec: python tools/calibrate_builtin.py DATA
+"""Write a built-in model's thresholds and figures into its spec: python tools/calibrate_builtin.py DATA [dlib-robust]
 
 DATA is the folder that holds `lfw`. Run it after any change to detection or alignment.
 """
@@ -10,19 +10,19 @@ import tomlkit
 
 import faceproof as fp
 from faceproof.media.files import atomic_path
-from faceproof.runtime.catalog import spec_file
+from faceproof.runtime.catalog import ROBUST, spec_file
 
 
-def main(data: Path) -> None:
-    recognizer = fp.Recognizer(precision="float32", workers=None)
+def main(data: Path, name: str = "dlib") -> None:
+    recognizer = fp.Recognizer(name, robust=name in ROBUST.values(), precision="float32", workers=None)
     calibration = fp.calibrate(recognizer, data / "lfw").calibration
     assert calibration is not None
-    document = tomlkit.parse(spec_file("dlib").read_text())
+    document = tomlkit.parse(spec_file(name).read_text())
     document["figures"] = {"lfw_accuracy": round(fp.evaluate(recognizer, data / "lfw").accuracy, 4)}
     document["calibration"] = calibration.model_dump(mode="json", exclude_none=True)
-    with atomic_path(spec_file("dlib")) as temporary:
+    with atomic_path(spec_file(name)) as temporary:
         temporary.write_text(tomlkit.dumps(document))
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), *sys.argv[2:])

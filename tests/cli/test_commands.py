@@ -120,6 +120,7 @@ def test_models_lists_licences_and_prints_a_spec_that_loads(cli):
     listed = {row["name"]: row["licence"] for row in cli("models", "--json").json["models"]}
     assert listed == {
         "dlib": "CC0-1.0",
+        "dlib-robust": "Non-commercial research only",
         "sface": "Apache-2.0",
         "auraface": "Apache-2.0",
         "mtcnn": "MIT",

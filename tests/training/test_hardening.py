@@ -3,6 +3,7 @@ import shutil
 import signal
 from pathlib import Path
 
+import cv2
 import numpy as np
 import onnx
 import pytest
@@ -10,8 +11,13 @@ import torch
 from torch import nn
 
 import faceproof as fp
+from faceproof.media.files import write_bytes
+from faceproof.nets.placer import Placer
 from faceproof.report.verdict import judge
 from faceproof.runtime.catalog import RECOGNIZERS
+from faceproof.runtime.convert.graph import Graph
+from faceproof.runtime.engines import Engine, Network
+from faceproof.runtime.models import Model
 from faceproof.runtime.weights import dlib_graph
 from faceproof.training.hardening.aims import read_results, worst_of
 from faceproof.training.hardening.task import load_pair
@@ -20,7 +26,7 @@ from faceproof.training.learners import Learner
 from faceproof.training.recipe_files import load_recipe
 from tests.support.graphs import exported, iresnet
 from tests.support.people import write_people
-from tests.support.photos import grace
+from tests.support.photos import eileen, grace
 from tests.support.training import assert_same
 
 HARDEN = ("harden", "--model", "mine.onnx", "--data", "faces", "--aligned", "--precision", "float32", "--out", "run")
@@ -62,8 +68,12 @@ def test_a_hardened_model_fails_less_keeps_its_form_and_opens_the_old_gallery(mi
     with pytest.raises(fp.GalleryError):
         fp.Gallery("staff.db", fp.Recognizer("moved.onnx", spec={"channel_order": "bgr"}))
 
-    again = fp.train("harden", model="moved.onnx", data="faces", aligned=True, out="again", steps=2)
-    fp.Gallery("staff.db", fp.Recognizer(again.model)).close()
+    Path("moved.toml").write_text("mirror = true")
+    again = fp.Recognizer(
+        fp.train("harden", model="moved.onnx", data="faces", aligned=True, out="again", steps=2).model
+    )
+    fp.Gallery("staff.db", again).close()
+    assert again.spec.mirror
 
 
 def test_a_model_that_got_worse_is_called_so(mine, cli):
@@ -83,6 +93,7 @@ def test_a_run_with_attention_resumes_exactly_and_exports_what_it_learnt(mine, m
         "precision": "float32",
     }
     fp.train("harden", out="undisturbed", optimiser={"rate": 0.1}, **settings)
+    monkeypatch.setattr("faceproof.training.hardening.targets.map_chunks", pytest.fail)  # it is asked once
     with monkeypatch.context() as patch:
         patch.setattr(
             Learner, "learn", lambda *own, learn=Learner.learn: signal.raise_signal(signal.SIGINT) or learn(*own)
@@ -93,6 +104,45 @@ def test_a_run_with_attention_resumes_exactly_and_exports_what_it_learnt(mine, m
     assert_same("run", "undisturbed")
     assert (made.resumed_from, "Sigmoid" in {node.op_type for node in onnx.load(made.model).graph.node}) == (1, True)
     onnx.checker.check_model(made.model, full_check=True)
+
+
+def test_a_placer_learns_to_put_a_patch_back_and_leaves_aligned_faces_alone(recognizer):
+    torch.manual_seed(0)
+    crops = np.stack([cv2.resize(recognizer.align(one), (48, 48)) for one in (grace(), eileen())])
+    placer, batch = Placer(48), torch.from_numpy(crops).repeat(8, 1, 1, 1)
+    optimiser = torch.optim.Adam(placer.parameters(), 0.003)
+    for step in range(400):
+        optimiser.param_groups[0]["lr"] = 0.003 * (1 - step / 400)
+        optimiser.zero_grad()
+        placer.losses(batch)["loss"].backward()
+        optimiser.step()
+    mouth = np.full_like(crops[0], 128)
+    mouth[12:34, 10:38] = crops[0, 22:44, 10:38]
+    shown = torch.from_numpy(np.stack([crops[0], mouth]))
+    whole, placed = placer.eval()(shown)
+    assert (placed != 128).any(dim=2).nonzero()[0].tolist() == pytest.approx([22, 10], abs=2)
+    assert torch.equal(whole, shown[0])
+
+    spec = fp.ModelSpec(size=48, channel_order="bgr", mean=(100, 110, 120), std=(50, 60, 70))
+    graph = Graph(["batch", 3, 48, 48], np.float32)
+    plain = onnx.load_from_string(graph.serialize("same", {"out": (graph.add("Neg", "input"), ["batch", 3, 48, 48])}))
+    network = Network("placed", placer.before(plain, "input", spec).SerializeToString, Engine("onnxruntime"))
+    scaled = Model(spec, network).preprocess
+    np.testing.assert_allclose(-network(scaled(list(shown.numpy()))), scaled(list(placer(shown).numpy())), atol=1e-5)
+
+
+def test_a_run_with_a_placer_can_be_started_from_and_hardened_again(mine):
+    settings = {"data": "faces", "aligned": True, "steps": 2, "precision": "float32"}
+    own = settings | {"model": "mine.onnx", "placer": True, "augment": {"degradations": "patch"}}
+    first = fp.train("harden", out="first", **own)
+    assert fp.train("harden", out="second", init="first", **own).figures_before == first.figures
+    graphs = [
+        onnx.load(one.model).graph for one in (first, fp.train("harden", out="again", model=first.model, **settings))
+    ]
+    assert graphs[0].initializer != graphs[1].initializer
+    assert all(one in graphs[1].initializer for one in graphs[0].initializer if one.name.startswith("faceproof/head"))
+    with pytest.raises(fp.UsageError, match="moves patches by itself"):
+        fp.train("harden", out="refused", model="mine.onnx", placer=True, **settings)
 
 
 def test_minutes_end_a_run_with_its_schedule_complete(train, monkeypatch):
@@ -111,11 +161,15 @@ def test_minutes_end_a_run_with_its_schedule_complete(train, monkeypatch):
     assert float(rows[-1]["rate"]) < 0.02 * max(float(row["rate"]) for row in rows[1:])
 
 
-def test_the_built_in_model_loads_into_pytorch_unchanged(recognizer):
-    teacher, student = load_pair(load_recipe("harden", {"attention_maps": 5}))
+@pytest.mark.parametrize("model", ["dlib", "dlib-robust"])
+def test_the_built_in_models_load_into_pytorch_unchanged(model, recognizer):
+    teacher, student = load_pair(load_recipe("harden", {"model": model, "attention_maps": 5}))
     crop = recognizer.align(grace())
-    features = student(torch.from_numpy(crop[None]))[0].detach().numpy()
+    views = np.stack([crop, crop[:, ::-1]][: 1 + teacher.spec.mirror])
+    features = student(torch.from_numpy(views)).mean(dim=0).detach().numpy()
     assert features / np.linalg.norm(features) @ teacher.embed_crops([crop])[0] > 0.999
+    student.whiten(torch.from_numpy(views))
+    assert sum(name.endswith("across") for name in student.state_dict()) == 28  # all convolutions but the first
 
 
 def test_what_cannot_be_hardened_is_refused_before_training(mine, cli):
@@ -124,6 +178,9 @@ def test_what_cannot_be_hardened_is_refused_before_training(mine, cli):
     exported(nn.Sequential(iresnet(), nn.GELU()), "gelu.onnx")
     Path("int8.onnx").write_bytes(dlib_graph(RECOGNIZERS["dlib"].location, RECOGNIZERS["dlib"].sha256, int8=True))
     write_people("few", 3, 4)
+    write_bytes("audited/results.csv", b"")
+    Path("theirs.toml").write_text('base = "harden"\nmodel = "classes.onnx"')
+    assert "is no recogniser" in cli("harden", "--recipe", "theirs.toml", *HARDEN[3:], status=1).err
     for more, status, message in [
         (("--model", "classes.onnx"), 1, "is no recogniser"),
         (("--model", "maps.onnx"), 1, "A recogniser gives one vector"),
@@ -136,6 +193,8 @@ def test_what_cannot_be_hardened_is_refused_before_training(mine, cli):
         (("--against", "fog"), 2, 'no condition "fog"'),
         (("--against", "absent.csv"), 1, "absent.csv"),
         (("--out", "."), 1, "is never changed"),
+        (("--out", "audited"), 1, "holds an audit"),
+        (("--recipe", "theirs.toml", "--set", 'freeze=["stem"]'), 2, "frozen_layers"),
         (("--minutes", "0"), 2, "`minutes`"),
     ]:
         assert message in cli(*HARDEN, *more, status=status).err
@@ -182,24 +241,27 @@ def test_thresholds_that_are_carried_over_hold_on_other_faces():
     ],
 )
 def test_the_verdict_follows_the_figures(after, opening, worse):
-    rows = [
-        {"condition": name, "region": "", "level": 1, "split": "", "fnmr": rate, "fnmr_total": 100}
-        for name, rate in zip(2 * ("clean", "mask", "jpeg"), (0.1, 0.5, 0.4, *after), strict=True)
-    ]
-    sentences, is_worse = judge(rows)
+    sentences, is_worse = judge(audit_rows(("clean", "mask", "jpeg"), (0.1, 0.5, 0.4), after))
     assert (opening in sentences[0], is_worse) == (True, worse)
     assert any(one.startswith("It is better with: Mask") for one in sentences) == (after[1] < 0.5)
     assert ("It is worse with: JPEG" in sentences[-1]) == (after[2] > 0.4)
 
 
 def test_conditions_that_were_no_aim_do_not_dilute_a_gain():
-    names = ("clean", "mask", *20 * ["jpeg"])
-    rows = [
-        {"condition": name, "region": "", "level": 1, "split": "", "fnmr": 0.3, "fnmr_total": 100} for name in names
-    ]
-    rows += [row | {"fnmr": 0.25 if row["condition"] == "mask" else 0.3} for row in rows]
+    rows = audit_rows(("clean", "mask", *20 * ["jpeg"]), 22 * [0.3], [0.3, 0.25, *20 * [0.3]])
     assert "is no better" in judge(rows)[0][0]
-    assert judge(rows, {"mask"})[0][::2] == [
-        "The hardened model is better.",
-        "Over the 1 that it trained on: 30% to 25%.",
-    ]
+    better = ["The hardened model is better.", "Over the 1 that it trained on: 30.0% to 25.0%."]
+    assert judge(rows, {"mask"})[0][::2] == better
+
+
+def test_a_gain_that_lets_strangers_in_is_none():
+    rows = audit_rows(("clean", "mask"), (0.1, 0.5), (0.1, 0.1))
+    rows[-1] |= {"fmr": 0.05, "fmr_low": 0.04}
+    sentences, worse = judge(rows)
+    assert (worse, sentences[-1].startswith("Strangers match more often with: Mask")) == (True, True)
+
+
+def audit_rows(conditions, before, after):
+    shared = {"region": "", "level": 1, "split": "", "fnmr_total": 100, "fmr_low": 0, "fmr_high": 0.003}
+    rates = zip(2 * conditions, (*before, *after), strict=True)
+    return [shared | {"condition": name, "fnmr": rate} for name, rate in rates]

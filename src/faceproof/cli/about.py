@@ -41,4 +41,8 @@ def models(
             thresholds = "" if row["kind"] == "detector" else "calibrated" if row["calibrated"] else "run `calibrate`"
             rows.append([row["name"], row["kind"], row["origin"], row["licence"], thresholds, figures])
         say_table(["Name", "Kind", "From", "Licence", "Thresholds", "Measured"], rows)
+        say(
+            "--robust uses the two -robust ones, which learnt from research data. For other uses, make your own from "
+            "your photos with `faceproof harden` and `faceproof train detector`."
+        )
         say(f"Networks are run by {recognizer.device}.")

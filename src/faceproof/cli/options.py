@@ -43,12 +43,15 @@ def _recognizer(
     model: Annotated[str, typer.Option(metavar="M", help=_MODEL_HELP)] = "dlib",
     spec: Spec = None,
     detector: Detector = "mtcnn",
+    robust: Annotated[
+        bool, typer.Option("--robust", help="Hardened weights for covered faces. For non-commercial research only.")
+    ] = False,
     min_face: MinFace = DEFAULT_MIN_FACE,
     aligned: Aligned = False,
     crop_template: CropTemplate = None,
     engine: Engine = "auto",
     precision: Annotated[
-        str, typer.Option(metavar="NAME", help="auto (8-bit for the built-in model on OpenVINO) or float32.")
+        str, typer.Option(metavar="NAME", help="auto (8-bit for the built-in models on OpenVINO) or float32.")
     ] = "auto",
     workers: Workers = None,
     threads: Annotated[int | None, typer.Option(help="Threads per worker. Default: its share of the cores.")] = None,
@@ -59,6 +62,7 @@ def _recognizer(
         model,
         spec=spec,
         detector=detector,
+        robust=robust,
         min_face=min_face,
         aligned=crop_template or aligned,
         engine=engine,

@@ -29,6 +29,7 @@ from faceproof.recognition.jobs import (
 from faceproof.recognition.journal import Journal
 from faceproof.recognition.pipeline import Pipeline, Which
 from faceproof.recognition.subjects import Subject, pool, strangers
+from faceproof.runtime.catalog import ROBUST
 from faceproof.runtime.engines import Engine
 from faceproof.runtime.loading import ModelArgument, SpecArgument, load_model
 from faceproof.runtime.spec import ModelSpec
@@ -46,10 +47,12 @@ class Recognizer:
         model: A name ("dlib", "sface", "auraface"), an ONNX file, a spec or its file, a PyTorch module, a function,
             or "module:function". A function takes one whole photo, or batches of crops if it has a `spec`.
         detector: "mtcnn", "yunet", or a function (or "module:function") from an RGB photo to its faces.
+        robust: For covered and partial faces: "dlib" and "mtcnn" give way to their hardened forms, which are for
+            non-commercial research only.
         spec: A TOML file, dict or `ModelSpec` whose keys override the model's own.
         aligned: The inputs are crops already: True, or the name of their template.
         engine: "auto" (the fastest installed), "onnxruntime" or "openvino".
-        precision: "auto" runs the built-in model in 8-bit integers on OpenVINO; "float32" never does.
+        precision: "auto" runs the built-in models in 8-bit integers on OpenVINO; "float32" never does.
         workers: Processes for batches. None: one per core, once a batch proves long.
         threads: Threads for each network. None: the cores, shared among the workers.
         min_face: The smallest face to look for, in pixels.
@@ -60,6 +63,7 @@ class Recognizer:
         model: ModelArgument = "dlib",
         *,
         detector: DetectorArgument = "mtcnn",
+        robust: bool = False,
         spec: SpecArgument = None,
         aligned: bool | str = False,
         engine: str = "auto",
@@ -72,6 +76,8 @@ class Recognizer:
             raise UsageError(f"The number of workers must be at least 1, not {workers}.")
         if isinstance(aligned, str):
             named_template(aligned)
+        if robust:
+            model, detector = (ROBUST.get(one, one) if isinstance(one, str) else one for one in (model, detector))
         chosen = Engine(engine, threads, precision)
         # These attributes, `operating_point` and `run_job` serve faceproof's other modules, and are not public.
         self.workers = workers
@@ -82,6 +88,12 @@ class Recognizer:
         }
         self.given = files | {"engine": engine, "precision": precision}  # for a report's command line
         self.pipeline = Pipeline(load_model(model, spec, chosen), FaceFinder(detector, chosen, min_face), aligned)
+        if robust and not self.spec.lineage:
+            message = (
+                f'--robust leaves "{self.spec.name}" as it is, and only the detector may change. '
+                "`faceproof harden` makes a robust form of an ONNX model."
+            )
+            warnings.warn(message, FaceproofWarning, stacklevel=2)
 
     def __repr__(self) -> str:
         return f"Recognizer({self.spec.name!r}, detector={self.pipeline.finder.name!r})"
@@ -159,7 +171,7 @@ class Recognizer:
         if measured and "none" not in (measured, used) and measured != used:
             message = (
                 f'"{self.spec.name}" was calibrated with the detector {measured}, so its error rates may not hold '
-                f"with {used}. Run `faceproof calibrate` with this detector."
+                f"with {used}. Use that one, or run `faceproof calibrate` with this."
             )
             warnings.warn(message, FaceproofWarning, stacklevel=3)
         return operating_point(self.spec, rate, threshold, comparisons)

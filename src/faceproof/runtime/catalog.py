@@ -28,6 +28,12 @@ RECOGNIZERS = {
         "55533b28a95800a551ba546ba62fe69625c7e95a7061c338adffead08719da30",
         "CC0-1.0",
     ),
+    "dlib-robust": Weights(
+        "built-in",
+        "faceproof/runtime/shipped/dlib-robust.onnx",
+        "f78f40143f4bdb46754148987c558b64dadc4505c6f330d6503278e231af02f0",
+        _RESEARCH,
+    ),
     "sface": Weights(
         "hub",
         "opencv/face_recognition_sface/face_recognition_sface_2021dec.onnx",
@@ -57,6 +63,9 @@ DETECTORS = {
         "MIT",
     ),
 }
+
+# What `--robust` puts in the place of each default.
+ROBUST = {"dlib": "dlib-robust", "mtcnn": "mtcnn-robust"}
 
 
 def spec_file(name: str) -> Path:

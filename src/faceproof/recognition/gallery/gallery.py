@@ -30,6 +30,7 @@ from faceproof.recognition.gallery.store import Person, Store, StoredFaces, Stor
 from faceproof.recognition.jobs import DEFAULT_EVERY, ScanJob, check_every
 from faceproof.recognition.recognizer import Recognizer
 from faceproof.recognition.subjects import Subject
+from faceproof.runtime.catalog import ROBUST
 
 DEFAULT_TOP = 3
 
@@ -285,7 +286,8 @@ class Gallery:
             if stored.name == model.spec.name:
                 cause = f'other weights or another pre-processing of "{stored.name}". Use those'
             else:
-                cause = f'model "{stored.name}", not "{model.spec.name}". Pass --model {stored.source}'
+                option = "--robust" if stored.source in ROBUST.values() else f"--model {stored.source}"
+                cause = f'model "{stored.name}", not "{model.spec.name}". Pass {option}'
             raise GalleryError(f"{path} was enrolled with {cause}, or enrol the photos into a new gallery.")
         for length in set(dimensions) - {stored.dimensions}:
             raise GalleryError(f"{path} holds embeddings of {stored.dimensions} numbers, not of {length}.")

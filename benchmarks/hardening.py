@@ -1,0 +1,21 @@
+"""`harden` on a model that `train` made, and its speed on a graph of IResNet-50's size."""
+
+import tempfile
+from pathlib import Path
+
+import faceproof as fp
+from benchmarks.common import publish
+from tests.support.graphs import exported, iresnet
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        trained = fp.train("resnet18-cpu", data="synthetic", out=folder / "trained", steps=300).model
+        fp.generate(out=folder / "people", seed=200, identities=100, per_identity=3)
+        fp.generate(out=folder / "faces", seed=300, identities=1000, per_identity=1)
+        made = fp.harden(trained, data=folder / "faces", out=folder / "hard", minutes=3, validate=folder / "people")
+        large = exported(iresnet((3, 4, 14, 3), (64, 128, 256, 512), 112, 512), folder / "large.onnx", size=112)
+        settings = {"faces": 100, "steps": 12, "batch": 8, "validation": {"people": 10, "times": 1}}
+        speed = fp.train("harden", model=large, data=folder / "faces", out=folder / "large", **settings)
+    own = {"steps": made.steps, "samples_per_second": made.samples_per_second, "verdict": made.verdict}
+    publish("hardening", {"resnet18-cpu": own, "iresnet50_samples_per_second": speed.samples_per_second})

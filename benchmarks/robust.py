@@ -1,0 +1,169 @@
+"""`--robust` against the built-in model, on the same pairs: python -m benchmarks.robust [PART...]
+
+The suites' baselines are those that `benchmarks.audits` wrote. A part that is not named keeps its last result.
+"""
+
+import csv
+import json
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+import faceproof as fp
+from benchmarks.audits import REPORTS, audits
+from benchmarks.common import RESULTS, data_folder, lfw_photos, publish
+from benchmarks.error_rates import FPIR, embed, false_match_rates
+from benchmarks.speed import one_core, seconds
+from faceproof.datasets.tables import Samples
+from faceproof.datasets.validation import validation_files
+from faceproof.evaluation.embedding import Embedder
+from faceproof.evaluation.views import CLEAN, View
+from faceproof.media.discovery import find_media
+from faceproof.parallel.workers import chunked
+from faceproof.recognition.journal import Journal
+
+UNSEEN = {"sticker": (0.02, 0.05, 0.1), "fence": (0.1, 0.2, 0.3), "confetti": (0.05, 0.15, 0.25)}
+SEEN = {"mask": ("mask", 0.55), "rectangle": ("rectangle", 0.1, "nose"), "word": ("word", 0.3, "eyes")}
+
+
+def both(**options):
+    return {"built-in": fp.Recognizer(**options), "robust": fp.Recognizer(robust=True, **options)}
+
+
+def accuracy(data):
+    def figures(result):
+        return {"accuracy": result.accuracy, "failed_images": result.failed_images}
+
+    models = both(workers=None).items()
+    return {test: {name: figures(fp.evaluate(one, data / test)) for name, one in models} for test in ("lfw", "mfr2")}
+
+
+def suite(data, name):
+    """The built-in model's rows, and the robust one's."""
+    audit = fp.audit(fp.Recognizer(robust=True, workers=None), **audits(data)[name])
+    files = [RESULTS / "audits" / f"{name}{suffix}.csv" for suffix in ("", "-robust")]
+    shutil.copyfile(audit.save(REPORTS / f"{name}-robust").with_name("results.csv"), files[1])
+    return [list(csv.DictReader(file.read_text(encoding="utf-8-sig").splitlines())) for file in files]
+
+
+def mean_accuracy(rows, **cells):
+    return np.mean([float(row["accuracy"]) for row in rows if cells.items() <= row.items()])
+
+
+def occlusion(data):
+    tables, results = suite(data, "lfw-occlusion"), {}
+    clean = [mean_accuracy(rows, condition="clean") for rows in tables]
+    for kind in ("rectangle", "word"):
+        results[kind] = {}
+        for region in ("eyes", "nose", "mouth", "outside", "mean"):
+            before, after = (mean_accuracy(rows, condition=kind, region=region) for rows in tables)
+            regained = (after - before) / (clean[0] - before)
+            results[kind][region] = {"built-in": before, "robust": after, "regained": regained}
+    return {"clean": clean} | results
+
+
+def partial(data):
+    before, after = ([row for row in rows if not row["level"]] for rows in suite(data, "lfw-partial"))
+    return {
+        f"{old['condition']} {old['region']}".strip(): [float(row["accuracy"]) for row in (old, new)]
+        for old, new in zip(before, after, strict=True)
+    }
+
+
+def marks(data):
+    """Drawn on the probe's photo before detection. An error is a wrong decision on balanced pairs."""
+    conditions = [fp.Degradation(kind, level) for kind, levels in UNSEEN.items() for level in levels]
+    conditions += [fp.Degradation(*one) for one in SEEN.values()]
+    audit = fp.audit(list(both(workers=None).values()), data / "lfw", conditions=conditions, probes=600, quick=True)
+    audit.save(REPORTS / "marks")
+    results = {}
+    for name, kinds in ({kind: [kind] for kind in ("clean", *UNSEEN, *SEEN)} | {"unseen": UNSEEN}).items():
+        own = [
+            [row for row in audit.rows if row["model"] == one and row["condition"] in kinds] for one in audit.findings
+        ]
+        results[name] = {
+            figure: [np.mean([row[figure] for row in rows]) for rows in own]
+            for figure in ("accuracy", "fnmr", "no_face")
+        }
+        before, after = results[name]["accuracy"]
+        results[name]["errors_removed"] = (after - before) / (1 - before)
+    return results
+
+
+def old_gallery(data):
+    """1,000 clean photos, enrolled by dlib, and searched at the thresholds that `identify` uses."""
+    people = {}
+    for path in find_media(data / "lfw"):
+        people.setdefault(Path(path).parent.name, []).append(path)
+    shuffled = np.random.default_rng(0).permutation(sorted(people)).tolist()
+    mates = [name for name in shuffled if len(people[name]) > 1][:400]
+    others = [name for name in shuffled if name not in set(mates)]
+    probes = {
+        "mates": [people[name][1] for name in mates],
+        "lfw": [people[name][0] for name in others[600:1200]],
+        "utkface": list(map(str, validation_files(data, "utkface")[:400])),
+    }
+    views = {"clean": CLEAN} | {name: View(fp.Degradation(*one)) for name, one in SEEN.items()}
+    views["sticker"] = View(fp.Degradation("sticker", 0.1))
+    results = {condition: {} for condition in views}
+    with tempfile.TemporaryDirectory() as scratch:
+        with fp.Gallery(Path(scratch, "g.db"), fp.Recognizer()) as gallery:
+            for name in mates + others[:600]:
+                gallery.add(name, people[name][0])
+        for model, recognizer in both(workers=None).items():
+            embedder = Embedder(recognizer, Journal(None))
+            vectors = [
+                embedder(Samples(paths, root=str(data)), list(views.values())).vectors for paths in probes.values()
+            ]
+            with fp.Gallery(Path(scratch, "g.db"), recognizer) as gallery:
+                for condition, *own in zip(views, *vectors, strict=True):
+                    results[condition][model] = searched(gallery, np.array(mates), *own)
+    return results
+
+
+def searched(gallery, names, mates, *strangers):
+    """A mate without a face is a miss. False alarms are counted among the strangers whose face was found."""
+    known, *unknown = (gallery.search(own[own.any(axis=1)], fpir=FPIR, top=1) for own in (mates, *strangers))
+    pairs = list(zip(known, names[mates.any(axis=1)], strict=True))
+    return {
+        "rank1": sum(one.candidates[0].name == name for one, name in pairs) / len(names),
+        "named": sum(one.name == name for one, name in pairs) / len(names),
+        "false_alarms_lfw_utkface": [np.mean([one.name is not None for one in own]) for own in unknown],
+    }
+
+
+def error_rates(data):
+    fronts = [path for path in validation_files(data, "london") if "_front" in str(path)]
+    sets = {
+        "london_front": (fronts, lambda path: path.name[:3]),
+        "utkface": (validation_files(data, "utkface"), lambda path: path.name),
+        "mfr2": (list(find_media(data / "mfr2")), lambda path: path.parent.name),
+    }
+    return {
+        name: {model: false_match_rates(one, *embed(*own, one)) for model, one in both(workers=None).items()}
+        for name, own in sets.items()
+    }
+
+
+def speed(_):
+    """Milliseconds per photo on one core, in turns."""
+    results, (warm_up, *rounds) = {}, chunked(lfw_photos(384), 64)
+    with one_core():
+        for engine in ("openvino", "onnxruntime"):
+            models = both(engine=engine).values()
+            turns = [[seconds(one.embed_many, photos) for one in models] for photos in (warm_up, *rounds)][1:]
+            before, after = np.mean(turns, axis=0) * 1000 / 64
+            results[engine] = {"built-in": before, "robust": after, "ratio": after / before}
+    return results
+
+
+if __name__ == "__main__":
+    file = RESULTS / "robust.json"
+    for part in (accuracy, occlusion, partial, marks, old_gallery, error_rates, speed):
+        if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
+            earlier = json.loads(file.read_text()) if file.exists() else {}
+            earlier.pop("machine", None)
+            publish("robust", earlier | {part.__name__: part(data_folder())})
