@@ -77,7 +77,8 @@ class Recognizer:
         if isinstance(aligned, str):
             named_template(aligned)
         if robust:
-            model, detector = (ROBUST.get(one, one) if isinstance(one, str) else one for one in (model, detector))
+            model = ROBUST.get(model, model) if isinstance(model, str) else model
+            detector = ROBUST.get(detector, detector) if isinstance(detector, str) else detector
         chosen = Engine(engine, threads, precision)
         # These attributes, `operating_point` and `run_job` serve faceproof's other modules, and are not public.
         self.workers = workers
