@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from faceproof.degrade import accessories, capture, marks, occlusions
+from faceproof.degrade import accessories, captions, capture, marks, occlusions
 from faceproof.degrade.frame import CENTRES, FaceFrame
 from faceproof.errors import UsageError
 
@@ -84,6 +84,8 @@ KINDS = {
                  span=(0.02, 0.25)),
     "scribble": Kind(marks.scribble, "share of the crop's width", "strokes {level:.0%} as wide as the crop",
                      (0.005, 0.5), (), span=(0.01, 0.12)),
+    "caption": Kind(captions.caption, "letter height, as a share of the crop", "a caption {level:.0%} as high as the crop",
+                    (0.02, 1), (), other_regions=(captions.OTHER_FONTS,), span=(0.06, 0.35)),
     "fence": Kind(marks.fence, "share that is hidden", "a fence that hides {level:.0%}", (0, 1), (), span=(0.1, 0.3)),
     "confetti": Kind(marks.confetti, "share that is hidden", "confetti that hides {level:.0%}", (0, 0.9), (),
                      span=(0.05, 0.25)),
@@ -109,11 +111,17 @@ class Degradation:
 
         What is random follows from `seed`, `item` and the kind alone: not from the level, the region or any order.
         """
+        return self.with_covers(image, landmarks, seed, item)[0]
+
+    def with_covers(
+        self, image: np.ndarray, landmarks: np.ndarray, seed: int, item: str | int = 0
+    ) -> tuple[np.ndarray, list[np.ndarray]]:
+        """The degraded copy, and for all that was painted on it, how far that hides each pixel."""
         entropy = hashlib.sha256(f"{seed}/{item}/{self.kind}".encode(errors="backslashreplace")).digest()
         rng, frame = np.random.default_rng(int.from_bytes(entropy)), FaceFrame.of(np.asarray(landmarks, float))
         apply = KINDS[self.kind].apply
         assert apply
-        return apply(np.ascontiguousarray(image), frame, self.level, self.region, rng)
+        return apply(np.ascontiguousarray(image), frame, self.level, self.region, rng), frame.covers
 
     def __str__(self) -> str:
         return KINDS[self.kind].words(self.level, self.region)

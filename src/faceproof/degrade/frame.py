@@ -5,7 +5,7 @@ of the face whatever the photo's size or the model's template.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
@@ -21,6 +21,7 @@ CENTRES = {"left_eye": (51.94, 63.71), "right_eye": (107.47, 63.71), "nose": (79
 class FaceFrame:
     to_image: np.ndarray  # (2, 3)
     landmarks: np.ndarray  # (5, 2): this face's own, in the frame
+    covers: list[np.ndarray] = field(default_factory=list)  # how far each `paint` hid the image, from 0 to 1
 
     @classmethod
     def of(cls, landmarks: np.ndarray) -> "FaceFrame":
@@ -43,6 +44,7 @@ class FaceFrame:
         matrix = np.column_stack([self.to_image[:, :2] / zoom, self.to_image @ [*origin, 1]])
         size = image.shape[1::-1]
         alpha = cv2.warpAffine(cover, matrix, size).astype(np.float32) / 255
+        self.covers.append(alpha)
         if colour.ndim == 1:
             layer = cv2.merge([np.full(alpha.shape, value, np.uint8) for value in colour])
         else:

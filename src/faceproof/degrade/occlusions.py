@@ -36,7 +36,7 @@ def rectangle(image: np.ndarray, frame: FaceFrame, area: float, region: str, rng
 
 def word(image: np.ndarray, frame: FaceFrame, height: float, region: str, rng: np.random.Generator) -> np.ndarray:
     """`height` is that of the word's ink, from its highest to its lowest point."""
-    ink = _ink(_words()[rng.integers(len(_words()))])
+    ink = _ink(words()[rng.integers(len(words()))])
     rows = max(1, round(height * SIDE))
     size = (max(1, round(ink.shape[1] * rows / ink.shape[0])), rows)
     return _occlude(image, frame, cv2.resize(ink, size, interpolation=cv2.INTER_AREA), region, rng)
@@ -96,7 +96,7 @@ def _occlude(
 
 
 @cache
-def _words() -> list[str]:
+def words() -> list[str]:
     from mnemonic import Mnemonic
 
     return list(Mnemonic("english").wordlist)

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from faceproof.errors import ModelError
 from faceproof.nets.onnx_operators import OPERATORS
 from faceproof.nets.tuned import Tuned
-from faceproof.runtime.convert.graph import is_head
+from faceproof.runtime.convert.graph import HEAD, is_head
 
 _QUANTISED = re.compile("QuantizeLinear|^QLinear|^QGemm|Integer|NBits|Dequantize")
 _LAYERS = ("Conv", "Gemm", "MatMul")
@@ -88,6 +88,9 @@ class OnnxGraph(nn.Module):
             else:
                 of_batch = {key: one for key, one in of_batch.items() if last_use.get(key, 0) > at} | {output: result}
                 yield at, inputs, result
+
+    def outputs_of(self, operator: str) -> list[str]:
+        return [output for own, _, _, output in self._steps if own == operator and not output.startswith(HEAD)]
 
     @torch.no_grad()
     def whiten(self, batch: Tensor) -> None:

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from faceproof.datasets.crops import Crop
+from faceproof.degrade.conditions import Degradation
 from faceproof.synth.config import Condition
 from faceproof.training.recipe import Augment
 
@@ -17,14 +18,24 @@ def augmented(crop: Crop, settings: Augment, rng: np.random.Generator) -> np.nda
 
 
 def degraded(crop: Crop, settings: Augment, rng: np.random.Generator) -> np.ndarray:
-    pixels, chosen = crop.pixels, list[Condition]()
-    if settings.degradations and rng.random() < settings.degraded:
-        weights = np.cumsum([choice.weight for choice in settings.degradations])
-        chosen.append(settings.degradations[int(weights.searchsorted(rng.random() * weights[-1]))])
-    chosen += [condition for condition in settings.afterwards if rng.random() < condition.share]
-    for condition in chosen:
-        pixels = condition.at(*rng.random(2).tolist())(pixels, crop.landmarks, seed=int(rng.integers(2**63)))
+    pixels, is_degraded = crop.pixels, settings.degradations and rng.random() < settings.degraded
+    for degradation, seed in at_random([*([one_of(settings, rng)] if is_degraded else []), *later(settings, rng)], rng):
+        pixels = degradation(pixels, crop.landmarks, seed=seed)
     return pixels
+
+
+def one_of(settings: Augment, rng: np.random.Generator) -> Condition:
+    weights = np.cumsum([choice.weight for choice in settings.degradations])
+    return settings.degradations[int(weights.searchsorted(rng.random() * weights[-1]))]
+
+
+def later(settings: Augment, rng: np.random.Generator) -> list[Condition]:
+    return [condition for condition in settings.afterwards if rng.random() < condition.share]
+
+
+def at_random(conditions: list[Condition], rng: np.random.Generator) -> list[tuple[Degradation, int]]:
+    """Each at a level and in a region, with its seed."""
+    return [(condition.at(*rng.random(2).tolist()), int(rng.integers(2**63))) for condition in conditions]
 
 
 def in_other_colours(pixels: np.ndarray, settings: Augment, rng: np.random.Generator) -> np.ndarray:

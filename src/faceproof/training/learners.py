@@ -25,10 +25,11 @@ class _Computation(nn.Module):
 
 
 class Learner:
-    def __init__(self, fabric: Fabric, part: nn.Module, settings: Optimiser) -> None:
+    def __init__(self, fabric: Fabric, part: nn.Module, settings: Optimiser, share: Callable[[str], float]) -> None:
         self._fabric, self._settings = fabric, settings
         self._parameters = {name: value for name, value in part.named_parameters() if value.requires_grad}
-        self._optimiser = make_optimiser(list(self._parameters.values()), settings, fused=fabric.device.type == "cpu")
+        shares = {value: share(name) for name, value in self._parameters.items()}
+        self._optimiser = make_optimiser(shares, settings, fused=fabric.device.type == "cpu")
         self._module, self._stepper = fabric.setup(_Computation(part), self._optimiser)
 
     def learn(self, losses: Callable[[Batch], Losses], passes: list[Batch], whole: int, rate_share: float) -> Losses:
@@ -45,7 +46,7 @@ class Learner:
         if self._settings.clip:
             fabric.clip_gradients(self._module, self._stepper, max_norm=self._settings.clip, error_if_nonfinite=False)
         for group in self._optimiser.param_groups:
-            group["lr"] = self._settings.rate * rate_share
+            group["lr"] = self._settings.rate * rate_share * group["share"]
         self._stepper.step()
         self._optimiser.zero_grad()
         return means
@@ -67,11 +68,16 @@ class Learner:
             self._optimiser.state[parameter][key] = value if key == "step" else torch.empty_like(parameter).copy_(value)
 
 
-def make_optimiser(parameters: list[nn.Parameter], settings: Optimiser, *, fused: bool) -> torch.optim.Optimizer:
-    """Biases and the scales of normalisation do not decay."""
+def make_optimiser(shares: dict[nn.Parameter, float], settings: Optimiser, *, fused: bool) -> torch.optim.Optimizer:
+    """For parameters with their shares of the rate. Biases and the scales of normalisation do not decay."""
     groups = [
-        {"params": [one for one in parameters if one.ndim > 1], "weight_decay": settings.weight_decay},
-        {"params": [one for one in parameters if one.ndim <= 1], "weight_decay": 0},
+        {
+            "params": [one for one, own in shares.items() if (own, one.ndim > 1) == (share, decays)],
+            "weight_decay": settings.weight_decay * decays,
+            "share": share,
+        }
+        for share in sorted(set(shares.values()))
+        for decays in (True, False)
     ]
     if settings.kind == "sgd":
         return torch.optim.SGD(groups, settings.rate, momentum=settings.momentum)

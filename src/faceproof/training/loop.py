@@ -124,7 +124,8 @@ class Loop:
         self._task.begin(stage)
         for name, part in self._task.parts.items():
             if any(parameter.requires_grad for parameter in part.parameters()):
-                self._learners[name] = Learner(self._fabric, part, self._task.optimiser(name, stage))
+                share = partial(self._task.rate_share, stage=stage)
+                self._learners[name] = Learner(self._fabric, part, self._task.optimiser(name, stage), share)
                 if resumed:
                     self._learners[name].restore(below(f"{OPTIMISERS}{name}.", self._stored))
         self._stored = {}

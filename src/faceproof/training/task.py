@@ -51,5 +51,9 @@ class Task(ABC, Generic[AnyRecipe]):
     def optimiser(self, part: str, stage: AnyRecipe) -> Optimiser:
         return stage.optimiser
 
+    def rate_share(self, parameter: str, stage: AnyRecipe) -> float:
+        """For a part whose parameters do not all learn at its rate."""
+        return 1
+
     def batch_job(self, stage: AnyRecipe) -> Callable[[list[Order]], list[list[Batch]]]:
         return BatchJob(self.crops, self.rows, stage.augment, self.recipe.seed)

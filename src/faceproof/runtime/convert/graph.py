@@ -11,12 +11,12 @@ Shape = Sequence[int | str]
 # Old enough for every engine version that the package allows.
 _OPSET = 13
 _IR_VERSION = 8
-_HEAD = "faceproof/head"
+HEAD = "faceproof/head"
 
 
 def is_head(node: NodeProto) -> bool:
     """Whether it prepares the input of a model that it was put in front of."""
-    return bool(node.name.startswith(_HEAD))
+    return bool(node.name.startswith(HEAD))
 
 
 class Graph:
@@ -32,7 +32,7 @@ class Graph:
     @classmethod
     def before(cls, model: ModelProto, source: str) -> "Graph":
         """For nodes that `prepended` will put between a model's input and all that reads it."""
-        head = cls([], np.float32, f"{_HEAD}{len(model.graph.node)}/")
+        head = cls([], np.float32, f"{HEAD}{len(model.graph.node)}/")
         head.input = source
         return head
 

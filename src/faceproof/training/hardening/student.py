@@ -26,7 +26,7 @@ class Student(nn.Module):
             self.register_buffer(name, torch.tensor(getattr(spec, name)), persistent=False)
         if not maps:
             return
-        tensors = graph.tensors(self._scaled(torch.zeros(2, spec.size, spec.size, 3)))
+        tensors = self.tensors(torch.zeros(2, spec.size, spec.size, 3))
         wide = [key for key, one in tensors.items() if one.ndim == 4 and one.shape[2] == one.shape[3] >= _LEAST_SIDE]
         if not wide or tensors[graph.output].ndim != 2:
             raise ModelError(f'"{spec.name}" has no feature maps to attend to. Leave out `attention_maps`.')
@@ -45,13 +45,16 @@ class Student(nn.Module):
 
     def parts(self, crops: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
         """Features (B, K, D), their relevance (B, K) and the raw attention maps. Without those, K is 1."""
-        tensors = self.graph.tensors(self._scaled(crops))
+        tensors = self.tensors(crops)
         features = tensors[self.graph.output].flatten(1)[:, None]
         if not self._maps:
             return features, torch.ones_like(features[..., 0]), None
         raw = self.attention(tensors[self._tapped]) * _GAIN
         maps, relevance = recalibrate(raw)
         return features + self._gain * self.aggregate(attend(tensors[self._tapped], maps)), relevance, raw
+
+    def tensors(self, crops: Tensor) -> dict[str, Tensor]:
+        return self.graph.tensors(self._scaled(crops))
 
     def whiten(self, crops: Tensor) -> None:
         self.graph.whiten(self._scaled(crops))

@@ -1,0 +1,82 @@
+"""The keys of a recipe for completion. The defaults are the thesis's (Hörmann, section 4.6.1)."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, StrictInt, model_validator
+
+from faceproof.geometry.alignment import TEMPLATES, Template
+from faceproof.media.settings import Section
+from faceproof.training import recipe
+from faceproof.training.recipe import Recipe, Share, Weight
+
+COVERS = ("rectangle", "word", "caption", "blob", "scribble", "cloth", "mask", "sunglasses", "sticker", "fence", "confetti")
+
+Width = Annotated[StrictInt, Field(ge=4, le=256, multiple_of=4)]
+
+
+class Network(Section):
+    width: Width = 64
+    mask_width: Width = 64
+    fine_width: Width = 64
+    depth: StrictInt = Field(default=3, ge=1, le=8)
+    fold: Literal[1, 2, 4] = 1
+    self_attention: bool = True
+    cross_attention: bool = True
+    residual: bool = False
+
+
+class Scenes(Section):
+    photographic: bool = False
+    overlap: recipe.Below1 = 0
+    transparent: Share = 0
+    reframed: Share = 0
+
+
+class Optimiser(recipe.Optimiser):
+    coarse: float = Field(default=1, gt=0, le=100)  # its share of the rate
+
+
+class Loss(Section):
+    occluded: Weight = 3
+    visible: Weight = 1
+    mask: Weight = 10
+    fine_occluded: Weight = 0
+    adversarial: Weight = 1
+    perceptual: Weight = 0.1
+    style: Weight = 0
+    embedding: Weight = 0
+    depths: tuple[Annotated[StrictInt, Field(ge=1)], ...] = Field(default=(1, 3), min_length=1)
+
+
+class CompletionRecipe(Recipe):
+    model: str = "dlib"
+    spec: str | None = None
+    template: Literal["arcface", "custom", "dlib"] = "custom"
+    size: StrictInt = Field(default=112, ge=32, le=256)
+    freeze: tuple[Literal["coarse", "fine"], ...] = ()
+    network: Network = Network()
+    discriminator_width: Width = 64
+    scenes: Scenes = Scenes()
+    optimiser: Optimiser = Optimiser()
+    loss: Loss = Loss()
+
+    @model_validator(mode="after")
+    def _has_something_to_learn(self) -> Self:
+        kinds = {choice.kind for choice in self.augment.degradations}
+        if not kinds or not kinds <= set(COVERS):
+            raise ValueError(f"`augment.degradations` takes what covers a face: {', '.join(COVERS)}")
+        if len(set(self.freeze)) == 2:
+            raise ValueError("`freeze` names both networks, so nothing would learn")
+        return self
+
+    @property
+    def alignment(self) -> Template:
+        return TEMPLATES[self.template].resized(self.size)
+
+    @property
+    def refines(self) -> bool:
+        return "fine" not in self.freeze
+
+    @property
+    def is_adversarial(self) -> bool:
+        return self.refines and self.loss.adversarial > 0
