@@ -84,7 +84,7 @@ KINDS = {
                  span=(0.02, 0.25)),
     "scribble": Kind(marks.scribble, "share of the crop's width", "strokes {level:.0%} as wide as the crop",
                      (0.005, 0.5), (), span=(0.01, 0.12)),
-    "caption": Kind(captions.caption, "letter height, as a share of the crop", "a caption {level:.0%} as high as the crop",
+    "caption": Kind(captions.caption, "font size, as a share of the crop", "a caption in a font of {level:.0%}",
                     (0.02, 1), (), other_regions=(captions.OTHER_FONTS,), span=(0.06, 0.35)),
     "fence": Kind(marks.fence, "share that is hidden", "a fence that hides {level:.0%}", (0, 1), (), span=(0.1, 0.3)),
     "confetti": Kind(marks.confetti, "share that is hidden", "confetti that hides {level:.0%}", (0, 0.9), (),

@@ -153,7 +153,7 @@ class ViewJob(MediaJob[np.ndarray]):
         photos = [picture for picture, is_crop in pictures if not is_crop]
         found = (own[0][0] if own else None for own, _ in (self.pipeline.crops(photos, "first") if photos else []))
         crops = [picture if is_crop else next(found) for picture, is_crop in pictures]
-        present = [crop for crop in crops if crop is not None]
+        present = self.pipeline.completed([crop for crop in crops if crop is not None])
         features = iter(np.sum([model.features([crop[:, ::side] for crop in present]) for side in sides], axis=0))
         return [None if crop is None else next(features) for crop in crops]
 

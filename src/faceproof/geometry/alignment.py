@@ -109,11 +109,16 @@ def warp(image: np.ndarray, matrix: np.ndarray, size: int, *, border: int = 0) -
     return cv2.warpAffine(image, matrix, (size, size), flags=cv2.INTER_LINEAR, borderValue=(border,) * 3)
 
 
+def source_box(shape: tuple[int, ...], matrix: np.ndarray, size: int, margin: float) -> tuple[np.ndarray, np.ndarray]:
+    """The first x and y of an image that a crop reads, and those after the last."""
+    corners = np.array([[0, 0, 1], [size, 0, 1], [0, size, 1], [size, size, 1]]) @ cv2.invertAffineTransform(matrix).T
+    limit = np.array(shape[1::-1])
+    low = np.clip(corners.min(axis=0) - margin, 0, limit - 1).astype(int)
+    return low, np.clip(corners.max(axis=0) + margin, low + 1, limit).astype(int)
+
+
 def _source_region(image: np.ndarray, matrix: np.ndarray, size: int, margin: float) -> tuple[np.ndarray, np.ndarray]:
     """The part of the image that the crop reads, and the transform from that part."""
-    corners = np.array([[0, 0, 1], [size, 0, 1], [0, size, 1], [size, size, 1]]) @ cv2.invertAffineTransform(matrix).T
-    limit = np.array(image.shape[1::-1])
-    low = np.clip(corners.min(axis=0) - margin, 0, limit - 1).astype(int)
-    high = np.clip(corners.max(axis=0) + margin, low + 1, limit).astype(int)
+    low, high = source_box(image.shape, matrix, size, margin)
     shifted = np.column_stack([matrix[:, :2], matrix[:, 2] + matrix[:, :2] @ low])
     return image[low[1] : high[1], low[0] : high[0]], shifted

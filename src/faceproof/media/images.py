@@ -89,6 +89,22 @@ def read_image(source: Source) -> np.ndarray:
             return _from_pillow(image, name)
 
 
+def read_layers(path: PathLike) -> Image.Image:
+    """The upright picture in mode L, LA, RGB or RGBA, with its colour profile where that still applies."""
+    name = describe(path)
+    with _decoding(name), open_binary(path) as file, _open_image(file, name) as image:
+        upright, profile = _upright(image, name), image.info.get("icc_profile")
+        mode = "L" if image.mode in ("1", "L", "LA") or _is_deep(image) else "RGB"
+        if image.has_transparency_data and not _is_deep(image):
+            layers = upright.convert(f"{mode}A")
+        else:
+            layers = Image.fromarray(_pixels(upright, name)).convert(mode)
+    # A profile names its colour space at byte 16.
+    fits = profile and profile[16:20] == (b"GRAY" if mode == "L" else b"RGB ")
+    layers.info = {"icc_profile": profile} if fits else {}
+    return layers
+
+
 def is_image_file(path: PathLike) -> bool:
     """Whether the file opens with the header of a known image format, whatever its name."""
     try:
@@ -186,13 +202,24 @@ def _open_image(file: BinaryIO, name: str) -> Image.Image:
 
 
 def _from_pillow(image: Image.Image, name: str) -> np.ndarray:
+    return _pixels(_upright(image, name), name)
+
+
+def _upright(image: Image.Image, name: str) -> Image.Image:
     check_size(*image.size, name)
     above_pillow_limit = image.width * image.height > (Image.MAX_IMAGE_PIXELS or MAX_PIXELS)
     with _without_pillow_limit() if above_pillow_limit else nullcontext():
         image.load()
-    if (turn := _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))) is not None:
-        image = image.transpose(turn)
-    if image.mode == "F" or image.mode.startswith("I"):
+    turn = _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    return image if turn is None else image.transpose(turn)
+
+
+def _is_deep(image: Image.Image) -> bool:
+    return image.mode == "F" or image.mode.startswith("I")
+
+
+def _pixels(image: Image.Image, name: str) -> np.ndarray:
+    if _is_deep(image):
         pixels = np.asarray(image)
         # Pillow opens 16-bit PGM as 32-bit integers, and its own conversion would clip them.
         sixteen_bit = image.mode != "F" and pixels.min() >= 0 and 255 < pixels.max() < 2**16

@@ -12,6 +12,7 @@ import numpy as np
 from faceproof.errors import FaceproofWarning, MediaError, UsageError
 from faceproof.geometry.alignment import TEMPLATES, Template, align, alignment_matrix, named_template, refit
 from faceproof.geometry.faces import Face
+from faceproof.recognition.completion import Completer, Completion
 from faceproof.recognition.detection.finder import FaceFinder
 from faceproof.recognition.subjects import Subject
 from faceproof.runtime.engines import Network
@@ -31,6 +32,7 @@ class Pipeline:
     model: Model
     finder: FaceFinder
     aligned: bool | str = False  # the images are crops already; as text, their template
+    completer: Completer | None = None
 
     @property
     def settings(self) -> str | None:
@@ -44,6 +46,7 @@ class Pipeline:
             self.finder.checksum or self.finder.name,
             self.finder.min_face,
             self.aligned,
+            *([self.completer.checksum] if self.completer else []),
         )
         return hashlib.sha256(repr((version("faceproof"), self.model.network.in_int8, *parts)).encode()).hexdigest()[
             :16
@@ -56,11 +59,23 @@ class Pipeline:
     def subjects(self, images: Sequence[np.ndarray], which: Which, *, turns: bool = True) -> list[list[Subject]]:
         """For each RGB image its subjects, the most prominent first; none if it shows no face."""
         if self.model.spec.input == "photo":
-            vectors = [None if _is_blank(image) else self.model.embed_photo(image) for image in images]
+            vectors = [None if _is_blank(image) else self.model.embed_photo(self._mended(image)) for image in images]
             return [[] if vector is None else [Subject(vector)] for vector in vectors]
         found = self.crops(images, which, turns=turns)
-        embeddings = iter(self.model.embed_crops([crop for crops, _ in found for crop, _ in crops]))
+        embeddings = iter(self.model.embed_crops(self.completed([crop for crops, _ in found for crop, _ in crops])))
         return [[Subject(next(embeddings), face, seen) for _, face in crops] for crops, seen in found]
+
+    def completed(self, crops: list[np.ndarray]) -> list[np.ndarray]:
+        return self.completer.crops(crops) if self.completer else crops
+
+    def completion(self, image: np.ndarray, mask: np.ndarray | None = None) -> Completion | None:
+        """Of every face in the image; None if it shows none."""
+        assert self.completer
+        if self.aligned:
+            self._doubt_alignment(image)
+            return None if _is_blank(image) else self.completer.photo(image, None, mask)
+        (faces,) = self.finder.find([image])
+        return self.completer.photo(image, faces, mask) if faces else None
 
     def crops(
         self, images: Sequence[np.ndarray], which: Which, *, turns: bool = True, template: Template | None = None
@@ -88,6 +103,9 @@ class Pipeline:
         """Refuse an image that cannot be what the settings say it is."""
         if self.aligned and max(height, width) > _MAX_CROP_ASPECT * min(height, width):
             raise MediaError(f"{name} is {width}×{height}, but an aligned crop is square. Leave out --aligned.")
+
+    def _mended(self, image: np.ndarray) -> np.ndarray:
+        return completion.image if self.completer and (completion := self.completion(image)) else image
 
     def _doubt_alignment(self, crop: np.ndarray) -> None:
         """Whole photos that are taken for crops all look alike to a model. One look per batch shows the mistake."""

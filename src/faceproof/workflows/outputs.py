@@ -12,7 +12,8 @@ from faceproof.media.files import PathLike, check_writable
 class OutputTree:
     """Mirrors the input folders under `out`. No two inputs share a name there, and no input is overwritten."""
 
-    def __init__(self, paths: PathLike | Iterable[PathLike], out: PathLike) -> None:
+    def __init__(self, paths: PathLike | Iterable[PathLike], out: PathLike, endings: tuple[str, ...] = ()) -> None:
+        """`endings` are those of further files beside each stem, which another input's stem must not equal."""
         self._out = Path(out)
         check_writable(self._out / "*")
         target = self._out.resolve()
@@ -28,16 +29,21 @@ class OutputTree:
                     relative = Path(path).relative_to(base)
                     first = stem = relative.parent / (relative.stem or "folder")
                     number = 1
-                    while str(stem).casefold() in taken:  # some file systems ignore case
+                    while taken & (
+                        names := {f"{stem}{one}".casefold() for one in ("", *endings)}
+                    ):  # case may not count
                         number += 1
                         stem = first.with_name(f"{first.name}~{number}")
-                    taken.add(str(stem).casefold())
+                    taken |= names
                     self._stems[path] = stem
         self._inputs = {Path(path).resolve() for path in self._stems}
 
     @property
     def inputs(self) -> list[str]:
         return list(self._stems)
+
+    def stem(self, path: str) -> Path:
+        return self._stems[path]
 
     def file(self, path: str, ending: str) -> Path:
         """The output for the input `path`: its name without the extension, then `ending`."""

@@ -73,7 +73,7 @@ class SelfAttention(nn.Module):
 
 
 class CrossAttention(nn.Module):
-    """Eq. 4.8 and 4.9: each covered patch of 2×2 is replaced by the most similar visible one. It halves the channels."""
+    """Eq. 4.8 and 4.9: each covered patch of 2×2 is replaced by the most similar visible one, in half the channels."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()

@@ -9,7 +9,19 @@ from faceproof.media.settings import Section
 from faceproof.training import recipe
 from faceproof.training.recipe import Recipe, Share, Weight
 
-COVERS = ("rectangle", "word", "caption", "blob", "scribble", "cloth", "mask", "sunglasses", "sticker", "fence", "confetti")
+COVERS = (
+    "rectangle",
+    "word",
+    "caption",
+    "blob",
+    "scribble",
+    "cloth",
+    "mask",
+    "sunglasses",
+    "sticker",
+    "fence",
+    "confetti",
+)
 
 Width = Annotated[StrictInt, Field(ge=4, le=256, multiple_of=4)]
 

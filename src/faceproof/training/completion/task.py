@@ -133,7 +133,9 @@ class CompletionTask(Task[CompletionRecipe]):
         with torch.no_grad():  # on average, as a near tie between two patches may fall either way
             gap = np.abs(given - network(torch.from_numpy(crops)).numpy()).mean()
         if not gap < 0.05:
-            raise TrainingError(f"The ONNX graph differs from PyTorch's by {gap:.2g} grey levels, so it is not written.")
+            raise TrainingError(
+                f"The ONNX graph differs from PyTorch's by {gap:.2g} grey levels, so it is not written."
+            )
         write_bytes(path, model.SerializeToString())
 
     def _tensors(self, batch: Covered) -> tuple[Tensor, Tensor, Tensor]:

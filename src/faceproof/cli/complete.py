@@ -1,0 +1,47 @@
+"""`complete`."""
+
+from typing import Annotated
+
+import typer
+
+from faceproof.cli.options import Aligned, Completer, Detector, Engine, Json, MinFace, Workers
+from faceproof.cli.output import counted, note, only_results_on_stdout, say, say_json, successes
+from faceproof.recognition.detection.finder import DEFAULT_MIN_FACE
+from faceproof.recognition.recognizer import Recognizer
+from faceproof.workflows.complete import NOTICE, write_completions
+
+
+def complete(
+    paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Photos, or folders of them.")],
+    out: Annotated[str, typer.Option(metavar="DIR", help="The folder for the pictures and their masks.")],
+    mask: Annotated[
+        str | None,
+        typer.Option(metavar="PATH", help="Fill what is white in this picture; or a folder of STEM.mask.png."),
+    ] = None,
+    strip: Annotated[bool, typer.Option("--strip", help="Also write before, mask and after, side by side.")] = False,
+    completer: Completer = None,
+    detector: Detector = "mtcnn-robust",
+    min_face: MinFace = DEFAULT_MIN_FACE,
+    aligned: Aligned = False,
+    engine: Engine = "auto",
+    workers: Workers = None,
+    as_json: Json = False,
+) -> None:
+    """Remove captions, scribbles and blocks from faces. The built-in weights are for non-commercial research only."""
+    with only_results_on_stdout():
+        recognizer = Recognizer(
+            complete=completer or True,
+            detector=detector,
+            min_face=min_face,
+            aligned=aligned,
+            engine=engine,
+            workers=workers,
+        )
+        results = write_completions(recognizer, paths, out, mask=mask, strip=strip)
+        for done in successes(results, as_json, faceless_is_answer=False):
+            if as_json:
+                say_json(vars(done))
+            else:
+                change = f"{counted(done.filled, 'pixel')} filled" if done.filled else "nothing to fill"
+                say(f"{done.path}: {counted(done.faces, 'face')}, {change}: {done.image}")
+    note(NOTICE)
