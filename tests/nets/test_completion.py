@@ -1,5 +1,6 @@
 """C2F-DAN, against what the thesis states of it."""
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -7,10 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional
 
+from faceproof.nets.completion.aids import seamless
 from faceproof.nets.completion.blocks import CrossAttention, MultiScaleFusion, reconstructed
 from faceproof.nets.completion.discriminators import Discriminators, adversarial_loss
 from faceproof.nets.completion.generator import Coarse, Design, Generator
-from faceproof.nets.completion.losses import masked_distance, style_loss
+from faceproof.nets.completion.losses import masked_distance, style_loss, with_smooth_gradient
 
 SMALL = {"width": 4, "mask_width": 4, "fine_width": 4}
 
@@ -26,7 +28,13 @@ def test_the_coarse_network_has_the_published_size():
 
 
 @pytest.mark.parametrize(
-    "changes", [{}, {"self_attention": False}, {"cross_attention": False}, {"fold": 2, "depth": 1}]
+    "changes",
+    [
+        {},
+        {"self_attention": False},
+        {"cross_attention": False},
+        {"fold": 3, "depth": 1, "residual": True, "mirror": True, "aids": True},
+    ],
 )
 def test_every_parameter_gets_a_gradient(changes):
     torch.manual_seed(0)
@@ -93,3 +101,19 @@ def test_the_pixel_loss_ignores_the_size_of_the_cover_and_style_ignores_place():
     losses = [masked_distance(picture + 0.1, picture, block_mask(8, 0, 0, side)).item() for side in (2, 6)]
     assert losses == pytest.approx([0.3, 0.3])
     assert style_loss([picture], [picture.flip(-1)]) < 1e-6 < style_loss([picture], [picture.flip(1)])
+
+
+def test_a_seamless_filling_takes_the_colour_of_what_surrounds_it_and_keeps_its_own_detail():
+    truth, mask = torch.rand(1, 3, 40, 40), block_mask(40, 10, 14, 12)
+    filled = seamless(reconstructed(truth, torch.ones(1), mask), truth - 0.4, mask)
+    torch.testing.assert_close(filled, truth, rtol=0, atol=1e-3)
+
+
+def test_a_smoothed_gradient_is_a_gaussians_and_the_picture_stays():
+    picture = torch.rand(1, 3, 21, 21, requires_grad=True)
+    smoothed = with_smooth_gradient(picture, 2)
+    smoothed[0, 1, 10, 10].backward()
+    impulse = np.zeros((3, 21, 21), np.float32)
+    impulse[1, 10, 10] = 1
+    assert torch.equal(smoothed, picture)
+    np.testing.assert_allclose(picture.grad[0], [cv2.GaussianBlur(one, (9, 9), 2) for one in impulse], atol=1e-6)

@@ -8,6 +8,7 @@ from lightning_fabric import Fabric
 from torch import Tensor, nn
 
 from faceproof.training.batches import Batch
+from faceproof.training.muon import Muon
 from faceproof.training.recipe import Optimiser
 
 Losses = dict[str, Tensor]
@@ -81,5 +82,7 @@ def make_optimiser(shares: dict[nn.Parameter, float], settings: Optimiser, *, fu
     ]
     if settings.kind == "sgd":
         return torch.optim.SGD(groups, settings.rate, momentum=settings.momentum)
+    if settings.kind == "muon":  # not fused, as float16's loss scaler would then leave the gradients scaled
+        return Muon(groups, settings.rate, betas=(settings.momentum, 0.999), foreach=True)
     kind = torch.optim.AdamW if settings.kind == "adamw" else torch.optim.Adam
     return kind(groups, settings.rate, betas=(settings.momentum, 0.999), fused=fused or None)

@@ -24,7 +24,7 @@ Count = Annotated[StrictInt, Field(ge=1, le=MAX_STEPS)]
 
 
 class Optimiser(Section):
-    kind: Literal["adam", "adamw", "sgd"] = "adam"
+    kind: Literal["adam", "adamw", "muon", "sgd"] = "adam"
     rate: float = Field(default=1e-3, gt=0)
     weight_decay: Weight = 5e-5
     momentum: Below1 = 0.9

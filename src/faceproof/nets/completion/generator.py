@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from faceproof.nets.completion.aids import Places, roughness, seamless
 from faceproof.nets.completion.blocks import (
     LEAKY,
     Activation,
@@ -33,6 +34,8 @@ class Design:
     self_attention: bool = True
     cross_attention: bool = True
     residual: bool = False  # the fine network learns a change to the coarse picture
+    mirror: bool = False  # the fine network also sees the mask, and the mirror image of both
+    aids: bool = False  # the coarse network sees the roughness and ends seamless; the fine one knows its places
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,19 +58,20 @@ class Generator(nn.Module):
 
     def forward(self, occluded: Tensor, *, refine: bool = True) -> Filling:
         side = occluded.shape[-1]
-        padded = functional.pad(occluded, (0, -side % self._multiple) * 2, mode="replicate")
+        before, odd = divmod(-side % self._multiple, 2)
+        padded = functional.pad(occluded, (before, before + odd) * 2, mode="replicate")
         coarse, logits, latent = self.coarse(padded)
         coarse, mask = _clipped(coarse), logits.sigmoid()
         fine = _clipped(self.fine(reconstructed(padded, coarse, mask), mask, latent)) if refine else None
-        whole = (..., slice(side), slice(side))
+        whole = (..., *[slice(before, before + side)] * 2)
         return Filling(coarse[whole], None if fine is None else fine[whole], logits[whole])
 
 
 class Coarse(nn.Module):
     def __init__(self, design: Design) -> None:
         super().__init__()
-        width = design.width
-        self.encoder = _Encoder(width, design.fold, LEAKY)
+        width, self._aids = design.width, design.aids
+        self.encoder = _Encoder(3 + design.aids, width, design.fold, LEAKY)
         self.middle = nn.Sequential(MultiScaleFusion(4 * width), stack([4 * width] * 2, LEAKY))
         self.halves, self.ends = nn.ModuleList(), nn.ModuleList()
         for own, channels in ((width, 3), (design.mask_width, 1)):
@@ -77,24 +81,27 @@ class Coarse(nn.Module):
 
     def forward(self, occluded: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The picture, the mask's logits, and the latent features at a quarter of the size."""
-        full, half, quarter = self.encoder(occluded)
+        full, half, quarter = self.encoder(
+            torch.cat([occluded, roughness(occluded)], dim=1) if self._aids else occluded
+        )
         latent = self.middle(quarter)
         shared = _joined(latent, half)
         picture, logits = (end(_joined(first(shared), full)) for first, end in zip(self.halves, self.ends, strict=True))
-        return picture, logits, latent
+        return seamless(occluded, picture, logits.sigmoid()) if self._aids else picture, logits, latent
 
 
 class Fine(nn.Module):
     def __init__(self, design: Design) -> None:
         super().__init__()
-        width, self._residual = design.fine_width, design.residual
-        self.encoder = _Encoder(width, design.fold, nn.ELU)
+        width, self._residual, self._mirror = design.fine_width, design.residual, design.mirror
+        self.encoder = _Encoder(8 if design.mirror else 3, width, design.fold, nn.ELU)
         self.whole_face = nn.Sequential(
             convolution(4 * width + 4 * design.width, 4 * width, 1),
             nn.ELU(),
             SelfAttention(4 * width) if design.self_attention else nn.Identity(),
             MultiScaleFusion(4 * width),
         )
+        self.places = Places(4 * width) if design.aids else nn.Identity()
         self.cross_attention = CrossAttention(2 * width) if design.cross_attention else None
         self.textures = MultiScaleFusion(width) if design.cross_attention else None
         self.half_size = nn.Sequential(
@@ -105,21 +112,22 @@ class Fine(nn.Module):
         self.end = _end(3 * width, width, 3, design, nn.ELU)
 
     def forward(self, coarse: Tensor, mask: Tensor, latent: Tensor) -> Tensor:
-        full, half, quarter = self.encoder(coarse)
+        seen = torch.cat([coarse, mask, coarse.flip(-1), mask.flip(-1)], dim=1) if self._mirror else coarse
+        full, half, quarter = self.encoder(seen)
         beside = [half]
         if self.cross_attention and self.textures:
             small = functional.max_pool2d(mask, mask.shape[-1] // half.shape[-1])
             beside.append(self.textures(self.cross_attention(half, small)))
-        x = self.half_size(_joined(self.whole_face(torch.cat([quarter, latent], dim=1)), *beside))
+        x = self.half_size(_joined(self.whole_face(torch.cat([self.places(quarter), latent], dim=1)), *beside))
         picture = self.end(_joined(x, full))
         return coarse + picture if self._residual else picture
 
 
 class _Encoder(nn.Module):
-    def __init__(self, width: int, fold: int, activation: Activation) -> None:
+    def __init__(self, channels: int, width: int, fold: int, activation: Activation) -> None:
         super().__init__()
         self._fold = fold
-        self.levels = nn.ModuleList([stack([3 * fold**2, width, width], activation)])
+        self.levels = nn.ModuleList([stack([channels * fold**2, width, width], activation)])
         self.levels.extend(stack([by * width, 2 * by * width, 2 * by * width], activation, stride=2) for by in (1, 2))
 
     def forward(self, picture: Tensor) -> list[Tensor]:

@@ -1,14 +1,23 @@
 """The pixel and identity losses (Hörmann, sections 4.5.1 and 4.5.3)."""
 
+import math
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
+from torch.nn import functional
+
+_UNSEEN = 2e-4  # the squared error at 43 dB
 
 
 def masked_distance(picture: Tensor, truth: Tensor, mask: Tensor) -> Tensor:
     """Eq. 4.11 and 4.12: the L1 distance of RGB values, per pixel of the mask (B, 1, S, S)."""
     return ((picture.float() - truth).abs() * mask).sum() / mask.sum().clamp(min=1)
+
+
+def log_squared_error(picture: Tensor, truth: Tensor) -> Tensor:
+    """Falls as the mean PSNR rises. So thin covers count as much as blocks, and a missed bright pixel is dear."""
+    return (1 + (picture.float() - truth).square().mean(dim=(1, 2, 3)) / _UNSEEN).log().mean()
 
 
 def perceptual_loss(maps: Sequence[Tensor], wanted: Sequence[Tensor]) -> Tensor:
@@ -20,6 +29,22 @@ def style_loss(maps: Sequence[Tensor], wanted: Sequence[Tensor]) -> Tensor:
     """Eq. 4.17, averaged over the Gram matrix. As a sum, it would drown all else at the thesis's weight of 240."""
     with torch.autocast(maps[0].device.type, enabled=False):
         return perceptual_loss(*([_gram(one.float()) for one in side] for side in (maps, wanted)))
+
+
+def with_smooth_gradient(picture: Tensor, deviation: float) -> Tensor:
+    """A recogniser's gradient is mostly fine noise, from which a generator would learn to draw grids."""
+    if not deviation:
+        return picture
+    reach = math.ceil(2 * deviation)
+    weights = (-((torch.arange(-reach, reach + 1).to(picture) / deviation) ** 2) / 2).softmax(0).expand(3, 1, 1, -1)
+
+    def blurred(gradient: Tensor) -> Tensor:
+        across = functional.conv2d(gradient, weights, padding=(0, reach), groups=3)
+        return functional.conv2d(across, weights.mT, padding=(reach, 0), groups=3)
+
+    picture = picture.clone()
+    picture.register_hook(blurred)
+    return picture
 
 
 def _gram(maps: Tensor) -> Tensor:

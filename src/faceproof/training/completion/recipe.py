@@ -7,7 +7,7 @@ from pydantic import Field, StrictInt, model_validator
 from faceproof.geometry.alignment import TEMPLATES, Template
 from faceproof.media.settings import Section
 from faceproof.training import recipe
-from faceproof.training.recipe import Recipe, Share, Weight
+from faceproof.training.recipe import Choice, Recipe, Share, Weight
 
 COVERS = (
     "rectangle",
@@ -31,10 +31,12 @@ class Network(Section):
     mask_width: Width = 64
     fine_width: Width = 64
     depth: StrictInt = Field(default=3, ge=1, le=8)
-    fold: Literal[1, 2, 4] = 1
+    fold: StrictInt = Field(default=1, ge=1, le=4)
     self_attention: bool = True
     cross_attention: bool = True
     residual: bool = False
+    mirror: bool = False
+    aids: bool = False
 
 
 class Scenes(Section):
@@ -53,11 +55,22 @@ class Loss(Section):
     visible: Weight = 1
     mask: Weight = 10
     fine_occluded: Weight = 0
+    squared: Weight = 0
     adversarial: Weight = 1
     perceptual: Weight = 0.1
     style: Weight = 0
     embedding: Weight = 0
+    smoothing: float = Field(default=0, ge=0, le=10)
     depths: tuple[Annotated[StrictInt, Field(ge=1)], ...] = Field(default=(1, 3), min_length=1)
+
+
+class Augment(recipe.Augment):
+    colour: Share = 0
+    degraded: Share = 0.9
+    degradations: tuple[Choice, ...] = (
+        Choice.model_validate({"kind": "rectangle", "region": "anywhere", "level": {"uniform": [0.01, 0.15]}}),
+        Choice.model_validate({"kind": "word", "region": "anywhere", "level": {"uniform": [0.05, 0.5]}}),
+    )
 
 
 class CompletionRecipe(Recipe):
@@ -68,6 +81,7 @@ class CompletionRecipe(Recipe):
     freeze: tuple[Literal["coarse", "fine"], ...] = ()
     network: Network = Network()
     discriminator_width: Width = 64
+    augment: Augment = Augment()
     scenes: Scenes = Scenes()
     optimiser: Optimiser = Optimiser()
     loss: Loss = Loss()

@@ -72,7 +72,7 @@ class CoverJob(BatchJob):
             opacity = rng.uniform(0.3, 0.9) if rng.random() < self.scenes.transparent else 1
             covered = cv2.addWeighted(painted, opacity, covered, 1 - opacity, 0)
             covers += own
-        hidden = reduce(cv2.max, covers)
+        hidden = reduce(np.maximum, covers)
         if self.scenes.photographic:
             return covered, hidden
         # The thesis's covers have hard edges: undo the blending where they hide more than half.

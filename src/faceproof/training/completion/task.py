@@ -15,7 +15,13 @@ from faceproof.media.files import PathLike, write_bytes
 from faceproof.nets.completion.blocks import reconstructed
 from faceproof.nets.completion.discriminators import Discriminators, adversarial_loss
 from faceproof.nets.completion.generator import Design, Generator
-from faceproof.nets.completion.losses import masked_distance, perceptual_loss, style_loss
+from faceproof.nets.completion.losses import (
+    log_squared_error,
+    masked_distance,
+    perceptual_loss,
+    style_loss,
+    with_smooth_gradient,
+)
 from faceproof.parallel.workers import chunked
 from faceproof.runtime.completer_files import described
 from faceproof.runtime.engines import Engine, Network
@@ -92,6 +98,7 @@ class CompletionTask(Task[CompletionRecipe]):
             "occluded": masked_distance(filling.coarse, truth, mask),
             "visible": masked_distance(filling.coarse, truth, 1 - mask),
             "mask": functional.binary_cross_entropy_with_logits(filling.logits.float(), mask),
+            "squared": log_squared_error(result, truth),
         }
         if stage.refines:
             terms["fine_occluded"] = masked_distance(filling.last, truth, mask)
@@ -102,6 +109,7 @@ class CompletionTask(Task[CompletionRecipe]):
                 wanted, embeddings = self._identity(truth, batch.landmarks, weights.depths)
             # A residual network's picture hardly differs from its reconstruction, so one look at it is enough.
             pictures = [result] if self.recipe.network.residual else [result, filling.last]
+            pictures = [with_smooth_gradient(one, weights.smoothing) for one in pictures]
             seen = [self._identity(one, batch.landmarks, weights.depths) for one in pictures]
             terms["embedding"] = 1 - self._likeness(seen[0][1], embeddings).mean()
             for name, loss in (("perceptual", perceptual_loss), ("style", style_loss)):
