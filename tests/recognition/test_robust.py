@@ -79,3 +79,16 @@ def test_the_files_are_small_and_in_16_bits():
     kinds = {one.data_type for file in files for one in onnx.load(file).graph.initializer if len(one.dims) == 4}
     assert (len(files), kinds) == (2, {onnx.TensorProto.FLOAT16})
     assert sum(file.stat().st_size for file in files) < 16e6
+
+
+def test_a_lenient_last_search_finds_more_covered_faces_and_none_in_noise(robust, recognizer, monkeypatch):
+    landmarks = recognizer.detect(grace())[0].landmarks
+    photos = [fp.Degradation("blob", 0.4)(grace(), landmarks, item=item) for item in range(30)]
+
+    def found():
+        return sum(map(bool, robust.pipeline.finder.find(photos, turns=False)))
+
+    lenient = found()
+    assert not robust.detect(np.random.default_rng(0).integers(0, 256, (200, 200, 3), np.uint8))
+    monkeypatch.setattr("faceproof.recognition.detection.mtcnn._LENIENCY", 0)
+    assert lenient > found()

@@ -23,6 +23,8 @@ _LEVELS_PER_BAND = 2
 _REACH = 1.5  # a window finds faces of up to this many times its side
 _PATCHES_PER_CALL = 64
 _BEYOND_DOUBT = 0.9995
+# In logits. Where O-Net judges twice, P-Net and R-Net may pass more large windows in a photo that showed no face.
+_LENIENCY = 4.0
 
 # From O-Net's output for a mirrored patch to that for the patch: left and right trade places.
 _MIRRORED = [0, 3, 2, 1, 4, 6, 5, 7, 9, 8, 11, 10, 12, 14, 13]
@@ -67,13 +69,16 @@ class Mtcnn:
                     lead = by_prominence(faces[index], shape)[0]
                     if lead.score >= self.sure_score and prominence(lead, shape) >= (_REACH * bands[index][0][0]) ** 2:
                         bands[index] = []
+        for index in [index for index, own in enumerate(faces) if self._refines and not own]:
+            large = [window for band in _bands(min(images[index].shape[:2]), min_faces[index])[:1] for window in band]
+            (faces[index],) = self._search([pyramids[index]], [large], _LENIENCY)
         return faces
 
-    def _search(self, pyramids: list[Pyramid], bands: list[list[float]]) -> list[list[Face]]:
-        proposals = self._propose(pyramids, bands)
+    def _search(self, pyramids: list[Pyramid], bands: list[list[float]], leniency: float = 0) -> list[list[Face]]:
+        proposals = self._propose(pyramids, bands, leniency)
         refined = [
             _suppress(_regress(squares, output), 0.5)  # the paper's 0.7 takes a sixth longer for little gain
-            for squares, output in self._judge(self._rnet, 24, _REFINE_LOGIT, pyramids, proposals)
+            for squares, output in self._judge(self._rnet, 24, _REFINE_LOGIT - leniency, pyramids, proposals)
         ]
         faces = [_faces(*judged) for judged in self._judge(self._onet, 48, _OUTPUT_LOGIT, pyramids, refined)]
         if self._refines:
@@ -115,7 +120,7 @@ class Mtcnn:
         doubted = {face for _, face in suspects}
         return [[replace(face, score=_OUTPUT_SCORE) if face in doubted else face for face in own] for own in faces]
 
-    def _propose(self, pyramids: list[Pyramid], bands: list[list[float]]) -> list[np.ndarray]:
+    def _propose(self, pyramids: list[Pyramid], bands: list[list[float]], leniency: float = 0) -> list[np.ndarray]:
         found: list[list[np.ndarray]] = [[_NO_CANDIDATES] for _ in pyramids]
         pieces = (
             tile
@@ -128,7 +133,7 @@ class Mtcnn:
             for tile, x, y in sheet.places:
                 rows, columns = ((side - WINDOW) // STRIDE + 1 for side in tile.pixels.shape[:2])
                 cells = maps[:, y // STRIDE : y // STRIDE + rows, x // STRIDE : x // STRIDE + columns]
-                row, column = np.nonzero(cells[0] > _PROPOSAL_LOGIT)
+                row, column = np.nonzero(cells[0] > _PROPOSAL_LOGIT - leniency)
                 if len(row):
                     corner = np.column_stack([column, row]) * STRIDE + tile.origin
                     windows = np.hstack([corner * tile.pixel_size, (corner + WINDOW) * tile.pixel_size])
@@ -186,9 +191,9 @@ def _squared(candidates: np.ndarray) -> np.ndarray:
 
 
 def _survivors(boxes: np.ndarray, logits: np.ndarray, iou: float) -> np.ndarray:
-    """The indices that non-maximum suppression keeps. The logits are positive."""
+    """The indices that non-maximum suppression keeps."""
     rectangles = np.hstack([boxes[:, :2], boxes[:, 2:4] - boxes[:, :2]])
-    return np.asarray(cv2.dnn.NMSBoxes(rectangles.tolist(), logits.tolist(), 0.0, iou), int)
+    return np.asarray(cv2.dnn.NMSBoxes(rectangles.tolist(), (logits + _LENIENCY).tolist(), 0.0, iou), int)
 
 
 def _suppress(candidates: np.ndarray, iou: float) -> np.ndarray:
