@@ -42,6 +42,16 @@ def publish(name, results):
     print(text)
 
 
+def publish_parts(name, *parts):
+    """Run the parts that the command line names, or all. The others keep their last results."""
+    file = RESULTS / f"{name}.json"
+    for part in parts:
+        if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
+            earlier = json.loads(file.read_text()) if file.exists() else {}
+            earlier.pop("machine", None)
+            publish(name, earlier | {part.__name__: part(data_folder())})
+
+
 def _processor():
     info = Path("/proc/cpuinfo")
     lines = info.read_text().splitlines() if info.exists() else []

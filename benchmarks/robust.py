@@ -4,9 +4,7 @@ The suites' baselines are those that `benchmarks.audits` wrote. A part that is n
 """
 
 import csv
-import json
 import shutil
-import sys
 import tempfile
 from pathlib import Path
 
@@ -14,7 +12,7 @@ import numpy as np
 
 import faceproof as fp
 from benchmarks.audits import REPORTS, audits
-from benchmarks.common import RESULTS, data_folder, lfw_photos, publish
+from benchmarks.common import RESULTS, lfw_photos, publish_parts
 from benchmarks.error_rates import FPIR, embed, false_match_rates
 from benchmarks.speed import one_core, seconds
 from faceproof.datasets.tables import Samples
@@ -161,9 +159,4 @@ def speed(_):
 
 
 if __name__ == "__main__":
-    file = RESULTS / "robust.json"
-    for part in (accuracy, occlusion, partial, marks, old_gallery, error_rates, speed):
-        if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
-            earlier = json.loads(file.read_text()) if file.exists() else {}
-            earlier.pop("machine", None)
-            publish("robust", earlier | {part.__name__: part(data_folder())})
+    publish_parts("robust", accuracy, occlusion, partial, marks, old_gallery, error_rates, speed)

@@ -1,6 +1,6 @@
 """Short runs on dlib, plain and with PFRN's attend and aggregate, beside the shipped model, on the validation split.
 
-Name the work folder of `tools.build_robust` as the argument, to spare its set-up.
+Name the work folder of `tools.build_weights` as the argument, to spare its set-up.
 """
 
 import sys
@@ -9,7 +9,7 @@ from pathlib import Path
 
 import faceproof as fp
 from benchmarks.common import data_folder, publish
-from tools.build_robust import train
+from tools.build_weights import train
 from tools.robust.data import write_data
 from tools.robust.validation import recogniser_figures
 

@@ -1,6 +1,6 @@
 """mtcnn-robust beside MTCNN on the validation split, and then with `dlib` on the test sets.
 
-Name the work folder of `tools.build_robust` as the argument, to spare its set-up.
+Name the work folder of `tools.build_weights` as the argument, to spare its set-up.
 """
 
 import sys

@@ -2,11 +2,14 @@
 
 import csv
 import shutil
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 import faceproof as fp
+from faceproof.runtime.detector_files import network_of
+from faceproof.runtime.engines import Engine, Network
 from tests.support.photos import eileen, grace
 from tests.support.training import stored_runs_data
 
@@ -49,3 +52,19 @@ def test_a_checkpoint_and_a_recipe_of_version_1_resume(tmp_path):
 def test_an_exported_model_of_version_1_keeps_its_spec_and_thresholds():
     recognizer = fp.Recognizer(STORED / "trained-1.onnx", aligned=True)
     assert (recognizer.spec.name, recognizer.spec.size, round(recognizer.threshold(0.4), 3)) == ("stored", 32, 0.999)
+
+
+def test_a_detector_of_version_1_gives_its_three_networks():
+    """Each of these stand-ins multiplies the mean of its input by a number of its own."""
+    fp.Recognizer(detector=STORED / "detector-1.onnx")
+    for factor, name in enumerate(("pnet", "rnet", "onet"), 1):
+        network = Network(name, partial(network_of, STORED / "detector-1.onnx", name), Engine("onnxruntime"))
+        assert network(np.full((1, 12, 12, 3), 7, np.float32)) == 7 * factor
+
+
+def test_a_completer_of_version_1_still_removes_a_block(recognizer):
+    clean = recognizer.align(grace(), size=32)
+    covered = clean.copy()
+    covered[10:20, 10:20] = 0, 255, 0
+    done = fp.Recognizer(complete=STORED / "completer-1.onnx", aligned="dlib").complete(covered)
+    assert fp.psnr(clean, done.image) > fp.psnr(clean, covered) + 3

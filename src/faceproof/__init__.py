@@ -25,6 +25,7 @@ from faceproof.evaluation.protocols import evaluate, evaluate_many
 from faceproof.geometry.faces import Face
 from faceproof.media.images import read_image
 from faceproof.metrics.image_quality import psnr, ssim
+from faceproof.recognition.completion import Completion
 from faceproof.recognition.decisions import Verdict
 from faceproof.recognition.embeddings import Embeddings
 from faceproof.recognition.gallery.gallery import Gallery
@@ -33,6 +34,7 @@ from faceproof.report.evaluation_page import save_evaluations
 from faceproof.runtime.catalog import models
 from faceproof.runtime.spec import ModelSpec
 from faceproof.workflows.audit import audit
+from faceproof.workflows.complete import write_completions
 from faceproof.workflows.crops import write_crops
 
 if TYPE_CHECKING:
@@ -66,6 +68,7 @@ def __dir__() -> list[str]:
 
 __all__ = [
     "CalibrationError",
+    "Completion",
     "ConfigError",
     "DatasetError",
     "Degradation",
@@ -100,5 +103,6 @@ __all__ = [
     "save_evaluations",
     "ssim",
     "train",
+    "write_completions",
     "write_crops",
 ]

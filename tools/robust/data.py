@@ -1,4 +1,4 @@
-"""The folders that the robust weights are trained and validated on, from the fixed split."""
+"""The folders that the shipped weights are trained and validated on, from the fixed split."""
 
 import shutil
 from pathlib import Path
@@ -13,7 +13,7 @@ def training_files(data: Path, name: str) -> list[Path]:
     return [path for path in map(Path, find_media(data / name)) if path not in held_out]
 
 
-def write_data(data: Path, out: Path) -> None:
+def write_data(data: Path, out: Path, *, validation_only: bool = False) -> None:
     """`faces` and `textures` to train on, and `validation`: the held-out UTKFace faces, set into heads likewise."""
     if (out / "done").exists():
         return
@@ -25,6 +25,7 @@ def write_data(data: Path, out: Path) -> None:
     for path in london:
         shutil.copy(path, out / "faces" / f"london-{path.name}")
     bank = heads(london, out / "textures")
-    write_portraits(training_files(data, "utkface"), bank, out / "faces")
     write_portraits(validation_files(data, "utkface"), bank, out / "validation")
-    (out / "done").touch()
+    if not validation_only:
+        write_portraits(training_files(data, "utkface"), bank, out / "faces")
+        (out / "done").touch()

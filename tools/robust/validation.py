@@ -31,10 +31,11 @@ def london(data: Path) -> Samples:
     return Samples(list(map(str, paths)), [path.name.partition("_")[0] for path in paths], root=str(data))
 
 
-def recogniser_figures(models: dict[str, fp.Recognizer], data: Path, portraits: Path, *, on_crops: bool = True) -> dict:
+def recogniser_figures(
+    models: dict[str, fp.Recognizer], data: Path, portraits: Path, conditions: dict = ON_CROPS, *, on_crops: bool = True
+) -> dict:
     """For each model and condition: rank-1 of 400 UTKFace faces among dlib's embeddings of all 1,000 clean ones, and
     the London people's equal error rate against dlib's clean photos."""
-    conditions = ON_CROPS if on_crops else ON_PHOTOS
     views = {"clean": CLEAN} | {name: View(one, on_crops) for name, one in conditions.items()}
     faces, people = Samples(list(find_media(portraits)), root=str(portraits)), london(data)
     gallery, references = (Embedder(fp.Recognizer(), Journal(None))(one).vectors[0] for one in (faces, people))

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from faceproof import __version__
-from faceproof.cli import about, audit, faces, gallery, generate, measure, train
+from faceproof.cli import about, audit, complete, faces, gallery, generate, measure, train
 from faceproof.cli.output import note, say
 from faceproof.errors import FaceproofError, FaceproofWarning, UsageError
 
@@ -17,7 +17,7 @@ for command in (about.demo, faces.detect, faces.align, faces.embed, faces.verify
     app.command()(command)
 for command in (measure.calibrate, measure.evaluate, audit.audit, generate.generate):
     app.command()(command)
-for command in (train.train, train.harden, about.models):
+for command in (train.train, train.harden, complete.complete, about.models):
     app.command()(command)
 app.add_typer(gallery.app, name="gallery")
 

@@ -38,11 +38,11 @@ def models(
         rows = []
         for row in catalog.models():
             figures = ", ".join(f"{key.replace('_', ' ')} {value:.2%}" for key, value in row["figures"].items())
-            thresholds = "" if row["kind"] == "detector" else "calibrated" if row["calibrated"] else "run `calibrate`"
+            thresholds = "" if row["kind"] != "recognizer" else "calibrated" if row["calibrated"] else "run `calibrate`"
             rows.append([row["name"], row["kind"], row["origin"], row["licence"], thresholds, figures])
         say_table(["Name", "Kind", "From", "Licence", "Thresholds", "Measured"], rows)
         say(
-            "--robust uses the two -robust ones, which learnt from research data. For other uses, make your own from "
-            "your photos with `faceproof harden` and `faceproof train detector`."
+            "--robust uses the two -robust ones, and --complete the completer, which learnt from research data. For "
+            "other uses, make your own from your photos with `faceproof harden` and `faceproof train`."
         )
         say(f"Networks are run by {recognizer.device}.")

@@ -6,9 +6,10 @@ import typer
 
 from faceproof.cli.options import Aligned, Completer, Detector, Engine, Json, MinFace, Workers
 from faceproof.cli.output import counted, note, only_results_on_stdout, say, say_json, successes
+from faceproof.recognition.completion import NOTICE
 from faceproof.recognition.detection.finder import DEFAULT_MIN_FACE
 from faceproof.recognition.recognizer import Recognizer
-from faceproof.workflows.complete import NOTICE, write_completions
+from faceproof.workflows.complete import write_completions
 
 
 def complete(
@@ -30,7 +31,7 @@ def complete(
     """Remove captions, scribbles and blocks from faces. The built-in weights are for non-commercial research only."""
     with only_results_on_stdout():
         recognizer = Recognizer(
-            complete=completer or True,
+            complete=True if completer is None else completer,
             detector=detector,
             min_face=min_face,
             aligned=aligned,

@@ -31,6 +31,7 @@ def detect(
     recognizer: Recognizer, paths: Paths, draw: Draw = None, every: Every = DEFAULT_EVERY, as_json: Json = False
 ) -> None:
     """Find faces, the most prominent first."""
+    _refuse_completion(recognizer)
     tree = OutputTree(paths, draw) if draw else None
 
     def results() -> Iterator[Detections | Failure]:
@@ -64,6 +65,7 @@ def align(
     as_json: Json = False,
 ) -> None:
     """Write aligned crops."""
+    _refuse_completion(recognizer)
     results = write_crops(recognizer, paths, out, template=template, size=size, all_faces=all_faces)
     count = 0
     for written in successes(results, as_json, faceless_is_answer=False):
@@ -113,7 +115,7 @@ def verify(
     """Do A and B show the same person?"""
     verdict = recognizer.verify(a, b, fmr=fmr, threshold=threshold)
     if as_json:
-        say_json(verdict.to_dict() | {"model": recognizer.spec.name, "device": recognizer.device})
+        say_json(verdict.to_dict() | {"model": recognizer.label, "device": recognizer.device})
         return
     note_device(recognizer, as_json)
     say(
@@ -126,3 +128,8 @@ def verify(
         if side.faces_seen > 1:
             say(chosen_face_text(side.path, side.face, side.faces_seen))
         note_failures(side.left_out)
+
+
+def _refuse_completion(recognizer: Recognizer) -> None:
+    if recognizer.pipeline.completer:
+        raise UsageError("--complete acts only on what a model sees. Run `faceproof complete` on the photos first.")

@@ -66,7 +66,7 @@ def evaluate(
         for result in results:
             say_json(result.to_dict())
     else:
-        if any(result.model == recognizer.spec.name for result in results):
+        if any(result.model == recognizer.label for result in results):
             note_device(recognizer, as_json)
         _say_results(with_variants(results))
     if out:

@@ -28,6 +28,7 @@ Engine = Annotated[str, typer.Option(metavar="NAME", help="auto (the fastest ins
 Detector = Annotated[
     str, typer.Option(metavar="D", help="A name from `models`, a file of `train`, or module:function.")
 ]
+Completer = Annotated[str | None, typer.Option(metavar="FILE", help="Complete with this network of `train`.")]
 MinFace = Annotated[int, typer.Option(metavar="PIXELS", help="The smallest face to look for.")]
 Aligned = Annotated[bool, typer.Option("--aligned", help="The inputs are aligned crops already.")]
 CropTemplate = Annotated[
@@ -46,6 +47,10 @@ def _recognizer(
     robust: Annotated[
         bool, typer.Option("--robust", help="Hardened weights for covered faces. For non-commercial research only.")
     ] = False,
+    complete: Annotated[
+        bool, typer.Option("--complete", help="Fill in captions and blocks first. For non-commercial research only.")
+    ] = False,
+    completer: Completer = None,
     min_face: MinFace = DEFAULT_MIN_FACE,
     aligned: Aligned = False,
     crop_template: CropTemplate = None,
@@ -58,11 +63,14 @@ def _recognizer(
 ) -> Recognizer:
     if threads is not None and threads > 0:
         cv2.setNumThreads(threads)  # global, so only a program of our own may set it
+    if complete or completer:
+        note("note: What covers a face is filled with invented pixels, which may decide a match.")
     return Recognizer(
         model,
         spec=spec,
         detector=detector,
         robust=robust,
+        complete=complete if completer is None else completer,
         min_face=min_face,
         aligned=crop_template or aligned,
         engine=engine,
@@ -102,4 +110,4 @@ def _with_options(
 
 def note_device(recognizer: Recognizer, as_json: bool) -> None:
     if not as_json:
-        note(f"Model {recognizer.spec.name}, run by {recognizer.device}.")
+        note(f"Model {recognizer.label}, run by {recognizer.device}.")

@@ -32,7 +32,7 @@ def caption(image: np.ndarray, frame: FaceFrame, height: float, fonts: str, rng:
     canvas = Image.new("L", (_CANVAS, _CANVAS))
     ImageDraw.Draw(canvas).text(centre, text, 255, font, anchor="mm", align="center")
     ink, any_colour = np.asarray(canvas), rng.integers(0, 256, 3)
-    colour = [any_colour, any_colour, (255,) * 3, (255,) * 3, (0,) * 3, (255, 230, 0)][rng.integers(6)]
+    colour = np.array([any_colour, any_colour, (255,) * 3, (255,) * 3, (0,) * 3, (255, 230, 0)])[rng.integers(6)]
     layers = [(ink, np.array(colour, np.uint8))]
     behind, reach = np.full(3, 255 * (np.mean(colour) < 100), np.uint8), 1 + math.floor(rng.random() * size / 12)
     backing = rng.choice(["none", "outline", "shadow", "bar"], p=[0.62, 0.2, 0.12, 0.06])

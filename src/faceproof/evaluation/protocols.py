@@ -51,7 +51,7 @@ def evaluate_many(
         for variants in sets:
             samples = variants[0].samples
             embedded = Embedder(recognizer, journal, mirror=insightface)(samples) if len(samples) else None
-            model = recognizer.spec.name if embedded and samples.embeddings is None else "another system"
+            model = recognizer.label if embedded and samples.embeddings is None else "another system"
             if insightface and variants[0].layout == "IJB":
                 variants = variants[1:]  # it pools by medium only
             first, *others = (_run(variant, embedded, model, insightface) for variant in variants)

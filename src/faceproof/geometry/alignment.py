@@ -92,9 +92,13 @@ def refit(crop: np.ndarray, own: Template, template: Template) -> np.ndarray:
         return align(crop, own.resized(width).landmarks + np.array([0, (height - width) / 2]), template)
     if height == width == template.size:
         return crop
-    scale = template.size / width
-    shift = (template.size - 1) / 2 - scale * (np.array([width, height]) - 1) / 2
-    return warp(crop, np.column_stack([np.eye(2) * scale, shift]), template.size, border=template.border)
+    return warp(crop, centring(crop, template.size), template.size, border=template.border)
+
+
+def centring(crop: np.ndarray, size: int) -> np.ndarray:
+    """The transform (2, 3) that makes a crop so wide, and keeps its centre in the middle of the square."""
+    scale = size / crop.shape[1]
+    return np.column_stack([np.eye(2) * scale, (size - 1) / 2 - scale * (np.array(crop.shape[1::-1]) - 1) / 2])
 
 
 def warp(image: np.ndarray, matrix: np.ndarray, size: int, *, border: int = 0) -> np.ndarray:

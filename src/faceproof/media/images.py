@@ -90,10 +90,12 @@ def read_image(source: Source) -> np.ndarray:
 
 
 def read_layers(path: PathLike) -> Image.Image:
-    """The upright picture in mode L, LA, RGB or RGBA, with its colour profile where that still applies."""
+    """The upright picture in mode L, LA, RGB or RGBA, with its `dpi`, and its colour profile if that still applies."""
     name = describe(path)
     with _decoding(name), open_binary(path) as file, _open_image(file, name) as image:
         upright, profile = _upright(image, name), image.info.get("icc_profile")
+        lost = "of more than 8 bits" if _is_deep(image) else "in CMYK" if image.mode == "CMYK" else None
+        info: dict = {"dpi": image.info.get("dpi"), "converted_from": lost}
         mode = "L" if image.mode in ("1", "L", "LA") or _is_deep(image) else "RGB"
         if image.has_transparency_data and not _is_deep(image):
             layers = upright.convert(f"{mode}A")
@@ -101,7 +103,7 @@ def read_layers(path: PathLike) -> Image.Image:
             layers = Image.fromarray(_pixels(upright, name)).convert(mode)
     # A profile names its colour space at byte 16.
     fits = profile and profile[16:20] == (b"GRAY" if mode == "L" else b"RGB ")
-    layers.info = {"icc_profile": profile} if fits else {}
+    layers.info = info | ({"icc_profile": profile} if fits else {})
     return layers
 
 

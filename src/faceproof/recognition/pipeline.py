@@ -66,16 +66,22 @@ class Pipeline:
         return [[Subject(next(embeddings), face, seen) for _, face in crops] for crops, seen in found]
 
     def completed(self, crops: list[np.ndarray]) -> list[np.ndarray]:
-        return self.completer.crops(crops) if self.completer else crops
+        return self.completer.crops(crops, self.model.spec.alignment) if self.completer else crops
 
-    def completion(self, image: np.ndarray, mask: np.ndarray | None = None) -> Completion | None:
+    def completion(self, image: np.ndarray, mask: np.ndarray | None = None, name: str = "") -> Completion | None:
         """Of every face in the image; None if it shows none."""
         assert self.completer
         if self.aligned:
             self._doubt_alignment(image)
-            return None if _is_blank(image) else self.completer.photo(image, None, mask)
-        (faces,) = self.finder.find([image])
-        return self.completer.photo(image, faces, mask) if faces else None
+            done = None if _is_blank(image) else self.completer.photo(image, self._template_of(image), mask)
+        else:
+            (faces,) = self.finder.find([image])
+            done = self.completer.photo(image, faces, mask) if faces else None
+        if done and mask is not None and (left := np.count_nonzero(mask & (done.mask == 0))):
+            warnings.warn(
+                f"{left:,} pixels of the mask for {name} lie beside the faces, and stay.", FaceproofWarning, 1
+            )
+        return done
 
     def crops(
         self, images: Sequence[np.ndarray], which: Which, *, turns: bool = True, template: Template | None = None
@@ -84,7 +90,10 @@ class Pipeline:
         template = template or self.model.spec.alignment
         if self.aligned:
             self._doubt_alignment(images[0])
-            return [([], 0) if _is_blank(image) else ([(self._refit(image, template), None)], 1) for image in images]
+            return [
+                ([], 0) if _is_blank(image) else ([(refit(image, self._template_of(image), template), None)], 1)
+                for image in images
+            ]
         found = self.finder.find(images, prominent_only=which == "first", turns=turns)
         limit = None if which == "all" else 1
         return [
@@ -119,8 +128,7 @@ class Pipeline:
                 )
                 warnings.warn(message, FaceproofWarning, stacklevel=1)
 
-    def _refit(self, crop: np.ndarray, template: Template) -> np.ndarray:
-        """An aligned crop in the template that is needed."""
+    def _template_of(self, crop: np.ndarray) -> Template:
         height, width = crop.shape[:2]
         own = self.model.spec.alignment
         if isinstance(self.aligned, str):
@@ -129,7 +137,7 @@ class Pipeline:
             own = TEMPLATES["arcface"]
             message = "Crops of 112 px are taken to follow the ArcFace template. Name theirs with --crop-template."
             warnings.warn(message, FaceproofWarning, stacklevel=1)
-        return refit(crop, own, template)
+        return own
 
 
 def _is_blank(image: np.ndarray) -> bool:

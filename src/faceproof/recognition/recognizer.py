@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
@@ -14,6 +15,8 @@ from faceproof.geometry.faces import Face
 from faceproof.media.discovery import Sources, as_sources, expand
 from faceproof.media.files import PathLike
 from faceproof.media.images import Source, describe, read_image
+from faceproof.media.masks import read_mask
+from faceproof.recognition.completion import Completer, Completion
 from faceproof.recognition.decisions import DEFAULT_FMR, OperatingPoint, Side, Verdict, operating_point
 from faceproof.recognition.detection.finder import DEFAULT_MIN_FACE, DetectorArgument, FaceFinder
 from faceproof.recognition.embeddings import Embeddings, collect
@@ -29,7 +32,7 @@ from faceproof.recognition.jobs import (
 from faceproof.recognition.journal import Journal
 from faceproof.recognition.pipeline import Pipeline, Which
 from faceproof.recognition.subjects import Subject, pool, strangers
-from faceproof.runtime.catalog import ROBUST
+from faceproof.runtime.catalog import COMPLETER, ROBUST
 from faceproof.runtime.engines import Engine
 from faceproof.runtime.loading import ModelArgument, SpecArgument, load_model
 from faceproof.runtime.spec import ModelSpec
@@ -49,6 +52,8 @@ class Recognizer:
         detector: "mtcnn", "yunet", or a function (or "module:function") from an RGB photo to its faces.
         robust: For covered and partial faces: "dlib" and "mtcnn" give way to their hardened forms, which are for
             non-commercial research only.
+        complete: Fill in captions, scribbles and blocks before the model sees a face. True: with the built-in network,
+            which is for non-commercial research only. Or the file of one that `train` made.
         spec: A TOML file, dict or `ModelSpec` whose keys override the model's own.
         aligned: The inputs are crops already: True, or the name of their template.
         engine: "auto" (the fastest installed), "onnxruntime" or "openvino".
@@ -64,6 +69,7 @@ class Recognizer:
         *,
         detector: DetectorArgument = "mtcnn",
         robust: bool = False,
+        complete: bool | PathLike = False,
         spec: SpecArgument = None,
         aligned: bool | str = False,
         engine: str = "auto",
@@ -80,15 +86,18 @@ class Recognizer:
             model = ROBUST.get(model, model) if isinstance(model, str) else model
             detector = ROBUST.get(detector, detector) if isinstance(detector, str) else detector
         chosen = Engine(engine, threads, precision)
-        # These attributes, `operating_point` and `run_job` serve faceproof's other modules, and are not public.
+        source = complete if isinstance(complete, str | os.PathLike) else COMPLETER if complete else None
+        # These, `label`, `completing`, `operating_point` and `run_job` serve other modules, and are not public.
         self.workers = workers
         files = {
             name: os.fspath(one)
-            for name, one in (("model", model), ("spec", spec))
+            for name, one in (("model", model), ("spec", spec), ("completer", source))
             if isinstance(one, str | os.PathLike)
         }
         self.given = files | {"engine": engine, "precision": precision}  # for a report's command line
-        self.pipeline = Pipeline(load_model(model, spec, chosen), FaceFinder(detector, chosen, min_face), aligned)
+        self._engine, completer = chosen, None if source is None else Completer(source, chosen)
+        finder = FaceFinder(detector, chosen, min_face)
+        self.pipeline = Pipeline(load_model(model, spec, chosen), finder, aligned, completer)
         if robust and not self.spec.lineage:
             message = (
                 f'--robust leaves "{self.spec.name}" as it is, and only the detector may change. '
@@ -129,6 +138,18 @@ class Recognizer:
             raise no_face(photo).error
         return crops[0][0]
 
+    def complete(self, photo: Source, *, mask: PathLike | np.ndarray | None = None) -> Completion:
+        """The photo with what covers its faces filled in. The filled pixels are invented, and are no evidence.
+
+        What is light in a `mask` (H, W) is filled, in place of what the network would find.
+        """
+        image = read_image(photo)
+        self.pipeline.check(image.shape[0], image.shape[1], describe(photo))
+        done = self.completing.completion(image, None if mask is None else read_mask(mask), describe(photo))
+        if done is None:
+            raise no_face(photo).error
+        return done
+
     def embed_crops(self, crops: Sources) -> np.ndarray:
         """Unit vectors (N, D) of crops in the model's template, as `align` gives them."""
         if self.spec.input == "photo":
@@ -166,6 +187,16 @@ class Recognizer:
         similarity = float(np.clip(first.embedding @ second.embedding, -1, 1))
         pooled = point.threshold / (first.coherence * second.coherence)
         return Verdict(similarity >= pooled, similarity, pooled, point.rate, point.extrapolated, side_a, side_b)
+
+    @property
+    def label(self) -> str:
+        """For results, which must show that they rest on invented pixels."""
+        completer = self.pipeline.completer
+        return self.spec.name + (f" + {completer.name}" if completer else "")
+
+    @cached_property
+    def completing(self) -> Pipeline:
+        return replace(self.pipeline, completer=self.pipeline.completer or Completer(COMPLETER, self._engine))
 
     def operating_point(self, rate: float, threshold: float | None, comparisons: int = 1) -> OperatingPoint:
         measured, used = self.spec.calibration and self.spec.calibration.detector, self.pipeline.detector_name

@@ -64,6 +64,16 @@ DETECTORS = {
     ),
 }
 
+COMPLETER = "c2f-dan-cpu"
+COMPLETERS = {
+    COMPLETER: Weights(
+        "built-in",
+        "faceproof/runtime/shipped/c2f-dan-cpu.onnx",
+        "fd14b2a0a0bb57b3270ddc3a17a9b5d81a21d6af8b59abb50d884bce9636c372",
+        _RESEARCH,
+    ),
+}
+
 # What `--robust` puts in the place of each default.
 ROBUST = {"dlib": "dlib-robust", "mtcnn": "mtcnn-robust"}
 
@@ -80,9 +90,9 @@ def named_settings(name: str) -> dict[str, Any]:
 
 
 def models() -> list[dict[str, Any]]:
-    """The named recognisers and detectors, with their licences and measured figures. Loads none of them."""
+    """The named networks, with their licences and measured figures. Loads none of them."""
     rows: list[dict[str, Any]] = []
-    for kind, table in (("recognizer", RECOGNIZERS), ("detector", DETECTORS)):
+    for kind, table in (("recognizer", RECOGNIZERS), ("detector", DETECTORS), ("completer", COMPLETERS)):
         for name, weights in table.items():
             settings = named_settings(name) if kind == "recognizer" else {}
             measured = {"calibrated": "calibration" in settings, "figures": settings.get("figures", {})}

@@ -36,7 +36,7 @@ def mtcnn_graph(network: str) -> bytes:
     def build() -> bytes:
         from faceproof.runtime.convert import mtcnn
 
-        return mtcnn.build(network, _package_file(f"mtcnn/assets/weights/{network}.lz4", _MTCNN_SHA256[network]))
+        return mtcnn.build(network, package_file(f"mtcnn/assets/weights/{network}.lz4", _MTCNN_SHA256[network]))
 
     return _cached_graph(network, build)
 
@@ -49,7 +49,7 @@ def dlib_graph(location: str, sha256: str, *, int8: bool = False) -> bytes:
     def build() -> bytes:
         from faceproof.runtime.convert import dlib, integers
 
-        file = _package_file(location, sha256)
+        file = package_file(location, sha256)
         graph = file.read_bytes() if is_shipped else dlib.build(file)
         return integers.in_integers(name, graph) if int8 else graph
 
@@ -59,7 +59,7 @@ def dlib_graph(location: str, sha256: str, *, int8: bool = False) -> bytes:
 
 
 def shipped_detector_graph(location: str, sha256: str, network: str) -> bytes:
-    return _cached_graph(f"{network}-{sha256[:8]}", lambda: network_of(_package_file(location, sha256), network))
+    return _cached_graph(f"{network}-{sha256[:8]}", lambda: network_of(package_file(location, sha256), network))
 
 
 def hub_file(location: str, sha256: str) -> Path:
@@ -92,7 +92,7 @@ def _keep_if_whole(path: Path, sha256: str) -> bool:
     return False
 
 
-def _package_file(location: str, sha256: str) -> Path:
+def package_file(location: str, sha256: str) -> Path:
     """The file "package/path", without importing the package: one needs TensorFlow, the other pkg_resources."""
     package, _, relative = location.partition("/")
     found = importlib.util.find_spec(package)

@@ -83,6 +83,8 @@ class Audit:
             recognizer = model.embedder.recognizer
             spec, detector = recognizer.spec, recognizer.pipeline.detector_name
             weights = f"SHA-256 {spec.sha256}" if spec.sha256 else spec.source
+            if completer := recognizer.pipeline.completer:
+                weights += f"; after a completer with SHA-256 {completer.checksum}"
             facts[model.name] = f"{weights}; {spec.preprocessing}; detector {detector}; run by {recognizer.device}"
         samples, digest = self._results.samples, hashlib.sha256()
         for row, source in enumerate(samples.contents or samples.paths):
@@ -164,7 +166,7 @@ def audit(
         seed=seed,
         require=_several(require) or (),
     )
-    names = [one.spec.name for one in recognizers]
+    names = [one.label for one in recognizers]
     data = None if data is None else os.fspath(data)
     journal = Journal(checkpoint) if checkpoint else cached_journal(data, settings, names)
     return Audit(run_audit(recognizers, data, settings, journal), data, settings)

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,14 +13,14 @@ from faceproof.errors import FaceproofWarning, Failure, MediaError, OutputError,
 from faceproof.media.discovery import is_folder
 from faceproof.media.files import PathLike, atomic_path
 from faceproof.media.images import Source, describe, read_layers
+from faceproof.media.masks import read_mask
 from faceproof.media.video import Video
-from faceproof.recognition.completion import Completion
+from faceproof.recognition.completion import NOTICE, Completion
 from faceproof.recognition.jobs import MediaJob, no_face
 from faceproof.recognition.pipeline import Pipeline
 from faceproof.recognition.recognizer import Recognizer
 from faceproof.workflows.outputs import OutputTree
 
-NOTICE = "The filled pixels were invented by a neural network. They are no evidence of what was hidden."
 _MASK = ".mask.png"
 _STRIP_PANEL = 800
 
@@ -46,7 +47,7 @@ def write_completions(
 
     `mask` is the picture of one photo's mask, or a folder with masks that are named as this function names them.
     """
-    tree = OutputTree(paths, out, endings=(".mask", ".strip"))
+    tree = OutputTree(paths, out, endings=(".mask", ".strip"), skip=partial(_is_mask, mask))
     if mask is not None:
         if Path(mask).resolve().is_relative_to(Path(out).resolve()):
             raise OutputError(f"{out} holds {mask}, which could be overwritten. Choose another folder.")
@@ -54,6 +55,13 @@ def write_completions(
             raise UsageError(f"One mask fits one photo. For {len(tree.inputs)}, name a folder with each STEM{_MASK}.")
     job = _CompleteJob(recognizer.completing, tree, mask, strip)
     return recognizer.run_job(job, tree.inputs, "Completing")
+
+
+def _is_mask(masks: PathLike | None, path: Path) -> bool:
+    """Masks may lie beside their photos."""
+    if masks is None or not is_folder(masks):
+        return masks is not None and path.resolve() == Path(masks).resolve()
+    return path.name.endswith(_MASK) and path.resolve().is_relative_to(Path(masks).resolve())
 
 
 @dataclass(frozen=True)
@@ -76,27 +84,19 @@ class _CompleteJob(MediaJob[Completed]):
         given = None
         if self.mask is not None:
             given = read_mask(Path(self.mask, f"{self.tree.stem(path)}{_MASK}") if is_folder(self.mask) else self.mask)
-        if (done := self.pipeline.completion(image, given)) is None:
+        if (done := self.pipeline.completion(image, given, path)) is None:
             return no_face(path)
-        if given is not None and (left := np.count_nonzero(given & (done.mask == 0))):
-            warnings.warn(f"{left:,} pixels of {path}'s mask lie beside its faces, and stay.", FaceproofWarning, 1)
         files = [self.tree.file(path, ending) for ending in (".png", _MASK, ".strip.png")]
+        layers = read_layers(path)
+        if lost := layers.info.get("converted_from"):
+            warnings.warn(f"{path} is {lost}, and is written as 8-bit {layers.mode}.", FaceproofWarning, 1)
         _write(files[1], Image.fromarray(done.mask))
-        _write(files[0], _in_layers(read_layers(path), done))
+        _write(files[0], _in_layers(layers, done))
         if self.strip:
             _write(files[2], _strip(image, done))
         names = [str(file) for file in files]
         filled = int(np.count_nonzero(done.mask))
         return Completed(path, names[0], names[1], names[2] if self.strip else None, len(done.faces) or 1, filled)
-
-
-def read_mask(path: PathLike) -> np.ndarray:
-    """What is light marks the pixels to fill; on a layer that is partly transparent, what is painted does."""
-    layers = read_layers(path)
-    is_layer = layers.mode.endswith("A") and np.asarray(layers.getchannel("A")).min() == 0
-    levels = np.asarray(layers.getchannel("A") if is_layer else layers.convert("RGB"))
-    levels = levels if is_layer else levels.max(axis=2)
-    return levels > levels.max() / 2
 
 
 def _in_layers(layers: Image.Image, done: Completion) -> Image.Image:
@@ -120,4 +120,4 @@ def _write(path: Path, picture: Image.Image) -> None:
     texts.add_text("Software", "faceproof")
     texts.add_text("Warning", NOTICE)
     with atomic_path(path) as temporary:
-        picture.save(temporary, "PNG", compress_level=3, pnginfo=texts)
+        picture.save(temporary, "PNG", compress_level=3, pnginfo=texts, dpi=picture.info.get("dpi"))

@@ -1,7 +1,7 @@
 """Names for the files that a batch writes, one or more for each of its inputs."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from faceproof.errors import OutputError
@@ -12,7 +12,13 @@ from faceproof.media.files import PathLike, check_writable
 class OutputTree:
     """Mirrors the input folders under `out`. No two inputs share a name there, and no input is overwritten."""
 
-    def __init__(self, paths: PathLike | Iterable[PathLike], out: PathLike, endings: tuple[str, ...] = ()) -> None:
+    def __init__(
+        self,
+        paths: PathLike | Iterable[PathLike],
+        out: PathLike,
+        endings: tuple[str, ...] = (),
+        skip: Callable[[Path], bool] = lambda _: False,
+    ) -> None:
         """`endings` are those of further files beside each stem, which another input's stem must not equal."""
         self._out = Path(out)
         check_writable(self._out / "*")
@@ -25,13 +31,12 @@ class OutputTree:
                 raise OutputError(f"{out} holds the input {root}, which could be overwritten. Choose another folder.")
             for path in map(str, expand(root)):
                 written_earlier = is_folder(root) and Path(path).resolve().is_relative_to(target)
-                if path not in self._stems and not written_earlier:
+                if path not in self._stems and not written_earlier and not skip(Path(path)):
                     relative = Path(path).relative_to(base)
                     first = stem = relative.parent / (relative.stem or "folder")
                     number = 1
-                    while taken & (
-                        names := {f"{stem}{one}".casefold() for one in ("", *endings)}
-                    ):  # case may not count
+                    # Case may not count.
+                    while taken & (names := {f"{stem}{one}".casefold() for one in ("", *endings)}):
                         number += 1
                         stem = first.with_name(f"{first.name}~{number}")
                     taken |= names

@@ -100,7 +100,7 @@ def run_audit(
         protocol = read_dataset(data, settings.pairs, own_pairs=bool(settings.suite))[0]
     if protocol.samples.embeddings is not None or protocol.scores is not None:
         raise DatasetError(f"{data} holds {protocol.layout}, and an audit needs photos to degrade. Use `evaluate`.")
-    names = [recognizer.spec.name for recognizer in recognizers]
+    names = [recognizer.label for recognizer in recognizers]
     names = [name if names.count(name) == 1 else f"{name} ({at + 1})" for at, name in enumerate(names)]
     models = [
         ModelAudit(name, Embedder(one, journal, settings.seed)) for name, one in zip(names, recognizers, strict=True)
