@@ -110,9 +110,10 @@ class Completer:
 
     def _painted_over(self, crop: np.ndarray, marked: np.ndarray) -> np.ndarray:
         """The network takes no mask, so it is shown a cover of that shape. What it misses of that is interpolated."""
-        output = self._network(np.where(marked[..., None], _PLAINLY_A_COVER, crop)[None])[0]
-        filled = _blended(crop, output[..., :3], marked)
-        return cv2.inpaint(filled, (marked & (output[..., 3] < 255 * _FULLY_FILLED)).astype(np.uint8), 3, cv2.INPAINT_TELEA)
+        painted = np.where(marked[..., None], _PLAINLY_A_COVER, crop)
+        output = self._network(painted[None])[0]
+        missed = marked & (output[..., 3] < 255 * _FULLY_FILLED)
+        return cv2.inpaint(_blended(painted, output[..., :3], marked), missed.astype(np.uint8), 3, cv2.INPAINT_TELEA)
 
 
 def _untouched(image: np.ndarray, faces: list[Face]) -> Completion:
