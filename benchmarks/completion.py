@@ -21,6 +21,7 @@ from faceproof.metrics.verification import cross_validated
 from faceproof.recognition.detection.pyramid import Pyramid
 from faceproof.runtime.engines import Engine, Network
 from faceproof.runtime.weights import mtcnn_graph
+from tools.batches import on_each
 from tools.completion import figures
 from tools.completion.graphs import FILE, write_coarse
 from tools.robust.data import write_data
@@ -76,7 +77,7 @@ def occlusion(data):
         landmarker = Network("O-Net", lambda: mtcnn_graph("onet"), Engine())
         job = Remedies(fp.Recognizer(), fp.Recognizer("dlib-robust"), completers, landmarker)
         rows = [(at, path, samples.key(at)) for at, path in enumerate(samples.paths)]
-        vectors, quality = (np.stack(one, axis=2) for one in zip(*figures.on_each(job, rows, "Photos"), strict=True))
+        vectors, quality = (np.stack(one, axis=2) for one in zip(*on_each(job, rows, "Photos"), strict=True))
     accuracy = np.array(
         [
             [cross_validated(pair_scores(one, pairs.indices), pairs.genuine, pairs.folds).mean() for one in own]

@@ -1,4 +1,4 @@
-"""Rebuild the shipped networks: python -m tools.build_weights DATA WORK [mtcnn-robust] [dlib-robust] [c2f-dan-cpu]
+"""Rebuild the shipped networks: python -m tools.build_weights DATA WORK [NAME...]
 
 DATA is the folder that holds `utkface`, `london`, `textures` and, for the thresholds, `lfw`. An interrupted build goes
 on from WORK. Afterwards, put the checksums that it prints into `runtime/catalog.py`.
@@ -14,7 +14,7 @@ from onnx import helper, numpy_helper
 
 from faceproof.media.files import write_bytes
 from faceproof.parallel.workers import usable_cores
-from faceproof.runtime.catalog import COMPLETER, SHIPPED
+from faceproof.runtime.catalog import AGGREGATOR, COMPLETER, SHIPPED
 from faceproof.runtime.weights import file_sha256
 from tools.robust.data import write_data
 
@@ -46,8 +46,8 @@ def main(data: Path, work: Path, names: list[str]) -> None:
     for name in names:
         if name == "mtcnn-robust":
             model = train("detector", work, name, "--set", f"backgrounds={work / 'textures'}")
-        elif name == COMPLETER:
-            model = train(COMPLETER, work, name)
+        elif name in (COMPLETER, AGGREGATOR):
+            model = train(name, work, name)
         else:
             model = train("robust", work, name)
             del model.metadata_props[:]  # its spec lies in `runtime/specs`
@@ -56,4 +56,4 @@ def main(data: Path, work: Path, names: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:] or ["mtcnn-robust", "dlib-robust", COMPLETER])
+    main(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:] or ["mtcnn-robust", "dlib-robust", COMPLETER, AGGREGATOR])

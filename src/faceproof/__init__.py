@@ -25,6 +25,7 @@ from faceproof.evaluation.protocols import evaluate, evaluate_many
 from faceproof.geometry.faces import Face
 from faceproof.media.images import read_image
 from faceproof.metrics.image_quality import psnr, ssim
+from faceproof.recognition.aggregates import Aggregate
 from faceproof.recognition.completion import Completion
 from faceproof.recognition.decisions import Verdict
 from faceproof.recognition.embeddings import Embeddings
@@ -33,9 +34,11 @@ from faceproof.recognition.recognizer import Recognizer
 from faceproof.report.evaluation_page import save_evaluations
 from faceproof.runtime.catalog import models
 from faceproof.runtime.spec import ModelSpec
+from faceproof.workflows.aggregate import write_aggregate
 from faceproof.workflows.audit import audit
 from faceproof.workflows.complete import write_completions
 from faceproof.workflows.crops import write_crops
+from faceproof.workflows.group import group
 
 if TYPE_CHECKING:
     from faceproof.synth.faces import GeneratedFaces
@@ -67,6 +70,7 @@ def __dir__() -> list[str]:
 
 
 __all__ = [
+    "Aggregate",
     "CalibrationError",
     "Completion",
     "ConfigError",
@@ -95,6 +99,7 @@ __all__ = [
     "evaluate",
     "evaluate_many",
     "generate",
+    "group",
     "harden",
     "models",
     "psnr",
@@ -103,6 +108,7 @@ __all__ = [
     "save_evaluations",
     "ssim",
     "train",
+    "write_aggregate",
     "write_completions",
     "write_crops",
 ]

@@ -184,6 +184,9 @@ def test_ijb(name, galleries, faces, model, tmp_path):
         ["TEMPLATE_ID,SUBJECT_ID,FILENAME", *(f"{101 + 2 * p},{p},x" for p in [*range(12)] * 3)],
     )
 
+    asked = fp.evaluate(fp.Recognizer(features, spec={}, pool="hierarchical"), tmp_path)
+    assert asked.eer == pytest.approx(fp.evaluate(model, tmp_path).variants[0].eer)
+
     def check(result, vectors, weights):
         own = vectors.reshape(12, 4, -1)
         scores = unit(np.tensordot(weights, own[:, 1:], (0, 1))) @ unit(own[:, 0]).T

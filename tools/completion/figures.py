@@ -8,17 +8,10 @@ from PIL import Image
 
 import faceproof as fp
 from faceproof.geometry.alignment import align
-from faceproof.parallel.progress import progress
-from faceproof.parallel.workers import chunked, map_chunks
+from tools.batches import on_each
 
 _QUALITY = 85
 _FONT_SIZES = (0.1, 0.15, 0.2, 0.3)
-
-
-def on_each(job, items, label):
-    """What `job` gives for each item, without None."""
-    done = map_chunks(lambda some: [job(one) for one in some], chunked(items, 8), workers=None)
-    return [one for one in progress(done, label, total=len(items)) if one is not None]
 
 
 @dataclass(frozen=True)

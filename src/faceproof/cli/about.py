@@ -42,7 +42,8 @@ def models(
             rows.append([row["name"], row["kind"], row["origin"], row["licence"], thresholds, figures])
         say_table(["Name", "Kind", "From", "Licence", "Thresholds", "Measured"], rows)
         say(
-            "--robust uses the two -robust ones, and --complete the completer, which learnt from research data. For "
+            "--robust uses the two -robust ones, --complete the completer, and `aggregate` and --pool pifan the "
+            "aggregator. All four learnt from research data. For "
             "other uses, make your own from your photos with `faceproof harden` and `faceproof train`."
         )
         say(f"Networks are run by {recognizer.device}.")

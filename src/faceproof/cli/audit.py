@@ -27,7 +27,7 @@ def audit(
     ] = None,
     quick: Annotated[bool, typer.Option("--quick", help="Fewer photos and levels: about two minutes.")] = False,
     suite: Annotated[
-        str | None, typer.Option(metavar="NAME", help="A benchmark of the thesis: occlusion or partial.")
+        str | None, typer.Option(metavar="NAME", help="A benchmark of the thesis: occlusion, partial or video.")
     ] = None,
     condition: Annotated[
         list[str] | None, typer.Option(metavar="KIND[/REGION][/LEVEL]", help="Only this; may be repeated.")

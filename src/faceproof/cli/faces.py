@@ -5,7 +5,17 @@ from typing import Annotated
 
 import typer
 
-from faceproof.cli.options import AllFaces, Draw, Every, Json, Paths, Threshold, note_device, recognising
+from faceproof.cli.options import (
+    AllFaces,
+    Draw,
+    Every,
+    Json,
+    Paths,
+    Threshold,
+    note_device,
+    recognising,
+    refuse_completion,
+)
 from faceproof.cli.output import (
     box_text,
     chosen_face_text,
@@ -31,7 +41,7 @@ def detect(
     recognizer: Recognizer, paths: Paths, draw: Draw = None, every: Every = DEFAULT_EVERY, as_json: Json = False
 ) -> None:
     """Find faces, the most prominent first."""
-    _refuse_completion(recognizer)
+    refuse_completion(recognizer)
     tree = OutputTree(paths, draw) if draw else None
 
     def results() -> Iterator[Detections | Failure]:
@@ -47,7 +57,7 @@ def detect(
         else:
             say(f"{found.path}: {counted(len(found.faces), 'face')}")
             for face in found.faces:
-                say(f"  {box_text(face)}  score {face.score:.3f}")
+                say(f"  {box_text(face)}  score {face.score:.3f}  quality {face.quality:.2f}")
         if tree:
             annotate(found, tree, every)
 
@@ -65,7 +75,7 @@ def align(
     as_json: Json = False,
 ) -> None:
     """Write aligned crops."""
-    _refuse_completion(recognizer)
+    refuse_completion(recognizer)
     results = write_crops(recognizer, paths, out, template=template, size=size, all_faces=all_faces)
     count = 0
     for written in successes(results, as_json, faceless_is_answer=False):
@@ -128,8 +138,3 @@ def verify(
         if side.faces_seen > 1:
             say(chosen_face_text(side.path, side.face, side.faces_seen))
         note_failures(side.left_out)
-
-
-def _refuse_completion(recognizer: Recognizer) -> None:
-    if recognizer.pipeline.completer:
-        raise UsageError("--complete acts only on what a model sees. Run `faceproof complete` on the photos first.")

@@ -47,6 +47,9 @@ def add(
     with Gallery(database, recognizer) as gallery:
         note_device(recognizer, as_json)
         report = gallery.add_folders(*paths) if name is None else gallery.add(name, paths)
+    for one in report.added:
+        if one.warning:
+            note(f"warning: {one.warning}")
     if as_json:
         say_json(report.to_dict())
     else:

@@ -9,10 +9,15 @@ import cv2
 import typer
 
 from faceproof.cli.output import note, only_results_on_stdout
+from faceproof.errors import UsageError
 from faceproof.recognition.detection.finder import DEFAULT_MIN_FACE
 from faceproof.recognition.recognizer import Recognizer
 
 _MODEL_HELP = "A name from `models`, an ONNX file, a spec file or module:function."
+_POOL_HELP = (
+    "For videos and sets: quality (the default), mean, norm, hierarchical, pifan (for non-commercial research only), "
+    "or a model.onnx of `train`."
+)
 
 # Paths stay text, so that they come back in results just as they were typed.
 Paths = Annotated[list[str], typer.Argument(metavar="PATH...", help="Photos, videos, or folders of them.")]
@@ -51,6 +56,7 @@ def _recognizer(
         bool, typer.Option("--complete", help="Fill in captions and blocks first. For non-commercial research only.")
     ] = False,
     completer: Completer = None,
+    pool: Annotated[str | None, typer.Option(metavar="NAME", help=_POOL_HELP)] = None,
     min_face: MinFace = DEFAULT_MIN_FACE,
     aligned: Aligned = False,
     crop_template: CropTemplate = None,
@@ -71,6 +77,7 @@ def _recognizer(
         detector=detector,
         robust=robust,
         complete=complete if completer is None else completer,
+        pool=pool,
         min_face=min_face,
         aligned=crop_template or aligned,
         engine=engine,
@@ -106,6 +113,11 @@ def _with_options(
     with_built.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     with_built.__annotations__ = {one.name: one.annotation for one in parameters}
     return with_built
+
+
+def refuse_completion(recognizer: Recognizer) -> None:
+    if recognizer.pipeline.completer:
+        raise UsageError("--complete acts only on what a model sees. Run `faceproof complete` on the photos first.")
 
 
 def note_device(recognizer: Recognizer, as_json: bool) -> None:

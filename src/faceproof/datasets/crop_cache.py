@@ -7,7 +7,7 @@ job goes on, a changed folder costs only its changes, and a run may read while a
 import hashlib
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,7 +18,7 @@ from faceproof.datasets.crops import Crop, Crops
 from faceproof.datasets.tables import Samples
 from faceproof.errors import DatasetError, Failure, MediaError, NoFaceError, OutputError
 from faceproof.geometry.alignment import alignment_matrix
-from faceproof.media.images import Source, describe
+from faceproof.media.images import NamedSource, Source, describe
 from faceproof.media.sources import change_key, content_digest
 from faceproof.media.video import Video
 from faceproof.parallel.progress import progress
@@ -40,14 +40,19 @@ class CachedCrops(Crops):
         self.name, self.detector, self._side = name, pipeline.detector_name, pipeline.model.spec.size
         folder = cache_of(samples, pipeline)
         self._pixels, self._index = folder / "pixels", folder / "index"
-        keys = photo_keys(samples.paths)
+        sources: Sequence[Source] = samples.paths
+        if samples.contents is not None:
+            sources = [NamedSource(*one, b"") for one in zip(samples.paths, samples.contents, strict=True)]
+        keys = photo_keys(sources)
         try:
             folder.mkdir(parents=True, exist_ok=True)
             with FileLock(folder / "lock"):
                 rows, known = self._find(keys)
                 unreadable = []
                 if not known.all():
-                    unreadable = self._add(samples.take(np.flatnonzero(~known)).paths, keys[~known], pipeline, workers)
+                    unreadable = self._add(
+                        [sources[at] for at in np.flatnonzero(~known).tolist()], keys[~known], pipeline, workers
+                    )
                     rows, known = self._find(keys)
         except OSError as error:
             raise OutputError(
@@ -87,7 +92,7 @@ class CachedCrops(Crops):
         found = rows[order[rows["key"][order].searchsorted(keys) % len(rows)]]
         return found, found["key"] == keys
 
-    def _add(self, paths: list[str], keys: np.ndarray, pipeline: Pipeline, workers: int | None) -> list[Failure]:
+    def _add(self, paths: list[Source], keys: np.ndarray, pipeline: Pipeline, workers: int | None) -> list[Failure]:
         """Returns the photos that cannot be read. They are tried again next time, as the cause may pass."""
         needed, free = len(paths) * self._crop_bytes, shutil.disk_usage(self._pixels).free
         if needed > free:
@@ -128,7 +133,7 @@ def cache_of(samples: Samples, pipeline: Pipeline) -> Path:
     return cache_folder() / "crops" / hashlib.sha256(ascii((_FORMAT, *parts)).encode()).hexdigest()[:16]
 
 
-def photo_keys(paths: list[str]) -> np.ndarray:
+def photo_keys(paths: Sequence[Source]) -> np.ndarray:
     keys = (hashlib.sha256(change_key(path)).digest()[:16] for path in progress(paths, "Checking photos"))
     return np.fromiter(keys, ROW["key"], len(paths))
 
@@ -149,7 +154,9 @@ class _AlignJob(MediaJob[tuple[bytes, Crop]]):
             (pixels, face), landmarks = crops[0], template.landmarks
             if face is not None:
                 landmarks = np.c_[face.landmarks, np.ones(5)] @ alignment_matrix(face.landmarks, template).T
-            results.append((content_digest(source)[:8], Crop(pixels, landmarks)))
+            results.append(
+                (content_digest(pixels if isinstance(source, NamedSource) else source)[:8], Crop(pixels, landmarks))
+            )
         return results
 
     def video(self, source: Source, video: Video) -> Failure:

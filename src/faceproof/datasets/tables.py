@@ -21,7 +21,7 @@ class Samples:
     root: str = ""  # randomness follows from a path below this, so a set may move
     columns: dict[str, list[str]] = field(default_factory=dict)
     is_reference: np.ndarray | None = None
-    contents: list[bytes | np.ndarray | LazyImage] | None = None  # where `paths` are only names
+    contents: list[str | bytes | np.ndarray | LazyImage] | None = None  # where `paths` are only names
     landmarks: np.ndarray | None = None  # (N, 5, 2), if the set brings its own
     detector_scores: np.ndarray | None = None
     embeddings: np.ndarray | None = None  # (N, D) from another system; zero where it failed

@@ -9,10 +9,13 @@ import numpy as np
 
 from faceproof.datasets.tables import Samples
 from faceproof.errors import ITEM_ERRORS, DatasetError, Failure, ModelError, NoFaceError
-from faceproof.evaluation.views import CLEAN, Item, View, ViewJob
+from faceproof.evaluation.clips import PLAIN_MEAN, ClipJob, ClipView
+from faceproof.evaluation.views import CLEAN, View, ViewJob, item_of
 from faceproof.geometry.alignment import align
-from faceproof.media.images import read_image
+from faceproof.media.sources import open_media
+from faceproof.media.video import Video
 from faceproof.recognition.journal import Journal
+from faceproof.recognition.pooling import Pooling
 from faceproof.recognition.recognizer import Recognizer
 from faceproof.runtime.weights import cache_folder
 
@@ -22,7 +25,7 @@ class Embedded:
     """`vectors` (views, N, D) are zero where no face was found. A video's is the mean of its faces, shorter than 1."""
 
     vectors: np.ndarray
-    norms: np.ndarray  # (views, N): the features' length, which says something of a face's quality
+    norms: np.ndarray  # (views, N): the features' length, or a clip's weight in its set
     failed: list[Failure]
 
 
@@ -34,6 +37,7 @@ class Embedder:
     journal: Journal
     seed: int = 0
     mirror: bool = False  # add the mirrored image's features, as InsightFace does
+    simulates: bool = True  # a clip from each still, for a `ClipView`
 
     def __call__(self, samples: Samples, views: Sequence[View] = (CLEAN,), label: str = "Embedding") -> Embedded:
         if samples.embeddings is not None:
@@ -42,8 +46,10 @@ class Embedder:
                 Failure(samples.paths[at], NoFaceError(f"{samples.paths[at]} has no embedding.")) for at in lacking
             ]
             return Embedded(samples.embeddings[None], np.ones((1, len(samples))), failed)
-        job, items = self._job(samples, views), [_item(samples, row) for row in range(len(samples))]
-        settings = job.pipeline.settings and repr((job.pipeline.settings, views, self.seed, self.mirror))
+        job, items = self._job(samples, views), [item_of(samples, row) for row in range(len(samples))]
+        settings = job.pipeline.settings and repr(
+            (job.pipeline.settings, views, self.seed, self.mirror, self.simulates)
+        )
         outcomes = self.journal.outcomes(settings, items, lambda left: job.run(left, label, self.recognizer.workers))
         table, failed = None, []
         for row, outcome in enumerate(outcomes):
@@ -60,9 +66,10 @@ class Embedder:
 
     def pictures(self, samples: Samples, row: int, views: Sequence[View], size: int) -> list[np.ndarray] | None:
         """The face as each view shows it, in the model's template; None if it cannot be read or found."""
-        job, item = self._job(samples, views), _item(samples, row)
+        job, item = self._job(samples, views), item_of(samples, row)
         try:
-            image = read_image(item)
+            media = open_media(item)
+            image = next(media.frames()).image if isinstance(media, Video) else media
             (face,) = job.locate([item], [image])
         except ITEM_ERRORS:
             return None
@@ -75,17 +82,15 @@ class Embedder:
         pipeline = self.recognizer.pipeline
         if samples.template and not isinstance(pipeline.aligned, str):
             pipeline = replace(pipeline, aligned=samples.template)
-        return ViewJob(pipeline, tuple(views), self.seed, self.mirror)
+        if not (names := {view.pool for view in views if isinstance(view, ClipView)}):
+            return ViewJob(pipeline, tuple(views), self.seed, self.mirror)
+        poolings = {name: self.recognizer.pooling(name) for name in names - {PLAIN_MEAN}} | {
+            PLAIN_MEAN: Pooling("mean")
+        }
+        return ClipJob(pipeline, tuple(views), self.seed, self.mirror, poolings, samples if self.simulates else None)
 
 
 def cached_journal(*job: object) -> Journal:
     """A journal in the cache folder, for a job that has no output folder to keep it in."""
     name = hashlib.sha256(ascii((Path.cwd(), job)).encode()).hexdigest()[:16]
     return Journal(cache_folder() / "interrupted" / f"{name}.sqlite")
-
-
-def _item(samples: Samples, row: int) -> Item:
-    source = samples.paths[row] if samples.contents is None else samples.contents[row]
-    landmarks = None if samples.landmarks is None else samples.landmarks[row]
-    detail = ascii(samples.key(row)).encode() + (b"" if landmarks is None else landmarks.tobytes())
-    return Item(samples.paths[row], source, detail, samples.key(row), landmarks)

@@ -8,12 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from faceproof.datasets.clips import as_clips
 from faceproof.datasets.layouts import read_dataset
 from faceproof.datasets.pairing import all_pairs, reference_search
 from faceproof.datasets.tables import Pairs, Protocol, Search, Sets
 from faceproof.errors import FaceproofWarning, UsageError
+from faceproof.evaluation.clips import ClipView
 from faceproof.evaluation.embedding import Embedded, Embedder, cached_journal
 from faceproof.evaluation.results import Evaluation
+from faceproof.evaluation.views import CLEAN
 from faceproof.media.files import PathLike
 from faceproof.metrics.distractors import search_distractors
 from faceproof.metrics.identification import Searches, cmc, search
@@ -49,8 +52,13 @@ def evaluate_many(
     results = []
     with cached_journal(list(map(str, data)), pairs, protocol, recognizer.spec.name) as journal:
         for variants in sets:
-            samples = variants[0].samples
-            embedded = Embedder(recognizer, journal, mirror=insightface)(samples) if len(samples) else None
+            views, pooling = [CLEAN], recognizer.pipeline.pooling
+            if pooling.asked and variants[0].sets and variants[0].samples.embeddings is None:
+                if insightface:
+                    raise UsageError("InsightFace's protocol has its own pooling. Leave out --pool or --protocol.")
+                variants, views = [replace(as_clips(variants[0]), variant=pooling.name)], [ClipView(pool=pooling.name)]
+            samples, embed = variants[0].samples, Embedder(recognizer, journal, mirror=insightface, simulates=False)
+            embedded = embed(samples, views) if len(samples) else None
             model = recognizer.label if embedded and samples.embeddings is None else "another system"
             if insightface and variants[0].layout == "IJB":
                 variants = variants[1:]  # it pools by medium only
@@ -78,9 +86,11 @@ def _run(protocol: Protocol, embedded: Embedded | None, model: str, insightface:
         vectors = embedded.vectors[0]
         if protocol.sets:
             scores, weights = protocol.samples.detector_scores, np.ones(len(vectors))
-            vectors = pooled(
-                vectors, protocol.sets, embedded.norms[0] * scores if insightface and scores is not None else weights
-            )
+            if protocol.samples.contents is not None:  # clips, which bring their weights
+                weights = embedded.norms[0]
+            elif insightface and scores is not None:
+                weights = embedded.norms[0] * scores
+            vectors = pooled(vectors, protocol.sets, weights)
         if protocol.searches:
             figures |= _identification(vectors, protocol.searches)
         if protocol.pairs:
@@ -102,6 +112,7 @@ def pooled(vectors: np.ndarray, sets: Sets, weights: np.ndarray) -> np.ndarray:
     weights = weights * (found := vectors.any(axis=1))
     if sets.pooling == "hierarchical":
         weights = weights / np.bincount(sets.media, found).clip(min=1)[sets.media]
+    weights = weights / np.bincount(sets.of_sample, weights).clip(min=1e-300)[sets.of_sample]  # some are tiny
     sums = sparse.csr_array((weights.astype(np.float32), (sets.of_sample, np.arange(len(vectors))))) @ vectors
     return sums / np.linalg.norm(sums, axis=1, keepdims=True).clip(min=1e-12)
 

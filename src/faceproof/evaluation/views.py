@@ -7,10 +7,12 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from faceproof.datasets.tables import Samples
 from faceproof.degrade.conditions import Degradation
 from faceproof.degrade.frame import SIDE, FaceFrame
 from faceproof.errors import Failure, InferenceError, MediaError
 from faceproof.geometry.alignment import TEMPLATES, align, alignment_matrix
+from faceproof.geometry.faces import Face
 from faceproof.media.images import NamedSource, Source
 from faceproof.media.video import Video
 from faceproof.parallel.workers import chunked
@@ -44,11 +46,12 @@ class Item(NamedSource):
 
 
 @dataclass(frozen=True, eq=False)
-class _Located:
+class Located:
     photo: np.ndarray
     landmarks: np.ndarray
     crop: np.ndarray
     crop_landmarks: np.ndarray
+    face: Face | None = None  # if it was detected
 
 
 @dataclass(frozen=True)
@@ -92,7 +95,7 @@ class ViewJob(MediaJob[np.ndarray]):
             for item, own in zip(items, features, strict=True)
         ]
 
-    def locate(self, items: list[Item], images: list[np.ndarray]) -> list[_Located | None]:
+    def locate(self, items: list[Item], images: list[np.ndarray]) -> list[Located | None]:
         """Where each clean photo's face is, and its crop."""
         template, takes_photos = self.pipeline.model.spec.alignment, self.pipeline.model.spec.input == "photo"
         unknown = [index for index, item in enumerate(items) if item.landmarks is None]
@@ -100,7 +103,7 @@ class ViewJob(MediaJob[np.ndarray]):
         if unknown and not (takes_photos and self.views == (CLEAN,)):
             crops = self.pipeline.crops([images[index] for index in unknown], "first")
             found = {index: own for index, (own, _) in zip(unknown, crops, strict=True)}
-        located: list[_Located | None] = []
+        located: list[Located | None] = []
         for index, (item, image) in enumerate(zip(items, images, strict=True)):
             crop, face = (found.get(index) or [(None, None)])[0]
             landmarks = item.landmarks if face is None else face.landmarks
@@ -109,18 +112,16 @@ class ViewJob(MediaJob[np.ndarray]):
                     given = self.pipeline.aligned if isinstance(self.pipeline.aligned, str) else "arcface"
                     landmarks = TEMPLATES[given].resized(min(image.shape[:2])).landmarks
                     landmarks = landmarks + (np.array(image.shape[1::-1]) - min(image.shape[:2])) / 2
-                located.append(_Located(image, landmarks, image, landmarks))
+                located.append(Located(image, landmarks, image, landmarks))
             elif landmarks is not None and np.ptp(landmarks, axis=0).any():
                 matrix = alignment_matrix(landmarks, template)
                 crop = align(image, landmarks, template) if crop is None else crop
-                located.append(_Located(image, landmarks, crop, landmarks @ matrix[:, :2].T + matrix[:, 2]))
+                located.append(Located(image, landmarks, crop, landmarks @ matrix[:, :2].T + matrix[:, 2], face))
             else:
-                located.append(None if crop is None else _Located(crop, template.landmarks, crop, template.landmarks))
+                located.append(None if crop is None else Located(crop, template.landmarks, crop, template.landmarks))
         return located
 
-    def render(
-        self, item: Item, face: _Located, views: Sequence[View]
-    ) -> Iterator[tuple[np.ndarray, np.ndarray, bool]]:
+    def render(self, item: Item, face: Located, views: Sequence[View]) -> Iterator[tuple[np.ndarray, np.ndarray, bool]]:
         """Each view's picture, the clean face's landmarks in it, and whether it goes to the model as it is."""
         nearby, takes_crops = None, self.pipeline.model.spec.input == "crop"
         for view in views:
@@ -156,6 +157,13 @@ class ViewJob(MediaJob[np.ndarray]):
         present = self.pipeline.completed([crop for crop in crops if crop is not None])
         features = iter(np.sum([model.features([crop[:, ::side] for crop in present]) for side in sides], axis=0))
         return [None if crop is None else next(features) for crop in crops]
+
+
+def item_of(samples: Samples, row: int) -> Item:
+    source = samples.paths[row] if samples.contents is None else samples.contents[row]
+    landmarks = None if samples.landmarks is None else samples.landmarks[row]
+    detail = ascii(samples.key(row)).encode() + (b"" if landmarks is None else landmarks.tobytes())
+    return Item(samples.paths[row], source, detail, samples.key(row), landmarks)
 
 
 def _rows(features: list[np.ndarray | None]) -> np.ndarray:

@@ -11,12 +11,14 @@ class Face:
     """A face in a photo, in pixels of the upright picture, x before y.
 
     `box` is (x1, y1, x2, y2). `landmarks` (5, 2) are the image-left eye, the image-right eye, the nose tip and the
-    left and right mouth corner. `score` is the detector's confidence, from 0 to 1.
+    left and right mouth corner. `score` is the detector's confidence, from 0 to 1. `quality`, from 0 to 1, says how
+    well the face will be recognised; `detect` gives it.
     """
 
     box: np.ndarray
     landmarks: np.ndarray
     score: float = 1.0
+    quality: float | None = None
 
     @property
     def area(self) -> float:
@@ -27,7 +29,7 @@ class Face:
             "box": np.round(np.asarray(self.box, float), 2).tolist(),
             "landmarks": np.round(np.asarray(self.landmarks, float), 2).tolist(),
             "score": round(self.score, 5),
-        }
+        } | ({} if self.quality is None else {"quality": round(self.quality, 3)})
 
 
 def prominence(face: Face, shape: tuple[int, ...]) -> float:

@@ -1,23 +1,18 @@
 """Find what covers a face and fill it in, in a crop or at a photo's own resolution."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from pathlib import Path
 
 import cv2
 import numpy as np
 
-from faceproof.errors import MediaError, ModelError
+from faceproof.errors import MediaError
 from faceproof.geometry.alignment import Template, alignment_matrix, centring, source_box, warp
 from faceproof.geometry.faces import Face
 from faceproof.media.files import PathLike
 from faceproof.parallel.workers import chunked
-from faceproof.runtime.catalog import COMPLETER, COMPLETERS
-from faceproof.runtime.completer_files import template_of
-from faceproof.runtime.engines import Engine, Network
-from faceproof.runtime.weights import file_sha256, package_file
+from faceproof.runtime.crop_networks import COMPLETERS
+from faceproof.runtime.engines import Engine
 
 _BATCH = 4
 # A spot is filled only if the network is sure of some of it, and of enough in the whole face.
@@ -45,14 +40,9 @@ class Completion:
 
 class Completer:
     def __init__(self, source: PathLike, engine: Engine) -> None:
-        """`source` is a name from the catalogue, or a file that `train` made."""
-        named = COMPLETERS.get(source) if isinstance(source, str) else None
-        path = package_file(named.location, named.sha256) if named else Path(source).absolute()
-        if not os.path.isfile(path):  # noqa: PTH113 (never raises)
-            raise ModelError(f'There is no completer "{source}". Name {COMPLETER}, or the model.onnx of a trained one.')
-        self.name = os.fspath(source)
-        self._template, self.checksum = template_of(path), file_sha256(path)
-        self._network = Network("The completion network", partial(Path, path), engine)
+        loaded = COMPLETERS.load(source, engine)
+        self.name, self.checksum = loaded.name, loaded.checksum
+        self._template, self._network = loaded.template, loaded.run
 
     def crops(self, crops: Sequence[np.ndarray], template: Template) -> list[np.ndarray]:
         """Aligned crops of any size."""

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
@@ -16,8 +17,10 @@ from faceproof.media.sources import open_media
 from faceproof.media.video import Frame, Video
 from faceproof.parallel.progress import progress
 from faceproof.parallel.workers import chunked, map_chunks
+from faceproof.recognition.aggregation import GROUP
 from faceproof.recognition.detection.finder import FaceFinder
-from faceproof.recognition.pipeline import Pipeline, Which
+from faceproof.recognition.pipeline import Found, Pipeline, Which
+from faceproof.recognition.quality import judged_faces
 from faceproof.recognition.subjects import Subject
 from faceproof.recognition.tracking import Tracker
 
@@ -79,7 +82,7 @@ class MediaJob(ABC, Generic[Result]):
                         self.check(source, media)
                         yield index, media
                 except ITEM_ERRORS as error:
-                    results[index] = _failure(source, error)
+                    results[index] = item_failure(source, error)
 
         for batch in chunked(photos(), _BATCH_PIXELS, lambda photo: photo[1].size / 3):
             indices = [index for index, _ in batch]
@@ -93,7 +96,7 @@ class MediaJob(ABC, Generic[Result]):
             return self.photos(sources, images)
         except ITEM_ERRORS as error:
             if len(sources) == 1:
-                return [_failure(sources[0], error)]
+                return [item_failure(sources[0], error)]
         return [self._photos_or_failures([one], [image])[0] for one, image in zip(sources, images, strict=True)]
 
     def check(self, source: Source, image: np.ndarray) -> None:
@@ -112,7 +115,8 @@ class DetectJob(MediaJob[Detections]):
     every: float = DEFAULT_EVERY
 
     def photos(self, sources: list[Source], images: list[np.ndarray]) -> list[Detections]:
-        return [Detections(describe(s), faces) for s, faces in zip(sources, self.finder.find(images), strict=True)]
+        found = zip(sources, images, self.finder.find(images), strict=True)
+        return [Detections(describe(source), judged_faces(image, faces)) for source, image, faces in found]
 
     def video(self, source: Source, video: Video) -> Detections:
         faces: list[Face] = []
@@ -120,7 +124,7 @@ class DetectJob(MediaJob[Detections]):
         for frames in frame_batches(video, self.every):
             found = self.finder.find([frame.image for frame in frames], turns=False)
             for frame, in_frame in zip(frames, found, strict=True):
-                faces += in_frame
+                faces += judged_faces(frame.image, in_frame)
                 times += [frame.time] * len(in_frame)
         return Detections(video.name, faces, times)
 
@@ -132,12 +136,13 @@ class ScanJob(MediaJob[Scan]):
     every: float = DEFAULT_EVERY
     keep_boxes: bool = False
     threshold: float | None = None
+    judged: bool = True  # False spares the photos' quality
 
     def check(self, source: Source, image: np.ndarray) -> None:
         self.pipeline.check(image.shape[0], image.shape[1], describe(source))
 
     def photos(self, sources: list[Source], images: list[np.ndarray]) -> list[Scan | Failure]:
-        found = self.pipeline.subjects(images, self.which)
+        found = self.pipeline.subjects(images, self.which, judged=self.judged)
         return [Scan(describe(s), people) if people else no_face(s) for s, people in zip(sources, found, strict=True)]
 
     def video(self, source: Source, video: Video) -> Scan | Failure:
@@ -152,13 +157,41 @@ class ScanJob(MediaJob[Scan]):
         return Scan(video.name, people) if people else no_face(source)
 
     def _follow(self, video: Video, every: float) -> list[Subject]:
-        tracker = Tracker(self.pipeline.model.spec.calibration, self.threshold, keep_boxes=self.keep_boxes)
-        for frames in frame_batches(video, every):
-            self.check(video.name, frames[0].image)
-            found = self.pipeline.subjects([frame.image for frame in frames], self.which, turns=False)
-            for frame, seen in zip(frames, found, strict=True):
-                tracker.add(frame.time, seen)
+        pipeline, times = self.pipeline, deque[float]()
+        tracker = Tracker(pipeline.model.spec.calibration, self.threshold, pipeline.pooling, keep_boxes=self.keep_boxes)
+
+        def batches() -> Iterator[list[np.ndarray]]:
+            for frames in frame_batches(video, every):
+                self.check(video.name, frames[0].image)
+                times.extend(frame.time for frame in frames)
+                yield [frame.image for frame in frames]
+
+        for seen in pipeline.in_frames(batches(), self.which):
+            tracker.add(times.popleft(), seen)
         return tracker.people()
+
+
+@dataclass(frozen=True)
+class FramesJob(ScanJob):
+    """For a set of one person, whose photos may be frames: an aggregator takes them in groups."""
+
+    @property
+    def chunk_size(self) -> int:
+        return GROUP
+
+    def photos(self, sources: list[Source], images: list[np.ndarray]) -> list[Scan | Failure]:
+        found = zip(sources, self.pipeline.crops(images, self.which), strict=True)
+        return [_Waiting(describe(source), [], own) if own[0] else no_face(source) for source, own in found]
+
+    def __call__(self, sources: list[Source]) -> list[Scan | Failure]:
+        results = super().__call__(sources)
+        seen = iter(self.pipeline.embedded([one.found for one in results if isinstance(one, _Waiting)], as_clip=True))
+        return [Scan(one.path, next(seen)) if isinstance(one, _Waiting) else one for one in results]
+
+
+@dataclass(frozen=True)
+class _Waiting(Scan):
+    found: Found
 
 
 def frame_batches(video: Video, every: float) -> Iterator[list[Frame]]:
@@ -168,7 +201,7 @@ def frame_batches(video: Video, every: float) -> Iterator[list[Frame]]:
     return chunked(frames, 1, lambda frame: max(1 / _CHUNK, frame.image.size / 3 / _BATCH_PIXELS))
 
 
-def _failure(source: Source, error: FaceproofError) -> Failure:
+def item_failure(source: Source, error: FaceproofError) -> Failure:
     """A fresh error that names the source: the caught one's traceback would keep the photo's pixels alive."""
     name = describe(source)
     return Failure(name, type(error)(str(error) if name in str(error) else f"{name}: {error}"))

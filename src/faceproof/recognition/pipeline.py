@@ -2,9 +2,10 @@
 
 import hashlib
 import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from importlib.metadata import version
+from itertools import count
 from typing import Literal
 
 import numpy as np
@@ -12,14 +13,19 @@ import numpy as np
 from faceproof.errors import FaceproofWarning, MediaError, UsageError
 from faceproof.geometry.alignment import TEMPLATES, Template, align, alignment_matrix, named_template, refit
 from faceproof.geometry.faces import Face
+from faceproof.parallel.workers import chunked
+from faceproof.recognition.aggregation import GROUP, shots
 from faceproof.recognition.completion import Completer, Completion
 from faceproof.recognition.detection.finder import FaceFinder
-from faceproof.recognition.subjects import Subject
+from faceproof.recognition.pooling import Pooling
+from faceproof.recognition.quality import Quality, judge
+from faceproof.recognition.subjects import Portrait, Subject
 from faceproof.runtime.engines import Network
 from faceproof.runtime.models import Model
 
 # "first": the most prominent face, as fast as can be. "counted": the same face, and how many others there are.
 Which = Literal["first", "counted", "all"]
+Found = tuple[list[tuple[np.ndarray, Face | None]], int]
 
 _BLANK_RANGE = 8  # grey levels
 _MAX_CROP_ASPECT = 1.25
@@ -33,6 +39,8 @@ class Pipeline:
     finder: FaceFinder
     aligned: bool | str = False  # the images are crops already; as text, their template
     completer: Completer | None = None
+    pooling: Pooling = Pooling()  # noqa: RUF009 (frozen)
+    keep_views: bool = False
 
     @property
     def settings(self) -> str | None:
@@ -46,7 +54,8 @@ class Pipeline:
             self.finder.checksum or self.finder.name,
             self.finder.min_face,
             self.aligned,
-            *([self.completer.checksum] if self.completer else []),
+            self.pooling.name,
+            *(one.checksum for one in (self.completer, self.pooling.aggregator) if one),
         )
         return hashlib.sha256(repr((version("faceproof"), self.model.network.in_int8, *parts)).encode()).hexdigest()[
             :16
@@ -56,14 +65,38 @@ class Pipeline:
     def detector_name(self) -> str:
         return "none" if self.aligned or self.model.spec.input == "photo" else self.finder.name
 
-    def subjects(self, images: Sequence[np.ndarray], which: Which, *, turns: bool = True) -> list[list[Subject]]:
+    def subjects(self, images: Sequence[np.ndarray], which: Which, *, judged: bool = True) -> list[list[Subject]]:
         """For each RGB image its subjects, the most prominent first; none if it shows no face."""
         if self.model.spec.input == "photo":
             vectors = [None if _is_blank(image) else self.model.embed_photo(self._mended(image)) for image in images]
             return [[] if vector is None else [Subject(vector)] for vector in vectors]
-        found = self.crops(images, which, turns=turns)
-        embeddings = iter(self.model.embed_crops(self.completed([crop for crops, _ in found for crop, _ in crops])))
-        return [[Subject(next(embeddings), face, seen) for _, face in crops] for crops, seen in found]
+        return self.embedded(self.crops(images, which), judged=judged)
+
+    def in_frames(self, batches: Iterable[Sequence[np.ndarray]], which: Which) -> Iterator[list[Subject]]:
+        """`subjects` for each frame of a clip."""
+        if self.model.spec.input == "photo":
+            return (seen for images in batches for seen in self.subjects(images, which))
+        found = (one for images in batches for one in self.crops(images, which, turns=False))
+        return (seen for group in chunked(found, GROUP) for seen in self.embedded(group, as_clip=True))
+
+    def embedded(self, found: Sequence[Found], *, judged: bool = True, as_clip: bool = False) -> list[list[Subject]]:
+        """In a clip, an aggregator turns each shot into one crop, whose embedding all its faces share."""
+        crops, faces = [crop for own, _ in found for crop, _ in own], [face for own, _ in found for _, face in own]
+        moments = [at for at, (own, _) in enumerate(found) for _ in own]
+        groups, shown = [[at] for at in range(len(crops))], crops
+        if as_clip and crops and (aggregator := self.pooling.aggregator):
+            groups = shots(crops, moments)
+            shown = [aggregator([crops[at] for at in group]) for group in groups]
+        subjects: dict[int, Subject] = {}
+        for group, crop, features in zip(groups, shown, self.model.features(self.completed(shown)), strict=True):
+            own = judge(crop, self.model.spec.alignment, faces[group[len(group) // 2]]) if judged else Quality(1, "")
+            views = (Portrait(crop, [crops[at] for at in group], own.score),) if self.keep_views else ()
+            norm = float(np.linalg.norm(features))
+            shared = Subject((features / norm).astype(np.float32), quality=own.score, fault=own.fault, norm=norm)
+            for at in group:
+                subjects[at] = replace(shared, face=faces[at], faces_seen=found[moments[at]][1], views=views)
+        places = count()
+        return [[subjects[next(places)] for _ in own] for own, _ in found]
 
     def completed(self, crops: list[np.ndarray]) -> list[np.ndarray]:
         return self.completer.crops(crops, self.model.spec.alignment) if self.completer else crops
@@ -85,7 +118,7 @@ class Pipeline:
 
     def crops(
         self, images: Sequence[np.ndarray], which: Which, *, turns: bool = True, template: Template | None = None
-    ) -> list[tuple[list[tuple[np.ndarray, Face | None]], int]]:
+    ) -> list[Found]:
         """For each image its aligned crops with their faces, and the number of faces seen."""
         template = template or self.model.spec.alignment
         if self.aligned:

@@ -16,6 +16,7 @@ from faceproof.media.discovery import Sources, as_sources, expand
 from faceproof.media.files import PathLike
 from faceproof.media.images import Source, describe, read_image
 from faceproof.media.masks import read_mask
+from faceproof.recognition.aggregates import Aggregate, joined, with_few_views
 from faceproof.recognition.completion import Completer, Completion
 from faceproof.recognition.decisions import DEFAULT_FMR, OperatingPoint, Side, Verdict, operating_point
 from faceproof.recognition.detection.finder import DEFAULT_MIN_FACE, DetectorArgument, FaceFinder
@@ -24,6 +25,7 @@ from faceproof.recognition.jobs import (
     DEFAULT_EVERY,
     Detections,
     DetectJob,
+    FramesJob,
     MediaJob,
     ScanJob,
     check_every,
@@ -31,7 +33,9 @@ from faceproof.recognition.jobs import (
 )
 from faceproof.recognition.journal import Journal
 from faceproof.recognition.pipeline import Pipeline, Which
-from faceproof.recognition.subjects import Subject, pool, strangers
+from faceproof.recognition.pooling import DEFAULT_POOL, ROBUST_POOL, Pooling, strangers
+from faceproof.recognition.quality import judged_faces
+from faceproof.recognition.subjects import Subject
 from faceproof.runtime.catalog import COMPLETER, ROBUST
 from faceproof.runtime.engines import Engine
 from faceproof.runtime.loading import ModelArgument, SpecArgument, load_model
@@ -54,6 +58,8 @@ class Recognizer:
             non-commercial research only.
         complete: Fill in captions, scribbles and blocks before the model sees a face. True: with the built-in network,
             which is for non-commercial research only. Or the file of one that `train` made.
+        pool: How the faces of a video or a set become one embedding: "mean", "norm", "hierarchical", "quality",
+            "pifan" (for non-commercial research only), or the file of an aggregator that `train` made.
         spec: A TOML file, dict or `ModelSpec` whose keys override the model's own.
         aligned: The inputs are crops already: True, or the name of their template.
         engine: "auto" (the fastest installed), "onnxruntime" or "openvino".
@@ -70,6 +76,7 @@ class Recognizer:
         detector: DetectorArgument = "mtcnn",
         robust: bool = False,
         complete: bool | PathLike = False,
+        pool: PathLike | None = None,
         spec: SpecArgument = None,
         aligned: bool | str = False,
         engine: str = "auto",
@@ -87,17 +94,22 @@ class Recognizer:
             detector = ROBUST.get(detector, detector) if isinstance(detector, str) else detector
         chosen = Engine(engine, threads, precision)
         source = complete if isinstance(complete, str | os.PathLike) else COMPLETER if complete else None
-        # These, `label`, `completing`, `operating_point` and `run_job` serve other modules, and are not public.
+        # These, `label`, `completing`, `aggregating`, `pooling`, `operating_point` and `run_job` are not public.
         self.workers = workers
         files = {
             name: os.fspath(one)
-            for name, one in (("model", model), ("spec", spec), ("completer", source))
+            for name, one in (("model", model), ("spec", spec), ("completer", source), ("pool", pool))
             if isinstance(one, str | os.PathLike)
         }
         self.given = files | {"engine": engine, "precision": precision}  # for a report's command line
         self._engine, completer = chosen, None if source is None else Completer(source, chosen)
         finder = FaceFinder(detector, chosen, min_face)
-        self.pipeline = Pipeline(load_model(model, spec, chosen), finder, aligned, completer)
+        pooling = Pooling.named((ROBUST_POOL if robust else DEFAULT_POOL) if pool is None else pool, chosen)
+        self.pipeline = Pipeline(
+            load_model(model, spec, chosen), finder, aligned, completer, replace(pooling, asked=pool is not None)
+        )
+        if self.spec.input == "photo" and pool not in (None, "mean", "hierarchical"):
+            raise ModelError(f'"{self.spec.name}" takes whole photos, so it can only pool by "mean" or "hierarchical".')
         if robust and not self.spec.lineage:
             message = (
                 f'--robust leaves "{self.spec.name}" as it is, and only the detector may change. '
@@ -124,7 +136,8 @@ class Recognizer:
 
     def detect(self, photo: Source) -> list[Face]:
         """The faces of one photo, the most prominent first."""
-        return self.pipeline.finder.find([read_image(photo)])[0]
+        image = read_image(photo)
+        return judged_faces(image, self.pipeline.finder.find([image])[0])
 
     def detect_many(self, sources: Sources, *, every: float = DEFAULT_EVERY) -> Iterator[Detections | Failure]:
         """The faces of each photo or video, in order. Videos are searched at least `every` so many seconds."""
@@ -154,7 +167,7 @@ class Recognizer:
         """Unit vectors (N, D) of crops in the model's template, as `align` gives them."""
         if self.spec.input == "photo":
             raise ModelError(f'"{self.spec.name}" takes whole photos. Give it a spec if it takes crops.')
-        job = ScanJob(replace(self.pipeline, aligned=self.pipeline.aligned or True), "first")
+        job = ScanJob(replace(self.pipeline, aligned=self.pipeline.aligned or True), "first", judged=False)
         crops = list(crops) if isinstance(crops, np.ndarray) and crops.ndim == 4 else crops
         table = collect(job, expand(crops), self.workers, Journal(None))
         if table.failed:
@@ -165,6 +178,14 @@ class Recognizer:
         """One unit vector (D,) for the one person in a photo, a video or a set."""
         return self._one_person(sources, "first")[0].embedding
 
+    def aggregate(self, sources: Sources) -> Aggregate:
+        """One face from a video or a set of frames, by PIFAN. Its weights are for non-commercial research only."""
+        if self.spec.input == "photo":
+            raise ModelError(f'"{self.spec.name}" takes whole photos, and an aggregate is a crop. Use another model.')
+        subject, side = self._one_person(sources, "first", pipeline=self.aggregating)
+        assert self.aggregating.pooling.aggregator
+        return joined(subject, side.left_out, self.aggregating.pooling.aggregator)
+
     def embed_many(
         self, sources: Sources, *, all_faces: bool = False, checkpoint: PathLike | None = None
     ) -> Embeddings:
@@ -172,7 +193,7 @@ class Recognizer:
 
         Progress is kept in the scratch file `checkpoint`, so that an interrupted call goes on where it stopped.
         """
-        job = ScanJob(self.pipeline, "all" if all_faces else "first")
+        job = ScanJob(self.pipeline, "all" if all_faces else "first", judged=False)
         return collect(job, _listed(sources), self.workers, Journal(checkpoint))
 
     def verify(self, a: Sources, b: Sources, *, fmr: float = DEFAULT_FMR, threshold: float | None = None) -> Verdict:
@@ -198,6 +219,14 @@ class Recognizer:
     def completing(self) -> Pipeline:
         return replace(self.pipeline, completer=self.pipeline.completer or Completer(COMPLETER, self._engine))
 
+    @cached_property
+    def aggregating(self) -> Pipeline:
+        pooling = self.pipeline.pooling if self.pipeline.pooling.aggregator else self.pooling("pifan")
+        return replace(self.pipeline, pooling=pooling, keep_views=True)
+
+    def pooling(self, name: str) -> Pooling:
+        return self.pipeline.pooling if name == self.pipeline.pooling.name else Pooling.named(name, self._engine)
+
     def operating_point(self, rate: float, threshold: float | None, comparisons: int = 1) -> OperatingPoint:
         measured, used = self.spec.calibration and self.spec.calibration.detector, self.pipeline.detector_name
         if measured and "none" not in (measured, used) and measured != used:
@@ -211,9 +240,12 @@ class Recognizer:
     def run_job(self, job: MediaJob[Result], sources: Sources, label: str) -> Iterator[Result | Failure]:
         return job.run(_listed(sources), label, self.workers)
 
-    def _one_person(self, sources: Sources, which: Which, threshold: float | None = None) -> tuple[Subject, Side]:
-        name = describe(sources)
-        results = list(self.run_job(ScanJob(self.pipeline, which, threshold=threshold), sources, "Reading"))
+    def _one_person(
+        self, sources: Sources, which: Which, threshold: float | None = None, pipeline: Pipeline | None = None
+    ) -> tuple[Subject, Side]:
+        name, pipeline = describe(sources), pipeline or self.pipeline
+        job = FramesJob if pipeline.pooling.aggregator and self.spec.input == "crop" else ScanJob
+        results = with_few_views(self.run_job(job(pipeline, which, threshold=threshold), sources, "Reading"))
         left_out = [result for result in results if isinstance(result, Failure)]
         scans = [result for result in results if not isinstance(result, Failure)]
         if not scans:
@@ -227,7 +259,9 @@ class Recognizer:
             for scan, is_stranger in zip(scans, apart, strict=True)
             if is_stranger
         ]
-        subject = pool([scan.subjects[0] for scan, is_stranger in zip(scans, apart, strict=True) if not is_stranger])
+        subject = pipeline.pooling(
+            [scan.subjects[0] for scan, is_stranger in zip(scans, apart, strict=True) if not is_stranger]
+        )
         return subject, Side(name, subject.face, subject.faces_seen, subject.count, left_out)
 
 

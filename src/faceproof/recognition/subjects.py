@@ -1,15 +1,22 @@
 """What is known of one person from a photo, a video or a set."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from faceproof.geometry.faces import Face
-from faceproof.runtime.calibration import Calibration
 
-# A photo is taken for someone else's only if it is as far from the rest of its set as 99 in 100 strangers are.
-_STRANGER_FMR = 0.01
+_VIEWS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Portrait:
+    """The crop that was embedded, and the frames' crops that were aggregated into it."""
+
+    crop: np.ndarray
+    frames: list[np.ndarray]
+    quality: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +36,10 @@ class Subject:
     time: float | None = None  # of `face`, in a video
     times: tuple[tuple[float, float], ...] = ()  # from and to, of each appearance in a video
     track: np.ndarray | None = None  # (N, 5): time and box in each sampled frame, if asked for
+    quality: float = 1.0  # from 0 to 1, where it was judged
+    fault: str = ""  # what lowers it most
+    norm: float = 1.0  # of the features
+    views: tuple[Portrait, ...] = ()  # the best, if asked for
 
     @property
     def mean(self) -> np.ndarray:
@@ -40,22 +51,6 @@ def with_mean(subject: Subject, mean: np.ndarray, count: int) -> Subject:
     return replace(subject, embedding=(mean / length).astype(np.float32), coherence=min(length, 1.0), count=count)
 
 
-def pool(subjects: Sequence[Subject]) -> Subject:
-    """The mean, in which each photo or video counts once."""
-    if len(subjects) == 1:
-        return subjects[0]
-    mean = np.mean([subject.mean for subject in subjects], axis=0)
-    whole = Subject(mean, faces_seen=max(subject.faces_seen for subject in subjects))
-    return with_mean(whole, mean, sum(subject.count for subject in subjects))
-
-
-def strangers(subjects: Sequence[Subject], calibration: Calibration | None) -> np.ndarray:
-    """Which members of a set show someone else than most do. None, where no majority or no threshold tells."""
-    nobody = np.zeros(len(subjects), bool)
-    if len(subjects) < 3 or calibration is None:
-        return nobody
-    means = np.array([subject.mean for subject in subjects])
-    typical = int(np.argmax(means @ means.sum(axis=0) - (means**2).sum(axis=1)))
-    apart = means @ means[typical] < calibration.threshold_at(_STRANGER_FMR)
-    apart[typical] = False
-    return apart if 2 * apart.sum() < len(subjects) else nobody
+def best_views(views: Iterable[Portrait]) -> tuple[Portrait, ...]:
+    """A bounded number, so that memory does not grow with a clip's length."""
+    return tuple(sorted(dict.fromkeys(views), key=lambda view: -view.quality)[:_VIEWS])

@@ -9,7 +9,8 @@ import numpy as np
 
 from faceproof.errors import FaceproofWarning
 from faceproof.geometry.faces import Face, overlap
-from faceproof.recognition.subjects import Subject, with_mean
+from faceproof.recognition.pooling import LENIENCY, QUALITY_GAP, Pooling
+from faceproof.recognition.subjects import Portrait, Subject, best_views, with_mean
 from faceproof.runtime.calibration import MAX_EXTRAPOLATION, Calibration
 
 # To join two people is worse than to split one, so looks alone must be convincing. A face where one just was needs
@@ -22,8 +23,12 @@ _BRIDGED_SECONDS = 0.5  # a shorter absence is a missed detection, not a new app
 
 @dataclass
 class _Track:
-    total: np.ndarray
+    total: np.ndarray  # weighted, as `quality` is
     best: Subject
+    weight: float = 0.0
+    quality: float = 0.0
+    norm: float = 0.0
+    views: tuple[Portrait, ...] = ()
     count: int = 0
     presence: float = 0.0
     last_frame: int = -1
@@ -38,14 +43,17 @@ class Tracker:
     Without a calibration, the user's `threshold` says what is the same person. Without either, only place does.
     """
 
-    def __init__(self, calibration: Calibration | None, threshold: float | None, *, keep_boxes: bool = False) -> None:
-        self._by_looks, self._in_place = math.inf, -math.inf
+    def __init__(
+        self, calibration: Calibration | None, threshold: float | None, pooling: Pooling, *, keep_boxes: bool = False
+    ) -> None:
+        self._by_looks, self._in_place, self._unequal, self._pooling = math.inf, -math.inf, -math.inf, pooling
         if calibration is not None:
             lowest = calibration.fmr[-1] / MAX_EXTRAPOLATION
             self._by_looks = calibration.threshold_at(max(_FMR_BY_LOOKS, lowest))
             self._in_place = calibration.threshold_at(_FMR_IN_PLACE)
+            self._unequal = calibration.threshold_at(_FMR_IN_PLACE * LENIENCY)
         elif threshold is not None:
-            self._by_looks = self._in_place = threshold
+            self._by_looks = self._in_place = self._unequal = threshold
         self._keep_boxes = keep_boxes
         self._tracks: list[_Track] = []
         self._frame = -1
@@ -72,7 +80,10 @@ class Tracker:
         """Everyone seen; first whoever was the most prominent face for the longest, weighted by size."""
         return [
             replace(
-                with_mean(track.best, track.total / track.count, track.count),
+                with_mean(track.best, track.total / track.weight, track.count),
+                quality=track.quality / track.weight,
+                norm=track.norm / track.count,
+                views=track.views,
                 times=tuple(track.times),
                 track=np.array(track.boxes).reshape(-1, 5) if self._keep_boxes else None,
             )
@@ -82,11 +93,13 @@ class Tracker:
     def _links(self, seen: list[Subject]) -> list[tuple[float, int, int]]:
         if not seen or not self._tracks:
             return []
-        means = np.array([track.total / track.count for track in self._tracks])
+        means = np.array([track.total / track.weight for track in self._tracks])
         similarities = np.array([subject.embedding for subject in seen]) @ means.T
+        gaps = np.subtract.outer([one.quality for one in seen], [one.quality / one.weight for one in self._tracks])
+        needed = np.where(np.abs(gaps) > QUALITY_GAP, self._unequal, self._in_place)
         return [
             (similarities[index, track], index, track)
-            for index, track in np.argwhere(similarities >= self._in_place).tolist()
+            for index, track in np.argwhere(similarities >= needed).tolist()
             if similarities[index, track] >= self._by_looks or self._is_in_place(seen[index], self._tracks[track])
         ]
 
@@ -102,13 +115,18 @@ class Tracker:
             track.times[-1] = (track.times[-1][0], time)
         else:
             track.times.append((time, time))
-        track.total += subject.embedding
+        weight = self._pooling.weight(subject)
+        track.total += weight * subject.embedding
+        track.weight += weight
+        track.quality += weight * subject.quality
+        track.norm += subject.norm
+        track.views = best_views(track.views + subject.views)
         track.count += 1
         track.presence += leads * (subject.face.area if subject.face else 1)
         track.last_frame, track.last_face = self._frame, subject.face
         if subject.face and track.best.face:
-            if subject.face.score > track.best.face.score:
-                track.best = replace(subject, time=time)
+            if subject.face.score * subject.quality > track.best.face.score * track.best.quality:
+                track.best = replace(subject, time=time, faces_seen=track.best.faces_seen)
             if self._keep_boxes:
                 track.boxes.extend([time, *subject.face.box])
         if subject.faces_seen > track.best.faces_seen:

@@ -17,12 +17,13 @@ from faceproof.evaluation.audit.table import (
     Row,
     key_of,
 )
+from faceproof.evaluation.audit.video import BLURRED, SHARP, SIZES, STRANGERS
 from faceproof.evaluation.views import CLEAN
 from faceproof.report import plots
 from faceproof.report.findings import baseline, comparison, findings, overall_rows, worst_of_each_kind
 from faceproof.report.pages import photo_uri, write_page
-from faceproof.report.wording import label, title
-from faceproof.synth.stagings import CONDITIONS, MAP_LIGHTS, MAP_YAWS, YAW_BY_LIGHT
+from faceproof.report.wording import KNOWN_KINDS, label, title
+from faceproof.synth.stagings import MAP_LIGHTS, MAP_YAWS, YAW_BY_LIGHT
 
 _THUMBNAIL = 112
 _EXAMPLES_PER_KIND = 3
@@ -41,6 +42,7 @@ def write_audit_page(
     """`unmet` is None where nothing was required. A `verdict` is its sentences, and whether they are bad news."""
     by_accuracy = bool(results.suite)
     kinds = [row["condition"] for row in worst_of_each_kind(results.models[0], by_accuracy=by_accuracy)]
+    kinds = list(BLURRED) if results.suite == "video" else kinds
     examples = _examples(results) if faces else {}
     write_page(
         path,
@@ -69,12 +71,13 @@ def _kind_card(results: AuditResults, kind: str, examples: dict[Key, str]) -> di
     figure = "accuracy" if results.suite else "fnmr"
     rows = [[row for row in overall_rows(model) if row["condition"] == kind] for model in results.models]
     regions = list(dict.fromkeys(row["region"] for row in rows[0]))
-    falling = kind not in CONDITIONS or CONDITIONS[kind].levels[:1] > CONDITIONS[kind].levels[-1:]
+    falling = kind not in KNOWN_KINDS or KNOWN_KINDS[kind].levels[:1] > KNOWN_KINDS[kind].levels[-1:]
     levels = sorted({row["level"] for row in rows[0]}, reverse=falling)
     several, series = len(results.models) > 1, []
     for number, (model, own) in enumerate(zip(results.models, rows, strict=True)):
         for index, region in enumerate(regions):
-            line = [model.rows[0], *(row for row in own if row["region"] == region)]
+            start = next((row for row in model.rows if key_of(row) == (SHARP, region, 0)), model.rows[0])
+            line = [start, *(row for row in own if row["region"] == region)]
             series.append(
                 plots.Series(
                     ", ".join(filter(None, [model.name * several, region.replace("_", " ")])),
@@ -87,11 +90,14 @@ def _kind_card(results: AuditResults, kind: str, examples: dict[Key, str]) -> di
                 )
             )
     ticks = ["clean", *(f"{level:g}" for level in levels)]
-    meaning = CONDITIONS[kind if kind in CONDITIONS else "patch"].level
+    meaning = KNOWN_KINDS[kind if kind in KNOWN_KINDS else "patch"].level
     y_label, floor = ("Accuracy", 0.45) if results.suite else ("Genuine pairs rejected", 0)
     # One example for each level, going through the regions in turn.
     shown = [levels[at] for at in np.unique(np.linspace(0, len(levels) - 1, _EXAMPLES_PER_KIND).astype(int))]
     keys = [(kind, regions[index % len(regions)], level) for index, level in enumerate(shown)]
+    if results.suite == "video":  # the last frame, and what the aggregator makes of the ten
+        keys = [(kind, region, levels[-1]) for region in (regions[0], regions[-1])]
+        floor = np.floor(20 * min(low for one in series for low, _ in one.band)) / 20 - 0.01
     return {
         "title": title(kind),
         "plot": plots.rates_plot(series, ticks, meaning[0].upper() + meaning[1:], y_label, floor=floor),
@@ -133,6 +139,7 @@ def _model_section(results: AuditResults, model: ModelAudit, faces: bool) -> dic
             split: [(row["group"], row) for row in groups if row["split"] == split]
             for split in dict.fromkeys(row["split"] for row in groups)
         },
+        "by_method": _by_method(model),
         "map": _map(model),
         "yaw_by_light": _yaw_by_light(model),
         "det": plots.det_plot({label(key): model.distributions[key].curve for key in keys}),
@@ -144,6 +151,26 @@ def _model_section(results: AuditResults, model: ModelAudit, faces: bool) -> dic
         "worst_impostor": pairs(model.worst_impostor),
         "label_errors": pairs(model.label_errors),
     }
+
+
+def _by_method(model: ModelAudit) -> list[dict[str, Any]]:
+    """Table 6.3, for the video suite."""
+    accuracy = {key_of(row): row["accuracy"] for row in overall_rows(model)}
+    pools = [pool for condition, pool, _ in accuracy if condition == SHARP]
+    return [
+        {
+            "title": title(name),
+            "columns": ["Sharp", *(f"{size} px" for size in SIZES), "2 strangers"],
+            "rows": {
+                pool.replace("_", " "): [
+                    accuracy[key]
+                    for key in ((SHARP, pool, 0), *((name, pool, size) for size in SIZES), (STRANGERS, pool, 2))
+                ]
+                for pool in pools
+            },
+        }
+        for name in (BLURRED if pools else ())
+    ]
 
 
 def _yaw_by_light(model: ModelAudit) -> dict[str, Any] | None:

@@ -1,6 +1,7 @@
 """An audit's findings in plain sentences, worst first."""
 
 from faceproof.evaluation.audit.table import CLEAN_KEY, MAPS, AuditResults, ModelAudit, Row, key_of
+from faceproof.evaluation.audit.video import BLURRED, SHARP, STRANGERS
 from faceproof.report.wording import label, percent, phrase, title, with_interval
 
 _SLIGHT = 0.05  # more genuine pairs rejected than on clean photos
@@ -25,6 +26,8 @@ def worst_of_each_kind(model: ModelAudit, *, by_accuracy: bool) -> list[Row]:
 
 def findings(results: AuditResults, model: ModelAudit) -> list[str]:
     clean = model.rows[0]
+    if results.suite == "video":
+        return _of_videos(model)
     return _of_suite(model, clean) if results.suite else _in_service(model, clean) + _of_groups(model)
 
 
@@ -104,6 +107,21 @@ def _of_groups(model: ModelAudit) -> list[str]:
                     f"people, the worst has "
                     f"{worst[f'{name}_ratio']:.1f} times the geometric mean."
                 )
+    return sentences
+
+
+def _of_videos(model: ModelAudit) -> list[str]:
+    """Each hardest condition: the plain mean, and the methods that are best there."""
+    sentences = []
+    for condition in (*BLURRED, STRANGERS, SHARP):
+        own = [row for row in overall_rows(model) if row["condition"] == condition]
+        plain, *others = (row for row in own if row["level"] == max(one["level"] for one in own))
+        best = max(others, key=lambda row: row["accuracy"])
+        names = ", ".join(row["region"] for row in others if row["accuracy"] == best["accuracy"])
+        sentences.append(
+            f"With {phrase(key_of(plain))}, accuracy is {with_interval(plain, 'accuracy')}. "
+            f"The best of the others ({names}) has {with_interval(best, 'accuracy')}."
+        )
     return sentences
 
 

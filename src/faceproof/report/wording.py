@@ -1,7 +1,10 @@
 """Figures and conditions in words."""
 
 from faceproof.evaluation.audit.table import Key, Row
+from faceproof.evaluation.audit.video import CLIP_KINDS
 from faceproof.synth.stagings import CONDITIONS
+
+KNOWN_KINDS = CONDITIONS | CLIP_KINDS
 
 
 def percent(value: float | None) -> str:
@@ -39,6 +42,6 @@ def label(key: Key) -> str:
 def phrase(key: Key) -> str:
     """For a sentence, after "with"."""
     condition, region, level = key
-    if condition in CONDITIONS and level is not None:
-        return CONDITIONS[condition].words(level, region)
+    if condition in KNOWN_KINDS and level is not None:
+        return KNOWN_KINDS[condition].words(level, region)
     return f"{title(condition).lower()} patches of size {level:g} ({region.replace('_', ' ')})"

@@ -74,6 +74,16 @@ COMPLETERS = {
     ),
 }
 
+AGGREGATOR = "pifan-cpu"
+AGGREGATORS = {
+    AGGREGATOR: Weights(
+        "built-in",
+        "faceproof/runtime/shipped/pifan-cpu.onnx",
+        "PIFANSHA",
+        _RESEARCH,
+    ),
+}
+
 # What `--robust` puts in the place of each default.
 ROBUST = {"dlib": "dlib-robust", "mtcnn": "mtcnn-robust"}
 
@@ -92,7 +102,8 @@ def named_settings(name: str) -> dict[str, Any]:
 def models() -> list[dict[str, Any]]:
     """The named networks, with their licences and measured figures. Loads none of them."""
     rows: list[dict[str, Any]] = []
-    for kind, table in (("recognizer", RECOGNIZERS), ("detector", DETECTORS), ("completer", COMPLETERS)):
+    tables = {"recognizer": RECOGNIZERS, "detector": DETECTORS, "completer": COMPLETERS, "aggregator": AGGREGATORS}
+    for kind, table in tables.items():
         for name, weights in table.items():
             settings = named_settings(name) if kind == "recognizer" else {}
             measured = {"calibrated": "calibration" in settings, "figures": settings.get("figures", {})}

@@ -7,8 +7,12 @@ import numpy as np
 
 from faceproof.datasets.crops import Crop
 from faceproof.degrade.conditions import Degradation
+from faceproof.geometry.alignment import Template
+from faceproof.runtime.spec import ModelSpec
 from faceproof.synth.config import Condition
 from faceproof.training.recipe import Augment
+
+_MARGIN = 0.18  # of the crop, on each side
 
 
 def augmented(crop: Crop, settings: Augment, rng: np.random.Generator) -> np.ndarray:
@@ -36,6 +40,22 @@ def later(settings: Augment, rng: np.random.Generator) -> list[Condition]:
 def at_random(conditions: list[Condition], rng: np.random.Generator) -> list[tuple[Degradation, int]]:
     """Each at a level and in a region, with its seed."""
     return [(condition.at(*rng.random(2).tolist()), int(rng.integers(2**63))) for condition in conditions]
+
+
+def with_surroundings(template: Template) -> ModelSpec:
+    """For crops that are cut anew by `framing`."""
+    margin = round(_MARGIN * template.size)
+    points = (template.landmarks + margin).round(2).tolist()
+    return ModelSpec(template=tuple(map(tuple, points)), size=template.size + 2 * margin)  # type: ignore[arg-type]
+
+
+def framing(side: int, size: int, reframed: float, rng: np.random.Generator) -> np.ndarray:
+    """To the template itself or, at the chance `reframed`, as other templates and poor landmarks would cut the face."""
+    if rng.random() >= reframed:
+        return np.c_[np.eye(2), np.full(2, (size - side) / 2)]
+    matrix = cv2.getRotationMatrix2D((side / 2, side / 2), rng.normal(0, 4), rng.uniform(0.78, 1.05))
+    shift = np.array([rng.normal(0, 0.02), rng.uniform(-0.02, 0.13)]) * size
+    return np.c_[matrix[:, :2], matrix[:, 2] + (size - side) / 2 + shift]
 
 
 def in_other_colours(pixels: np.ndarray, settings: Augment, rng: np.random.Generator) -> np.ndarray:

@@ -15,6 +15,8 @@ from torch import nn
 from faceproof.errors import TrainingError
 from faceproof.media.files import write_bytes
 from faceproof.recognition.recognizer import Recognizer
+from faceproof.runtime.crop_networks import FileKind
+from faceproof.runtime.engines import Engine, Network
 from faceproof.runtime.onnx_files import METADATA_KEY, graph_sha256
 from faceproof.runtime.spec import ModelSpec
 
@@ -38,6 +40,18 @@ def checked(
                 "is kept: take what is random or depends on the batch out of the network's evaluation mode."
             )
         yield recognizer, embeddings
+
+
+def write_crop_network(path: Path, network: nn.Module, crops: np.ndarray, kind: FileKind, template: str) -> None:
+    """`network` is as the `kind` of file has it. It is traced on two of the three `crops`, and checked on all."""
+    network = network.cpu().eval()
+    model = kind.described(to_onnx(network, torch.from_numpy(crops[:2]), "crops", "pictures"), template)
+    given = Network(f"The {kind.noun}", model.SerializeToString, Engine("onnxruntime"))(crops)
+    with torch.no_grad():  # on average, as a near tie between two patches may fall either way
+        gap = np.abs(given - network(torch.from_numpy(crops)).numpy()).mean()
+    if not gap < 0.05:
+        raise TrainingError(f"The ONNX graph differs from PyTorch's by {gap:.2g} grey levels, so it is not written.")
+    write_bytes(path, model.SerializeToString())
 
 
 def write_with_spec(path: Path, model: onnx.ModelProto, spec: ModelSpec) -> None:

@@ -12,6 +12,7 @@ from faceproof.media.settings import MAX_SETTINGS_BYTES, merged, parse_text, val
 from faceproof.runtime.catalog import RECOGNIZERS
 from faceproof.runtime.user_code import is_reference
 from faceproof.synth.config_files import with_paths_from
+from faceproof.training.aggregation.recipe import AggregationRecipe
 from faceproof.training.completion.recipe import CompletionRecipe
 from faceproof.training.detection.recipe import DetectionRecipe
 from faceproof.training.hardening.recipe import HardeningRecipe
@@ -27,6 +28,7 @@ TASKS: dict[str, type[Recipe]] = {
     "hardening": HardeningRecipe,
     "detection": DetectionRecipe,
     "completion": CompletionRecipe,
+    "aggregation": AggregationRecipe,
 }
 
 

@@ -65,8 +65,11 @@ class Sources:
             samples = samples.take(np.sort(random_for("held out", 1).permutation(len(samples))[:limit]))
         if without is not None:
             samples = _without(samples, read_dataset(without, own_pairs=False)[0])
+        return self.aligned(protocol.name, samples, spec)
+
+    def aligned(self, name: str, samples: Samples, spec: ModelSpec) -> Crops:
         pipeline = replace(self.pipeline, model=replace(self.pipeline.model, spec=spec))
-        return CachedCrops(protocol.name, samples, pipeline, self.workers)
+        return CachedCrops(name, samples, pipeline, self.workers)
 
 
 def _any_photos(data: PathLike) -> Protocol:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from faceproof.datasets.clips import as_clips
 from faceproof.datasets.layouts import read_dataset
 from faceproof.datasets.metadata import with_metadata
 from faceproof.datasets.tables import Protocol
@@ -15,6 +16,7 @@ from faceproof.evaluation.audit.selectors import Requirement, plan_conditions
 from faceproof.evaluation.audit.service import Design, audit_in_service, service_views
 from faceproof.evaluation.audit.suites import SUITES, audit_suite, design_suite, suite_conditions, summary_keys
 from faceproof.evaluation.audit.table import AuditResults, Key, ModelAudit
+from faceproof.evaluation.audit.video import methods, simulation_caveat
 from faceproof.evaluation.embedding import Embedder
 from faceproof.media.discovery import has_video_name
 from faceproof.media.files import PathLike
@@ -27,6 +29,7 @@ _PROBES, _QUICK_PROBES, _MAX_PROBES = 1000, 300, 4000
 _MAP_PROBES, _QUICK_MAP_PROBES = 100, 30
 _PEOPLE, _QUICK_PEOPLE = 400, 120  # generated ones, each with one probe
 _EXAMPLES = 8
+_RESEARCH = "The weights of pifan are for non-commercial research only. All methods but the plain mean drop strangers."
 _SYNTHETIC = (
     "These are synthetic faces. They show which conditions hurt, and in what order. Thresholds and error rates do not "
     "carry over to real faces: two renders of one person are more alike than two photos, and so are two generated "
@@ -90,7 +93,8 @@ def run_audit(
     conditions = plan_conditions(settings.conditions, quick=settings.quick, generated=data is None)
     keys: list[Key] = list(service_views(conditions))
     if settings.suite:
-        keys = [*suite_conditions(settings.suite), *summary_keys(settings.suite)]
+        keys = list(suite_conditions(settings.suite, methods(recognizers)))
+        keys += summary_keys(settings.suite, keys)
     for requirement in requirements:
         requirement.check_applies(keys)
 
@@ -114,7 +118,7 @@ def run_audit(
             results = _run_suite(models, protocol, settings, settings.suite)
         else:
             results = _run_in_service(models, protocol, settings, conditions)
-    return replace(results, caveat=_SYNTHETIC) if data is None else results
+    return replace(results, caveat=f"{_SYNTHETIC} {results.caveat}".strip()) if data is None else results
 
 
 def _generated(recognizers: Sequence[Recognizer], settings: AuditSettings) -> Protocol:
@@ -135,14 +139,22 @@ def _run_suite(models: list[ModelAudit], protocol: Protocol, settings: AuditSett
             raise ModelError(
                 f'A suite degrades aligned crops, but "{model.name}" takes whole photos. Leave out --suite.'
             )
-    design = design_suite(protocol, settings.stride, settings.seed, quick=settings.quick)
+    protocol, noun = (as_clips(protocol), "clips") if suite == "video" else (protocol, "photos")
+    design = design_suite(protocol, settings.stride, settings.seed, quick=settings.quick, noun=noun)
+    conditions = suite_conditions(suite, methods([model.embedder.recognizer for model in models]))
     for at, model in enumerate(models):
         audit_suite(
-            model, design, suite, fmr=settings.fmr, threshold=settings.threshold[at] if settings.threshold else None
+            model,
+            design,
+            suite,
+            conditions,
+            fmr=settings.fmr,
+            threshold=settings.threshold[at] if settings.threshold else None,
         )
-    views = {key: variations[0][0] for key, variations in suite_conditions(suite).items()}
+    views = {key: variations[0][0] for key, variations in conditions.items()}
+    notes, caveat = ([_RESEARCH], simulation_caveat(design.samples)) if suite == "video" else ([], "")
     examples = list(range(min(_EXAMPLES, len(design.samples))))
-    return AuditResults(protocol.name, suite, design.samples, design.summary, models, views, examples, [])
+    return AuditResults(protocol.name, suite, design.samples, design.summary, models, views, examples, notes, caveat)
 
 
 def _run_in_service(

@@ -1,6 +1,6 @@
-"""The thesis's two benchmarks, which degrade aligned crops: occlusions (section 4.6.2) and PartialLFW (5.4.2)."""
+"""The thesis's benchmarks on aligned crops: occlusions (section 4.6.2), PartialLFW (5.4.2), video (6.5.2)."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +9,7 @@ from faceproof.datasets.pairing import all_pairs
 from faceproof.datasets.tables import Pairs, Protocol, Samples
 from faceproof.degrade.conditions import KINDS, Degradation
 from faceproof.evaluation.audit.table import CLEAN_KEY, Key, ModelAudit, Row, false_match_rate, miss_rates, rate_columns
+from faceproof.evaluation.audit.video import video_views
 from faceproof.evaluation.views import CLEAN, View
 from faceproof.metrics.distractors import search_distractors
 from faceproof.metrics.intervals import people_rate
@@ -16,7 +17,7 @@ from faceproof.metrics.pair_scores import pair_scores
 from faceproof.metrics.verification import cross_validated
 from faceproof.parallel.progress import progress
 
-SUITES = ("occlusion", "partial")
+SUITES = ("occlusion", "partial", "video")
 MEAN = "mean"
 
 _DRAWN_PAIRS = 3000  # of each kind, as LFW has, for a set without a pair list
@@ -32,7 +33,9 @@ _PARTIAL_PROTOCOLS: dict[str, list[tuple[str, str | None]]] = {
 Variations = list[tuple[View, View]]  # what the two sides of a pair show
 
 
-def suite_conditions(suite: str) -> dict[Key, Variations]:
+def suite_conditions(suite: str, pools: Sequence[str] = ()) -> dict[Key, Variations]:
+    if suite == "video":
+        return {key: [(view, view)] for key, view in video_views(pools).items()}
     conditions: dict[Key, Variations] = {CLEAN_KEY: [(CLEAN, CLEAN)]}
     if suite == "occlusion":
         for name in ("rectangle", "word"):
@@ -50,9 +53,12 @@ def suite_conditions(suite: str) -> dict[Key, Variations]:
     return conditions
 
 
-def summary_keys(suite: str) -> dict[Key, list[Key]]:
+def summary_keys(suite: str, conditions: Iterable[Key]) -> dict[Key, list[Key]]:
     """The means that the thesis reports, and the conditions that each is the mean of."""
-    keys = [key for key in suite_conditions(suite) if key != CLEAN_KEY]
+    keys = [key for key in conditions if key != CLEAN_KEY]
+    if suite == "video":
+        pools = dict.fromkeys(key[1] for key in keys)
+        return {(MEAN, pool, None): [key for key in keys if key[1] == pool] for pool in pools}
     means: dict[Key, list[Key]] = {}
     for key in keys:
         means.setdefault((key[0], MEAN if suite == "occlusion" else key[1], None), []).append(key)
@@ -67,12 +73,13 @@ class SuiteDesign:
     summary: str
 
 
-def design_suite(protocol: Protocol, stride: int, seed: int, *, quick: bool) -> SuiteDesign:
+def design_suite(protocol: Protocol, stride: int, seed: int, *, quick: bool, noun: str = "photos") -> SuiteDesign:
     samples, distractors = protocol.samples, None
     if protocol.probes is not None and protocol.distractors is not None:
         distractors = samples.take(protocol.distractors[: _QUICK_DISTRACTORS if quick else None])
         samples = samples.take(protocol.probes[: _QUICK_PROBES if quick else None])
-    if protocol.pairs and not protocol.sets:
+    sets = protocol.sets
+    if protocol.pairs and (sets is None or np.array_equal(sets.of_sample, np.arange(len(samples)))):
         pairs, origin, limit = protocol.pairs, "of its list", len(protocol.pairs.genuine)
     else:
         pairs, origin = all_pairs(Protocol(protocol.name, protocol.layout, samples), seed), "drawn from its people"
@@ -86,24 +93,32 @@ def design_suite(protocol: Protocol, stride: int, seed: int, *, quick: bool) -> 
     if pairs is protocol.pairs and len(np.unique(pairs.folds[kept])) > 1:
         chosen = Pairs(chosen.indices, chosen.genuine, pairs.folds[kept])
     share = f" (one in {stride})" if stride > 1 else ""
-    summary = f"{len(kept):,} pairs {origin}{share}, over {len(rows):,} photos. Crops are degraded after alignment."
+    summary = f"{len(kept):,} pairs {origin}{share}, over {len(rows):,} {noun}. Crops are degraded after alignment."
     return SuiteDesign(samples.take(rows), chosen, distractors, summary)
 
 
-def audit_suite(model: ModelAudit, design: SuiteDesign, suite: str, *, fmr: float, threshold: float | None) -> None:
-    conditions = suite_conditions(suite)
+def audit_suite(
+    model: ModelAudit,
+    design: SuiteDesign,
+    suite: str,
+    conditions: dict[Key, Variations],
+    *,
+    fmr: float,
+    threshold: float | None,
+) -> None:
+    whole = conditions[CLEAN_KEY][0][0]
     views = list(dict.fromkeys(view for variations in conditions.values() for sides in variations for view in sides))
-    embedded = model.embedder(design.samples, views, f"{model.name}: {len(views)} crops each")
+    embedded = model.embedder(design.samples, views, f"{model.name}: {len(views)} views each")
     vectors = dict(zip(views, embedded.vectors, strict=True))
     model.failures, pairs, people = embedded.failed, design.pairs, design.samples.people()
 
     def scores_of(first: View, second: View) -> np.ndarray:
         return pair_scores(np.vstack([vectors[first], vectors[second]]), pairs.indices + np.array([0, len(people)]))
 
-    clean = scores_of(CLEAN, CLEAN)
+    clean = scores_of(whole, whole)
     model.choose_threshold(clean[~pairs.genuine], fmr, threshold)
     model.keep_worst(clean, pairs.genuine, pairs.indices)
-    no_face = rate_columns("no_face", people_rate(~vectors[CLEAN].any(axis=1), people))
+    no_face = rate_columns("no_face", people_rate(~vectors[whole].any(axis=1), people))
     sought, distractors = np.bincount(people)[people] > 1, None
     if suite == "occlusion" and design.distractors:
         others = model.embedder(design.distractors, label=f"{model.name}: distractors")
@@ -125,7 +140,7 @@ def audit_suite(model: ModelAudit, design: SuiteDesign, suite: str, *, fmr: floa
         eer = model.keep_distribution(key, scores.ravel(), np.tile(pairs.genuine, len(scores)))
         note = "" if distractors is None else f"rank1 among {len(distractors)} clean distractors"
         model.add(key, _figures([outcomes[key]], pairs, people, model.threshold) | no_face | {"eer": eer, "note": note})
-    for key, members in summary_keys(suite).items():
+    for key, members in summary_keys(suite, conditions).items():
         parts = [outcomes[member] for member in members]
         # Each protocol counts once, though some have more variations than others.
         accuracy = {"accuracy": float(np.mean([part.correct.mean() for part in parts]))}

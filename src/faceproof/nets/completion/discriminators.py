@@ -14,15 +14,8 @@ class Discriminators(nn.Module):
     def __init__(self, size: int, width: int = 64) -> None:
         super().__init__()
         self._part = size // 4
-        self.judges = nn.ModuleList(
-            nn.Sequential(
-                stack([6, own], LEAKY, stride=2),
-                stack([own, 2 * own, 4 * own], LEAKY, stride=2),
-                quiet(convolution(4 * own, 1)),
-            )
-            for own in 2 * [width] + 5 * [width // 2]
-        )
-        self.judges[0].extend([LEAKY(), nn.Flatten(), nn.Linear(((size + 3) // 4) ** 2, 1)])
+        self.judges = nn.ModuleList(_by_patches(6, own) for own in 2 * [width] + 5 * [width // 2])
+        self.judges[0].extend(_as_a_whole(size))
 
     def forward(self, faces: Tensor, occluded: Tensor, landmarks: Tensor) -> Tensor:
         """(B, 7): the chance that each face is real, given its occluded form and its landmarks (B, 5, 2)."""
@@ -37,6 +30,23 @@ class Discriminators(nn.Module):
         side, corners = self._part, (centres - self._part / 2).round().clamp(0, pictures.shape[-1] - self._part)
         places = zip(pictures, corners.int().tolist(), strict=True)
         return torch.stack([picture[:, y : y + side, x : x + side] for picture, (x, y) in places])
+
+
+def global_discriminator(size: int, width: int) -> nn.Sequential:
+    """From faces (B, 3, S, S) alone to logits (B, 1)."""
+    return _by_patches(3, width).extend(_as_a_whole(size))
+
+
+def _by_patches(inputs: int, width: int) -> nn.Sequential:
+    return nn.Sequential(
+        stack([inputs, width], LEAKY, stride=2),
+        stack([width, 2 * width, 4 * width], LEAKY, stride=2),
+        quiet(convolution(4 * width, 1)),
+    )
+
+
+def _as_a_whole(size: int) -> list[nn.Module]:
+    return [LEAKY(), nn.Flatten(), nn.Linear(((size + 3) // 4) ** 2, 1)]
 
 
 def adversarial_loss(chances: Tensor, *, real: bool) -> Tensor:

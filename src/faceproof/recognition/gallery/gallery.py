@@ -28,6 +28,7 @@ from faceproof.recognition.gallery.results import (
 from faceproof.recognition.gallery.search import nearest_people
 from faceproof.recognition.gallery.store import Person, Store, StoredFaces, StoredModel, name_key
 from faceproof.recognition.jobs import DEFAULT_EVERY, ScanJob, check_every
+from faceproof.recognition.quality import POOR
 from faceproof.recognition.recognizer import Recognizer
 from faceproof.recognition.subjects import Subject
 from faceproof.runtime.catalog import ROBUST
@@ -236,7 +237,10 @@ class Gallery:
                 # Again, for a copy earlier in this run, or another process's.
                 if self._is_new(name, digest, scan.path, report):
                     self._store.insert(name, digest, scan.path, subject.embedding, subject.coherence)
-                    report.added.append(Enrolled(name, scan.path, subject.face, subject.faces_seen))
+                    warning = _warning(scan.path, subject)
+                    report.added.append(
+                        Enrolled(name, scan.path, subject.face, subject.faces_seen, subject.quality, warning)
+                    )
         return report
 
     def _not_yet_stored(
@@ -295,6 +299,15 @@ class Gallery:
 
 class _EnrolmentError(GalleryError):
     """The fault of one item, and not of the gallery."""
+
+
+def _warning(path: str, subject: Subject) -> str | None:
+    if subject.quality >= POOR:
+        return None
+    return (
+        f"The face in {path} looks {subject.fault} (quality {subject.quality:.2f}), so it may be missed or mistaken. "
+        "Add a sharp, frontal and evenly lit photo."
+    )
 
 
 def _unit_rows(embeddings: np.ndarray) -> np.ndarray:

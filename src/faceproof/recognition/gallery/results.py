@@ -16,10 +16,13 @@ class Enrolled:
     path: str
     face: Face | None
     faces_seen: int
+    quality: float = 1.0
+    warning: str | None = None  # if it is a poor face to enrol
 
     def to_dict(self) -> dict[str, object]:
         box = self.face.to_dict()["box"] if self.face else None
-        return {"name": self.name, "path": self.path, "box": box, "faces_seen": self.faces_seen}
+        judged = {"quality": round(self.quality, 3), "warning": self.warning}
+        return {"name": self.name, "path": self.path, "box": box, "faces_seen": self.faces_seen} | judged
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,12 +9,11 @@ import numpy as np
 from faceproof.datasets.crops import Crop
 from faceproof.geometry.alignment import Template
 from faceproof.runtime.spec import ModelSpec
-from faceproof.training.augment import at_random, in_other_colours, later, one_of
+from faceproof.training.augment import at_random, framing, in_other_colours, later, one_of, with_surroundings
 from faceproof.training.batches import Batch, BatchJob
 from faceproof.training.completion.recipe import CompletionRecipe, Scenes
 from faceproof.training.sampling import random_for
 
-_MARGIN = 0.18  # of the crop, on each side
 _FAINT = 0.04  # a pixel that is hidden less is not worth inventing
 _MAX_COVERS = 4
 _CUT_OFF = 0.15  # of the reframed ones: the photo ends inside the crop
@@ -33,9 +32,7 @@ def scene_spec(recipe: CompletionRecipe) -> ModelSpec:
     """The crop with its surroundings, if it is to be cut anew."""
     if not recipe.scenes.photographic:
         return ModelSpec(template=recipe.template, size=recipe.size)
-    margin = round(_MARGIN * recipe.size)
-    points = (recipe.alignment.landmarks + margin).round(2).tolist()
-    return ModelSpec(template=tuple(map(tuple, points)), size=recipe.size + 2 * margin)  # type: ignore[arg-type]
+    return with_surroundings(recipe.alignment)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +55,8 @@ class CoverJob(BatchJob):
             covered, clean = (degradation(one, landmarks, seed=seed) for one in (covered, clean))
         if not self.scenes.photographic:
             return covered, clean, hidden > 0.5, landmarks
-        matrix, size, rows = self._framing(len(clean), rng), (self.template.size,) * 2, slice(None)
+        matrix = framing(len(clean), self.template.size, self.scenes.reframed, rng)
+        size, rows = (self.template.size,) * 2, slice(None)
         if matrix[0, 1] and rng.random() < _CUT_OFF:
             rows = slice(rng.integers(len(clean) * 3 // 4, len(clean)))
         covered, clean, hidden = (cv2.warpAffine(one[rows], matrix, size) for one in (covered, clean, hidden))
@@ -79,12 +77,3 @@ class CoverJob(BatchJob):
         share = np.maximum(hidden, 0.5)[..., None]
         opaque = ((covered - (1 - share) * clean) / share).round().clip(0, 255).astype(np.uint8)
         return np.where(hidden[..., None] > 0.5, opaque, clean), hidden
-
-    def _framing(self, side: int, rng: np.random.Generator) -> np.ndarray:
-        """The template itself, or as other templates and poor landmarks would cut the face."""
-        size = self.template.size
-        if rng.random() >= self.scenes.reframed:
-            return np.c_[np.eye(2), np.full(2, (size - side) / 2)]
-        matrix = cv2.getRotationMatrix2D((side / 2, side / 2), rng.normal(0, 4), rng.uniform(0.78, 1.05))
-        shift = np.array([rng.normal(0, 0.02), rng.uniform(-0.02, 0.13)]) * size
-        return np.c_[matrix[:, :2], matrix[:, 2] + (size - side) / 2 + shift]

@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from faceproof.datasets.crops import Crops
-from faceproof.errors import TrainingError, UsageError
-from faceproof.media.files import PathLike, write_bytes
+from faceproof.errors import UsageError
+from faceproof.media.files import PathLike
 from faceproof.nets.completion.blocks import reconstructed
 from faceproof.nets.completion.discriminators import Discriminators, adversarial_loss
 from faceproof.nets.completion.generator import Design, Generator
@@ -23,14 +23,13 @@ from faceproof.nets.completion.losses import (
     with_smooth_gradient,
 )
 from faceproof.parallel.workers import chunked
-from faceproof.runtime.completer_files import described
-from faceproof.runtime.engines import Engine, Network
+from faceproof.runtime.crop_networks import COMPLETERS
 from faceproof.training.batches import Batch
 from faceproof.training.checkpoints import load_network
-from faceproof.training.completion.identity import Identity
 from faceproof.training.completion.recipe import CompletionRecipe
 from faceproof.training.completion.scenes import Covered, CoverJob, scene_spec
-from faceproof.training.export import to_onnx
+from faceproof.training.export import write_crop_network
+from faceproof.training.identity import Identity, scaled
 from faceproof.training.sampling import hold_out_faces
 from faceproof.training.sources import Sources
 from faceproof.training.task import Task
@@ -44,7 +43,7 @@ def prepare(
 ) -> "CompletionTask":
     if validate is not None:
         raise UsageError("Completion is validated on faces that are held out of its data. Leave out --validate.")
-    identity = Identity(recipe)
+    identity = Identity(recipe.model, recipe.spec, max(max(stage.loss.depths) for stage in recipe.staged))
     task = CompletionTask(recipe, sources.open(data, scene_spec(recipe), labelled=False), identity)
     if recipe.init is not None and not resuming:
         load_network(task.parts[PART], Path(recipe.init), f"{PART}.")
@@ -134,22 +133,14 @@ class CompletionTask(Task[CompletionRecipe]):
         return {"mask_overlap": overlap, "error_removed": 1 - error, "likeness_regained": 1 - unlikeness}
 
     def export(self, path: Path) -> None:
-        network = _Exported(self._generator, self.recipe.staged[-1].refines).cpu().eval()
+        network = _Exported(self._generator, self.recipe.staged[-1].refines)
         crops = np.resize(self._held_out[0].pixels, (3, self.recipe.size, self.recipe.size, 3))
-        model = described(to_onnx(network, torch.from_numpy(crops[:2]), "crops", "filling"), self.recipe.template)
-        given = Network("The completer", model.SerializeToString, Engine("onnxruntime"))(crops)
-        with torch.no_grad():  # on average, as a near tie between two patches may fall either way
-            gap = np.abs(given - network(torch.from_numpy(crops)).numpy()).mean()
-        if not gap < 0.05:
-            raise TrainingError(
-                f"The ONNX graph differs from PyTorch's by {gap:.2g} grey levels, so it is not written."
-            )
-        write_bytes(path, model.SerializeToString())
+        write_crop_network(path, network, crops, COMPLETERS, self.recipe.template)
 
     def _tensors(self, batch: Covered) -> tuple[Tensor, Tensor, Tensor]:
         device = next(self._generator.parameters()).device
         occluded, truth, mask = (torch.from_numpy(one).to(device) for one in (batch.pixels, batch.clean, batch.masks))
-        return _scaled(occluded), _scaled(truth), mask[:, None].float()
+        return scaled(occluded), scaled(truth), mask[:, None].float()
 
     def _likeness(self, embeddings: Tensor, wanted: Tensor) -> Tensor:
         centre = self._centre.to(embeddings.device)
@@ -164,9 +155,5 @@ class _Exported(nn.Module):
         self.generator, self._refines = generator, refines
 
     def forward(self, crops: Tensor) -> Tensor:
-        filling = self.generator(_scaled(crops), refine=self._refines)
+        filling = self.generator(scaled(crops), refine=self._refines)
         return torch.cat([(filling.last + 1) * 127.5, filling.logits.sigmoid() * 255], dim=1).permute(0, 2, 3, 1)
-
-
-def _scaled(crops: Tensor) -> Tensor:
-    return crops.permute(0, 3, 1, 2).float() / 127.5 - 1

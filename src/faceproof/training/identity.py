@@ -1,4 +1,4 @@
-"""A frozen recogniser that looks at completed crops (Hörmann, section 4.4.4)."""
+"""A frozen recogniser that looks at what a network draws (Hörmann, section 4.4.4)."""
 
 import cv2
 import numpy as np
@@ -8,7 +8,6 @@ from torch.nn import functional
 
 from faceproof.errors import ModelError
 from faceproof.geometry.alignment import alignment_matrix
-from faceproof.training.completion.recipe import CompletionRecipe
 from faceproof.training.hardening.recipe import HardeningRecipe
 from faceproof.training.hardening.task import load_pair
 
@@ -16,9 +15,9 @@ from faceproof.training.hardening.task import load_pair
 class Identity(nn.Module):
     """Any model that `harden` can load. Depth 1 is the last sum of its first size of residual blocks, and so on."""
 
-    def __init__(self, recipe: CompletionRecipe) -> None:
+    def __init__(self, name: str, spec: str | None, deepest: int = 0) -> None:
         super().__init__()
-        model, self.network = load_pair(HardeningRecipe(model=recipe.model, spec=recipe.spec, frozen_layers=0))
+        model, self.network = load_pair(HardeningRecipe(model=name, spec=spec, frozen_layers=0))
         self.spec = model.spec
         tensors = self.network.tensors(torch.zeros(2, self.spec.size, self.spec.size, 3))
         for operator in ("Add", "Conv"):
@@ -26,7 +25,7 @@ class Identity(nn.Module):
             if maps := [key for key in maps if min(tensors[key].shape[1:]) > 1]:
                 break
         self._ends = list({tensors[key].shape[2]: key for key in maps}.values())
-        if (deepest := max(max(stage.loss.depths) for stage in recipe.staged)) > len(self._ends):
+        if deepest > len(self._ends):
             raise ModelError(f'`loss.depths` names {deepest}, and "{self.spec.name}" has {len(self._ends)} of them.')
 
     def forward(self, pictures: Tensor, landmarks: np.ndarray, depths: tuple[int, ...]) -> tuple[list[Tensor], Tensor]:
@@ -40,3 +39,8 @@ class Identity(nn.Module):
         tensors = self.network.tensors((crops.permute(0, 2, 3, 1) + 1) * 127.5)
         embeddings = functional.normalize(tensors[self.network.graph.output].flatten(1).float())
         return [tensors[self._ends[depth - 1]] for depth in depths], embeddings
+
+
+def scaled(crops: Tensor) -> Tensor:
+    """RGB uint8 (..., S, S, 3) as networks take it: (..., 3, S, S) from -1 to 1."""
+    return crops.movedim(-1, -3).float() / 127.5 - 1

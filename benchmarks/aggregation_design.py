@@ -1,0 +1,45 @@
+"""The remedies of Hörmann's section 6.6 in short runs of `pifan-cpu`, on the validation split.
+
+Name the work folder of `tools.build_weights` as the argument, to spare its set-up.
+"""
+
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import faceproof as fp
+from benchmarks.common import data_folder, publish
+from faceproof.parallel.workers import chunked, map_chunks
+from tools.aggregation import CLIPS, distances
+from tools.robust.data import write_data
+
+STEPS = 250
+DRAWN = {"blend": False}
+DESIGNS = {
+    "as published": DRAWN,
+    "no skip at the largest size": DRAWN | {"dropped_skips": 1},
+    "mean pooling": DRAWN | {"pooling": "mean"},
+    "relevance pooling": DRAWN | {"pooling": "relevance"},
+    "DAN": DRAWN | {"ordered": True},
+    "blend": {},
+    "blend, mean pooling": {"pooling": "mean"},
+    "blend, relevance pooling": {"pooling": "relevance"},
+}
+
+
+def trained(work, out, names):
+    (name,) = names
+    settings = {"steps": STEPS, "stages": [], "network": DESIGNS[name], "validation": {"people": 8, "times": 1}}
+    made = fp.train("pifan-cpu", data=work / "faces", out=out / name, workers=1, **settings)
+    clips = {key: CLIPS[key] for key in ("clean", "9 blurred", "10 blurred")}
+    faces = sorted((work / "validation").iterdir())[::10]
+    return list(distances(fp.Recognizer(), faces, [str(made.model)], clips).values())
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        work = Path(sys.argv[1] if sys.argv[1:] else scratch)
+        write_data(data_folder(), work)
+        results = map_chunks(partial(trained, work, Path(scratch, "runs")), chunked(DESIGNS, 1), workers=2)
+        publish("aggregation_design", dict(zip(DESIGNS, results, strict=True)))

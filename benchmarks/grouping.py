@@ -1,0 +1,88 @@
+"""`group` without labels or a threshold, and the quality score: python -m benchmarks.grouping [PART...]"""
+
+import tempfile
+import time
+import tracemalloc
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+from scipy.stats import spearmanr
+
+import faceproof as fp
+from benchmarks.common import lfw_photos, publish_parts
+from faceproof.datasets.validation import validation_files
+from faceproof.media.discovery import find_media
+from faceproof.recognition.clustering import Faces, cluster
+from faceproof.recognition.quality import POOR
+from tools.fit_quality import losses
+
+RACES = {"0": "white", "1": "black", "2": "Asian", "3": "Indian"}
+
+
+def pairwise(people, groups):
+    def pairs(labels):
+        return sum(count * (count - 1) // 2 for count in Counter(labels).values())
+
+    right = pairs(zip(people, groups, strict=True))
+    return {"photos": len(people), "precision": right / max(pairs(groups), 1), "recall": right / pairs(people)}
+
+
+def grouped(paths, person_of):
+    """Every face is grouped. A photo's most prominent one has the label, and a photo without a face is alone."""
+    with tempfile.TemporaryDirectory() as scratch:
+        made = fp.group(fp.Recognizer(workers=None), paths, scratch)
+    firsts = {face.path: face.group for face in sorted(made.faces, key=lambda face: -number_of(face))}
+    people, groups = [person_of(Path(path)) for path in paths], [firsts.get(str(path), path) for path in paths]
+    return pairwise(people, groups) | {"faces": len(made.faces), "groups": len(made.sizes)}
+
+
+def number_of(face):
+    return int(Path(face.crop).stem.rpartition("-")[2])
+
+
+def accuracy(data):
+    london = validation_files(data, "london")
+    return {
+        "lfw": grouped(list(find_media(data / "lfw")), lambda path: path.parent.name),
+        "mfr2": grouped(list(find_media(data / "mfr2")), lambda path: path.parent.name),
+        "london": grouped(london, lambda path: path.name[:3]),
+        "london_without_profiles": grouped(
+            [path for path in london if "profile" not in str(path)], lambda path: path.name[:3]
+        ),
+    }
+
+
+def memory(_):
+    """Of the clustering alone, on random vectors with four faces a person."""
+    results, rng, calibration = {}, np.random.default_rng(0), fp.Recognizer().spec.calibration
+    for count in (10_000, 20_000, 40_000):
+        vectors = 2.2 + rng.normal(size=(count // 4, 128)).repeat(4, axis=0) + 0.3 * rng.normal(size=(count, 128))
+        vectors = (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype(np.float32)
+        faces = Faces(vectors, np.ones(count, bool), [(at, 0, 0) for at in range(count)])
+        tracemalloc.start()
+        started, groups = time.perf_counter(), cluster(faces, calibration)
+        seconds, peak = time.perf_counter() - started, tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        results[count] = {"megabytes": peak / 1e6, "seconds": seconds, "groups": int(groups.max() + 1)}
+    return results
+
+
+def quality(data):
+    _, scores, lost = losses(validation_files(data, "london"))
+    recognizer, sets = fp.Recognizer(workers=None), {"lfw": lfw_photos(500)}
+    for code, name in RACES.items():
+        sets[f"utkface, {name}"] = [
+            path for path in validation_files(data, "utkface") if path.name.split("_")[2] == code
+        ]
+    poor = {
+        name: np.mean(
+            [one.faces[0].quality < POOR for one in recognizer.detect_many(paths) if getattr(one, "faces", 0)]
+        )
+        for name, paths in sets.items()
+    }
+    return {"rank_correlation": -spearmanr(scores, lost).statistic, "poor": poor}
+
+
+if __name__ == "__main__":
+    publish_parts("grouping", accuracy, memory, quality)

@@ -1,0 +1,168 @@
+"""Pooling and the shipped PIFAN: python -m benchmarks.video [PART...]
+
+A part that is not named keeps its last result.
+"""
+
+import shutil
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+import faceproof as fp
+from benchmarks.audits import REPORTS
+from benchmarks.common import RESULTS, SETTINGS, lfw_photos, publish_parts
+from benchmarks.speed import one_core
+from faceproof.datasets.layouts import read_dataset
+from faceproof.datasets.validation import validation_files
+from faceproof.degrade.clips import shaken
+from faceproof.evaluation.audit.suites import design_suite
+from faceproof.media.video import Video
+from faceproof.metrics.pair_scores import pair_scores
+from faceproof.metrics.verification import cross_validated, error_curve
+from tools.aggregation import BLUR, CLIPS, Filmed, distances, mean_vector, write_blurred
+from tools.batches import on_each
+from tools.robust.data import write_data
+
+STRIDE = 6
+POOLS = ["mean", "norm", "quality", "pifan"]  # within one clip, hierarchical is the mean
+
+
+def clip_of(recognizer, path, number):
+    crop, rng = recognizer.align(path), np.random.default_rng(number)
+    return crop, [shaken(crop, np.eye(2, 3), len(crop), rng) for _ in range(10)]
+
+
+def against_best_frame(recognizer, item):
+    """All frames are degraded. The best one is chosen with knowledge of the still, so no selection could beat it."""
+    (number, path), pipeline, rows = item, recognizer.pipeline, []
+    if not recognizer.detect(path):
+        return None
+    still, frames = clip_of(recognizer, path, number)
+    for fault in (clip["degradation"] for name, clip in CLIPS.items() if name.startswith("10 ")):
+        bad = [fault(one, recognizer.spec.alignment.landmarks, item=f"{number}/{at}") for at, one in enumerate(frames)]
+        clean, fused, *each = pipeline.model.embed_crops([still, pipeline.pooling.aggregator(bad), *bad])
+        rows.append([1000 * (1 - fused @ clean), 1000 * (1 - max(each @ clean))])
+    return rows
+
+
+def validation(data):
+    """Distances are in thousandths. The sets are a London person's five neutral views, against the smiling ones."""
+    with tempfile.TemporaryDirectory() as scratch:
+        write_data(data, Path(scratch), validation_only=True)
+        faces = sorted(Path(scratch, "validation").iterdir())[::8]
+        results = {"clips": distances(fp.Recognizer(workers=None), faces, ["plain_mean", *POOLS])}
+        fused = partial(against_best_frame, fp.Recognizer(pool="pifan"))
+        table = np.array(on_each(fused, list(enumerate(faces)), "Best frames"), float).transpose(1, 2, 0)
+        results["best_frame"] = {
+            name: {"pifan": ours.mean(), "best_frame": best.mean(), "pifan_is_better": np.mean(ours < best)}
+            for name, (ours, best) in zip([name for name in CLIPS if name.startswith("10 ")], table, strict=True)
+        }
+        models = {
+            f"{pool}{', robust' * robust}": fp.Recognizer(robust=robust, pool=pool)
+            for robust in (False, True)
+            for pool in ("mean", "quality", "pifan")
+        }
+        vectors = np.array(on_each(Filmed(list(models.values())), list(enumerate(faces)), "Files"))
+    units = vectors / np.linalg.norm(vectors, axis=3, keepdims=True).clip(min=1e-9)
+    likeness = units.prod(axis=2).sum(axis=2)[vectors.any(axis=3).all(axis=(1, 2))]
+    results["files"] = dict(zip(models, 1000 * (1 - likeness.mean(axis=0, dtype=float)), strict=True))
+    sets = {}
+    for path in validation_files(data, "london"):
+        sets.setdefault((path.name[:3], "smiling" in str(path)), []).append(path)
+    people, results["sets"] = sorted({person for person, _ in sets}), {}
+    for pool in POOLS:
+        recognizer = fp.Recognizer(pool=pool)
+        a, b = (np.array([recognizer.embed(sets[one, smiling]) for one in people]) for smiling in (False, True))
+        same = np.eye(len(people), dtype=bool)
+        results["sets"][pool] = {
+            "eer": error_curve((a @ b.T).ravel(), same.ravel()).equal_error_rate(),
+            "margin": 1000 * float(np.mean((a @ b.T)[same] - np.where(same, -1, a @ b.T).max(axis=1))),
+        }
+    return results
+
+
+def suite(data):
+    """Table 6.3, on clips that are simulated from LFW's stills."""
+    audit = fp.audit(fp.Recognizer(workers=None), data / "lfw", suite="video", stride=STRIDE)
+    shutil.copyfile(audit.save(REPORTS / "lfw-video").with_name("results.csv"), RESULTS / "audits/lfw-video.csv")
+    accuracy = {(row["condition"], row["region"], row["level"]): row["accuracy"] for row in audit.rows}
+    hardest = {"sharp": 0, "9_of_10_blurred": 19, "10_of_10_blurred": 19, "strangers": 2}
+    results = {
+        pool: {name: accuracy[name, pool, level] for name, level in hardest.items()} for pool in ["plain_mean", *POOLS]
+    }
+    clean, blurred = (results["plain_mean"][name] for name in ("sharp", "9_of_10_blurred"))
+    return {
+        pool: row | {"regained": (row["9_of_10_blurred"] - blurred) / (clean - blurred)}
+        for pool, row in results.items()
+    }
+
+
+def files(data):
+    """The suite's pairs from end to end with --robust: both sides are video files."""
+    design = design_suite(read_dataset(data / "lfw")[0], STRIDE, 0, quick=False)
+    job, pairs = Filmed([fp.Recognizer(robust=True)]), design.pairs
+    stills, clips = np.array(on_each(job, list(enumerate(design.samples.paths)), "Files"))[:, 0].transpose(1, 0, 2)
+    return {
+        name: cross_validated(pair_scores(one, pairs.indices), pairs.genuine, pairs.folds).mean()
+        for name, one in (("stills", stills), ("videos", clips))
+    } | {"videos_without_a_face": int((~clips.any(axis=1)).sum())}
+
+
+def grid(data):
+    """Each real clip gives six files of ten frames. They are verified against every talker's sharp first frame."""
+    recognizers, results = {pool: fp.Recognizer(pool=pool) for pool in POOLS}, {}
+    clips = [[frame.image for frame in Video(path).frames()] for path in sorted((data / "grid").glob("*.mpg"))]
+    plain = recognizers["mean"]
+    references, own = (
+        np.array([plain.embed(frames[0]) for frames in clips]),
+        np.eye(len(clips), dtype=bool).repeat(6, 0),
+    )
+    with tempfile.TemporaryDirectory() as scratch:
+        for blurred in (0, 9, 10):
+            parts = [frames[start : start + 10] for frames in clips for start in range(15, 75, 10)]
+            written = [
+                write_blurred(Path(scratch, f"{at}.mp4"), part, plain.detect(part[0])[0].landmarks, blurred, at)
+                for at, part in enumerate(parts)
+            ]
+            for pool, recognizer in recognizers.items():
+                scores = np.array([mean_vector(recognizer, file) for file in written]) @ references.T
+                results.setdefault(pool, {})[f"{blurred} blurred"] = {
+                    "similarity": float(scores[own].mean()),
+                    "matched": np.mean(scores[own] >= plain.threshold()),
+                    "strangers_matched": np.mean(scores[~own] >= plain.threshold()),
+                }
+    return results
+
+
+def speed(_):
+    """CPU milliseconds on one core, in turns, from ten crops (nine of them blurred) to their embeddings."""
+    results, plain = {}, fp.Recognizer()
+    clips = [clip_of(plain, path, at)[1] for at, path in enumerate(lfw_photos(30))]
+    clips = [
+        [clip[0], *(BLUR(one, plain.spec.alignment.landmarks, item=at) for at, one in enumerate(clip[1:]))]
+        for clip in clips
+    ]
+
+    def cost(job):
+        started = time.process_time()
+        for clip in clips:
+            job(clip)
+        return 1000 * (time.process_time() - started) / len(clips)
+
+    def pooled(recognizer, clip):
+        return recognizer.pipeline.embedded([([(crop, None)], 1) for crop in clip], as_clip=True)
+
+    with one_core():
+        for name, settings in (SETTINGS | {"robust": {"robust": True}}).items():
+            jobs = {"ten_embeddings": fp.Recognizer(**settings).pipeline.model.embed_crops}
+            jobs |= {pool: partial(pooled, fp.Recognizer(pool=pool, **settings)) for pool in ("quality", "pifan")}
+            times = np.median([list(map(cost, jobs.values())) for _ in range(4)][1:], axis=0)
+            results[name] = dict(zip(jobs, times, strict=True))
+    return results
+
+
+if __name__ == "__main__":
+    publish_parts("video", validation, suite, files, grid, speed)

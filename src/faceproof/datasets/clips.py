@@ -1,0 +1,42 @@
+"""A set's frames as clips: one sample for each video."""
+
+import hashlib
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from faceproof.datasets.tables import Protocol, Samples, Sets
+from faceproof.media.images import LazyImage, read_image
+from faceproof.media.sources import change_key
+from faceproof.media.video import SHORT_CLIP_FRAMES
+
+
+@dataclass(frozen=True, eq=False)
+class Frames(LazyImage):
+    """Reads as its first frame."""
+
+    samples: Samples
+
+    def pixels(self) -> np.ndarray:
+        return read_image(self.samples.paths[0])
+
+    def digest(self) -> bytes:
+        landmarks = self.samples.landmarks
+        keys = [*map(change_key, self.samples.paths), b"" if landmarks is None else landmarks.tobytes()]
+        return hashlib.sha256(b"\0".join(keys)).digest()
+
+
+def as_clips(protocol: Protocol) -> Protocol:
+    """Each medium of its sets becomes a sample, of at most as many frames as a video file gives."""
+    if protocol.sets is None:
+        return protocol
+    samples, sets = protocol.samples, protocol.sets
+    order = np.argsort(sets.media, kind="stable")
+    media = np.split(order, np.flatnonzero(np.diff(sets.media[order])) + 1)
+    firsts = np.array([rows[0] for rows in media])
+    clips = replace(samples.take(firsts), contents=[Frames(samples.take(spread(rows))) for rows in media])
+    return replace(protocol, samples=clips, sets=Sets(sets.of_sample[firsts], np.arange(len(media))))
+
+
+def spread(rows: np.ndarray, most: int = SHORT_CLIP_FRAMES) -> np.ndarray:
+    return rows[np.linspace(0, len(rows) - 1, min(len(rows), most)).round().astype(int)]

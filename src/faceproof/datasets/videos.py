@@ -1,0 +1,85 @@
+"""Videos to train on, in VoxCeleb2's layout: PERSON/VIDEO/ holds clips, frames, or folders of frames."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from faceproof.datasets.crops import Crop, Crops
+from faceproof.datasets.tables import Samples
+from faceproof.errors import Failure, MediaError
+from faceproof.media.discovery import find_media, has_video_name
+from faceproof.media.files import PathLike
+from faceproof.media.images import LazyImage
+from faceproof.media.sources import change_key
+from faceproof.media.video import Video
+
+_FRAMES_PER_CLIP = 5  # Hörmann, section 6.4.1
+
+
+@dataclass(frozen=True)
+class _Frame(LazyImage):
+    path: str
+    number: int
+
+    def pixels(self) -> np.ndarray:
+        frames = _spread_frames(self.path, change_key(self.path))
+        if self.number >= len(frames):
+            raise MediaError(f"{self.path} has only {len(frames)} frames.")
+        return frames[self.number]
+
+    def digest(self) -> bytes:
+        return hashlib.sha256(b"%d %b" % (self.number, change_key(self.path))).digest()
+
+
+@lru_cache(1)
+def _spread_frames(path: str, _: bytes) -> list[np.ndarray]:
+    video = Video(path)
+    return [frame.image for frame in islice(video.frames(video.duration / _FRAMES_PER_CLIP), _FRAMES_PER_CLIP)]
+
+
+def read_videos(folder: PathLike) -> Samples | None:
+    """Frames, whose identities are their utterances: PERSON/VIDEO/UTTERANCE. None for any other layout.
+
+    A clip may also lie right in its person's folder.
+    """
+    paths, utterances, contents = [], [], list[str | LazyImage]()
+    for path in find_media(folder):
+        parts = Path(path).relative_to(folder).parts
+        if len(parts) < (2 if has_video_name(path) else 3):
+            return None
+        own = [_Frame(path, at) for at in range(_FRAMES_PER_CLIP)] if has_video_name(path) else [path]
+        contents += own
+        paths += [path] * len(own)
+        utterances += ["/".join(parts[:3])] * len(own)
+    return Samples(paths, utterances, str(folder), contents=[*contents]) if paths else None
+
+
+class Clips(Crops):
+    """A row for each video, which reads as its first frame. Without `utterances`, each crop is a still."""
+
+    def __init__(self, frames: Crops, utterances: list[str] | None = None) -> None:
+        self.frames, self.name, self.failures, self.are_stills = frames, frames.name, frames.failures, not utterances
+        self.people, self._starts = frames.people, np.arange(len(frames) + 1)
+        if utterances:
+            names = [name.split("/") for name in dict.fromkeys(utterances)]
+            people, videos = (
+                np.unique(["/".join(name[:depth]) for name in names], return_inverse=True)[1][frames.people]
+                for depth in (1, 2)
+            )
+            self._starts = np.r_[0, np.flatnonzero(np.diff(videos)) + 1, len(frames)]
+            self.people = people[self._starts[:-1]]
+        self.fingerprint = hashlib.sha256(frames.fingerprint.encode() + self._starts.tobytes()).hexdigest()
+
+    def read(self, row: int) -> Crop | Failure:
+        return self.frames.read(int(self._starts[row]))
+
+    def draw(self, row: int, count: int, rng: np.random.Generator) -> list[Crop]:
+        """Frames of different utterances, as far as there are enough."""
+        rows = rng.permutation(np.arange(*self._starts[row : row + 2]))
+        firsts = np.unique(self.frames.people[rows], return_index=True)[1]
+        chosen = np.resize(np.r_[rows[np.sort(firsts)], np.delete(rows, firsts)], count)
+        return [crop for crop in map(self.frames.read, chosen.tolist()) if isinstance(crop, Crop)]

@@ -1,0 +1,1 @@
+"""PIFAN, which turns the frames of a clip into one face (Hörmann, chapter 6)."""

@@ -1,0 +1,74 @@
+"""Networks from RGB uint8 crops (B, S, S, 3) to pictures from 0 to 255, as ONNX files.
+
+A completer gives each crop's filling and mask (B, S, S, 4), and an aggregator one face (1, S, S, 3).
+"""
+
+import json
+import os
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from faceproof.errors import ModelError
+from faceproof.geometry.alignment import TEMPLATES, Template
+from faceproof.media.files import PathLike
+from faceproof.runtime import catalog
+from faceproof.runtime.engines import Engine, Network
+from faceproof.runtime.weights import file_sha256, package_file
+
+_MAX_BYTES = 2**30
+
+
+@dataclass(frozen=True)
+class CropNetwork:
+    name: str
+    checksum: str
+    template: Template
+    run: Network
+
+
+@dataclass(frozen=True)
+class FileKind:
+    noun: str
+    title: str
+    format: int
+    named: dict[str, catalog.Weights]
+
+    def described(self, model: Any, template: str) -> Any:
+        import onnx
+
+        facts = json.dumps({"format": self.format, "template": template})
+        onnx.helper.set_model_props(model, {f"faceproof.{self.noun}": facts})
+        return model
+
+    def load(self, source: PathLike, engine: Engine) -> CropNetwork:
+        """`source` is a name from the catalogue, or a file that `train` made."""
+        named = self.named.get(source) if isinstance(source, str) else None
+        path = package_file(named.location, named.sha256) if named else Path(source).absolute()
+        if not os.path.isfile(path):  # noqa: PTH113 (never raises)
+            choice = f"Name {', '.join(self.named)}, or the model.onnx of a trained one."
+            raise ModelError(f'There is no {self.noun} "{source}". {choice}')
+        template, network = self._template_of(path), Network(f"The {self.noun}", partial(Path, path), engine)
+        return CropNetwork(os.fspath(source), file_sha256(path), template, network)
+
+    def _template_of(self, path: Path) -> Template:
+        import onnx
+
+        try:
+            if path.stat().st_size > _MAX_BYTES:
+                raise ValueError("it is too large")
+            model = onnx.load(path, format="protobuf", load_external_data=False)
+            facts = json.loads({entry.key: entry.value for entry in model.metadata_props}[f"faceproof.{self.noun}"])
+            size = model.graph.input[0].type.tensor_type.shape.dim[1].dim_value
+            if (version := int(facts["format"])) <= self.format:
+                return TEMPLATES[facts["template"]].resized(size)
+        except Exception as error:
+            raise ModelError(f"{path} is not {self.title} that `faceproof train` made ({error!r}).") from error
+        raise ModelError(
+            f"{path} has {self.noun} format {version}, and this faceproof reads {self.format}. Upgrade it."
+        )
+
+
+COMPLETERS = FileKind("completer", "a completion network", 1, catalog.COMPLETERS)
+AGGREGATORS = FileKind("aggregator", "an aggregation network", 1, catalog.AGGREGATORS)

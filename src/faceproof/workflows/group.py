@@ -1,0 +1,165 @@
+"""Sort unlabelled photos and videos by person, into folders of crops."""
+
+import os
+import re
+import shutil
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import astuple, dataclass, fields
+from pathlib import Path
+
+import numpy as np
+
+from faceproof.errors import Failure, ModelError, NoFaceError, OutputError
+from faceproof.geometry.alignment import TEMPLATES, Template, align
+from faceproof.media.discovery import expand
+from faceproof.media.files import PathLike, check_writable, claimed, write_csv
+from faceproof.media.images import NamedSource, Source, write_image
+from faceproof.media.video import Video
+from faceproof.recognition.clustering import Faces, cluster
+from faceproof.recognition.decisions import DEFAULT_FMR
+from faceproof.recognition.jobs import DEFAULT_EVERY, MediaJob, ScanJob, check_every
+from faceproof.recognition.journal import Journal, Outcome
+from faceproof.recognition.recognizer import Recognizer
+from faceproof.recognition.subjects import Subject
+
+_LINKS = 0.25  # the least quality of a face that may link others
+_ROUNDING = 0.002  # seconds, as times are kept in float32
+_SCRATCH = ".unfinished"
+# With room around the head, so that a detector finds it again.
+_PORTRAIT = Template(256, tuple((x + 53, y + 63) for x, y in TEMPLATES["dlib"].points), border=128)
+# The columns of a face's row in the journal.
+_BOX, _LANDMARKS, _QUALITY, _TIME, _SPAN, _MEAN = slice(4), slice(4, 14), 14, 15, slice(16, 18), slice(18, None)
+
+
+@dataclass(frozen=True)
+class GroupedFace:
+    """A row of `groups.csv`. A person in a video is one face: the best view, at `time`."""
+
+    group: str
+    crop: str  # below the output folder
+    path: str
+    time: float | None
+    x1: float | None
+    y1: float | None
+    x2: float | None
+    y2: float | None
+    quality: float
+
+
+@dataclass(frozen=True)
+class Groups:
+    faces: list[GroupedFace]
+    failed: list[Failure]
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        """The largest first."""
+        return dict(Counter(face.group for face in self.faces))
+
+
+def group(
+    recognizer: Recognizer,
+    paths: PathLike | Iterable[PathLike],
+    out: PathLike,
+    *,
+    threshold: float | None = None,
+    every: float = DEFAULT_EVERY,
+) -> Groups:
+    """Write a folder of crops for each person, and `groups.csv`. An interrupted call goes on."""
+    if recognizer.spec.input == "photo":
+        raise ModelError(f'"{recognizer.spec.name}" takes whole photos, and grouping needs every face. Give it a spec.')
+    recognizer.operating_point(DEFAULT_FMR, threshold)  # refuses a model that cannot decide
+    job, scratch = ScanJob(recognizer.pipeline, "all", check_every(every), threshold=threshold), Path(out, _SCRATCH)
+    check_writable(Path(out, "groups.csv"))
+    files = list({os.path.realpath(path): path for path in map(str, expand(paths))}.values())
+    with claimed(Path(out)):
+        if any(not entry.name.startswith(".") for entry in Path(out).iterdir()):
+            raise OutputError(f"{out} is not empty, and its folders may hold your sorting. Choose a new folder.")
+        with Journal(scratch / "faces.sqlite") as journal:
+            found, failed = _scan(job, files, recognizer.workers, journal)
+            faces = _sorted_faces(found, recognizer, threshold)
+            shutil.rmtree(scratch / "crops", ignore_errors=True)
+            crops = _CropJob(scratch / "crops").run(_orders(found, faces), "Writing", recognizer.workers, len(found))
+            failed += [result for result in crops if isinstance(result, Failure)]
+        unread = {failure.path for failure in failed}
+        faces = sorted((face for face in faces if face.path not in unread), key=lambda face: face.crop)
+        write_csv(scratch / "crops/groups.csv", [field.name for field in fields(GroupedFace)], map(astuple, faces))
+        for entry in list((scratch / "crops").iterdir()):
+            entry.rename(Path(out, entry.name))
+        shutil.rmtree(scratch)
+    return Groups(faces, failed)
+
+
+def _scan(
+    job: ScanJob, files: list[str], workers: int | None, journal: Journal
+) -> tuple[dict[str, np.ndarray], list[Failure]]:
+    def run(left: Sequence[Source]) -> Iterator[Outcome]:
+        for scan in job.run(left, "Finding faces", workers):
+            yield scan if isinstance(scan, Failure) else np.array(list(map(_row, scan.subjects)), np.float32)
+
+    settings = job.pipeline.settings and f"{job.pipeline.settings} {job.every} {job.threshold}"
+    outcomes = dict(zip(files, journal.outcomes(settings, files, run), strict=True))
+    failed = [one for one in outcomes.values() if isinstance(one, Failure)]
+    if len(failed) == len(files):
+        raise NoFaceError(f"None of the {len(files)} files gave a face. {failed[0].error if failed else ''}")
+    return {path: rows for path, rows in outcomes.items() if not isinstance(rows, Failure)}, failed
+
+
+def _row(subject: Subject) -> np.ndarray:
+    face, span = subject.face, (subject.times[0][0], subject.times[-1][1]) if subject.times else (0, 0)
+    place = np.full(14, np.nan) if face is None else np.r_[face.box, face.landmarks.ravel()]
+    return np.r_[place, subject.quality, np.nan if subject.time is None else subject.time, span, subject.mean]
+
+
+def _sorted_faces(found: dict[str, np.ndarray], recognizer: Recognizer, threshold: float | None) -> list[GroupedFace]:
+    rows, paths = np.concatenate(list(found.values())), list(found)
+    files = np.repeat(np.arange(len(found)), list(map(len, found.values()))).tolist()
+    appearances = [(file, start, end) for file, (start, end) in zip(files, rows[:, _SPAN].tolist(), strict=True)]
+    people = cluster(
+        Faces(rows[:, _MEAN], rows[:, _QUALITY] >= _LINKS, appearances), recognizer.spec.calibration, threshold
+    )
+    faces, digits = [], max(3, len(str(len(rows))))
+    for number, (person, file, row) in enumerate(zip(people, files, rows, strict=True), 1):
+        name, stem = f"person-{person + 1:0{digits}d}", re.sub(r"[^\w-]+", "_", Path(paths[file]).stem)[:40]
+        time, *box = (None if np.isnan(value) else round(float(value), 3) for value in (row[_TIME], *row[_BOX]))
+        (x1, y1, x2, y2), quality = box, round(float(row[_QUALITY]), 3)
+        # The number is unique, so that folders can be merged.
+        faces.append(GroupedFace(name, f"{name}/{stem}-{number}.jpg", paths[file], time, x1, y1, x2, y2, quality))
+    return faces
+
+
+@dataclass(frozen=True, eq=False)
+class _Order(NamedSource):
+    faces: list[tuple[GroupedFace, np.ndarray]]  # with their landmarks
+
+
+def _orders(found: dict[str, np.ndarray], faces: list[GroupedFace]) -> Iterator[_Order]:
+    in_turn = iter(faces)
+    for path, rows in found.items():
+        yield _Order(path, path, b"", [(next(in_turn), row[_LANDMARKS].reshape(5, 2)) for row in rows])
+
+
+@dataclass(frozen=True)
+class _CropJob(MediaJob[None]):
+    out: Path
+
+    def photos(self, sources: list[Source], images: list[np.ndarray]) -> list[None]:
+        for source, image in zip(sources, images, strict=True):
+            self._write(source, image, None)
+        return [None] * len(sources)
+
+    def video(self, source: Source, video: Video) -> None:
+        assert isinstance(source, _Order)
+        times = sorted({face.time or 0 for face, _ in source.faces})
+        for frame in video.frames():
+            while times and frame.time > times[0] - _ROUNDING:
+                self._write(source, frame.image, times.pop(0))
+            if not times:
+                break
+
+    def _write(self, source: Source, image: np.ndarray, time: float | None) -> None:
+        assert isinstance(source, _Order)
+        for face, landmarks in source.faces:
+            if face.time == time:
+                write_image(self.out / face.crop, image if face.x1 is None else align(image, landmarks, _PORTRAIT))

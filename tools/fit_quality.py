@@ -1,0 +1,74 @@
+"""Fit the quality score: python -m tools.fit_quality DATA. Put what it prints into `recognition/quality.py`.
+
+Only the London Set's training people and the built-in model are used, so the score is free for any use.
+"""
+
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from scipy.optimize import least_squares
+from scipy.stats import spearmanr
+
+import faceproof as fp
+from faceproof.degrade.conditions import KINDS
+from faceproof.recognition import quality
+from tools.batches import on_each
+from tools.robust.data import training_files
+
+HALF = 0.03  # the loss of similarity at which the score is 0.5
+FAULTS = ["motion_blur", "motion_blur", "defocus", "low_resolution", "noise", "jpeg", "underexposure", "overexposure"]
+FAULTS += ["rectangle", "mask", "sunglasses", "blob"]
+
+
+@dataclass(frozen=True)
+class Degraded:
+    """A photo, clean and under each fault at a random level: for each face, its measures, score and embedding."""
+
+    recognizer: fp.Recognizer
+
+    def __call__(self, path):
+        pipeline, rng = self.recognizer.pipeline, np.random.default_rng(list(path.name.encode()))
+        photo, template = fp.read_image(path), self.recognizer.spec.alignment
+        ((found, _),) = pipeline.crops([photo], "first")
+        if not found:
+            return None
+        crop, face = found[0]
+        crops = [crop]
+        for name in FAULTS:
+            kind = KINDS[name]
+            levels = kind.levels or kind.span
+            mildest = 2 * levels[0] if levels[0] > levels[-1] else levels[0] / 3
+            fault = fp.Degradation(name, rng.uniform(*sorted((mildest, levels[-1]))), str(rng.choice(kind.regions)))
+            crops.append(fault(crop, template.landmarks, item=path.name))
+        measures = [quality.measures(one, template, face) for one in crops]
+        scores = [quality.judge(one, template, face).score for one in crops]
+        return path, np.array(measures), np.array(scores), pipeline.model.embed_crops(crops)
+
+
+def losses(paths):
+    """For photos of the London Set: measures, scores, and the similarity to the person's other front that is lost."""
+    seen = on_each(Degraded(fp.Recognizer()), paths, "Degrading")
+    fronts = {path: vectors[0] for path, *_, vectors in seen if "_front" in str(path)}
+    lost = []
+    for path, *_, vectors in seen:
+        reference = next(one for other, one in fronts.items() if other != path and other.name[:3] == path.name[:3])
+        lost.append(1 - vectors @ reference)
+    least = np.median([own[0] for own, (path, *_) in zip(lost, seen, strict=True) if path in fronts])
+    return *(np.concatenate([one[at] for one in seen]) for at in (1, 2)), (np.concatenate(lost) - least).clip(min=0)
+
+
+def scores_of(parameters, measures):
+    knees, weights = parameters.reshape(2, -1)
+    return 1 / (1 + (measures - knees).clip(min=0) ** 2 @ weights)
+
+
+if __name__ == "__main__":
+    measures, _, lost = losses(training_files(Path(sys.argv[1]), "london"))
+    # A knee may not lie below most clean fronts, or all faces would be blamed for that fault.
+    lowest = np.quantile(measures[:: len(FAULTS) + 1][lost[:: len(FAULTS) + 1] < HALF / 3], 0.3, axis=0)
+    start, bounds = np.r_[lowest + 0.01, np.ones(len(lowest))], (np.r_[lowest, 0 * lowest], np.inf)
+    fit = least_squares(lambda one: scores_of(one, measures) - 1 / (1 + lost / HALF), start, bounds=bounds).x
+    print(dict(zip(quality.FAULTS, map(tuple, fit.reshape(2, -1).T.round(2).tolist()), strict=True)))
+    print("Rank correlation:", -spearmanr(scores_of(fit, measures), lost).statistic)
