@@ -59,7 +59,7 @@ def memory(_):
     for count in (10_000, 20_000, 40_000):
         vectors = 2.2 + rng.normal(size=(count // 4, 128)).repeat(4, axis=0) + 0.3 * rng.normal(size=(count, 128))
         vectors = (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype(np.float32)
-        faces = Faces(vectors, np.ones(count, bool), [(at, 0, 0) for at in range(count)])
+        faces = Faces(vectors, np.ones(count, bool), [(at, [[0, 0]]) for at in range(count)])
         tracemalloc.start()
         started, groups = time.perf_counter(), cluster(faces, calibration)
         seconds, peak = time.perf_counter() - started, tracemalloc.get_traced_memory()[1]

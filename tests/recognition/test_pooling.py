@@ -9,8 +9,8 @@ import faceproof as fp
 from faceproof.degrade.clips import shaken
 from faceproof.geometry.registration import registration, resampled
 from faceproof.media.images import write_image
-from faceproof.recognition.aggregation import shots
 from faceproof.recognition.pooling import POOLS
+from faceproof.recognition.shots import shots
 from faceproof.runtime.models import Model
 from tests.support.photos import eileen, grace, resized, scene, variant, write_clip
 from tests.test_stored_formats import STORED
@@ -70,6 +70,21 @@ def test_frames_of_someone_else_are_dropped(pool, recognizer, tmp_path):
     for source in (mixed, write_clip(tmp_path / "a.mp4", mixed)):
         verdict = pooling.verify(source, frames)
         assert (verdict.a.faces_pooled, verdict.similarity > 0.998) == (8, True)
+
+
+@pytest.mark.parametrize("pool", ["quality", "pifan"])
+def test_a_sharp_stranger_does_not_take_over_a_blurred_clip(pool, recognizer, tmp_path):
+    frames, pooling = [*filmed(recognizer, grace(), sharp=(), count=9), eileen()], fp.Recognizer(pool=pool)
+    for source in (frames, write_clip(tmp_path / "a.mp4", frames)):
+        assert not pooling.verify(source, eileen())
+
+
+def test_a_long_video_is_fused_in_runs_of_frames(recognizer, pifan, tmp_path):
+    clip = write_clip(tmp_path / "a.mp4", [recognizer.align(grace(), size=64)] * 600)
+    made = fp.Recognizer(aligned=True).aggregate(clip)
+    assert [len(frames) for _, frames in made.groups] == [10] * 10
+    times = [frame.time for frame in fp.media.video.Video(clip).frames(25, 3)]
+    assert times == [0, 0.1, 0.2, 25, 25.1, 25.2, 50, 50.1, 50.2]
 
 
 def test_the_shipped_aggregator_takes_any_number_of_frames_in_any_order(recognizer, pifan):

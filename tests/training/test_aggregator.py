@@ -46,7 +46,11 @@ def test_voxceleb_gives_five_frames_an_utterance_and_clips_of_different_utteranc
     for seed in range(5):
         dim, bright = sorted(crop.pixels.mean() for crop in clips.draw(1, 2, np.random.default_rng(seed)))
         assert bright / dim == pytest.approx(2, abs=0.1)
-    assert read_videos("people") is None
+    with pytest.raises(fp.DatasetError, match="holds no videos"):
+        read_videos("people")
+    write_image("vox/cover.png", grace())
+    with pytest.warns(fp.FaceproofWarning, match="cover"):
+        assert len(read_videos(videos)) == len(samples)
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from tests.support.photos import eileen, grace, scene, variant, write_clip
 
 def on_circle(*degrees, poor=(), files=None):
     angles, count = np.radians(degrees), len(degrees)
-    seen = [(file, 0, 0) for file in files or range(count)]
+    seen = [(file, [[0, 0]]) for file in files or range(count)]
     return Faces(np.c_[np.cos(angles), np.sin(angles)], ~np.isin(np.arange(count), poor), seen)
 
 
@@ -24,7 +24,7 @@ def test_groups_are_scipys_average_linkage():
     rng = np.random.default_rng(0)
     vectors = rng.normal(size=(40, 16))[rng.integers(40, size=300)] + 0.35 * rng.normal(size=(300, 16))
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-    ours = cluster(Faces(vectors, np.ones(300, bool), [(at, 0, 0) for at in range(300)]), None, 0.75)
+    ours = cluster(Faces(vectors, np.ones(300, bool), [(at, [[0, 0]]) for at in range(300)]), None, 0.75)
     theirs = hierarchy.fcluster(hierarchy.linkage(vectors, "average", "cosine"), 0.25, "distance")
     assert np.array_equal(ours[:, None] == ours, theirs[:, None] == theirs)
     assert np.all(np.diff(np.bincount(ours)) <= 0)
@@ -40,6 +40,12 @@ def test_a_poor_face_joins_but_never_links():
 def test_two_faces_of_one_photo_are_never_one_person():
     assert cluster(on_circle(0, 3, 1, files=[0, 0, 1]), None, 0.9).tolist() == [0, 1, 0]
     assert cluster(on_circle(0, 1, 2, poor=[1, 2], files=[0, 1, 1]), None, 0.9).tolist() == [0, 0, 1]
+
+
+def test_two_tracks_of_a_video_are_one_person_only_if_they_take_turns():
+    faces = on_circle(0, 1, 2)
+    faces.appearances[:] = [(0, [[0, 1], [5, 6]]), (0, [[2, 4]]), (0, [[5.5, 9]])]
+    assert cluster(faces, None, 0.9).tolist() in ([0, 0, 1], [1, 0, 0])
 
 
 def test_many_copies_are_one_group():

@@ -34,7 +34,8 @@ def as_clips(protocol: Protocol) -> Protocol:
     order = np.argsort(sets.media, kind="stable")
     media = np.split(order, np.flatnonzero(np.diff(sets.media[order])) + 1)
     firsts = np.array([rows[0] for rows in media])
-    clips = replace(samples.take(firsts), contents=[Frames(samples.take(spread(rows))) for rows in media])
+    contents = [Frames(samples.take(spread(rows))) if len(rows) > 1 else samples.paths[rows[0]] for rows in media]
+    clips = replace(samples.take(firsts), contents=[*contents])
     return replace(protocol, samples=clips, sets=Sets(sets.of_sample[firsts], np.arange(len(media))))
 
 

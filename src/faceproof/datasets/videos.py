@@ -1,6 +1,7 @@
 """Videos to train on, in VoxCeleb2's layout: PERSON/VIDEO/ holds clips, frames, or folders of frames."""
 
 import hashlib
+import warnings
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
@@ -10,7 +11,7 @@ import numpy as np
 
 from faceproof.datasets.crops import Crop, Crops
 from faceproof.datasets.tables import Samples
-from faceproof.errors import Failure, MediaError
+from faceproof.errors import DatasetError, FaceproofWarning, Failure, MediaError
 from faceproof.media.discovery import find_media, has_video_name
 from faceproof.media.files import PathLike
 from faceproof.media.images import LazyImage
@@ -41,21 +42,26 @@ def _spread_frames(path: str, _: bytes) -> list[np.ndarray]:
     return [frame.image for frame in islice(video.frames(video.duration / _FRAMES_PER_CLIP), _FRAMES_PER_CLIP)]
 
 
-def read_videos(folder: PathLike) -> Samples | None:
-    """Frames, whose identities are their utterances: PERSON/VIDEO/UTTERANCE. None for any other layout.
-
-    A clip may also lie right in its person's folder.
-    """
-    paths, utterances, contents = [], [], list[str | LazyImage]()
+def read_videos(folder: PathLike) -> Samples:
+    """Frames, whose identities are their utterances: PERSON/VIDEO/UTTERANCE. A clip may also lie higher up."""
+    paths, utterances, contents, strays = [], [], list[str | LazyImage](), []
     for path in find_media(folder):
         parts = Path(path).relative_to(folder).parts
-        if len(parts) < (2 if has_video_name(path) else 3):
-            return None
+        if len(parts) < 3 and not has_video_name(path):
+            strays.append(path)
+            continue
         own = [_Frame(path, at) for at in range(_FRAMES_PER_CLIP)] if has_video_name(path) else [path]
         contents += own
         paths += [path] * len(own)
         utterances += ["/".join(parts[:3])] * len(own)
-    return Samples(paths, utterances, str(folder), contents=[*contents]) if paths else None
+    if not paths:
+        raise DatasetError(
+            f"{folder} holds no videos. Expected PERSON/VIDEO/ with clips or frames. For stills, set clips.real=false."
+        )
+    if strays:
+        message = f"{len(strays):,} photos lie in no video's folder and are left out, such as {strays[0]}."
+        warnings.warn(message, FaceproofWarning, stacklevel=2)
+    return Samples(paths, utterances, str(folder), contents=[*contents])
 
 
 class Clips(Crops):

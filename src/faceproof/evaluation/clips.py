@@ -14,15 +14,17 @@ from faceproof.degrade.clips import shaken
 from faceproof.degrade.conditions import Degradation
 from faceproof.errors import ITEM_ERRORS
 from faceproof.evaluation.views import Item, Located, View, ViewJob, item_of
-from faceproof.media.images import Source, read_image
+from faceproof.media.images import Source
 from faceproof.media.sources import open_media
 from faceproof.media.video import Video
 from faceproof.parallel.workers import chunked
-from faceproof.recognition.aggregation import GROUP, shots
+from faceproof.recognition.aggregation import GROUP
 from faceproof.recognition.jobs import frame_batches, item_failure, no_face
 from faceproof.recognition.journal import Outcome
-from faceproof.recognition.pooling import Pooling, strangers
+from faceproof.recognition.pooling import Pooling
+from faceproof.recognition.shots import shots
 from faceproof.recognition.subjects import Subject
+from faceproof.recognition.tracking import Tracker
 
 PLAIN_MEAN = "plain_mean"  # the thesis's baseline, which keeps the frames of strangers
 _GROUPS = 4  # of a real clip, as in table 6.3
@@ -69,15 +71,11 @@ class ClipJob(ViewJob):
     def clean_frames(self, item: Item) -> list[Located]:
         if isinstance(item.source, Frames):
             frames, found = item.source.samples, []
-            for one in (item_of(frames, row) for row in range(len(frames))):
-                with suppress(*ITEM_ERRORS if len(frames) > 1 else ()):  # counts as a frame without a face
-                    found += self._faces(one, [read_image(one)])
-        elif isinstance(media := open_media(item), Video):
-            found = [
-                one for some in frame_batches(media, np.inf) for one in self._faces(item, [at.image for at in some])
-            ]
+            for row in range(len(frames)):
+                with suppress(*ITEM_ERRORS):  # counts as a frame without a face
+                    found += self._faces(item_of(frames, row))
         else:
-            found = self._faces(item, [media])
+            found = self._faces(item)
         if self.samples is None or not found:
             return found
         if len(found) > 1:
@@ -123,14 +121,30 @@ class ClipJob(ViewJob):
                 new = [key for key in keys if key not in known]
                 known |= zip(new, embedded(new, pooling), strict=True)
                 faces = [known[key] for key in keys]
-            apart = strangers(faces, None if view.pool == PLAIN_MEAN else self.pipeline.model.spec.calibration)
-            subject = pooling([face for face, is_stranger in zip(faces, apart, strict=True) if not is_stranger])
+            subject = self._followed(faces, pooling, drops=view.pool != PLAIN_MEAN)
             rows.append(np.r_[pooling.weight_in_set(subject), subject.mean])
         return np.array(rows, np.float32)
 
-    def _faces(self, item: Item, images: list[np.ndarray]) -> list[Located]:
-        self.check(item, images[0])
-        return [one for one in self.locate([item] * len(images), images) if one is not None]
+    def _followed(self, faces: list[Subject], pooling: Pooling, *, drops: bool) -> Subject:
+        """As in a video file."""
+        if not drops or (calibration := self.pipeline.model.spec.calibration) is None:
+            return pooling(faces)
+        tracker = Tracker(calibration, None, pooling)
+        for at, face in enumerate(faces):
+            tracker.add(at, [face])
+        return tracker.people()[0]
+
+    def _faces(self, item: Item) -> list[Located]:
+        """Of a photo or a video file, without the whole pictures."""
+        media, found = open_media(item), []
+        for images in (
+            ([at.image for at in some] for some in frame_batches(media, np.inf))
+            if isinstance(media, Video)
+            else [[media]]
+        ):
+            self.check(item, images[0])
+            found += [replace(one, photo=one.crop) for one in self.locate([item] * len(images), images) if one]
+        return found
 
     def _simulated(self, item: Item, face: Located) -> list[Located]:
         size, rng = len(face.crop), np.random.default_rng(_number(self.seed, item))

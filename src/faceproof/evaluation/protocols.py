@@ -48,14 +48,15 @@ def evaluate_many(
     if protocol not in CONVENTIONS:
         raise UsageError(f'There is no protocol "{protocol}". Choose from {", ".join(CONVENTIONS)}.')
     insightface = protocol == "insightface"
+    if recognizer.pipeline.pooling.asked and (insightface or recognizer.spec.input == "photo"):
+        cause = "InsightFace's protocol" if insightface else "A model that takes whole photos"
+        raise UsageError(f"{cause} is evaluated with the benchmark's own pooling. Leave out --pool.")
     sets = [[_completed(variant) for variant in read_dataset(one, pairs)] for one in data]
     results = []
     with cached_journal(list(map(str, data)), pairs, protocol, recognizer.spec.name) as journal:
         for variants in sets:
             views, pooling = [CLEAN], recognizer.pipeline.pooling
             if pooling.asked and variants[0].sets and variants[0].samples.embeddings is None:
-                if insightface:
-                    raise UsageError("InsightFace's protocol has its own pooling. Leave out --pool or --protocol.")
                 variants, views = [replace(as_clips(variants[0]), variant=pooling.name)], [ClipView(pool=pooling.name)]
             samples, embed = variants[0].samples, Embedder(recognizer, journal, mirror=insightface, simulates=False)
             embedded = embed(samples, views) if len(samples) else None

@@ -72,8 +72,8 @@ class Video:
         step = min(every, self.duration / (SHORT_CLIP_FRAMES - 1))
         return step if self.frame_count > SHORT_CLIP_FRAMES and step >= _MILLISECOND else 0.0
 
-    def frames(self, step: float = 0.0) -> Iterator[Frame]:
-        """The first frame at or after each multiple of `step` seconds; with 0, all frames."""
+    def frames(self, step: float = 0.0, run: int = 1) -> Iterator[Frame]:
+        """A `run` of frames from the first at or after each multiple of `step` seconds; with 0, all frames."""
         due, damaged, yielded = 0.0, 0, 0
         with self._open() as (container, stream):
             can_seek = self._has_timestamps and container.format.name not in _STREAMS
@@ -82,9 +82,11 @@ class Video:
                 time, frame = item
                 if frame is None:
                     damaged += 1
-                elif time >= due - 1e-6 or not step:
+                elif time >= due - 1e-6 or not step or yielded % run:
                     yield Frame(round(max(time, 0.0), 3), _upright(frame, stream))
                     yielded += 1
+                    if yielded % run:
+                        continue
                     due = (math.floor(time / step + 1e-6) + 1) * step if step else 0.0
                     if due - time > _SEEK_GAP_SECONDS and can_seek and stream.time_base:
                         if due > self.duration + 1e-3:

@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from faceproof.errors import Failure
-from faceproof.recognition.aggregation import Aggregator, shots
+from faceproof.errors import Failure, MediaError
+from faceproof.recognition.aggregation import Aggregator
 from faceproof.recognition.jobs import Scan
+from faceproof.recognition.shots import shots
 from faceproof.recognition.subjects import Subject
 
 _FILES_WITH_VIEWS = 200
@@ -18,7 +19,7 @@ _FILES_WITH_VIEWS = 200
 class Aggregate:
     """`image` is an RGB crop in the model's template. `groups` went into it: each group's face, and its frames' crops.
 
-    `faces` is how many the person has in all. Those in another pose or light than the best group's are not used.
+    `faces` is how many of the person were read. Those in another pose or light than the best group's are not used.
     """
 
     image: np.ndarray
@@ -28,6 +29,8 @@ class Aggregate:
 
 
 def joined(subject: Subject, left_out: list[Failure], aggregator: Aggregator) -> Aggregate:
+    if not subject.views:
+        raise MediaError("The best faces show others than most do. Sort them with `faceproof group` first.")
     like_best = [subject.views[at] for at in shots([view.crop for view in subject.views])[0]]
     image = aggregator([view.crop for view in like_best])
     return Aggregate(image, [(view.crop, view.frames) for view in like_best], subject.count, left_out)

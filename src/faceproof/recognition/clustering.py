@@ -20,7 +20,7 @@ _HIGHEST_FMR = 2e-4
 _CROWD, _LEAST_CROWD = 0.003, 10  # the rank of the stranger that says how crowded a face's surroundings are
 _MANY_PEOPLE = 1000  # with fewer, that rank may well hold the person's own faces
 
-Appearance = tuple[int, float, float]  # the file, and from when to when
+Appearance = tuple[int, list[list[float]]]  # the file, and the start and end of each time in it
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +64,7 @@ class _Groups:
         self._is_good = faces.is_good
         self._means = np.c_[faces.means, offsets / 2].astype(np.float32)
         self._sizes, self._parents = np.ones(len(offsets)), np.arange(len(offsets))
-        self._seen = [{file: [(start, end)]} for file, start, end in faces.appearances]
+        self._seen = [{file: list(spans)} for file, spans in faces.appearances]
 
     def settled(self, needed: Callable[[int], float]) -> np.ndarray:
         everyone = np.arange(len(self._parents))

@@ -29,6 +29,7 @@ Result = TypeVar("Result")
 DEFAULT_EVERY = 0.5  # seconds between the frames that are searched, where nobody may be missed
 
 _CHUNK = 16
+_LONG_SECONDS, _MOMENTS = 10, 10
 _BATCH_PIXELS = 4_000_000
 
 
@@ -149,19 +150,21 @@ class ScanJob(MediaJob[Scan]):
         if self.which == "all":
             people = self._follow(video, self.every)
         else:
-            people = self._follow(video, math.inf)
+            # Frames that lie far apart differ too much to be fused.
+            run = GROUP if self.pipeline.pooling.aggregator and video.duration > _LONG_SECONDS else 1
+            people = self._follow(video, math.inf, run)
             # In a long recording, someone may come and go between two of the 50 samples.
-            if video.sample_step() > self.every and (not people or people[0].count < 3):
+            if (run > 1 or video.sample_step() > self.every) and (not people or people[0].count <= 2 * run):
                 people = self._follow(video, self.every) or people
             people = people[:1]
         return Scan(video.name, people) if people else no_face(source)
 
-    def _follow(self, video: Video, every: float) -> list[Subject]:
+    def _follow(self, video: Video, every: float, run: int = 1) -> list[Subject]:
         pipeline, times = self.pipeline, deque[float]()
         tracker = Tracker(pipeline.model.spec.calibration, self.threshold, pipeline.pooling, keep_boxes=self.keep_boxes)
 
         def batches() -> Iterator[list[np.ndarray]]:
-            for frames in frame_batches(video, every):
+            for frames in frame_batches(video, every, run):
                 self.check(video.name, frames[0].image)
                 times.extend(frame.time for frame in frames)
                 yield [frame.image for frame in frames]
@@ -185,7 +188,11 @@ class FramesJob(ScanJob):
 
     def __call__(self, sources: list[Source]) -> list[Scan | Failure]:
         results = super().__call__(sources)
-        seen = iter(self.pipeline.embedded([one.found for one in results if isinstance(one, _Waiting)], as_clip=True))
+        found = [one.found for one in results if isinstance(one, _Waiting)]
+        try:
+            seen = iter(self.pipeline.embedded(found, as_clip=True))
+        except ITEM_ERRORS as error:
+            return [item_failure(one.path, error) if isinstance(one, _Waiting) else one for one in results]
         return [Scan(one.path, next(seen)) if isinstance(one, _Waiting) else one for one in results]
 
 
@@ -194,10 +201,11 @@ class _Waiting(Scan):
     found: Found
 
 
-def frame_batches(video: Video, every: float) -> Iterator[list[Frame]]:
-    step = video.sample_step(every)
-    total = min(video.frame_count, int(video.duration / step + 1.001)) if step else video.frame_count
-    frames = progress(video.frames(step), video.name, total=total, unit="frame")
+def frame_batches(video: Video, every: float, run: int = 1) -> Iterator[list[Frame]]:
+    """With a `run`, so many frames in a row at each of ten moments."""
+    step = video.sample_step(every) if run == 1 else video.duration / (_MOMENTS - 0.5)
+    total = min(video.frame_count, run * int(video.duration / step + 1.001)) if step else video.frame_count
+    frames = progress(video.frames(step, run), video.name, total=total, unit="frame")
     return chunked(frames, 1, lambda frame: max(1 / _CHUNK, frame.image.size / 3 / _BATCH_PIXELS))
 
 

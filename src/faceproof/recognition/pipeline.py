@@ -14,11 +14,12 @@ from faceproof.errors import FaceproofWarning, MediaError, UsageError
 from faceproof.geometry.alignment import TEMPLATES, Template, align, alignment_matrix, named_template, refit
 from faceproof.geometry.faces import Face
 from faceproof.parallel.workers import chunked
-from faceproof.recognition.aggregation import GROUP, shots
+from faceproof.recognition.aggregation import GROUP
 from faceproof.recognition.completion import Completer, Completion
 from faceproof.recognition.detection.finder import FaceFinder
 from faceproof.recognition.pooling import Pooling
 from faceproof.recognition.quality import Quality, judge
+from faceproof.recognition.shots import shots, thumbnail
 from faceproof.recognition.subjects import Portrait, Subject
 from faceproof.runtime.engines import Network
 from faceproof.runtime.models import Model
@@ -93,6 +94,7 @@ class Pipeline:
             views = (Portrait(crop, [crops[at] for at in group], own.score),) if self.keep_views else ()
             norm = float(np.linalg.norm(features))
             shared = Subject((features / norm).astype(np.float32), quality=own.score, fault=own.fault, norm=norm)
+            shared = replace(shared, thumbnail=thumbnail(crop)) if judged else shared
             for at in group:
                 subjects[at] = replace(shared, face=faces[at], faces_seen=found[moments[at]][1], views=views)
         places = count()

@@ -9,6 +9,8 @@ import numpy as np
 from faceproof.errors import UsageError
 from faceproof.media.files import PathLike
 from faceproof.recognition.aggregation import Aggregator
+from faceproof.recognition.quality import POOR
+from faceproof.recognition.shots import NEAR_EACH, differences
 from faceproof.recognition.subjects import Subject, best_views, with_mean
 from faceproof.runtime.calibration import Calibration
 from faceproof.runtime.catalog import AGGREGATOR
@@ -20,8 +22,7 @@ DEFAULT_POOL, ROBUST_POOL = "quality", "quality"
 _POWER = 6  # of the quality score
 # A face is taken for someone else's only if it is as far from the rest of its set as 99 in 100 strangers are.
 _STRANGER_FMR = 0.01
-# One person's poor and good faces lie far apart, so between those a laxer false match rate holds.
-QUALITY_GAP, LENIENCY = 0.2, 15
+LENIENCY = 15  # times that rate, where `is_excused`
 
 
 @dataclass(frozen=True)
@@ -66,14 +67,24 @@ class Pooling:
         return with_mean(whole, mean, sum(counts))
 
 
+def is_excused(a: Subject, b: Subject) -> bool:
+    """Blur carries a face far from its sharp self. That excuses a distance, if the two are nearly one picture."""
+    if a.thumbnail is None or b.thumbnail is None or min(a.quality, b.quality) >= POOR:
+        return False
+    return bool(differences([a.thumbnail, b.thumbnail])[0, 1] < NEAR_EACH)
+
+
 def strangers(subjects: Sequence[Subject], calibration: Calibration | None) -> np.ndarray:
     """Which members of a set show someone else than most do. None, where no majority or no threshold tells."""
     nobody = np.zeros(len(subjects), bool)
     if len(subjects) < 3 or calibration is None:
         return nobody
-    means, qualities = np.array([one.mean for one in subjects]), np.array([one.quality for one in subjects])
+    means = np.array([one.mean for one in subjects])
     typical = int(np.argmax(means @ means.sum(axis=0) - (means**2).sum(axis=1)))
     strict, lax = (calibration.threshold_at(_STRANGER_FMR * factor) for factor in (1, LENIENCY))
-    apart = means @ means[typical] < np.where(np.abs(qualities - qualities[typical]) > QUALITY_GAP, lax, strict)
+    scores = means @ means[typical]
+    apart = scores < strict
+    for at in np.flatnonzero(apart & (scores >= lax)).tolist():
+        apart[at] = not is_excused(subjects[at], subjects[typical])
     apart[typical] = False
     return apart if 2 * apart.sum() < len(subjects) else nobody

@@ -39,6 +39,7 @@ class Subject:
     quality: float = 1.0  # from 0 to 1, where it was judged
     fault: str = ""  # what lowers it most
     norm: float = 1.0  # of the features
+    thumbnail: np.ndarray | None = None
     views: tuple[Portrait, ...] = ()  # the best, if asked for
 
     @property

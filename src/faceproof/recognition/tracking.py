@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from faceproof.errors import FaceproofWarning
-from faceproof.geometry.faces import Face, overlap
-from faceproof.recognition.pooling import LENIENCY, QUALITY_GAP, Pooling
+from faceproof.geometry.faces import overlap
+from faceproof.recognition.pooling import LENIENCY, Pooling, is_excused
 from faceproof.recognition.subjects import Portrait, Subject, best_views, with_mean
 from faceproof.runtime.calibration import MAX_EXTRAPOLATION, Calibration
 
@@ -25,6 +25,7 @@ _BRIDGED_SECONDS = 0.5  # a shorter absence is a missed detection, not a new app
 class _Track:
     total: np.ndarray  # weighted, as `quality` is
     best: Subject
+    last: Subject
     weight: float = 0.0
     quality: float = 0.0
     norm: float = 0.0
@@ -32,7 +33,6 @@ class _Track:
     count: int = 0
     presence: float = 0.0
     last_frame: int = -1
-    last_face: Face | None = None
     times: list[tuple[float, float]] = field(default_factory=list)
     boxes: array = field(default_factory=lambda: array("d"))
 
@@ -46,14 +46,14 @@ class Tracker:
     def __init__(
         self, calibration: Calibration | None, threshold: float | None, pooling: Pooling, *, keep_boxes: bool = False
     ) -> None:
-        self._by_looks, self._in_place, self._unequal, self._pooling = math.inf, -math.inf, -math.inf, pooling
+        self._by_looks, self._in_place, self._excused, self._pooling = math.inf, -math.inf, -math.inf, pooling
         if calibration is not None:
             lowest = calibration.fmr[-1] / MAX_EXTRAPOLATION
             self._by_looks = calibration.threshold_at(max(_FMR_BY_LOOKS, lowest))
             self._in_place = calibration.threshold_at(_FMR_IN_PLACE)
-            self._unequal = calibration.threshold_at(_FMR_IN_PLACE * LENIENCY)
+            self._excused = calibration.threshold_at(_FMR_IN_PLACE * LENIENCY)
         elif threshold is not None:
-            self._by_looks = self._in_place = self._unequal = threshold
+            self._by_looks = self._in_place = self._excused = threshold
         self._keep_boxes = keep_boxes
         self._tracks: list[_Track] = []
         self._frame = -1
@@ -73,7 +73,7 @@ class Tracker:
                 joined[index] = track
         for index, subject in enumerate(seen):
             if index not in joined:
-                self._tracks.append(_Track(np.zeros(len(subject.embedding)), replace(subject, time=time)))
+                self._tracks.append(_Track(np.zeros(len(subject.embedding)), replace(subject, time=time), subject))
             self._extend(self._tracks[joined.get(index, -1)], time, subject, leads=index == 0)
 
     def people(self) -> list[Subject]:
@@ -95,20 +95,23 @@ class Tracker:
             return []
         means = np.array([track.total / track.weight for track in self._tracks])
         similarities = np.array([subject.embedding for subject in seen]) @ means.T
-        gaps = np.subtract.outer([one.quality for one in seen], [one.quality / one.weight for one in self._tracks])
-        needed = np.where(np.abs(gaps) > QUALITY_GAP, self._unequal, self._in_place)
         return [
             (similarities[index, track], index, track)
-            for index, track in np.argwhere(similarities >= needed).tolist()
-            if similarities[index, track] >= self._by_looks or self._is_in_place(seen[index], self._tracks[track])
+            for index, track in np.argwhere(similarities >= self._excused).tolist()
+            if self._continues(seen[index], self._tracks[track], similarities[index, track])
         ]
+
+    def _continues(self, subject: Subject, track: _Track, similarity: float) -> bool:
+        if similarity >= self._by_looks:
+            return True
+        return self._is_in_place(subject, track) and (similarity >= self._in_place or is_excused(subject, track.last))
 
     def _is_in_place(self, subject: Subject, track: _Track) -> bool:
         if self._by_looks < math.inf and self._frame - track.last_frame > 2:
             return False
-        if subject.face is None or track.last_face is None:
+        if subject.face is None or track.last.face is None:
             return True
-        return bool(overlap(subject.face.box, track.last_face.box[None])[0] > _IN_PLACE_OVERLAP)
+        return bool(overlap(subject.face.box, track.last.face.box[None])[0] > _IN_PLACE_OVERLAP)
 
     def _extend(self, track: _Track, time: float, subject: Subject, *, leads: bool) -> None:
         if track.times and (track.last_frame == self._frame - 1 or time - track.times[-1][1] <= _BRIDGED_SECONDS):
@@ -123,7 +126,7 @@ class Tracker:
         track.views = best_views(track.views + subject.views)
         track.count += 1
         track.presence += leads * (subject.face.area if subject.face else 1)
-        track.last_frame, track.last_face = self._frame, subject.face
+        track.last_frame, track.last = self._frame, subject
         if subject.face and track.best.face:
             if subject.face.score * subject.quality > track.best.face.score * track.best.quality:
                 track.best = replace(subject, time=time, faces_seen=track.best.faces_seen)

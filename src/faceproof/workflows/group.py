@@ -25,11 +25,12 @@ from faceproof.recognition.subjects import Subject
 
 _LINKS = 0.25  # the least quality of a face that may link others
 _ROUNDING = 0.002  # seconds, as times are kept in float32
-_SCRATCH = ".unfinished"
+_SCRATCH, _TABLE = ".unfinished", "groups.csv"
 # With room around the head, so that a detector finds it again.
 _PORTRAIT = Template(256, tuple((x + 53, y + 63) for x, y in TEMPLATES["dlib"].points), border=128)
 # The columns of a face's row in the journal.
-_BOX, _LANDMARKS, _QUALITY, _TIME, _SPAN, _MEAN = slice(4), slice(4, 14), 14, 15, slice(16, 18), slice(18, None)
+_BOX, _LANDMARKS, _QUALITY, _TIME, _SPANS, _MEAN = slice(4), slice(4, 14), 14, 15, slice(16, 32), slice(32, None)
+_MOST_SPANS = 8  # further appearances in a video are joined to the last
 
 
 @dataclass(frozen=True)
@@ -71,24 +72,32 @@ def group(
         raise ModelError(f'"{recognizer.spec.name}" takes whole photos, and grouping needs every face. Give it a spec.')
     recognizer.operating_point(DEFAULT_FMR, threshold)  # refuses a model that cannot decide
     job, scratch = ScanJob(recognizer.pipeline, "all", check_every(every), threshold=threshold), Path(out, _SCRATCH)
-    check_writable(Path(out, "groups.csv"))
-    files = list({os.path.realpath(path): path for path in map(str, expand(paths))}.values())
+    check_writable(Path(out, _TABLE))
     with claimed(Path(out)):
-        if any(not entry.name.startswith(".") for entry in Path(out).iterdir()):
-            raise OutputError(f"{out} is not empty, and its folders may hold your sorting. Choose a new folder.")
+        _check_unused(Path(out), crops := scratch / "crops")
+        files = list({os.path.realpath(path): path for path in map(str, expand(paths))}.values())
         with Journal(scratch / "faces.sqlite") as journal:
             found, failed = _scan(job, files, recognizer.workers, journal)
             faces = _sorted_faces(found, recognizer, threshold)
-            shutil.rmtree(scratch / "crops", ignore_errors=True)
-            crops = _CropJob(scratch / "crops").run(_orders(found, faces), "Writing", recognizer.workers, len(found))
-            failed += [result for result in crops if isinstance(result, Failure)]
-        unread = {failure.path for failure in failed}
-        faces = sorted((face for face in faces if face.path not in unread), key=lambda face: face.crop)
-        write_csv(scratch / "crops/groups.csv", [field.name for field in fields(GroupedFace)], map(astuple, faces))
-        for entry in list((scratch / "crops").iterdir()):
-            entry.rename(Path(out, entry.name))
+            shutil.rmtree(crops, ignore_errors=True)
+            written = _CropJob(crops, every).run(_orders(found, faces), "Writing", recognizer.workers, len(found))
+            failed += [result for result in written if isinstance(result, Failure)]
+            unread = {failure.path for failure in failed}
+            faces = sorted((face for face in faces if face.path not in unread), key=lambda face: face.crop)
+            write_csv(crops / _TABLE, [field.name for field in fields(GroupedFace)], map(astuple, faces))
+            for name in [*{face.group for face in faces}, _TABLE]:
+                (crops / name).rename(Path(out, name))
         shutil.rmtree(scratch)
     return Groups(faces, failed)
+
+
+def _check_unused(out: Path, crops: Path) -> None:
+    entries = [entry for entry in out.iterdir() if not entry.name.startswith(".")]
+    if (crops / _TABLE).exists() and all(re.fullmatch(r"person-\d+", entry.name) for entry in entries):
+        for entry in entries:  # the last run was stopped while it moved its folders here
+            entry.rename(crops / entry.name)
+    elif entries:
+        raise OutputError(f"{out} is not empty, and its folders may hold your sorting. Choose a new folder.")
 
 
 def _scan(
@@ -107,15 +116,19 @@ def _scan(
 
 
 def _row(subject: Subject) -> np.ndarray:
-    face, span = subject.face, (subject.times[0][0], subject.times[-1][1]) if subject.times else (0, 0)
+    face, times = subject.face, np.array(subject.times or [(0, 0)])
+    spans = times[np.arange(_MOST_SPANS).clip(max=len(times) - 1)]
+    spans[-1, 1] = times[-1, 1]
     place = np.full(14, np.nan) if face is None else np.r_[face.box, face.landmarks.ravel()]
-    return np.r_[place, subject.quality, np.nan if subject.time is None else subject.time, span, subject.mean]
+    return np.r_[place, subject.quality, np.nan if subject.time is None else subject.time, spans.ravel(), subject.mean]
 
 
 def _sorted_faces(found: dict[str, np.ndarray], recognizer: Recognizer, threshold: float | None) -> list[GroupedFace]:
     rows, paths = np.concatenate(list(found.values())), list(found)
     files = np.repeat(np.arange(len(found)), list(map(len, found.values()))).tolist()
-    appearances = [(file, start, end) for file, (start, end) in zip(files, rows[:, _SPAN].tolist(), strict=True)]
+    appearances = [
+        (file, np.unique(own.reshape(-1, 2), axis=0).tolist()) for file, own in zip(files, rows[:, _SPANS], strict=True)
+    ]
     people = cluster(
         Faces(rows[:, _MEAN], rows[:, _QUALITY] >= _LINKS, appearances), recognizer.spec.calibration, threshold
     )
@@ -143,6 +156,7 @@ def _orders(found: dict[str, np.ndarray], faces: list[GroupedFace]) -> Iterator[
 @dataclass(frozen=True)
 class _CropJob(MediaJob[None]):
     out: Path
+    every: float
 
     def photos(self, sources: list[Source], images: list[np.ndarray]) -> list[None]:
         for source, image in zip(sources, images, strict=True):
@@ -152,7 +166,7 @@ class _CropJob(MediaJob[None]):
     def video(self, source: Source, video: Video) -> None:
         assert isinstance(source, _Order)
         times = sorted({face.time or 0 for face, _ in source.faces})
-        for frame in video.frames():
+        for frame in video.frames(video.sample_step(self.every)):
             while times and frame.time > times[0] - _ROUNDING:
                 self._write(source, frame.image, times.pop(0))
             if not times:

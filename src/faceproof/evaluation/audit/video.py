@@ -46,10 +46,7 @@ def video_views(pools: Sequence[str]) -> dict[Key, ClipView]:
 
 
 def simulation_caveat(samples: Samples) -> str:
-    stills = sum(
-        len(one.samples) == 1 if isinstance(one, Frames) else not has_video_name(one)
-        for one in samples.contents or samples.paths
-    )
+    stills = sum(not (isinstance(one, Frames) or has_video_name(one)) for one in samples.contents or samples.paths)
     if not stills:
         return ""
     return (

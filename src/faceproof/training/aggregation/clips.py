@@ -39,19 +39,19 @@ class ClipJob(BatchJob):
     generator: GeneratedFaces | None
 
     def batch(self, step: int, faces: list[tuple[int, int]]) -> ClipBatch:
-        _, samples, failed = self.read(faces)
+        firsts, samples, failed = self.read(faces)
         count = int(random_for("faces", self.seed, step).choice(self.recipe.clips.frames))
         rngs = (random_for("augment", self.seed, step, place) for place, _ in faces)
-        clips = [self._clip(int(self.rows[sample]), count, rng) for sample, rng in zip(samples, rngs, strict=True)]
+        clips = [self._clip(*one, count) for one in zip(self.rows[samples].tolist(), firsts, rngs, strict=True)]
         frames, *rest = map(np.stack, zip(*clips, strict=True))
         return ClipBatch(frames, samples, failed, *rest)
 
-    def _clip(self, row: int, count: int, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+    def _clip(self, row: int, first: Crop, rng: np.random.Generator, count: int) -> tuple[np.ndarray, ...]:
         settings, size, person = self.recipe.clips, self.recipe.size, self.crops.people[row]
         if self.generator and rng.random() < settings.generated:
             (*shots, positive), person = self._rendered(self.generator, count + 1, rng), -1
         else:
-            shots = self.crops.draw(row, 1 if self.crops.are_stills else count, rng)
+            shots = [first] if self.crops.are_stills else self.crops.draw(row, count, rng)
             mates = self.rows[(self.crops.people[self.rows] == person) & (self.rows != row)]
             positive, *_ = (self.crops.draw(int(rng.choice(mates)), 1, rng) if len(mates) else []) + shots
         own, shots = np.ones(count, bool), [shots[at % len(shots)] for at in range(count)]

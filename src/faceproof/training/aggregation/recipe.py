@@ -25,6 +25,7 @@ class Network(Section):
 
 
 class Clips(Section):
+    real: bool = True
     frames: tuple[Frames, ...] = Field(default=(10,), min_length=1)  # each step takes one of these
     registered: bool = False
     reframed: Share = 0

@@ -41,7 +41,8 @@ def prepare(
     if validate is not None:
         raise UsageError("Aggregation is validated on clips that are held out of its data. Leave out --validate.")
     identity, spec = Identity(recipe.model, recipe.spec), with_surroundings(recipe.alignment)
-    if is_folder(data) and (videos := read_videos(data)):
+    if recipe.clips.real and is_folder(data):
+        videos = read_videos(data)
         clips = Clips(sources.aligned(Path(data).resolve().name, videos, spec), videos.identities)
     else:
         clips = Clips(sources.open(data, spec, labelled=False))
