@@ -47,7 +47,9 @@ def test_the_suite_takes_real_frames_and_video_files_as_they_are(crops, ytf, mon
     for at, crop in enumerate(crops[:6]):
         Path(f"files/{at // 2}").mkdir(parents=True, exist_ok=True)
         write_clip(f"files/{at // 2}/{at}.mp4", [crop] * 10)
-    frames, files = (fp.audit(fp.Recognizer(aligned=True), one, suite="video") for one in (ytf, "files"))
+    frames, files = (
+        fp.audit(fp.Recognizer(aligned=True), one, suite="video", threshold=0.95) for one in (ytf, "files")
+    )
     assert "12 pairs of its list, over 12 clips" in frames.notes[0]
     assert not any("simulated" in note for note in frames.notes + files.notes)
     missed = {(row["condition"], row["region"]): row["fnmr"] for row in files.rows}

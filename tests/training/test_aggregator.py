@@ -74,7 +74,7 @@ def test_a_small_network_learns_to_pass_over_covers_and_its_export_does_so(train
     blocks = {"degradations": [{"kind": "rectangle", "region": "anywhere", "level": 0.2}], "afterwards": []}
     settings = {"network": NARROW, "augment": blocks, "clips": {"frames": [5], "generated": 0.01}, "stages": []}
     made = train("pifan-cpu", **SMALL, **settings, steps=120, optimiser={"rate": 0.02})
-    assert made.figures["psnr"] > made.figures_before["psnr"] + 2
+    assert made.figures["pixel_error"] < 0.8 * made.figures_before["pixel_error"]
     assert_passes_over_a_cover(made.model)
 
 

@@ -79,7 +79,7 @@ AGGREGATORS = {
     AGGREGATOR: Weights(
         "built-in",
         "faceproof/runtime/shipped/pifan-cpu.onnx",
-        "PIFANSHA",
+        "350f478f5b555261f0c6c93dc44e758e4414268bad694af3af385d7e5d6c42de",
         _RESEARCH,
     ),
 }

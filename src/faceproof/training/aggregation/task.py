@@ -110,7 +110,7 @@ class AggregationTask(Task[AggregationRecipe]):
 
     @torch.no_grad()
     def validate(self) -> dict[str, float]:
-        """Squared distances from the clean face's features: of the aggregate, the frames' mean and the best frame."""
+        """Distances from the clean face, as shares of a stranger's; the pixels' error is a share of their range."""
         rows = []
         for batch in self._held_out:
             frames = self._tensor(batch.pixels)
@@ -119,10 +119,12 @@ class AggregationTask(Task[AggregationRecipe]):
             own, wanted, each = (self._features(one, batch) for one in (faces, truth, frames))
             mean = functional.normalize((each * torch.from_numpy(batch.own).to(each)[..., None]).sum(dim=1))
             best = squared_distance(each, wanted[:, None]).amin(dim=1)
-            psnr = -10 * ((faces - truth) / 2).square().mean(dim=(1, 2, 3)).clamp(min=1e-5).log10()
-            rows.append(torch.stack([squared_distance(own, wanted), squared_distance(mean, wanted), best, psnr], dim=1))
-        names = ("distance", "distance_of_mean", "distance_of_best_frame", "psnr")
-        return dict(zip(names, torch.cat(rows).mean(dim=0).tolist(), strict=True))
+            error = (faces - truth).square().mean(dim=(1, 2, 3)).sqrt()
+            rows.append(
+                torch.stack([squared_distance(own, wanted), squared_distance(mean, wanted), best, error], dim=1)
+            )
+        names = ("distance", "distance_of_mean", "distance_of_best_frame", "pixel_error")
+        return dict(zip(names, (torch.cat(rows).mean(dim=0) / 2).tolist(), strict=True))
 
     def export(self, path: Path) -> None:
         crops = np.resize(self._held_out[0].pixels, (3, self.recipe.size, self.recipe.size, 3))
