@@ -23,7 +23,7 @@ from faceproof.recognition.journal import Journal, Outcome
 from faceproof.recognition.recognizer import Recognizer
 from faceproof.recognition.subjects import Subject
 
-_LINKS = 0.25  # the least quality of a face that may link others
+_LINKS = 0.4  # the least quality of a face that may link others: profiles lie below it, and strangers' are alike
 _ROUNDING = 0.002  # seconds, as times are kept in float32
 _SCRATCH, _TABLE = ".unfinished", "groups.csv"
 # With room around the head, so that a detector finds it again.
