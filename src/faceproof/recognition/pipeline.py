@@ -18,7 +18,7 @@ from faceproof.recognition.aggregation import GROUP
 from faceproof.recognition.completion import Completer, Completion
 from faceproof.recognition.detection.finder import FaceFinder
 from faceproof.recognition.pooling import Pooling
-from faceproof.recognition.quality import Quality, judge
+from faceproof.recognition.quality import Quality, is_profile, judge
 from faceproof.recognition.shots import shots, thumbnail
 from faceproof.recognition.subjects import Portrait, Subject
 from faceproof.runtime.engines import Network
@@ -86,7 +86,8 @@ class Pipeline:
         moments = [at for at, (own, _) in enumerate(found) for _ in own]
         groups, shown = [[at] for at in range(len(crops))], crops
         if as_clip and crops and (aggregator := self.pooling.aggregator):
-            groups = shots(crops, moments)
+            # A profile's crop is mostly background, so it looks like any other.
+            groups = shots(crops, moments, [at for at, face in enumerate(faces) if is_profile(face)])
             shown = [aggregator([crops[at] for at in group]) for group in groups]
         subjects: dict[int, Subject] = {}
         for group, crop, features in zip(groups, shown, self.model.features(self.completed(shown)), strict=True):

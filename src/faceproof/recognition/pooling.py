@@ -17,12 +17,12 @@ from faceproof.runtime.catalog import AGGREGATOR
 from faceproof.runtime.engines import Engine
 
 POOLS = ("mean", "norm", "hierarchical", "quality", "pifan")
-DEFAULT_POOL, ROBUST_POOL = "quality", "quality"
+DEFAULT_POOL, ROBUST_POOL = "quality", "pifan"
 
 _POWER = 6  # of the quality score
 # A face is taken for someone else's only if it is as far from the rest of its set as 99 in 100 strangers are.
 _STRANGER_FMR = 0.01
-LENIENCY = 15  # times that rate, where `is_excused`
+EXCUSED_FMR = 0.25
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ def strangers(subjects: Sequence[Subject], calibration: Calibration | None) -> n
         return nobody
     means = np.array([one.mean for one in subjects])
     typical = int(np.argmax(means @ means.sum(axis=0) - (means**2).sum(axis=1)))
-    strict, lax = (calibration.threshold_at(_STRANGER_FMR * factor) for factor in (1, LENIENCY))
+    strict, lax = map(calibration.threshold_at, (_STRANGER_FMR, EXCUSED_FMR))
     scores = means @ means[typical]
     apart = scores < strict
     for at in np.flatnonzero(apart & (scores >= lax)).tolist():

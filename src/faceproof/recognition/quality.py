@@ -25,6 +25,7 @@ FAULTS = {
 }
 _SIDE = 72
 _INNER = (TEMPLATES["dlib"].landmarks - (20, 22)) * _SIDE / 110  # from the brows to below the mouth
+_PROFILE = 1.0  # of `_turn`
 _SMALL_FACE = 48  # pixels across the box
 
 
@@ -77,6 +78,10 @@ def _slopes(grey: np.ndarray) -> np.ndarray:
     """The structure tensor (2, 2)."""
     slopes = np.array([cv2.Sobel(grey, -1, *order, ksize=1).ravel() for order in ((1, 0), (0, 1))])
     return slopes @ slopes.T / grey.size + 0.01 * np.eye(2)
+
+
+def is_profile(face: Face | None) -> bool:
+    return _turn(face) > _PROFILE
 
 
 def _turn(face: Face | None) -> float:

@@ -54,8 +54,8 @@ class Recognizer:
         model: A name ("dlib", "sface", "auraface"), an ONNX file, a spec or its file, a PyTorch module, a function,
             or "module:function". A function takes one whole photo, or batches of crops if it has a `spec`.
         detector: "mtcnn", "yunet", or a function (or "module:function") from an RGB photo to its faces.
-        robust: For covered and partial faces: "dlib" and "mtcnn" give way to their hardened forms, which are for
-            non-commercial research only.
+        robust: For covered and partial faces: "dlib" and "mtcnn" give way to their hardened forms, and "pifan" pools.
+            All three are for non-commercial research only.
         complete: Fill in captions, scribbles and blocks before the model sees a face. True: with the built-in network,
             which is for non-commercial research only. Or the file of one that `train` made.
         pool: How the faces of a video or a set become one embedding: "mean", "norm", "hierarchical", "quality",

@@ -22,10 +22,16 @@ def differences(thumbnails: Sequence[np.ndarray]) -> np.ndarray:
     return np.array(gaps) / np.minimum.outer(contrast, contrast)
 
 
-def shots(crops: Sequence[np.ndarray], moments: Sequence[int] | None = None) -> list[list[int]]:
-    """The sets that can be fused: others would blend into a ghost. Crops of one of the `moments` stay apart."""
+def shots(
+    crops: Sequence[np.ndarray], moments: Sequence[int] | None = None, alone: Sequence[int] = ()
+) -> list[list[int]]:
+    """The sets that can be fused: others would blend into a ghost.
+
+    Crops of one of the `moments` stay apart, and those `alone` join no other.
+    """
     gaps, sets = differences(list(map(thumbnail, crops))), [[at] for at in range(len(crops))]
     moments = range(len(crops)) if moments is None else moments
+    gaps[list(alone)] = gaps[:, list(alone)] = np.inf
     near = np.argwhere(np.triu(gaps < _NEAR_SOME, 1))
     for first, second in near[np.argsort(gaps[tuple(near.T)], kind="stable")].tolist():
         ours, theirs = sets[first], sets[second]

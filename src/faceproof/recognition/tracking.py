@@ -9,7 +9,7 @@ import numpy as np
 
 from faceproof.errors import FaceproofWarning
 from faceproof.geometry.faces import overlap
-from faceproof.recognition.pooling import LENIENCY, Pooling, is_excused
+from faceproof.recognition.pooling import EXCUSED_FMR, Pooling, is_excused
 from faceproof.recognition.subjects import Portrait, Subject, best_views, with_mean
 from faceproof.runtime.calibration import MAX_EXTRAPOLATION, Calibration
 
@@ -51,7 +51,7 @@ class Tracker:
             lowest = calibration.fmr[-1] / MAX_EXTRAPOLATION
             self._by_looks = calibration.threshold_at(max(_FMR_BY_LOOKS, lowest))
             self._in_place = calibration.threshold_at(_FMR_IN_PLACE)
-            self._excused = calibration.threshold_at(_FMR_IN_PLACE * LENIENCY)
+            self._excused = calibration.threshold_at(EXCUSED_FMR)
         elif threshold is not None:
             self._by_looks = self._in_place = self._excused = threshold
         self._keep_boxes = keep_boxes
