@@ -15,8 +15,8 @@ from faceproof.recognition.recognizer import Recognizer
 
 _MODEL_HELP = "A name from `models`, an ONNX file, a spec file or module:function."
 _POOL_HELP = (
-    "For videos and sets: quality (the default), mean, norm, hierarchical, pifan (as with --robust; for research only), "
-    "or a model.onnx of `train`."
+    "For videos and sets: quality (the default), mean, norm, hierarchical, pifan (as with --robust; for research "
+    "only), or a model.onnx of `train`."
 )
 
 # Paths stay text, so that they come back in results just as they were typed.
