@@ -1,9 +1,11 @@
 """`harden` on a model that `train` made, and its speed on a graph of IResNet-50's size."""
 
+import shutil
 import tempfile
 from pathlib import Path
 
 import faceproof as fp
+from benchmarks.audits import REPORTS
 from benchmarks.common import publish
 from tests.support.graphs import exported, iresnet
 
@@ -14,6 +16,7 @@ if __name__ == "__main__":
         fp.generate(out=folder / "people", seed=200, identities=100, per_identity=3)
         fp.generate(out=folder / "faces", seed=300, identities=1000, per_identity=1)
         made = fp.harden(trained, data=folder / "faces", out=folder / "hard", minutes=3, validate=folder / "people")
+        shutil.copytree(folder / "hard", REPORTS / "hardening", dirs_exist_ok=True)
         large = exported(iresnet((3, 4, 14, 3), (64, 128, 256, 512), 112, 512), folder / "large.onnx", size=112)
         settings = {"faces": 100, "steps": 12, "batch": 8, "validation": {"people": 10, "times": 1}}
         speed = fp.train("harden", model=large, data=folder / "faces", out=folder / "large", **settings)

@@ -18,7 +18,7 @@ from faceproof.nets.attention import recalibrate
 from faceproof.training.recipe_files import load_recipe
 from faceproof.training.recognition.task import build_network
 
-SETTINGS = {"minutes": 5, "synthetic": {"identities": 600, "per_identity": 16}}
+SETTINGS = {"minutes": 3, "synthetic": {"identities": 600, "per_identity": 16}}
 RECIPES = {"partial-resnet18-cpu": "plain", "pfrn-cpu": "PFRN"}
 NEW_PEOPLE = {"seed": 200, "identities": 100, "per_identity": 4}
 

@@ -125,6 +125,8 @@ def test_models_lists_licences_and_prints_a_spec_that_loads(cli):
         "auraface": "Apache-2.0",
         "mtcnn": "MIT",
         "mtcnn-robust": "Non-commercial research only",
+        "c2f-dan-cpu": "Non-commercial research only",
+        "pifan-cpu": "Non-commercial research only",
         "yunet": "MIT",
     }
     Path("copy.toml").write_text(cli("models", "dlib").out)
@@ -178,7 +180,7 @@ def test_the_demo_knows_its_people_and_ends_with_a_report(cli):
         ("evaluate . --protocol mine", 2, 'no protocol "mine"'),
         ("audit gone --out o", 1, "does not exist"),
         ("audit . --out blank.png", 1, "cannot be written"),
-        ("audit . --out o --suite video", 2, 'no suite "video"'),
+        ("audit . --out o --suite audio", 2, 'no suite "audio"'),
         ("audit . --out o --suite partial", 1, "no identities"),
         ("audit . --out o --condition fog", 2, 'no condition "fog"'),
         ("audit . --out o --condition jpeg/500", 2, "from 1 to 100"),

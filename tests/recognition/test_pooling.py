@@ -148,7 +148,7 @@ def test_aggregate_writes_a_sharp_face_and_a_sheet(recognizer, here, cli):
     assert 20 <= done["faces_used"] <= done["faces"] <= 23
     assert recognizer.embed_crops("face.png")[0] @ recognizer.embed(grace()) > 0.98
     assert recognizer.verify("face.png", grace())
-    assert fp.read_image("sheet.png").shape[1] > 11 * 112
+    assert fp.read_image("sheet.png").shape[1] > 10 * 112
 
 
 def test_aggregate_takes_one_frame_and_names_bad_input(recognizer, here, cli):

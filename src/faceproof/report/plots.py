@@ -97,7 +97,7 @@ def rates_plot(series: Sequence[Series], ticks: Sequence[str], x_label: str, y_l
                 axes.plot(one.x, one.dotted, ":", color=colour)
         axes.set(xlabel=x_label, ylabel=y_label, ylim=(floor, 1))
         axes.set_xticks(range(len(ticks)), ticks, fontsize=8.5)
-        axes.yaxis.set_major_formatter(lambda value, _: f"{value:.0%}")
+        axes.yaxis.set_major_formatter(lambda value, _: f"{100 * value:g}%")
     return drawn.uri
 
 

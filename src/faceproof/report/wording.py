@@ -36,6 +36,7 @@ def title(name: str) -> str:
 def label(key: Key) -> str:
     """For a table or a legend."""
     condition, region, level = key
+    condition = "all_conditions" if condition == "mean" and region else condition  # the region may be "mean" too
     return ", ".join(filter(None, [title(condition), region.replace("_", " "), f"{level:g}" if level else ""]))
 
 
