@@ -41,6 +41,8 @@ from faceproof.workflows.crops import write_crops
 from faceproof.workflows.group import group
 
 if TYPE_CHECKING:
+    from faceproof.studies.files import shipped_studies
+    from faceproof.studies.run import study
     from faceproof.synth.faces import GeneratedFaces
     from faceproof.training.recipe_files import recipes
     from faceproof.workflows.generate import generate
@@ -55,6 +57,8 @@ _LATE = {
     "generate": "workflows.generate",
     "harden": "workflows.harden",
     "recipes": "training.recipe_files",
+    "shipped_studies": "studies.files",
+    "study": "studies.run",
     "train": "workflows.train",
 }
 
@@ -106,7 +110,9 @@ __all__ = [
     "read_image",
     "recipes",
     "save_evaluations",
+    "shipped_studies",
     "ssim",
+    "study",
     "train",
     "write_aggregate",
     "write_completions",

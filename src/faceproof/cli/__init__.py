@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from faceproof import __version__
-from faceproof.cli import about, audit, complete, faces, gallery, generate, measure, sets, train
+from faceproof.cli import about, audit, complete, faces, gallery, generate, measure, sets, study, train
 from faceproof.cli.output import note, say
 from faceproof.errors import FaceproofError, FaceproofWarning, UsageError
 
@@ -17,7 +17,7 @@ for command in (about.demo, faces.detect, faces.align, faces.embed, faces.verify
     app.command()(command)
 for command in (sets.group, sets.aggregate, measure.calibrate, measure.evaluate, audit.audit, generate.generate):
     app.command()(command)
-for command in (train.train, train.harden, complete.complete, about.models):
+for command in (train.train, train.harden, complete.complete, study.study, about.models):
     app.command()(command)
 app.add_typer(gallery.app, name="gallery")
 

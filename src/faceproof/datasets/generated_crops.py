@@ -1,21 +1,17 @@
 """Generated people as crops to train on, with no files in between."""
 
-from typing import Any
-
 import numpy as np
 
 from faceproof.datasets.crops import Crop, Crops
+from faceproof.datasets.store import Store
 from faceproof.errors import ConfigError
 from faceproof.geometry.alignment import Template, alignment_matrix, warp
-from faceproof.parallel.progress import progress
-from faceproof.parallel.workers import chunked, map_chunks
 from faceproof.synth.faces import GeneratedFaces
 from faceproof.synth.scene import stream
 
 GENERATED = "generated people"
 MAX_KEPT_BYTES = 4 * 2**30
 _JITTER = 0.025  # of the landmarks' extent: a network that saw only exact ones would fail behind a detector
-_CHUNK = 50
 
 
 class GeneratedCrops(Crops):
@@ -26,11 +22,12 @@ class GeneratedCrops(Crops):
             raise ConfigError(f"{faces.config.model} names no eyes, nose tip and mouth corners to align its faces by.")
         self.name, self.fingerprint, self._faces, self._template = GENERATED, faces.fingerprint, faces, template
         self.people = np.arange(len(faces)) // faces.config.images_each
-        self._kept: list[Crop] = []
+        record = np.dtype([("pixels", np.uint8, (template.size, template.size, 3)), ("landmarks", float, (5, 2))])
+        self._store = Store((faces.fingerprint, template), record, len(faces))
 
     def read(self, row: int) -> Crop:
-        if self._kept:
-            return self._kept[row]
+        if self._store.is_filled:
+            return Crop(*self._store[row].item())
         face, template = self._faces[row], self._template
         rng = stream(self._faces.config.seed, *divmod(row, self._faces.config.images_each), "jitter")
         found = face.landmarks + rng.normal(0, _JITTER * np.ptp(face.landmarks, axis=0).max(), (5, 2))
@@ -39,13 +36,9 @@ class GeneratedCrops(Crops):
         return Crop(pixels, np.c_[face.landmarks, np.ones(5)] @ matrix.T)
 
     def keep(self, workers: int | None) -> None:
-        """Render all into memory, if they fit. In order that is twice as fast, as each head is built only once."""
+        """Render all into the cache, if they are few. In order that is twice as fast, as each head is built once."""
         if len(self) * 3 * self._template.size**2 <= MAX_KEPT_BYTES:
-            crops = map_chunks(self._read_many, chunked(range(len(self)), _CHUNK), workers=workers)
-            self._kept = list(progress(crops, "Rendering", total=len(self), unit="face"))
+            self._store.fill(self._records, "Rendering", workers)
 
-    def _read_many(self, rows: list[int]) -> list[Crop]:
-        return [self.read(row) for row in rows]
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_kept": []}
+    def _records(self, rows: list[int]) -> list[tuple[np.ndarray, np.ndarray]]:
+        return [(crop.pixels, crop.landmarks) for crop in map(self.read, rows)]

@@ -13,9 +13,9 @@ def validation_files(data: Path, name: str) -> list[Path]:
     """The validation part of the set in `data / name`, chosen by the hash of names and so the same everywhere."""
     files = [Path(path) for path in find_media(data / name)]
     keys = [path.stem.partition("_")[0] if name == "london" else path.stem for path in files]
-    chosen = set(_by_hash(set(keys))[: _SIZES[name]])
+    chosen = validation_keys(keys, name)
     return [path for path, key in zip(files, keys, strict=True) if key in chosen]
 
 
-def _by_hash(keys: Iterable[str]) -> list[str]:
-    return sorted(keys, key=lambda key: hashlib.sha256(key.encode()).digest())
+def validation_keys(keys: Iterable[str], name: str) -> set[str]:
+    return set(sorted(set(keys), key=lambda key: hashlib.sha256(key.encode()).digest())[: _SIZES[name]])

@@ -2,15 +2,18 @@
 
 import difflib
 import json
+import os
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any, TypeVar, get_args
 
 import numpy as np
 import tomlkit
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from faceproof.errors import FaceproofError, UsageError
+from faceproof.errors import ConfigError, FaceproofError, UsageError
+from faceproof.media.files import PathLike, read_text
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -33,6 +36,22 @@ def parse_text(text: str, origin: str, language: str, error: type[FaceproofError
     if not isinstance(settings, dict):
         raise error(f"{origin} holds no keys and values.")
     return settings
+
+
+def find_settings(source: PathLike, folder: Path, shipped: Path, noun: str) -> Path:
+    """A TOML file of the package by its name, or else the user's by its path from `folder`."""
+    name, files = os.fspath(source).strip().lower(), {file.stem: file for file in sorted(shipped.glob("*.toml"))}
+    if name in files:
+        return files[name]
+    if os.path.isfile(folder / source):  # noqa: PTH113 (never raises)
+        return folder / source
+    near = difflib.get_close_matches(name, files, n=1)
+    remedy = f'Did you mean "{near[0]}"?' if near else f"Name a TOML file, or one of {', '.join(files)}."
+    raise ConfigError(f'There is no {noun} "{source}". {remedy}')
+
+
+def read_settings(file: Path) -> dict[str, Any]:
+    return parse_text(read_text(file, limit=MAX_SETTINGS_BYTES, error=ConfigError), str(file), "TOML", ConfigError)
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 # Okabe and Ito's colours, which colour-blind readers tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+SHADE = "#f0c84a"
 _MARKERS = "os^Dv"
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a name with dollar signs stays text
@@ -73,7 +74,7 @@ def _figure(width: float = 4.0, height: float = 2.9) -> Iterator[_Drawn]:
         drawn = _Drawn(figure.add_subplot())
         yield drawn
         if drawn.legend:
-            names = [re.sub(r"[\x00-\x1f\ud800-\udfff]", "?", name)[:44] for _, name in drawn.legend]
+            names = [_printable(name, 44) for _, name in drawn.legend]
             columns = max(1, min(4, 44 // (max(map(len, names)) + 5)))
             figure.set_figheight(height + 0.19 * -(-len(names) // columns))
             figure.legend(
@@ -84,19 +85,32 @@ def _figure(width: float = 4.0, height: float = 2.9) -> Iterator[_Drawn]:
     drawn.uri = "data:image/svg+xml;base64," + base64.b64encode(file.getvalue()).decode()
 
 
-def rates_plot(series: Sequence[Series], ticks: Sequence[str], x_label: str, y_label: str, *, floor: float = 0) -> str:
+def rates_plot(
+    series: Sequence[Series],
+    ticks: Sequence[str] | Mapping[float, str],
+    x_label: str,
+    y_label: str,
+    *,
+    floor: float = 0,
+    shaded: Sequence[tuple[float, float, float]] = (),
+) -> str:
+    """`ticks` stand at 0, 1, ... unless they have places. A `shaded` span has its ends, and a strength up to 1."""
+    places = ticks if isinstance(ticks, Mapping) else dict(enumerate(ticks))
     with _figure() as drawn:
         axes = drawn.axes
+        for start, end, strength in shaded:
+            axes.axvspan(start, end, color=SHADE, alpha=0.1 + 0.25 * strength, linewidth=0, antialiased=False)
         for one in series:
             colour, marker = COLOURS[one.colour % len(COLOURS)], _MARKERS[one.marker % len(_MARKERS)]
-            (line,) = axes.plot(one.x, one.values, color=colour, marker=marker, markersize=4, clip_on=False)
+            size = 4 if len(one.x) < 20 else 2.5
+            (line,) = axes.plot(one.x, one.values, color=colour, marker=marker, markersize=size, clip_on=False)
             drawn.legend += [(line, one.name)] if one.name else []
             if one.band:
                 axes.fill_between(one.x, *np.array(one.band).T, color=colour, alpha=0.13, linewidth=0)
             if one.dotted:
                 axes.plot(one.x, one.dotted, ":", color=colour)
         axes.set(xlabel=x_label, ylabel=y_label, ylim=(floor, 1))
-        axes.set_xticks(range(len(ticks)), ticks, fontsize=8.5)
+        axes.set_xticks(list(places), list(places.values()), fontsize=8.5)
         axes.yaxis.set_major_formatter(lambda value, _: f"{100 * value:g}%")
     return drawn.uri
 
@@ -141,22 +155,61 @@ def scores_plot(
 
 
 def heat_map(
-    rates: np.ndarray, x: Sequence[float], y: Sequence[float], x_label: str, y_label: str, meaning: str
+    rates: np.ndarray,
+    x: Sequence[float],
+    y: Sequence[float],
+    x_label: str,
+    y_label: str,
+    meaning: str,
+    *,
+    colours: str = "YlOrRd",
+    outlined: np.ndarray | None = None,
 ) -> str:
-    """Rates (y, x), each written in its cell."""
+    """Rates (y, x), each written in its cell if there is room. NaN is a cell without one."""
     with _figure(4.8, 3.7) as drawn:
         axes = drawn.axes
-        image = axes.imshow(rates, "YlOrRd", vmin=0, vmax=1, origin="lower", aspect="auto")
-        for (row, column), rate in np.ndenumerate(rates):
-            axes.text(
-                column, row, f"{100 * rate:.0f}", ha="center", va="center", color="white" if rate > 0.6 else "black"
-            )
-        axes.set_xticks(range(len(x)), [f"{value:g}" for value in x])
-        axes.set_yticks(range(len(y)), [f"{value:g}" for value in y])
+        image = axes.imshow(rates, colours, vmin=0, vmax=1, origin="lower", aspect="auto", interpolation="none")
+        font: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": min(9.5, 100 / max(rates.shape))}
+        for row, column in np.argwhere(~np.isnan(rates)) if max(rates.shape) < 20 else ():
+            rate = rates[row, column]
+            axes.text(column, row, f"{100 * rate:.0f}", color="white" if rate > 0.6 else "black", **font)
+        if outlined is not None:
+            inside, style = np.pad(outlined, 1), dict[str, Any](color=COLOURS[1], linewidth=2, clip_on=False)
+            rows, columns = np.nonzero(np.diff(inside[1:-1], axis=1))
+            axes.vlines(columns - 0.5, rows - 0.5, rows + 0.5, **style)
+            rows, columns = np.nonzero(np.diff(inside[:, 1:-1], axis=0))
+            axes.hlines(rows - 0.5, columns - 0.5, columns + 0.5, **style)
+        for axis, values in ((axes.xaxis, x), (axes.yaxis, y)):
+            every = -(-len(values) // 9)
+            axis.set_ticks(range(0, len(values), every), [f"{value:g}" for value in values[::every]])
         axes.set(xlabel=x_label, ylabel=y_label)
         axes.grid(False)
         axes.figure.colorbar(image, label=meaning, format=lambda value, _: f"{value:.0%}")
     return drawn.uri
+
+
+def totals_plot(names: Sequence[str], rates: Sequence[Sequence[float]], published: Sequence[float | None]) -> str:
+    """A line for each name, with a dot for each seed and a mark for the published figure."""
+    with _figure(6.4, 0.75 + 0.27 * len(names)) as drawn:
+        axes, marks = drawn.axes, {}
+        for place, (own, theirs) in enumerate(zip(rates, published, strict=True)):
+            axes.plot([min(own), max(own)], [place, place], color=COLOURS[0], linewidth=1, clip_on=False)
+            marks["One seed here"] = axes.plot(own, [place] * len(own), "o", color=COLOURS[0], alpha=0.7, clip_on=False)
+            if theirs is not None:
+                marks["The paper"] = axes.plot(theirs, place, "D", color=COLOURS[1], fillstyle="none", clip_on=False)
+        drawn.legend += [(lines[0], name) for name, lines in marks.items()]
+        axes.set_yticks(range(len(names)), [_printable(name, 60) for name in names], fontsize=8.5)
+        axes.set(ylim=(len(names) - 0.5, -0.5), xlim=(None, min(1, axes.get_xlim()[1])))
+        axes.xaxis.set_major_formatter(lambda value, _: f"{round(100 * value, 3):g}%")
+    return drawn.uri
+
+
+def svg_of(uri: str) -> bytes:
+    return base64.b64decode(uri.partition(",")[2])
+
+
+def _printable(name: str, length: int) -> str:
+    return re.sub(r"[\x00-\x1f\ud800-\udfff]", "?", name)[:length]
 
 
 def face_map(drops: np.ndarray) -> str:

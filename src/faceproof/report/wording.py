@@ -17,6 +17,13 @@ def percent(value: float | None) -> str:
     return f"{points:.0f}%" if value in (0, 1) else f"{min(points, 99.9):.1f}%"
 
 
+def duration(seconds: float) -> str:
+    for unit, length in (("days", 86_400), ("hours", 3600), ("minutes", 60)):
+        if seconds >= 1.5 * length:
+            return f"{seconds / length:,.0f} {unit}"
+    return "a minute"
+
+
 def interval(row: Row, name: str) -> str:
     if row.get(name) is None:
         return ""

@@ -1,6 +1,8 @@
 """A user's function or PyTorch module, given as an object or named as "module:function"."""
 
+import hashlib
 import importlib
+import inspect
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
@@ -70,6 +72,13 @@ def instantiate(reference: str, arguments: Mapping[str, Any]) -> Any:
     """Call the class or function that is named."""
     with _loading(reference):
         return _find(reference, Path.cwd())(**arguments)
+
+
+def source_digest(reference: str) -> str:
+    """Changes when the file is edited that holds the class or function."""
+    with _loading(reference):
+        file = getattr(inspect.getmodule(_find(reference, Path.cwd())), "__file__", None)
+        return hashlib.sha256(Path(file).read_bytes()).hexdigest() if file else ""
 
 
 def _import(reference: str, folder: Path) -> Callable[..., Any]:

@@ -67,10 +67,11 @@ class GeneratedFace:
     @cached_property
     def image(self) -> np.ndarray:
         """RGB uint8 (H, W, 3)."""
-        image, camera = (
-            self._rendering.over(self._director.backgrounds.picture(self._scene.background)),
-            self._config.camera,
-        )
+        return self.over(self._director.backgrounds.picture(self._scene.background))
+
+    def over(self, background: np.ndarray) -> np.ndarray:
+        """The image, with another background of the same size."""
+        image, camera = self._rendering.over(background), self._config.camera
         if (camera.gain, camera.offset, camera.saturation) != ((1, 1, 1), (0, 0, 0), 1):
             mixing = camera.saturation * np.eye(3) + (1 - camera.saturation) * np.array([0.3, 0.59, 0.11])
             image = cv2.transform(image, np.c_[np.diag(camera.gain) @ mixing, 255 * np.array(camera.offset)])

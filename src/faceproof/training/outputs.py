@@ -13,11 +13,10 @@ from faceproof.media.files import PathLike, check_writable, claimed, remove_left
 from faceproof.media.settings import settings_text
 from faceproof.report.curves import curves_picture
 from faceproof.training.checkpoints import CHECKPOINT, State, read_state, read_tensors, save_checkpoint
-from faceproof.training.recipe import Recipe
+from faceproof.training.recipe import LABELS, Recipe
 from faceproof.training.recipe_files import as_recipe
 
 _FILES = ("model.onnx", "recipe.toml", "log.csv", "curves.png", "failures.csv")
-_LABELS = {"name", "description", "licence"}  # they do not change the weights
 
 
 class Outputs:
@@ -42,7 +41,7 @@ class Outputs:
         if not state.step:
             return None
         theirs = as_recipe(state.recipe, f"The recipe in {self.checkpoint} is not valid", TrainingError)
-        old, new = (one.model_dump(mode="json", exclude=_LABELS) for one in (theirs, self._recipe))
+        old, new = (one.model_dump(mode="json", exclude=LABELS) for one in (theirs, self._recipe))
         if keys := list(_differences(old, new)):
             raise self._refusal(f"another recipe ({'; '.join(keys)})")
         return state

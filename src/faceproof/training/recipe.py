@@ -9,10 +9,12 @@ from faceproof.degrade.conditions import kind_named
 from faceproof.errors import UsageError
 from faceproof.evaluation.audit.selectors import Selector
 from faceproof.media.settings import Section, merged, validated
+from faceproof.runtime.user_code import is_reference
 from faceproof.synth.config import Condition, Config, Degrade
 
 RECIPE_FORMAT = 1
 MAX_STEPS = 10**9
+LABELS = {"name", "description", "licence"}  # the keys that do not change the weights
 _STAGE_KEYS = ("epochs", "batch", "accumulate", "per_person", "freeze", "optimiser", "schedule", "augment", "loss")
 # A seed that nobody picks by chance, so that the people of a user's `generate` are new to the network.
 _SYNTHETIC = {"seed": 7_654_321, "identities": 200, "per_identity": 30}
@@ -89,6 +91,21 @@ class Augment(Section):
         if value[0] > value[1]:
             raise ValueError(f"the range from {value[0]:g} to {value[1]:g} is empty")
         return value
+
+
+class OwnBackbone(Section):
+    """The keys by which a user's PyTorch module replaces a built-in network."""
+
+    backbone: str | None = None
+    arguments: dict[str, Any] = Field(default={})
+
+    @model_validator(mode="after")
+    def _names_a_class(self) -> Self:
+        if self.backbone is not None and not is_reference(self.backbone):
+            raise ValueError(f'the backbone "{self.backbone}" is not of the form module:Class')
+        if self.arguments and self.backbone is None:
+            raise ValueError("`arguments` are for a `backbone` of your own")
+        return self
 
 
 class Validation(Section):

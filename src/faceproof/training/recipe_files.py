@@ -1,18 +1,18 @@
 """Find a recipe, and lay it over its bases."""
 
-import difflib
 import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from faceproof.errors import ConfigError, FaceproofError, UsageError
-from faceproof.media.files import PathLike, read_text
-from faceproof.media.settings import MAX_SETTINGS_BYTES, merged, parse_text, validated
+from faceproof.media.files import PathLike
+from faceproof.media.settings import find_settings, merged, read_settings, validated
 from faceproof.runtime.catalog import RECOGNIZERS
 from faceproof.runtime.user_code import is_reference
 from faceproof.synth.config_files import with_paths_from
 from faceproof.training.aggregation.recipe import AggregationRecipe
+from faceproof.training.classification.recipe import ClassificationRecipe
 from faceproof.training.completion.recipe import CompletionRecipe
 from faceproof.training.detection.recipe import DetectionRecipe
 from faceproof.training.hardening.recipe import HardeningRecipe
@@ -29,22 +29,23 @@ TASKS: dict[str, type[Recipe]] = {
     "detection": DetectionRecipe,
     "completion": CompletionRecipe,
     "aggregation": AggregationRecipe,
+    "classification": ClassificationRecipe,
 }
 
 
 def recipes() -> dict[str, str]:
     """The shipped recipes' names and descriptions."""
-    return {name: load_recipe(name, {}).description for name in _shipped()}
+    return {file.stem: load_recipe(file, {}).description for file in sorted(_SHIPPED.glob("*.toml"))}
 
 
-def load_recipe(source: PathLike, changes: Mapping[str, Any]) -> Recipe:
-    """A shipped recipe's name or a TOML file, with `changes` laid over it."""
-    file = _find(source, Path())
+def load_recipe(source: PathLike, changes: Mapping[str, Any], folder: Path = Path()) -> Recipe:
+    """A shipped recipe's name or a TOML file, with `changes` laid over it. Their paths start from `folder`."""
+    file = _find(source, folder)
     settings = _layers(file, ()) | {"name": _read(file).get("name", file.stem)}
     for key in changes.keys() & {"base", "task"}:
         raise UsageError(f"`{key}` is a key of a recipe's file. Name the recipe to start from as RECIPE.")
     try:
-        return as_recipe(_laid_over(settings, _with_paths(Path(), changes)), INVALID, UsageError)
+        return as_recipe(_laid_over(settings, _with_paths(folder, changes)), INVALID, UsageError)
     except UsageError:
         as_recipe(settings, f"{file} is not a valid recipe", ConfigError)  # is the fault the file's own?
         raise
@@ -56,24 +57,12 @@ def as_recipe(settings: Mapping[str, Any], heading: str, error: type[FaceproofEr
     return validated(TASKS[task], settings, heading, error)
 
 
-def _shipped() -> dict[str, Path]:
-    return {file.stem: file for file in sorted(_SHIPPED.glob("*.toml"))}
-
-
 def _find(source: PathLike, folder: Path) -> Path:
-    name, shipped = os.fspath(source).strip().lower(), _shipped()
-    if name in shipped:
-        return shipped[name]
-    if os.path.isfile(folder / source):  # noqa: PTH113 (never raises)
-        return folder / source
-    near = difflib.get_close_matches(name, shipped, n=1)
-    remedy = f'Did you mean "{near[0]}"?' if near else f"Name a TOML file, or one of {', '.join(shipped)}."
-    raise ConfigError(f'There is no recipe "{source}". {remedy}')
+    return find_settings(source, folder, _SHIPPED, "recipe")
 
 
 def _read(file: Path) -> dict[str, Any]:
-    settings = parse_text(read_text(file, limit=MAX_SETTINGS_BYTES, error=ConfigError), str(file), "TOML", ConfigError)
-    if not settings:
+    if not (settings := read_settings(file)):
         raise ConfigError(f'{file} holds no keys. A recipe starts with a line such as base = "resnet18-cpu".')
     return settings
 

@@ -9,8 +9,10 @@ import numpy as np
 
 from faceproof.datasets.crop_cache import CachedCrops
 from faceproof.datasets.crops import Crops
-from faceproof.datasets.generated_crops import GeneratedCrops
+from faceproof.datasets.generated import generated_samples
+from faceproof.datasets.generated_crops import GENERATED, GeneratedCrops
 from faceproof.datasets.layouts import read_dataset
+from faceproof.datasets.posed import read_posed
 from faceproof.datasets.records import RecordCrops
 from faceproof.datasets.tables import Protocol, Samples
 from faceproof.errors import DatasetError, MediaError, UsageError
@@ -45,10 +47,8 @@ class Sources:
     ) -> Crops:
         """In the template of `spec`. At most `limit` photos are aligned, and none that `without` holds too."""
         path, template = Path(data), spec.alignment
-        if os.fspath(data) == SYNTHETIC:
-            return GeneratedCrops(GeneratedFaces(**self.recipe.generator_settings), template)
-        if path.suffix.lower() in (".toml", ".json"):
-            return GeneratedCrops(GeneratedFaces(path, **self.recipe.synthetic), template)
+        if faces := self._generated(data):
+            return GeneratedCrops(faces, template)
         if pack := _pack_of(path):
             own = self.pipeline.aligned
             return RecordCrops(pack, named_template(own if isinstance(own, str) else "arcface"), template)
@@ -66,6 +66,19 @@ class Sources:
         if without is not None:
             samples = _without(samples, read_dataset(without, own_pairs=False)[0])
         return self.aligned(protocol.name, samples, spec)
+
+    def labelled(self, data: PathLike) -> tuple[str, Samples]:
+        """For a task that aligns nothing."""
+        if faces := self._generated(data):
+            return GENERATED, generated_samples(faces)
+        protocol = read_posed(data)
+        return protocol.name, protocol.samples
+
+    def _generated(self, data: PathLike) -> GeneratedFaces | None:
+        if os.fspath(data) == SYNTHETIC:
+            return GeneratedFaces(**self.recipe.generator_settings)
+        is_config = Path(data).suffix.lower() in (".toml", ".json")
+        return GeneratedFaces(data, **self.recipe.synthetic) if is_config else None
 
     def aligned(self, name: str, samples: Samples, spec: ModelSpec) -> Crops:
         pipeline = replace(self.pipeline, model=replace(self.pipeline.model, spec=spec))

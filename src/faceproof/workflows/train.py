@@ -74,6 +74,11 @@ def train(
     return run.train(task, 60 * (chosen.minutes or math.inf), announce)
 
 
+def prepare(sources: Sources, data: PathLike, validate: PathLike | None, *, resuming: bool) -> "Task":
+    module = import_module(f"faceproof.training.{sources.recipe.task}.task")
+    return module.prepare(sources.recipe, sources, data, validate, resuming=resuming)
+
+
 class Run:
     """A recipe in its folder. Whatever can be refused without the data is refused first."""
 
@@ -98,14 +103,12 @@ class Run:
         for stage in recipe.staged:
             stage.check_batch(self._machine.processes)
         self._outputs = Outputs(out, recipe, writes=self._machine.rank == 0)
-        self._resuming = self._outputs.earlier_state() is not None
+        self.resuming = self._outputs.earlier_state() is not None
 
     def prepare(self, data: PathLike, validate: PathLike | None, finder: Pipeline) -> "Task":
-        module = import_module(f"faceproof.training.{self._recipe.task}.task")
-        sources = Sources(self._recipe, finder, self._machine.preparers)
-        return module.prepare(self._recipe, sources, data, validate, resuming=self._resuming)
+        return prepare(Sources(self._recipe, finder, self._machine.preparers), data, validate, resuming=self.resuming)
 
-    def train(self, task: "Task", seconds: float, announce: Announce) -> Trained | None:
+    def train(self, task: "Task", seconds: float, announce: Announce, *, export: bool = True) -> Trained | None:
         from faceproof.training.loop import Loop
 
         recipe, machine, outputs, crops = self._recipe, self._machine, self._outputs, task.crops
@@ -130,7 +133,7 @@ class Run:
             if is_done:  # a kill may have come right after the last checkpoint
                 outputs.describe(state)
             outputs.list_failures(failed)
-            if not is_done or not outputs.model.exists():
+            if export and not (is_done and outputs.model.exists()):
                 task.export(outputs.model)
         before = {name: value for name, value in state.log[0].items() if name != "step"}
         figures = {name: state.log[-1][name] for name in before}

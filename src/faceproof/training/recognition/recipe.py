@@ -1,13 +1,12 @@
 """The keys of a recipe for a recogniser."""
 
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 from pydantic import Field, StrictInt, model_validator
 
 from faceproof.media.settings import Section
 from faceproof.runtime.spec import ModelSpec
-from faceproof.runtime.user_code import is_reference
-from faceproof.training.recipe import Below1, Recipe, Share, Weight
+from faceproof.training.recipe import Below1, OwnBackbone, Recipe, Share, Weight
 
 
 class Input(Section):
@@ -15,23 +14,13 @@ class Input(Section):
     template: Literal["arcface", "custom", "dlib"] = "arcface"
 
 
-class Network(Section):
+class Network(OwnBackbone):
     depth: Literal[18, 34, 41, 50, 101] = 50
     width: float = Field(default=1, gt=0, le=4)
     pooled: bool = True
     features: StrictInt = Field(default=512, ge=2, le=4096)
     dropout: Below1 = 0.4
     norm_decay: Below1 = 0.995
-    backbone: str | None = None
-    arguments: dict[str, Any] = Field(default={})
-
-    @model_validator(mode="after")
-    def _names_a_class(self) -> Self:
-        if self.backbone is not None and not is_reference(self.backbone):
-            raise ValueError(f'the backbone "{self.backbone}" is not of the form module:Class')
-        if self.arguments and self.backbone is None:
-            raise ValueError("`arguments` are for a `backbone` of your own")
-        return self
 
 
 class Loss(Section):

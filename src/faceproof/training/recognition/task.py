@@ -10,14 +10,14 @@ from torch.nn import functional
 
 from faceproof.datasets.crops import Crops
 from faceproof.datasets.generated_crops import GENERATED
-from faceproof.errors import ConfigError, DatasetError, FaceproofWarning, ModelError, UsageError
+from faceproof.errors import ConfigError, DatasetError, FaceproofWarning, UsageError
 from faceproof.media.files import PathLike
 from faceproof.nets.attention import diversity_loss
 from faceproof.nets.margins import MarginHead
 from faceproof.nets.pairwise import CentreLoss, triplet_loss
 from faceproof.nets.pfrn import PFRN
 from faceproof.nets.resnet import ResNet
-from faceproof.runtime.user_code import instantiate
+from faceproof.training.backbones import feature_count, own_backbone
 from faceproof.training.batches import Batch
 from faceproof.training.checkpoints import load_network
 from faceproof.training.recognition.export import export_recognizer
@@ -61,7 +61,8 @@ class RecognitionTask(Task[RecognitionRecipe]):
         self.summary = (
             f"{len(rows):,} faces of {self.people:,} people. {self.held_out_people:,} other people validate it"
         )
-        features, losses = _feature_count(network, recipe), [stage.loss for stage in recipe.staged]
+        features = feature_count(network, recipe.input.size, recipe.network.backbone)
+        losses = [stage.loss for stage in recipe.staged]
         self._modules = nn.ModuleDict({"network": network})
         if any(loss.head != "none" for loss in losses):
             self._modules["head"] = MarginHead(features, self.people)
@@ -126,10 +127,8 @@ def build_network(recipe: RecognitionRecipe, *, resuming: bool) -> nn.Module:
     elif settings.backbone is None:
         network = ResNet(size=recipe.input.size, **settings.model_dump(exclude={"backbone", "arguments"}))
     else:
-        network = instantiate(settings.backbone, settings.arguments)
-        if not isinstance(network, nn.Module):
-            raise ModelError(f"{settings.backbone} gives a {type(network).__name__}, not a PyTorch module.")
-    _feature_count(network, recipe)
+        network = own_backbone(settings)
+    feature_count(network, recipe.input.size, settings.backbone)
     if recipe.init is not None and not resuming:
         load_network(network, Path(recipe.init), f"{PART}.network.")
     for stage in recipe.staged:
@@ -147,16 +146,3 @@ def _frozen(network: nn.Module, stage: RecognitionRecipe) -> list[nn.Module]:
             known = ", ".join(name for name in modules if name and name.count(".") < 2)
             raise ConfigError(f'`freeze` names "{name}", which the network lacks. Choose from {known}.')
     return [modules[name] for name in stage.freeze]
-
-
-def _feature_count(network: nn.Module, recipe: RecognitionRecipe) -> int:
-    shape, name = (2, 3, recipe.input.size, recipe.input.size), recipe.network.backbone
-    try:
-        with torch.no_grad():
-            features = network.eval()(torch.zeros(shape).to(memory_format=torch.channels_last))
-    except Exception as error:
-        raise ModelError(f"{name} fails on channels-last crops of shape {shape}: {error!r}") from error
-    if not isinstance(features, Tensor) or features.ndim != 2 or len(features) != 2 or features.shape[1] < 2:
-        given = f"shape {tuple(features.shape)}" if isinstance(features, Tensor) else f"a {type(features).__name__}"
-        raise ModelError(f"{name} gives {given} for two crops. A backbone gives one tensor (batch, features).")
-    return int(features.shape[1])

@@ -1,0 +1,49 @@
+"""Records that are slow to make, kept in the cache folder. The file only grows, so an interrupted job goes on."""
+
+import hashlib
+import os
+import shutil
+from collections.abc import Callable
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+from filelock import FileLock
+
+from faceproof.errors import OutputError
+from faceproof.parallel.progress import progress
+from faceproof.parallel.workers import chunked, map_chunks
+from faceproof.runtime.weights import cache_folder
+
+_CHUNK = 33
+
+
+class Store:
+    """`key` holds all that the records depend on. A record is a tuple with the fields of `record`."""
+
+    def __init__(self, key: object, record: np.dtype, count: int) -> None:
+        name = hashlib.sha256(ascii((version("faceproof"), key, record, count)).encode()).hexdigest()[:16]
+        self._file, self._record, self._count = cache_folder() / "pictures" / name, record, count
+        self.is_filled = False
+
+    def fill(self, make: Callable[[list[int]], list[Any]], label: str, workers: int | None) -> None:
+        size = self._record.itemsize
+        try:
+            self._file.parent.mkdir(parents=True, exist_ok=True)
+            with FileLock(self._file.with_suffix(".lock")), self._file.open("ab") as file:
+                done = file.tell() // size
+                os.truncate(self._file, done * size)
+                if (needed := (self._count - done) * size) > shutil.disk_usage(self._file).free:
+                    raise OSError(0, f"they need {needed / 1e9:.1f} GB, and less is free")
+                records = map_chunks(make, chunked(range(done, self._count), _CHUNK), workers=workers)
+                for record in progress(records, label, total=self._count, done=done, unit="picture"):
+                    file.write(np.array(record, self._record).tobytes())
+        except OSError as error:
+            raise OutputError(
+                f"The pictures cannot be kept in {self._file.parent}: {error.strerror}. "
+                "Set FACEPROOF_CACHE to another folder."
+            ) from error
+        self.is_filled = True
+
+    def __getitem__(self, row: int) -> np.void:
+        return np.fromfile(self._file, self._record, 1, offset=row * self._record.itemsize)[0]

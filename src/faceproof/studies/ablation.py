@@ -1,0 +1,204 @@
+"""An ablation: a grid of recipes, each trained and put through the same tests."""
+
+import hashlib
+import os
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from faceproof.datasets.generated_crops import GeneratedCrops
+from faceproof.datasets.layouts import read_dataset
+from faceproof.errors import ConfigError, FaceproofWarning
+from faceproof.evaluation.audit.selectors import Selector
+from faceproof.evaluation.audit.suites import suite_conditions, summary_keys
+from faceproof.evaluation.audit.table import Key, key_of
+from faceproof.evaluation.audit.video import methods
+from faceproof.evaluation.protocols import evaluate
+from faceproof.media.settings import merged
+from faceproof.media.sources import change_key
+from faceproof.recognition.recognizer import Recognizer
+from faceproof.report.study_results import Case, StudyResults
+from faceproof.runtime.user_code import source_digest
+from faceproof.studies.files import Places
+from faceproof.studies.runs import Job, Result, Workshop
+from faceproof.studies.settings import Ablation, Test, Variant
+from faceproof.synth.config_files import with_paths_from
+from faceproof.synth.faces import GeneratedFaces
+from faceproof.training.recipe import Recipe
+from faceproof.training.recipe_files import load_recipe
+from faceproof.training.sources import SYNTHETIC, Sources
+from faceproof.workflows.audit import audit
+from faceproof.workflows.generate import generate
+from faceproof.workflows.train import prepare
+
+if TYPE_CHECKING:
+    from faceproof.training.task import Task
+
+# The argument of `Recognizer` that takes what each task trains.
+_ROLES = {
+    "recognition": "model",
+    "hardening": "model",
+    "detection": "detector",
+    "completion": "complete",
+    "aggregation": "pool",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class _Test:
+    settings: Test
+    data: Path
+    fingerprint: str
+
+    def keep(self, workers: int | None) -> None:
+        if self.settings.generator is not None:
+            generate(out=self.data, workers=workers, **self.settings.generator)
+
+    def row(self, pool: str) -> Key:
+        """The suite's row that the test names. In the video suite, that of the network's own pooling."""
+        suite, wanted = str(self.settings.suite), Selector.parse(self.settings.condition)
+        keys = list(suite_conditions(suite, [pool]))
+        keys += summary_keys(suite, keys)
+        if suite == "video" and wanted.condition != "clean":
+            wanted = replace(wanted, region=pool)
+        exact = [key for key in keys if key == (wanted.condition, wanted.region or "", wanted.level)]
+        if len(found := exact or [key for key in keys if wanted.selects(key)]) != 1:
+            names = ", ".join(dict.fromkeys(key[0] for key in keys))
+            raise ConfigError(f'"{self.settings.condition}" is not one row of the {suite} suite, which has {names}.')
+        return found[0]
+
+
+@dataclass(eq=False)
+class _Variant(Job):
+    recipe: Recipe | None
+    data: str
+    model: str
+    template: str | None
+    tests: dict[str, _Test]
+    trained_on: str = ""
+
+    def __post_init__(self) -> None:
+        tests = [(name, test.settings.model_dump(), test.fingerprint) for name, test in self.tests.items()]
+        self.tested_on = ascii((Recognizer(self.model).spec.fingerprint, self.template, tests))
+
+    def task(self, *, resuming: bool, workers: int | None = 1) -> "Task":
+        assert self.recipe
+        return prepare(Sources(self.recipe, Recognizer().pipeline, workers), self.data, None, resuming=resuming)
+
+    def keep(self, workers: int | None) -> None:
+        for test in self.tests.values():
+            test.keep(workers)
+        if self.recipe and isinstance(crops := self.task(resuming=True).crops, GeneratedCrops):
+            crops.keep(workers)
+
+    def work(self, workshop: Workshop, folder: Path) -> Result:
+        arguments: dict[str, Any] = {"model": self.model, "spec": self.template and {"template": self.template}}
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*thresholds", FaceproofWarning)  # no test here uses them
+            if self.recipe:
+                self.train(workshop, folder, export=True)
+                arguments[_ROLES[self.recipe.task]] = folder / "model.onnx"
+            recognizer, measured, figures = Recognizer(**arguments), dict[object, Any](), {}
+            for name, test in self.tests.items():
+                suite, quick, figure = test.settings.suite, test.settings.quick, test.settings.figure
+                if (key := (test.data, suite, quick)) not in measured:
+                    measured[key] = (
+                        audit(recognizer, test.data, suite=suite, quick=quick)
+                        if suite
+                        else evaluate(recognizer, test.data)
+                    )
+                if suite:
+                    wanted = test.row(methods([recognizer])[-1] if "pool" in arguments else "plain_mean")
+                    figures[name] = next(row[figure] for row in measured[key].rows if key_of(row) == wanted)
+                else:
+                    result = measured[key]
+                    is_asked = figure == "accuracy" or result.accuracy_kind == "rank-1"
+                    figures[name] = result.accuracy if is_asked else result.rank.get("1")
+        return {"figures": figures}
+
+
+class AblationPlan:
+    """Whatever is wrong with the study is raised here, before anything trains."""
+
+    def __init__(self, study: Ablation, places: Places, workshop: Workshop, workers: int | None) -> None:
+        self._study, self.jobs = study, dict[tuple[str, str, int], Job]()
+        self._tests, self._notes = _open_tests(study, places, workshop)
+        sets = {case.data or study.data for case in study.cases.values() if case.trains}
+        self.summary = f"{' and '.join(sorted(sets)) or 'no'} data, and {len(self._tests)} tests"
+        planned = []
+        for name, case in study.cases.items():
+            data = case.data or study.data
+            if case.trains and (data != SYNTHETIC or places.given):
+                is_main = len(sets) == 1 and not any(places.given in test.data.parents for test in self._tests.values())
+                found = places.find(data, is_main=is_main) if data == SYNTHETIC else places.need(data, is_main=is_main)
+                data = os.fspath(found.absolute()) if found else data
+            recipes = [_recipe(study, case, seed, places.beside) for seed in study.seeds] if case.trains else [None]
+            planned.append(
+                (name, [_Variant(one, data, study.model, case.test_template, self._tests) for one in recipes])
+            )
+        for name, jobs in planned:  # aligning may take hours, so it follows all that is quick to check
+            fingerprint = ""
+            if recipe := jobs[0].recipe:
+                backbone = getattr(getattr(recipe, "network", None), "backbone", None)
+                fingerprint = jobs[0].task(resuming=False, workers=workers).fingerprint
+                fingerprint += source_digest(backbone) if backbone else ""
+            for seed, job in zip(study.seeds, jobs, strict=False):
+                job.trained_on, self.jobs[name, "", seed] = fingerprint, job
+
+    def results(self, outcomes: Mapping[tuple[str, str, int], Result]) -> StudyResults:
+        rows, notes = [], list(self._notes)
+        for (name, _, seed), outcome in outcomes.items():
+            for test, figure in outcome["figures"].items():
+                if figure is None:
+                    notes.append(f'The data of the test "{test}" cannot support its figure.')
+                else:
+                    rows.append({"case": name, "seed": seed, "test": test, "accuracy": figure})
+        cases = {
+            name: Case({title: rate / 100 for title, rate in zip(self._study.published, case.paper, strict=False)})
+            for name, case in self._study.cases.items()
+        }
+        return StudyResults(rows, cases, notes=list(dict.fromkeys(notes)))
+
+
+def _recipe(study: Ablation, case: Variant, seed: int, folder: Path) -> Recipe:
+    source, changes = case.recipe or study.recipe, {} if case.recipe else study.changes
+    recipe = load_recipe(source, {}, folder)
+    if recipe.task not in _ROLES:
+        raise ConfigError(f'"{source}" trains a classifier, which a bias study tests, and an ablation cannot.')
+    if _ROLES[recipe.task] in ("complete", "pool"):
+        changes = {"model": study.model} | changes
+    changes = merged(merged(changes, case.training, 1), study.training, 1) | {"seed": seed}
+    recipe = load_recipe(source, changes, folder)
+    if not case.last_stage:
+        return recipe
+    *earlier, last = recipe.stages or [{}]
+    return load_recipe(source, changes | {"stages": [*earlier, merged(last, case.last_stage, 1)]}, folder)
+
+
+def _open_tests(study: Ablation, places: Places, workshop: Workshop) -> tuple[dict[str, _Test], list[str]]:
+    """A test whose data the user lacks is left out, with a note."""
+    tests, lacking, fingerprints = {}, [], dict[Path, str]()
+    for name, test in study.tests.items():
+        if test.generator is not None:
+            test = test.model_copy(update={"generator": with_paths_from(places.beside, test.generator)})
+            fingerprint = GeneratedFaces(**test.generator or {}).fingerprint
+            tests[name] = _Test(test, workshop.folder / f"people-{fingerprint[:16]}", fingerprint)
+        elif path := places.find(str(test.data)):
+            fingerprints[path] = fingerprints.get(path) or _fingerprint(path)
+            tests[name] = _Test(test, path.absolute(), fingerprints[path])
+        else:
+            lacking.append(name)
+        if name in tests and test.suite:
+            tests[name].row("plain_mean")
+    if not tests:
+        places.need(str(study.tests[lacking[0]].data))
+    sets = ", ".join(dict.fromkeys(str(study.tests[name].data) for name in lacking))
+    return tests, [f"Not tested, for lack of the data ({sets}): {'; '.join(lacking)}."] * bool(lacking)
+
+
+def _fingerprint(data: Path) -> str:
+    read_dataset(data)
+    files = [os.path.join(folder, name) for folder, _, names in os.walk(data) for name in names]  # noqa: PTH118
+    return hashlib.sha256(b"".join(map(change_key, sorted(files) or [data]))).hexdigest()

@@ -1,0 +1,138 @@
+"""A study's training runs: where each is kept, what they cost, and doing those that are not done."""
+
+import hashlib
+import json
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from filelock import FileLock
+
+from faceproof.errors import OutputError, TrainingError
+from faceproof.media.files import write_bytes
+from faceproof.parallel.progress import progress
+from faceproof.parallel.workers import map_chunks
+from faceproof.training.recipe import LABELS, Recipe
+from faceproof.workflows.train import Run
+
+if TYPE_CHECKING:
+    from faceproof.training.task import Task
+
+RESULT_FORMAT = 1
+_SECONDS_AROUND_A_RUN = 6  # to start, to validate and to write checkpoints
+
+Result = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Workshop:
+    folder: Path
+    device: str
+    precision: str
+
+    def run(self, recipe: Recipe, folder: Path) -> Run:
+        return Run(recipe, folder, device=self.device, precision=self.precision, workers=1, checkpoint_seconds=60)
+
+
+class Job(ABC):
+    """One network, trained and tested. Its folder follows from its recipe and data, whichever study asks for it."""
+
+    recipe: Recipe | None  # None: nothing is trained
+    trained_on: str  # fingerprints
+    tested_on: str
+    faces_tested = 0
+
+    @abstractmethod
+    def task(self, *, resuming: bool) -> "Task": ...
+
+    @abstractmethod
+    def work(self, workshop: Workshop, folder: Path) -> Result:
+        """Train, or go on, and test."""
+
+    def keep(self, workers: int | None) -> None:  # noqa: B027 (only some have work to do)
+        """Prepare what several jobs share, before they start."""
+
+    def folder(self, workshop: Workshop) -> Path:
+        # Without the defaults, so that a run outlives the release that adds a key.
+        recipe = self.recipe and self.recipe.model_dump(mode="json", exclude=LABELS, exclude_defaults=True)
+        return workshop.folder / _digest(recipe, self.trained_on)
+
+    def result_file(self, workshop: Workshop) -> Path:
+        return self.folder(workshop) / f"test-{_digest(self.tested_on)}.json"
+
+    def train(self, workshop: Workshop, folder: Path, *, export: bool) -> tuple["Task", dict[str, float]]:
+        assert self.recipe
+        run = workshop.run(self.recipe, folder)
+        task = self.task(resuming=run.resuming)
+        trained = run.train(task, 60 * (self.recipe.minutes or math.inf), None, export=export)
+        assert trained
+        return task, trained.figures
+
+
+def unfinished(jobs: Sequence[Job], workshop: Workshop) -> list[Job]:
+    return list({file: job for job in jobs if not (file := job.result_file(workshop)).exists()}.values())
+
+
+def estimate(jobs: Sequence[Job], workshop: Workshop, threads: int) -> list[tuple[int, float]]:
+    """Each job's steps and seconds. Jobs that differ only in their seed or their data are timed once."""
+    from faceproof.training.machine import Machine
+    from faceproof.training.pace import seconds_per_face
+
+    machine, paces, sizes, costs = Machine(workshop.device, workshop.precision, 1), {}, {}, list[tuple[int, float]]()
+    for job in progress(jobs, "Timing", total=len(jobs), unit="run"):
+        if (recipe := job.recipe) is None:
+            costs.append((0, _SECONDS_AROUND_A_RUN))
+            continue
+        kind = recipe.model_dump_json(exclude={"seed", "optimiser"})
+        if kind not in paces or job.trained_on not in sizes:
+            task = job.task(resuming=False)
+            sizes[job.trained_on] = len(task.rows)
+            if kind not in paces:
+                paces[kind] = seconds_per_face(task, machine, threads)
+        steps = recipe.stage_steps(sizes[job.trained_on])
+        faces = sum(count * stage.batch for count, stage in zip(steps, recipe.staged, strict=True))
+        seconds = min(paces[kind] * faces, 60 * (recipe.minutes or math.inf))
+        costs.append((sum(steps), seconds + paces[kind] * job.faces_tested / 3 + _SECONDS_AROUND_A_RUN))
+    return costs
+
+
+def finish(jobs: Sequence[Job], workshop: Workshop, workers: int) -> dict[Path, TrainingError]:
+    """Returns the runs that failed, by their result files. They end no other."""
+    outcomes = map_chunks(_Worker(workshop), ([job] for job in jobs), workers=workers)
+    errors = list(progress(outcomes, "Runs", total=len(jobs), unit="run"))
+    return {job.result_file(workshop): error for job, error in zip(jobs, errors, strict=True) if error}
+
+
+def read_result(file: Path) -> Result:
+    try:
+        stored = json.loads(file.read_bytes())
+        if stored["format"] > RESULT_FORMAT:
+            raise OutputError(f"{file} has format {stored['format']}, and this faceproof reads {RESULT_FORMAT}.")
+    except (ValueError, KeyError, TypeError) as error:
+        raise OutputError(f"{file} is damaged. Delete it, and the run is tested again.") from error
+    return stored
+
+
+@dataclass(frozen=True)
+class _Worker:
+    workshop: Workshop
+
+    def __call__(self, jobs: list[Job]) -> list[TrainingError | None]:
+        return [self._finish(job) for job in jobs]
+
+    def _finish(self, job: Job) -> TrainingError | None:
+        folder, file = job.folder(self.workshop), job.result_file(self.workshop)
+        with FileLock(folder.with_suffix(".lock")):  # another study may be at the same run
+            try:
+                if not file.exists():
+                    write_bytes(file, json.dumps({"format": RESULT_FORMAT} | job.work(self.workshop, folder)).encode())
+            except TrainingError as error:
+                return error
+        return None
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]

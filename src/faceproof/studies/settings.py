@@ -1,0 +1,136 @@
+"""The keys of a study. docs/studies.md explains each."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, StrictInt, model_validator
+
+from faceproof.evaluation.audit.suites import SUITES
+from faceproof.media.settings import Section
+from faceproof.studies.rules import Rules
+
+STUDY_FORMAT = 1
+MAX_RUNS = 1000
+
+_LISTED = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+_COUNTED = BeforeValidator(lambda value: list(range(min(value, MAX_RUNS + 1))) if type(value) is int else value)
+
+Names = Annotated[tuple[str, ...], _LISTED]
+Settings = dict[str, Any]
+Backgrounds = Annotated[StrictInt, Field(ge=1, le=1000)] | None
+Percent = Annotated[float, Field(ge=0, le=100)]
+
+
+class Study(Section):
+    format: Annotated[StrictInt, Field(ge=1)] = STUDY_FORMAT
+    kind: Literal["bias", "ablation"] = "bias"
+    title: str = ""
+    description: str = ""
+    note: str = ""  # stands in a box at the top of the report
+    seeds: Annotated[
+        tuple[Annotated[StrictInt, Field(ge=0, lt=2**63)], ...], Field(min_length=1, max_length=MAX_RUNS), _COUNTED
+    ] = (0,)
+    training: Settings = Field(default={})  # laid over the recipe of every run
+    cases: dict[str, Any]
+
+    @model_validator(mode="after")
+    def _is_readable(self) -> Self:
+        if self.format > STUDY_FORMAT:
+            raise ValueError(f"it has format {self.format}, and this faceproof reads {STUDY_FORMAT}. Upgrade it")
+        if len(set(self.seeds)) < len(self.seeds):
+            raise ValueError("`seeds` names one twice")
+        return self
+
+
+class Data(Section):
+    generator: Settings | None = None
+    backgrounds: Backgrounds = None
+    test_backgrounds: Backgrounds = None
+    photos: str | None = None
+    layout: Literal["Multi-PIE", "London Set", "Extended Yale B"] | None = None
+    only: Rules = ()
+    identities: Annotated[StrictInt, Field(ge=2)] | None = None
+    crop: float = Field(default=1, ge=0.05, le=1)
+    test_share: float = Field(default=0.25, ge=0.01, le=0.9)
+
+    @model_validator(mode="after")
+    def _is_one(self) -> Self:
+        if (self.generator is None) == (self.photos is None):
+            raise ValueError("give either `generator` or `photos`")
+        kind = "photos" if self.generator is None else "generator"
+        of_generator = {"generator", "backgrounds", "test_backgrounds"}
+        for key in self.model_fields_set & of_generator if self.photos else self.model_fields_set - of_generator:
+            raise ValueError(f"`{key}` does not go with `{kind}`")
+        return self
+
+
+class Bias(Section):
+    train: Rules = ()
+    generator: Settings = Field(default={})
+    training: Settings = Field(default={})
+    baselines: Names = ()
+    paper: dict[str, Percent] = Field(default={})
+
+
+class BiasStudy(Study):
+    data: Data
+    axes: Annotated[Names, Field(min_length=1, max_length=4)]
+    architectures: Annotated[Names, Field(min_length=1)] = ("alexnet", "vgg16")
+    groups: dict[str, Annotated[float, Field(gt=0, le=1)] | tuple[str | StrictInt, ...]] = Field(default={})
+    test: Rules = ()
+    stand_in: str | None = None
+    cases: dict[str, Bias] = Field(min_length=1)
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        for name, case in self.cases.items():
+            for other in set(case.baselines) - self.cases.keys():
+                raise ValueError(f'"{name}" has the baseline "{other}", which is no case')
+            if case.generator and self.data.generator is None:
+                raise ValueError(f'"{name}" changes the `generator`, and the data are photos')
+        return self
+
+
+class Test(Section):
+    data: str | None = None
+    generator: Settings | None = None
+    suite: str | None = None
+    quick: bool = False
+    condition: str = "mean"
+    figure: Literal["accuracy", "rank1"] = "accuracy"
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if (self.generator is None) == (self.data is None):
+            raise ValueError("give either `generator` or `data`")
+        if self.suite not in (None, *SUITES):
+            raise ValueError(f'there is no suite "{self.suite}". Choose from {", ".join(SUITES)}')
+        if self.suite is None and self.model_fields_set & {"quick", "condition"}:
+            raise ValueError("`quick` and `condition` go with a `suite`")
+        return self
+
+
+class Variant(Section):
+    trains: bool = True
+    recipe: str | None = None
+    training: Settings = Field(default={})
+    last_stage: Settings = Field(default={})
+    data: str | None = None
+    test_template: Literal["arcface", "custom", "dlib"] | None = None
+    paper: tuple[Percent, ...] = ()
+
+
+class Ablation(Study):
+    recipe: str
+    changes: Settings = Field(default={})  # to `recipe` alone, and not to a case's own
+    data: str = "synthetic"
+    model: str = "dlib"
+    tests: dict[str, Test] = Field(min_length=1)
+    published: Names = ()
+    cases: dict[str, Variant] = Field(min_length=1)
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        for name, case in self.cases.items():
+            if case.paper and len(case.paper) != len(self.published):
+                raise ValueError(f'"{name}" needs a `paper` figure for each of the {len(self.published)} `published`')
+        return self

@@ -1,0 +1,100 @@
+"""A bias study's pictures, and which of them each case trains and tests on."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from faceproof.datasets.heads import Heads
+from faceproof.datasets.pictures import IDENTITY, Chosen, Columns, Photos, Pictures, columns_of, held_out
+from faceproof.datasets.posed import read_posed
+from faceproof.errors import ConfigError, DatasetError, FaceproofWarning
+from faceproof.media.settings import merged
+from faceproof.studies.files import Places
+from faceproof.studies.rules import axis_named, copies_by, matching
+from faceproof.studies.settings import BiasStudy
+from faceproof.synth.config_files import with_paths_from
+
+GROUP = "group"
+_BACKGROUNDS = {"cpu": (20, 4), "paper": (50, 50)}  # for training and for tests
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    columns: Columns  # the pictures', and their people's groups
+    axes: list[str]
+    training: Chosen
+    test: Chosen
+    unreadable_tests: np.ndarray  # rows, which count as not recognised
+
+
+class Splitter:
+    def __init__(self, study: BiasStudy, preset: str, places: Places, workers: int | None) -> None:
+        self._study, self._places, self._workers, data = study, places, workers, study.data
+        training, test = (1, 1) if data.photos else _BACKGROUNDS[preset]
+        self._copies = data.backgrounds or training, data.test_backgrounds or test
+        self._opened: dict[str, Pictures] = {}
+
+    def split(self, name: str, size: int) -> Split:
+        study, case = self._study, self._study.cases[name]
+        key = ascii((case.generator, size))
+        pictures = self._opened[key] = self._opened.get(key) or self._open(case.generator, size)
+        columns = pictures.columns | _groups(study, pictures.columns[IDENTITY])
+        axes = list(dict.fromkeys(axis_named(axis, columns) for axis in study.axes))
+        tested, allowed = matching(study.test, columns), pictures.readable
+        if isinstance(pictures, Photos):
+            tested = tested if study.test else held_out(columns, axes, study.data.test_share)
+            twins = np.isin(pictures.contents, pictures.contents[tested]) & allowed & ~tested
+            if twins.any():
+                message = f"{twins.sum()} photos are copies of test photos, and are not trained on."
+                warnings.warn(message, FaceproofWarning, stacklevel=2)
+            allowed = allowed & ~tested & ~twins
+        if not tested.any():
+            raise ConfigError("No picture is left to test on. Widen `test`, or add photos.")
+        copies = copies_by(case.train, columns, allowed, self._copies[0])
+        if len(lacking := np.setdiff1d(columns[IDENTITY], columns[IDENTITY][copies > 0])):
+            others = f" and {len(lacking) - 1} more" * (len(lacking) > 1)
+            raise ConfigError(
+                f'The case "{name}" leaves {lacking[0]}{others} without training images. Widen its `train` rule'
+                + (", or narrow `test`: what it chooses is never trained on." if study.test else ".")
+            )
+        sides = Chosen(pictures, copies, for_test=False), Chosen(pictures, tested * self._copies[1], for_test=True)
+        return Split(columns, axes, *sides, np.flatnonzero(tested & ~pictures.readable))
+
+    def _open(self, changes: dict[str, Any], size: int) -> Pictures:
+        data = self._study.data
+        if data.photos is None:
+            settings = with_paths_from(self._places.beside, merged(data.generator or {}, changes, 1))
+            if "size" in settings:
+                raise ConfigError("Pictures are rendered at the networks' size. Set `training.size` instead.")
+            return Heads(settings, size, max(self._copies))
+        protocol = read_posed(path := self._places.need(data.photos, is_main=True))
+        if data.layout not in (None, protocol.layout):
+            raise DatasetError(f"{path} holds {protocol.layout}, and the study needs the layout of {data.layout}.")
+        columns = columns_of(protocol.samples)
+        kept = matching(data.only, columns)
+        kept &= np.isin(columns[IDENTITY], np.unique(columns[IDENTITY][kept])[: data.identities])
+        if not kept.any():
+            raise ConfigError(f"`data.only` leaves no photo of {path}.")
+        return Photos(protocol.name, protocol.samples.take(np.flatnonzero(kept)), size, data.crop, self._workers)
+
+
+def _groups(study: BiasStudy, identities: np.ndarray) -> Columns:
+    """Groups that list their people come first. A share takes the next of the others, in the order of names."""
+    people, of_row = np.unique(identities, return_inverse=True)
+    group_of = dict.fromkeys(people.tolist(), "")
+    for name, members in study.groups.items():
+        for person in map(str, members if isinstance(members, tuple) else ()):
+            if group_of.get(person) != "":
+                cause = f'is in "{group_of[person]}" too' if person in group_of else "the data lacks"
+                raise ConfigError(f'The group "{name}" names "{person}", who {cause}.')
+            group_of[person] = name
+    free, start = [person for person, group in group_of.items() if not group], 0.0
+    for name, share in study.groups.items():
+        if not isinstance(share, tuple):
+            if start + share > 1 + 1e-9:
+                raise ConfigError("The shares in `groups` add up to more than 1.")
+            group_of |= dict.fromkeys(free[round(start * len(people)) : round((start + share) * len(people))], name)
+            start += share
+    return {GROUP: np.array([group or "others" for group in group_of.values()])[of_row]} if study.groups else {}
