@@ -1,0 +1,52 @@
+"""The bias paper's nine experiments and the thesis's comparison of losses and pooling, at the cpu preset.
+
+Each leaves its tables and plots in `results/studies`. Finished runs are taken from the cache.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import faceproof as fp
+from benchmarks.common import FACEPROOF, RESULTS, publish_parts
+from faceproof.runtime.weights import cache_folder
+
+SEEDS = {"exp-1": 3, "exp-3": 3, "exp-6": 3}
+LOSSES_AND_POOLING = [f"{pooling}, {loss}" for pooling in ("Pooled", "Not pooled") for loss in ("softmax", "ArcFace")]
+
+
+def from_nothing(_):
+    with tempfile.TemporaryDirectory() as folder:
+        command = [*FACEPROOF, "study", "exp-1", "--architecture", "alexnet,vgg16", "--out", f"{folder}/out", "--json"]
+        started = time.perf_counter()
+        answer = json.loads(subprocess.check_output(command, env=os.environ | {"FACEPROOF_CACHE": folder}))
+        seconds = time.perf_counter() - started
+        shutil.copytree(Path(folder, "studies"), cache_folder() / "studies", dirs_exist_ok=True)
+    return {
+        "minutes": seconds / 60,
+        "stated minutes": answer["estimated_seconds"] / 60,
+        "at the yaws seen": {f"{total['case']}: {total['architecture']}": total["seen"] for total in answer["totals"]},
+    }
+
+
+def experiments(_):
+    names = [f"exp-{number}" for number in range(1, 10)]
+    return {name: _run(name, settings={"seeds": SEEDS.get(name, 1)}) for name in names}
+
+
+def losses_and_pooling(_):
+    return _run("table-3-6", only=LOSSES_AND_POOLING, settings={"seeds": 2})
+
+
+def _run(name, **arguments):
+    shutil.rmtree(out := RESULTS / "studies" / name, ignore_errors=True)
+    done = fp.study(name, out=out, announce=print, **arguments)
+    return {"title": done.title, "notes": done.notes, "totals": done.totals}
+
+
+if __name__ == "__main__":
+    publish_parts("studies", from_nothing, experiments, losses_and_pooling)
