@@ -9,7 +9,7 @@ demo: $(VENV)/.installed
 	$(BIN)/faceproof demo
 
 test: lint
-	$(BIN)/pytest --numprocesses 2
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check

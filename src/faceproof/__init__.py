@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from faceproof.degrade.conditions import Degradation
 from faceproof.errors import (
     CalibrationError,
+    ClusterError,
     ConfigError,
     DatasetError,
     FaceproofError,
@@ -76,6 +77,7 @@ def __dir__() -> list[str]:
 __all__ = [
     "Aggregate",
     "CalibrationError",
+    "ClusterError",
     "Completion",
     "ConfigError",
     "DatasetError",

@@ -52,6 +52,10 @@ class TrainingError(FaceproofError):
     """A training run cannot start, go on, or be exported."""
 
 
+class ClusterError(FaceproofError):
+    """A Dask cluster cannot be reached, or one of its workers cannot do the job."""
+
+
 class MissingExtraError(FaceproofError, ImportError):
     """The job needs packages that a plain install leaves out."""
 

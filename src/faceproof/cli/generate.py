@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from faceproof.cli.options import Json, Workers, changes_option
+from faceproof.cli.options import Cluster, Json, Workers, changes_option
 from faceproof.cli.output import counted, note, say, say_json
 
 
@@ -23,6 +23,7 @@ def generate(
         str | None, typer.Option(metavar="F.csv", help="Render these rows of a metadata.csv again.")
     ] = None,
     workers: Workers = None,
+    cluster: Cluster = None,
     as_json: Json = False,
 ) -> None:
     """Render labelled faces. After an interruption, the same command goes on."""
@@ -34,7 +35,7 @@ def generate(
     flags = {"identities": identities, "per_identity": per_identity, "seed": seed, "size": size, "layout": layout}
     settings = parse_assignments(changes or ()) | {key: value for key, value in flags.items() if value is not None}
     settings = without_arguments(Config, settings, INVALID)
-    made = workflow.generate(config, out=out, rows=rows, workers=workers, announce=note, **settings)
+    made = workflow.generate(config, out=out, rows=rows, workers=workers, cluster=cluster, announce=note, **settings)
     if as_json:
         say_json({key: value if isinstance(value, int) else str(value) for key, value in vars(made).items()})
     else:

@@ -28,6 +28,9 @@ Every = Annotated[float, typer.Option(metavar="SECONDS", help="Longest gap betwe
 Threshold = Annotated[float | None, typer.Option(help="Decide at this similarity, in place of an error rate.")]
 PairList = Annotated[str | None, typer.Option(metavar="F", help="A pair list. Default: the one in DATA.")]
 Workers = Annotated[int | None, typer.Option(help="Processes. Default: one per core, for long jobs.")]
+Cluster = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Work on this Dask cluster, such as tcp://host:8786.")
+]
 Spec = Annotated[str | None, typer.Option(metavar="FILE", help="TOML whose keys override the model's spec.")]
 Engine = Annotated[str, typer.Option(metavar="NAME", help="auto (the fastest installed), onnxruntime or openvino.")]
 Detector = Annotated[
@@ -65,6 +68,7 @@ def _recognizer(
         str, typer.Option(metavar="NAME", help="auto (8-bit for the built-in models on OpenVINO) or float32.")
     ] = "auto",
     workers: Workers = None,
+    cluster: Cluster = None,
     threads: Annotated[int | None, typer.Option(help="Threads per worker. Default: its share of the cores.")] = None,
 ) -> Recognizer:
     if threads is not None and threads > 0:
@@ -83,6 +87,7 @@ def _recognizer(
         engine=engine,
         precision=precision,
         workers=workers,
+        cluster=cluster,
         threads=threads,
     )
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from faceproof.cli.options import Json, changes_option
+from faceproof.cli.options import Cluster, Json, changes_option
 from faceproof.cli.output import note, note_failures, only_results_on_stdout, say, say_json, say_table
 from faceproof.cli.train import Device, Precision, Steps
 from faceproof.errors import ConfigError, UsageError
@@ -33,6 +33,7 @@ def study(
     device: Device = "auto",
     precision: Precision = "auto",
     workers: Annotated[int | None, typer.Option(help="Runs at a time. Default: one per core, or one on a GPU.")] = None,
+    cluster: Cluster = None,
     as_json: Json = False,
 ) -> None:
     """Run an experiment of the papers, or your own. After an interruption, the same command goes on."""
@@ -65,6 +66,7 @@ def study(
             device=device,
             precision=precision,
             workers=workers,
+            cluster=cluster,
             announce=note,
             settings=merged(parse_assignments(changes or ()), {k: v for k, v in given.items() if v is not None}, 1),
         )

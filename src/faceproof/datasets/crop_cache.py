@@ -22,7 +22,7 @@ from faceproof.media.images import NamedSource, Source, describe
 from faceproof.media.sources import change_key, content_digest
 from faceproof.media.video import Video
 from faceproof.parallel.progress import progress
-from faceproof.parallel.workers import chunked
+from faceproof.parallel.workers import Workers, chunked
 from faceproof.recognition.jobs import MediaJob, no_face
 from faceproof.recognition.pipeline import Pipeline
 from faceproof.runtime.weights import cache_folder
@@ -36,7 +36,7 @@ ROW = np.dtype([("key", "S16"), ("content", "S8"), ("slot", "<i8"), ("landmarks"
 class CachedCrops(Crops):
     """The most prominent face of each sample, in the template of the pipeline's model."""
 
-    def __init__(self, name: str, samples: Samples, pipeline: Pipeline, workers: int | None) -> None:
+    def __init__(self, name: str, samples: Samples, pipeline: Pipeline, workers: Workers) -> None:
         self.name, self.detector, self._side = name, pipeline.detector_name, pipeline.model.spec.size
         folder = cache_of(samples, pipeline)
         self._pixels, self._index = folder / "pixels", folder / "index"
@@ -92,7 +92,7 @@ class CachedCrops(Crops):
         found = rows[order[rows["key"][order].searchsorted(keys) % len(rows)]]
         return found, found["key"] == keys
 
-    def _add(self, paths: list[Source], keys: np.ndarray, pipeline: Pipeline, workers: int | None) -> list[Failure]:
+    def _add(self, paths: list[Source], keys: np.ndarray, pipeline: Pipeline, workers: Workers) -> list[Failure]:
         """Returns the photos that cannot be read. They are tried again next time, as the cause may pass."""
         needed, free = len(paths) * self._crop_bytes, shutil.disk_usage(self._pixels).free
         if needed > free:

@@ -6,6 +6,7 @@ from faceproof.datasets.crops import Crop, Crops
 from faceproof.datasets.store import Store
 from faceproof.errors import ConfigError
 from faceproof.geometry.alignment import Template, alignment_matrix, warp
+from faceproof.parallel.workers import Workers
 from faceproof.synth.faces import GeneratedFaces
 from faceproof.synth.scene import stream
 
@@ -35,7 +36,7 @@ class GeneratedCrops(Crops):
         pixels = warp(face.image, matrix, template.size, border=template.border)
         return Crop(pixels, np.c_[face.landmarks, np.ones(5)] @ matrix.T)
 
-    def keep(self, workers: int | None) -> None:
+    def keep(self, workers: Workers) -> None:
         """Render all into the cache, if they are few. In order that is twice as fast, as each head is built once."""
         if len(self) * 3 * self._template.size**2 <= MAX_KEPT_BYTES:
             self._store.fill(self._records, "Rendering", workers)

@@ -13,6 +13,7 @@ from faceproof.datasets.pictures import IDENTITY, Pictures
 from faceproof.datasets.store import Store
 from faceproof.errors import ConfigError
 from faceproof.media.settings import merged
+from faceproof.parallel.workers import Workers
 from faceproof.synth.expressions import NEUTRAL
 from faceproof.synth.face import identity_name
 from faceproof.synth.faces import GeneratedFaces
@@ -69,7 +70,7 @@ class Heads(Pictures):
     def digest(self, rows: np.ndarray) -> bytes:
         return hashlib.sha256(self._faces.fingerprint.encode() + rows.tobytes()).digest()
 
-    def keep(self, workers: int | None) -> None:
+    def keep(self, workers: Workers) -> None:
         self._store.fill(self._render, "Rendering", workers)
 
     def _render(self, renders: list[int]) -> list[tuple[np.ndarray, np.ndarray]]:

@@ -17,6 +17,7 @@ from faceproof.errors import Failure, MediaError
 from faceproof.media.images import Source, read_image
 from faceproof.media.sources import change_key, content_digest
 from faceproof.parallel.progress import progress
+from faceproof.parallel.workers import Workers
 
 IDENTITY = "identity"
 _NO_LANDMARKS = np.zeros((5, 2))
@@ -41,7 +42,7 @@ class Pictures(ABC):
     @abstractmethod
     def digest(self, rows: np.ndarray) -> bytes: ...
 
-    def keep(self, workers: int | None) -> None:  # noqa: B027 (only some have work to do)
+    def keep(self, workers: Workers) -> None:  # noqa: B027 (only some have work to do)
         """Do now, and once, what makes reading quick."""
 
 
@@ -67,7 +68,7 @@ class Chosen(Crops):
 class Photos(Pictures):
     """The central square of each photo, whose side is the share `crop` of the shorter one."""
 
-    def __init__(self, name: str, samples: Samples, size: int, crop: float, workers: int | None) -> None:
+    def __init__(self, name: str, samples: Samples, size: int, crop: float, workers: Workers) -> None:
         sources: Sequence[Source] = samples.contents or samples.paths
         keys = map(content_digest if samples.contents else change_key, sources)
         record = np.dtype([("content", "S16"), ("pixels", np.uint8, (size, size, 3))])

@@ -12,7 +12,7 @@ from filelock import FileLock
 
 from faceproof.errors import OutputError
 from faceproof.parallel.progress import progress
-from faceproof.parallel.workers import chunked, map_chunks
+from faceproof.parallel.workers import Workers, chunked, map_chunks
 from faceproof.runtime.weights import cache_folder
 
 _CHUNK = 33
@@ -26,7 +26,7 @@ class Store:
         self._file, self._record, self._count = cache_folder() / "pictures" / name, record, count
         self.is_filled = False
 
-    def fill(self, make: Callable[[list[int]], list[Any]], label: str, workers: int | None) -> None:
+    def fill(self, make: Callable[[list[int]], list[Any]], label: str, workers: Workers) -> None:
         size = self._record.itemsize
         try:
             self._file.parent.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""Run one job over chunks of items, in this process or in worker processes."""
+"""Run one job over chunks of items, in this process, in worker processes, or on a cluster."""
 
 import os
 import pickle
@@ -13,22 +13,31 @@ from concurrent.futures import BrokenExecutor, Future
 from itertools import chain, islice
 from typing import Any, TypeVar
 
-from faceproof.errors import FaceproofError, FaceproofWarning
+from faceproof.errors import FaceproofError, FaceproofWarning, UsageError
+from faceproof.parallel.cluster import IN_FLIGHT_PER_WORKER, Cluster
+from faceproof.parallel.inside import Answer, Job, answer, results_of
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Workers = int | Cluster | None
 
 # Starting workers takes about a second, so by default they join only a job that has outlasted that.
 _SECONDS_BEFORE_WORKERS = 1.5
 _SECONDS_TO_LOAD = 2.0  # of the first chunk's time, which also loads the models
-_CHUNKS_IN_FLIGHT_PER_WORKER = 3
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OPENCV_FOR_THREADS_NUM")
 
-_worker_job: Callable[[list[Any]], list[Any]] | None = None
+_worker_job: Job | None = None
 
 
-def in_worker() -> bool:
-    return _worker_job is not None
+def chosen_workers(workers: int | None, cluster: Any = None) -> Workers:
+    """From the two arguments that the public functions take."""
+    if workers is not None and workers < 1:
+        raise UsageError(f"The number of workers must be at least 1, not {workers}.")
+    if cluster is None:
+        return workers
+    if workers not in (None, 1):
+        raise UsageError("A cluster has its own workers. Leave out --workers.")
+    return cluster if isinstance(cluster, Cluster) else Cluster(cluster)
 
 
 def usable_cores() -> int:
@@ -59,7 +68,7 @@ def chunked(items: Iterable[Item], limit: float, weight: Callable[[Item], float]
 
 
 def map_chunks(
-    job: Callable[[list[Item]], list[Result]], chunks: Iterable[list[Item]], *, workers: int | None
+    job: Callable[[list[Item]], list[Result]], chunks: Iterable[list[Item]], *, workers: Workers
 ) -> Iterator[Result]:
     """Yield the results of `job` on each chunk, in order, with a bounded number of chunks in flight.
 
@@ -67,6 +76,9 @@ def map_chunks(
     The job is sent to each worker once, so a model that it holds loads once per worker.
     """
     chunks = iter(chunks)
+    if isinstance(workers, Cluster):
+        yield from workers.map_chunks(job, chunks)
+        return
     if workers is None:
         busy = 0.0
         for index, chunk in enumerate(chunks):
@@ -123,14 +135,11 @@ def _map_in_processes(pickled_job: bytes, chunks: Iterator[list[Item]], workers:
     pending: deque[Future] = deque()
     try:
         while True:
-            room = workers * _CHUNKS_IN_FLIGHT_PER_WORKER - len(pending)
+            room = workers * IN_FLIGHT_PER_WORKER - len(pending)
             pending.extend(executor.submit(_run_chunk, chunk) for chunk in islice(chunks, room))
             if not pending:
                 return
-            results, messages = pending.popleft().result()
-            for message in messages:
-                warnings.warn(message, stacklevel=2)
-            yield from results
+            yield from results_of(pending.popleft().result())
     except BrokenExecutor as error:
         raise FaceproofError(
             "A worker process died, perhaps for lack of memory. Run the job again with fewer workers."
@@ -155,8 +164,6 @@ def _exit_with(parent: int) -> None:
     os._exit(1)
 
 
-def _run_chunk(chunk: list[Any]) -> tuple[list[Any], list[Warning]]:
+def _run_chunk(chunk: list[Any]) -> Answer:
     assert _worker_job is not None
-    with warnings.catch_warnings(record=True) as caught:
-        results = _worker_job(chunk)
-    return results, [entry.message for entry in caught if isinstance(entry.message, FaceproofWarning)]
+    return answer(_worker_job, chunk)

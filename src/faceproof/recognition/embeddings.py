@@ -11,6 +11,7 @@ import numpy as np
 from faceproof.errors import DatasetError, Failure, MediaError, ModelError, NoFaceError
 from faceproof.media.files import PathLike, atomic_path
 from faceproof.media.images import Source, describe
+from faceproof.parallel.workers import Workers
 from faceproof.recognition.jobs import ScanJob
 from faceproof.recognition.journal import Journal, Outcome
 from faceproof.recognition.subjects import Subject
@@ -84,7 +85,7 @@ class Embeddings:
             ) from error
 
 
-def collect(job: ScanJob, sources: Iterable[Source], workers: int | None, journal: Journal) -> Embeddings:
+def collect(job: ScanJob, sources: Iterable[Source], workers: Workers, journal: Journal) -> Embeddings:
     """Run the job, but not on the unchanged files that the journal already holds."""
     names: deque[str] = deque()
 

@@ -16,7 +16,7 @@ from faceproof.media.images import Source, describe
 from faceproof.media.sources import open_media
 from faceproof.media.video import Frame, Video
 from faceproof.parallel.progress import progress
-from faceproof.parallel.workers import chunked, map_chunks
+from faceproof.parallel.workers import Workers, chunked, map_chunks
 from faceproof.recognition.aggregation import GROUP
 from faceproof.recognition.detection.finder import FaceFinder
 from faceproof.recognition.pipeline import Found, Pipeline, Which
@@ -64,7 +64,7 @@ class MediaJob(ABC, Generic[Result]):
         return _CHUNK
 
     def run(
-        self, sources: Iterable[Source], label: str, workers: int | None, total: int | None = None
+        self, sources: Iterable[Source], label: str, workers: Workers, total: int | None = None
     ) -> Iterator[Result | Failure]:
         chunks = chunked(sources, self.chunk_size, lambda source: _CHUNK if has_video_name(source) else 1)
         total = len(sources) if isinstance(sources, Sequence) else total

@@ -5,17 +5,18 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
-from faceproof.errors import FaceproofWarning, Failure, ModelError, NoFaceError, UsageError
+from faceproof.errors import FaceproofWarning, Failure, ModelError, NoFaceError
 from faceproof.geometry.alignment import named_template
 from faceproof.geometry.faces import Face
 from faceproof.media.discovery import Sources, as_sources, expand
 from faceproof.media.files import PathLike
 from faceproof.media.images import Source, describe, read_image
 from faceproof.media.masks import read_mask
+from faceproof.parallel.workers import chosen_workers
 from faceproof.recognition.aggregates import Aggregate, joined, with_few_views
 from faceproof.recognition.completion import Completer, Completion
 from faceproof.recognition.decisions import DEFAULT_FMR, OperatingPoint, Side, Verdict, operating_point
@@ -65,6 +66,7 @@ class Recognizer:
         engine: "auto" (the fastest installed), "onnxruntime" or "openvino".
         precision: "auto" runs the built-in models in 8-bit integers on OpenVINO; "float32" never does.
         workers: Processes for batches. None: one per core, once a batch proves long.
+        cluster: A `distributed.Client` or a Dask scheduler's address, whose workers then do the batches.
         threads: Threads for each network. None: the cores, shared among the workers.
         min_face: The smallest face to look for, in pixels.
     """
@@ -82,11 +84,10 @@ class Recognizer:
         engine: str = "auto",
         precision: str = "auto",
         workers: int | None = 1,
+        cluster: Any = None,
         threads: int | None = None,
         min_face: int = DEFAULT_MIN_FACE,
     ) -> None:
-        if workers is not None and workers < 1:
-            raise UsageError(f"The number of workers must be at least 1, not {workers}.")
         if isinstance(aligned, str):
             named_template(aligned)
         if robust:
@@ -95,7 +96,7 @@ class Recognizer:
         chosen = Engine(engine, threads, precision)
         source = complete if isinstance(complete, str | os.PathLike) else COMPLETER if complete else None
         # These, `label`, `completing`, `aggregating`, `pooling`, `operating_point` and `run_job` are not public.
-        self.workers = workers
+        self.workers = chosen_workers(workers, cluster)
         files = {
             name: os.fspath(one)
             for name, one in (("model", model), ("spec", spec), ("completer", source), ("pool", pool))

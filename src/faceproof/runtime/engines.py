@@ -5,6 +5,7 @@ import importlib.metadata
 import importlib.util
 import os
 import platform
+import secrets
 import sys
 import threading
 import warnings
@@ -18,6 +19,7 @@ from typing import Any
 import numpy as np
 
 from faceproof.errors import FaceproofWarning, ModelError, UsageError
+from faceproof.parallel.inside import once_per_worker
 from faceproof.parallel.workers import default_threads
 
 ENGINES = ("auto", "onnxruntime", "openvino")
@@ -74,12 +76,12 @@ class Network:
 
     def __init__(self, name: str, graph: GraphSource, engine: Engine, int8_graph: GraphSource | None = None) -> None:
         self._name, self.graph, self._engine, self._int8_graph = name, graph, engine, int8_graph
-        self._lock = threading.Lock()
+        self._lock, self._token = threading.Lock(), secrets.token_hex(8)
         self._loaded: tuple[Run, str] | None = None
         _networks.add(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Network, (self._name, self.graph, self._engine, self._int8_graph)
+        return once_per_worker, (self._token, Network, self._name, self.graph, self._engine, self._int8_graph)
 
     def __call__(self, batch: np.ndarray) -> np.ndarray:
         with self._lock:

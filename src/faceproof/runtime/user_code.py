@@ -4,6 +4,7 @@ import hashlib
 import importlib
 import inspect
 import re
+import secrets
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -14,8 +15,12 @@ from typing import Any
 import numpy as np
 
 from faceproof.errors import ITEM_ERRORS, InferenceError, ModelError
+from faceproof.media.sources import change_key
+from faceproof.parallel.inside import once_per_worker
 
 _REFERENCE = re.compile(r"(?P<module>.+\.py|[\w.]{2,}):(?P<attribute>[^\W\d][\w.]*)")
+
+_imported: dict[str, bytes] = {}  # the modules that were first imported here, and the state of their files
 
 
 def is_reference(text: object) -> bool:
@@ -26,7 +31,7 @@ class UserCode:
     """Calls the user's code and names it in every error. One named by text is imported again in each worker."""
 
     def __init__(self, target: str | Callable[..., Any], folder: Path | None = None) -> None:
-        self._target, self._folder = target, folder or Path.cwd()
+        self._target, self._folder, self._token = target, folder or Path.cwd(), secrets.token_hex(8)
         self._function = _import(target, self._folder) if isinstance(target, str) else target
         if isinstance(target, str):
             self.name = target
@@ -35,7 +40,9 @@ class UserCode:
             self.name = f"{named.__module__}:{named.__qualname__}"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return UserCode, (self._target, self._folder)
+        if isinstance(self._target, str):
+            return once_per_worker, (self._token, UserCode, self._target, self._folder)
+        return UserCode, (self._target, self._folder)  # an object may change between two jobs
 
     @property
     def is_torch_module(self) -> bool:
@@ -104,9 +111,17 @@ def _find(reference: str, folder: Path) -> Any:
     folders = [Path.cwd(), folder]  # a console script does not look in the current folder by itself
     if module.endswith(".py"):
         folders, module = [(base / module).parent for base in folders], Path(module).stem
+    # A cluster's worker lives on while the file is edited, or while another user names one alike.
+    file = change_key(folders[1] / f"{module}.py") or change_key(folders[0] / f"{module}.py")
+    if file and _imported.get(module, file) != file:
+        del _imported[module]
+        sys.modules.pop(module, None)
     for base in map(str, folders):
-        if base not in sys.path:
-            sys.path.insert(0, base)
+        if base not in sys.path or module not in sys.modules:
+            sys.path[:] = [base, *(other for other in sys.path if other != base)]
+    if module not in sys.modules:
+        importlib.invalidate_caches()
+        _imported[module] = file
     return attrgetter(attribute)(importlib.import_module(module))
 
 

@@ -18,6 +18,8 @@ from faceproof.evaluation.audit.video import methods
 from faceproof.evaluation.protocols import evaluate
 from faceproof.media.settings import merged
 from faceproof.media.sources import change_key
+from faceproof.parallel.cluster import Cluster
+from faceproof.parallel.workers import Workers
 from faceproof.recognition.recognizer import Recognizer
 from faceproof.report.study_results import Case, StudyResults
 from faceproof.runtime.user_code import source_digest
@@ -52,9 +54,10 @@ class _Test:
     data: Path
     fingerprint: str
 
-    def keep(self, workers: int | None) -> None:
+    def keep(self, workers: Workers) -> None:
         if self.settings.generator is not None:
-            generate(out=self.data, workers=workers, **self.settings.generator)
+            helpers: dict[str, Any] = {"cluster" if isinstance(workers, Cluster) else "workers": workers}
+            generate(out=self.data, **helpers, **self.settings.generator)
 
     def row(self, pool: str) -> Key:
         """The suite's row that the test names. In the video suite, that of the network's own pooling."""
@@ -83,11 +86,11 @@ class _Variant(Job):
         tests = [(name, test.settings.model_dump(), test.fingerprint) for name, test in self.tests.items()]
         self.tested_on = ascii((Recognizer(self.model).spec.fingerprint, self.template, tests))
 
-    def task(self, *, resuming: bool, workers: int | None = 1) -> "Task":
+    def task(self, *, resuming: bool, workers: Workers = 1) -> "Task":
         assert self.recipe
         return prepare(Sources(self.recipe, Recognizer().pipeline, workers), self.data, None, resuming=resuming)
 
-    def keep(self, workers: int | None) -> None:
+    def keep(self, workers: Workers) -> None:
         for test in self.tests.values():
             test.keep(workers)
         if self.recipe and isinstance(crops := self.task(resuming=True).crops, GeneratedCrops):
@@ -122,7 +125,7 @@ class _Variant(Job):
 class AblationPlan:
     """Whatever is wrong with the study is raised here, before anything trains."""
 
-    def __init__(self, study: Ablation, places: Places, workshop: Workshop, workers: int | None) -> None:
+    def __init__(self, study: Ablation, places: Places, workshop: Workshop, workers: Workers) -> None:
         self._study, self.jobs = study, dict[tuple[str, str, int], Job]()
         self._tests, self._notes = _open_tests(study, places, workshop)
         sets = {case.data or study.data for case in study.cases.values() if case.trains}
@@ -134,7 +137,7 @@ class AblationPlan:
                 is_main = len(sets) == 1 and not any(places.given in test.data.parents for test in self._tests.values())
                 found = places.find(data, is_main=is_main) if data == SYNTHETIC else places.need(data, is_main=is_main)
                 data = os.fspath(found.absolute()) if found else data
-            recipes = [_recipe(study, case, seed, places.beside) for seed in study.seeds] if case.trains else [None]
+            recipes = [recipe_of(study, case, seed, places.beside) for seed in study.seeds] if case.trains else [None]
             planned.append(
                 (name, [_Variant(one, data, study.model, case.test_template, self._tests) for one in recipes])
             )
@@ -162,7 +165,7 @@ class AblationPlan:
         return StudyResults(rows, cases, notes=list(dict.fromkeys(notes)))
 
 
-def _recipe(study: Ablation, case: Variant, seed: int, folder: Path) -> Recipe:
+def recipe_of(study: Ablation, case: Variant, seed: int, folder: Path) -> Recipe:
     source, changes = case.recipe or study.recipe, {} if case.recipe else study.changes
     recipe = load_recipe(source, {}, folder)
     if recipe.task not in _ROLES:

@@ -12,6 +12,7 @@ from faceproof.datasets.heads import Heads
 from faceproof.datasets.pictures import IDENTITY, Chosen
 from faceproof.errors import ConfigError
 from faceproof.media.settings import merged
+from faceproof.parallel.workers import Workers
 from faceproof.report.study_results import Case, Row, StudyResults
 from faceproof.runtime.user_code import is_reference, source_digest
 from faceproof.studies.files import Places
@@ -48,7 +49,7 @@ class _Classifier(Job):
 
         return ClassificationTask(self.recipe, self.training, self.training, resuming=resuming)
 
-    def keep(self, workers: int | None) -> None:
+    def keep(self, workers: Workers) -> None:
         self.training.pictures.keep(workers)
 
     def work(self, workshop: Workshop, folder: Path) -> Result:
@@ -62,7 +63,7 @@ class _Classifier(Job):
 class BiasPlan:
     """Whatever is wrong with the study is raised here, before anything trains."""
 
-    def __init__(self, study: BiasStudy, preset: str, places: Places, workers: int | None) -> None:
+    def __init__(self, study: BiasStudy, preset: str, places: Places, workers: Workers) -> None:
         self._study, splitter = study, Splitter(study, preset, places, workers)
         self.jobs: dict[tuple[str, str, int], Job] = {}
         self._splits: dict[tuple[str, str], Split] = {}

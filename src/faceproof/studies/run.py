@@ -11,7 +11,8 @@ from typing import Any
 from faceproof.datasets.posed import MULTI_PIE, is_multi_pie
 from faceproof.errors import ConfigError, Failure, UsageError
 from faceproof.media.files import PathLike, check_writable
-from faceproof.parallel.workers import usable_cores
+from faceproof.parallel.cluster import Cluster
+from faceproof.parallel.workers import chosen_workers, usable_cores
 from faceproof.report.study_page import write_study
 from faceproof.report.wording import duration
 from faceproof.runtime.weights import cache_folder
@@ -51,6 +52,7 @@ def study(
     device: str = "auto",
     precision: str = "auto",
     workers: int | None = None,
+    cluster: Any = None,
     announce: Announce = None,
     settings: Mapping[str, Any] | None = None,
 ) -> Studied:
@@ -62,7 +64,9 @@ def study(
     import_module("faceproof.nets")  # names the extra, if it is missing
     from faceproof.training.machine import Machine
 
-    machine, tell = Machine(device, precision, workers), announce or (lambda _: None)
+    helpers, tell = chosen_workers(workers, cluster), announce or (lambda _: None)
+    # On a cluster, this machine only times the runs, and need not have the workers' GPUs.
+    machine = Machine(device, precision, workers) if cluster is None else Machine("auto", "auto", None)
     workshop = Workshop(Path(runs or cache_folder() / "studies").absolute(), device, precision)
     for file in (Path(out, "report.html"), workshop.folder / "run"):
         check_writable(file)
@@ -71,20 +75,22 @@ def study(
     if len(design.cases) * len(design.seeds) * len(getattr(design, "architectures", [0])) > MAX_RUNS:
         raise ConfigError(f"The study has more than {MAX_RUNS:,} runs, the limit for one.")
     plan = (
-        BiasPlan(design, preset, places, workers)
+        BiasPlan(design, preset, places, helpers)
         if isinstance(design, BiasStudy)
-        else AblationPlan(design, places, workshop, workers)
+        else AblationPlan(design, places, workshop, helpers)
     )
     jobs = unfinished(list(plan.jobs.values()), workshop)
-    at_once = max(1, min(len(jobs), workers or (usable_cores() if machine.device == "cpu" else 1)))
-    costs = estimate(jobs, workshop, max(1, usable_cores() // at_once))
-    seconds = max([sum(cost for _, cost in costs) / min(at_once, usable_cores()), *(cost for _, cost in costs)])
+    cores = helpers.workers() if isinstance(helpers, Cluster) else usable_cores()
+    at_once = max(1, min(len(jobs), workers or (cores if cluster is not None or machine.device == "cpu" else 1)))
+    costs = estimate(jobs, machine, 1 if cluster is not None else max(1, cores // at_once))
+    seconds = max([sum(cost for _, cost in costs) / min(at_once, cores), *(cost for _, cost in costs)])
+    where = str(machine) if cluster is None else f"the cluster, if each worker is like one core or GPU here ({machine})"
     total = len({job.result_file(workshop) for job in plan.jobs.values()})
     tell(
         f"{design.title} ({preset} preset): {total} run{'s' * (total != 1)} on {plan.summary}. "
         + (f"{total - len(jobs)} kept from earlier. " if len(jobs) < total else "")
         + (
-            f"{sum(steps for steps, _ in costs):,} steps to train: about {duration(seconds)} on {machine}, "
+            f"{sum(steps for steps, _ in costs):,} steps to train: about {duration(seconds)} on {where}, "
             f"{at_once} at a time."
             if jobs
             else "Nothing is left to train."
@@ -95,9 +101,9 @@ def study(
         return replace(done, trained=0)
 
     for job in jobs:
-        job.keep(workers)
+        job.keep(helpers)
     longest_first = [job for _, job in sorted(zip(costs, jobs, strict=True), key=lambda pair: -pair[0][1])]
-    errors = finish(longest_first, workshop, at_once)
+    errors = finish(longest_first, workshop, at_once if cluster is None else helpers)
     files = {key: job.result_file(workshop) for key, job in plan.jobs.items()}
     if len(errors) == total:
         raise next(iter(errors.values()))
@@ -107,7 +113,10 @@ def study(
             results.notes.append(f'{network or "The run"} failed in "{case}" with seed {seed}. {errors[file]}')
     facts = {"Study": f"{chosen.path.name}, at the {preset} preset", "Data": plan.summary}
     facts |= {"Changes": str(dict(settings))} if settings else {}
-    facts |= {"Seeds": ", ".join(map(str, design.seeds)), "Trained on": str(machine)}
+    facts |= {
+        "Seeds": ", ".join(map(str, design.seeds)),
+        "Trained on": str(machine) if cluster is None else "a cluster",
+    }
     facts["Versions"] = ", ".join(f"{package} {version(package)}" for package in ("faceproof", "torch"))
     notes = write_study(Path(out), results, design.title, design.description, design.note, facts)
     return replace(

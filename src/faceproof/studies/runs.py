@@ -14,11 +14,12 @@ from filelock import FileLock
 from faceproof.errors import OutputError, TrainingError
 from faceproof.media.files import write_bytes
 from faceproof.parallel.progress import progress
-from faceproof.parallel.workers import map_chunks
+from faceproof.parallel.workers import Workers, map_chunks
 from faceproof.training.recipe import LABELS, Recipe
 from faceproof.workflows.train import Run
 
 if TYPE_CHECKING:
+    from faceproof.training.machine import Machine
     from faceproof.training.task import Task
 
 RESULT_FORMAT = 1
@@ -52,7 +53,7 @@ class Job(ABC):
     def work(self, workshop: Workshop, folder: Path) -> Result:
         """Train, or go on, and test."""
 
-    def keep(self, workers: int | None) -> None:  # noqa: B027 (only some have work to do)
+    def keep(self, workers: Workers) -> None:  # noqa: B027 (only some have work to do)
         """Prepare what several jobs share, before they start."""
 
     def folder(self, workshop: Workshop) -> Path:
@@ -76,12 +77,11 @@ def unfinished(jobs: Sequence[Job], workshop: Workshop) -> list[Job]:
     return list({file: job for job in jobs if not (file := job.result_file(workshop)).exists()}.values())
 
 
-def estimate(jobs: Sequence[Job], workshop: Workshop, threads: int) -> list[tuple[int, float]]:
+def estimate(jobs: Sequence[Job], machine: "Machine", threads: int) -> list[tuple[int, float]]:
     """Each job's steps and seconds. Jobs that differ only in their seed or their data are timed once."""
-    from faceproof.training.machine import Machine
     from faceproof.training.pace import seconds_per_face
 
-    machine, paces, sizes, costs = Machine(workshop.device, workshop.precision, 1), {}, {}, list[tuple[int, float]]()
+    paces, sizes, costs = dict[str, float](), dict[str, int](), list[tuple[int, float]]()
     for job in progress(jobs, "Timing", total=len(jobs), unit="run"):
         if (recipe := job.recipe) is None:
             costs.append((0, _SECONDS_AROUND_A_RUN))
@@ -99,7 +99,7 @@ def estimate(jobs: Sequence[Job], workshop: Workshop, threads: int) -> list[tupl
     return costs
 
 
-def finish(jobs: Sequence[Job], workshop: Workshop, workers: int) -> dict[Path, TrainingError]:
+def finish(jobs: Sequence[Job], workshop: Workshop, workers: Workers) -> dict[Path, TrainingError]:
     """Returns the runs that failed, by their result files. They end no other."""
     outcomes = map_chunks(_Worker(workshop), ([job] for job in jobs), workers=workers)
     errors = list(progress(outcomes, "Runs", total=len(jobs), unit="run"))

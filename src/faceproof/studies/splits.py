@@ -11,6 +11,7 @@ from faceproof.datasets.pictures import IDENTITY, Chosen, Columns, Photos, Pictu
 from faceproof.datasets.posed import read_posed
 from faceproof.errors import ConfigError, DatasetError, FaceproofWarning
 from faceproof.media.settings import merged
+from faceproof.parallel.workers import Workers
 from faceproof.studies.files import Places
 from faceproof.studies.rules import axis_named, copies_by, matching
 from faceproof.studies.settings import BiasStudy
@@ -30,7 +31,7 @@ class Split:
 
 
 class Splitter:
-    def __init__(self, study: BiasStudy, preset: str, places: Places, workers: int | None) -> None:
+    def __init__(self, study: BiasStudy, preset: str, places: Places, workers: Workers) -> None:
         self._study, self._places, self._workers, data = study, places, workers, study.data
         training, test = (1, 1) if data.photos else _BACKGROUNDS[preset]
         self._copies = data.backgrounds or training, data.test_backgrounds or test

@@ -13,7 +13,7 @@ from lightning_fabric.plugins.environments import LightningEnvironment, TorchEla
 from lightning_fabric.strategies import DDPStrategy
 
 from faceproof.errors import UsageError
-from faceproof.parallel.workers import usable_cores
+from faceproof.parallel.workers import chosen_workers, usable_cores
 
 _DEVICES = ("auto", "cpu", "cuda")
 _PRECISIONS = {"float32": "32-true", "bf16": "bf16-mixed", "float16": "16-mixed"}
@@ -26,8 +26,6 @@ class Machine:
         for name, value, known in (("device", device, _DEVICES), ("precision", precision, ("auto", *_PRECISIONS))):
             if value not in known:
                 raise UsageError(f'There is no {name} "{value}". Choose from {", ".join(known)}.')
-        if workers is not None and workers < 1:
-            raise UsageError(f"The number of workers must be at least 1, not {workers}.")
         if device == "cuda" and not torch.cuda.is_available():
             raise UsageError("PyTorch sees no GPU. Install a CUDA build of it, or leave out --device.")
         self.device = "cuda" if device != "cpu" and torch.cuda.is_available() else "cpu"
@@ -40,7 +38,7 @@ class Machine:
             for name, alone in (("RANK", 0), ("WORLD_SIZE", 1), ("LOCAL_WORLD_SIZE", 1))
         )
         # Before training, the workers have the machine to themselves. During it, a CPU is busy with the network.
-        self.preparers = workers
+        self.preparers = chosen_workers(workers)
         self.loaders = workers or (max(1, usable_cores() // self._local - 1) if self.device == "cuda" else 1)
 
     def __str__(self) -> str:

@@ -21,6 +21,7 @@ from faceproof.media.discovery import find_media, is_folder, labelled_media
 from faceproof.media.files import PathLike
 from faceproof.media.sources import content_digest
 from faceproof.parallel.progress import progress
+from faceproof.parallel.workers import Workers
 from faceproof.recognition.pipeline import Pipeline
 from faceproof.runtime.spec import ModelSpec
 from faceproof.synth.faces import GeneratedFaces
@@ -34,7 +35,7 @@ SYNTHETIC = "synthetic"
 class Sources:
     recipe: Recipe
     pipeline: Pipeline  # finds and aligns faces; its model is never run
-    workers: int | None
+    workers: Workers
 
     def open(
         self,

@@ -17,7 +17,7 @@ from faceproof.errors import ConfigError, FaceproofWarning, OutputError, UsageEr
 from faceproof.media.files import PathLike, write_bytes
 from faceproof.media.images import write_image
 from faceproof.parallel.progress import progress
-from faceproof.parallel.workers import chunked, map_chunks
+from faceproof.parallel.workers import chosen_workers, chunked, map_chunks
 from faceproof.report.sheets import contact_sheet
 from faceproof.synth.config_files import RUN_CONFIG
 from faceproof.synth.face import GeneratedFace
@@ -92,6 +92,7 @@ def generate(
     out: PathLike,
     rows: PathLike | None = None,
     workers: int | None = None,
+    cluster: Any = None,
     announce: Callable[[str], object] | None = None,
     **settings: Any,
 ) -> Generated:
@@ -99,8 +100,7 @@ def generate(
 
     The same call goes on after an interruption. `announce` is told the number of images and their size beforehand.
     """
-    if workers is not None and workers < 1:
-        raise UsageError(f"The number of workers is at least 1, not {workers}.")
+    helpers = chosen_workers(workers, cluster)
     if rows is not None and settings.keys() & {"seed", "identities", "per_identity"}:
         raise UsageError("The rows say who is rendered. Leave out the seed and the counts.")
     if rows is not None and config is None and Path(rows).with_name(RUN_CONFIG).exists():
@@ -126,7 +126,7 @@ def generate(
         announce(statement)
 
     def rendered(tasks: Iterable[Task], total: int) -> Iterator[dict[str, Any]]:
-        results = map_chunks(_WriteJob(faces, folder.path.absolute()), chunked(tasks, _CHUNK), workers=workers)
+        results = map_chunks(_WriteJob(faces, folder.path.absolute()), chunked(tasks, _CHUNK), workers=helpers)
         return progress(results, "Rendering", total=total, unit="image")
 
     sheet = folder.path / "contact-sheet.jpg"

@@ -16,6 +16,7 @@ from faceproof.media.discovery import expand
 from faceproof.media.files import PathLike, check_writable, claimed, write_csv
 from faceproof.media.images import NamedSource, Source, write_image
 from faceproof.media.video import Video
+from faceproof.parallel.workers import Workers
 from faceproof.recognition.clustering import Faces, cluster
 from faceproof.recognition.decisions import DEFAULT_FMR
 from faceproof.recognition.jobs import DEFAULT_EVERY, MediaJob, ScanJob, check_every
@@ -101,7 +102,7 @@ def _check_unused(out: Path, crops: Path) -> None:
 
 
 def _scan(
-    job: ScanJob, files: list[str], workers: int | None, journal: Journal
+    job: ScanJob, files: list[str], workers: Workers, journal: Journal
 ) -> tuple[dict[str, np.ndarray], list[Failure]]:
     def run(left: Sequence[Source]) -> Iterator[Outcome]:
         for scan in job.run(left, "Finding faces", workers):

@@ -1,0 +1,176 @@
+import os
+import signal
+import socket
+import sqlite3
+import subprocess
+import sys
+import time
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import faceproof as fp
+from faceproof.parallel.cluster import Cluster
+from faceproof.parallel.workers import map_chunks
+from tests.support.cluster import dask_cluster
+from tests.support.models import write_onnx
+from tests.support.people import write_people
+from tests.support.processes import FACEPROOF, wait_until
+
+pytestmark = [pytest.mark.xdist_group("cluster"), pytest.mark.usefixtures("here")]
+
+MODEL = """
+import os
+
+class Model:
+    def __init__(self):
+        with open("loads.txt", "a") as file:
+            print(os.getpid(), file=file)
+
+    def __call__(self, crops):
+        return crops[:, :, ::16, ::16].reshape(len(crops), -1)[:, :{width}]
+"""
+
+
+@pytest.fixture(scope="module")
+def dask(tmp_path_factory, own_cache):
+    with dask_cluster(tmp_path_factory.mktemp("dask"), 2) as cluster:
+        yield cluster
+
+
+def test_embed_evaluate_and_audit_give_the_local_results_with_a_users_model_file(dask, cli):
+    write_people("people", 12, 4, spread=120)
+    Path("people/3/broken.png").write_bytes(b"no photo")
+    write_onnx("mine.onnx", metadata="size = 112")
+    answers = []
+    for name, where in (("local", ["--workers", 1]), ("dask", ["--cluster", dask.address])):
+        options = ["--model", "mine.onnx", "--aligned", "--json", *where]
+        cli("embed", "people", "--out", f"{name}.npz", *options)
+        cli("audit", "people", "--condition", "noise", "--fmr", 0.1, "--out", name, *options)
+        table = {key: np.load(f"{name}.npz")[key].tolist() for key in ("paths", "embeddings", "failed")}
+        answers.append((table, cli("evaluate", "people", *options).json, Path(name, "results.csv").read_text()))
+    assert answers[0] == answers[1]
+    assert (len(table["paths"]), len(table["failed"])) == (48, 1)
+
+
+def test_the_built_in_stack_runs_through_a_client(dask, recognizer):
+    photos = ["grace.png", "blank.png", "eileen.png"]
+    there, local = fp.Recognizer(cluster=dask.client).embed_many(photos), recognizer.embed_many(photos)
+    assert there.embeddings == pytest.approx(local.embeddings, abs=1e-5)
+    assert isinstance(there.failed[0].error, fp.NoFaceError)
+
+
+def test_generate_writes_the_same_bytes(dask):
+    for out, where in (("local", {"workers": 1}), ("dask", {"cluster": dask.file})):
+        fp.generate(out=out, identities=2, per_identity=12, size=32, **where)
+    local, there = ({str(f)[len(at) :]: f.read_bytes() for f in Path(at).rglob("*.*")} for at in ("local", "dask"))
+    assert local == there
+    assert len(local) > 24
+
+
+def test_a_study_gives_the_same_rates(dask):
+    data = {"generator": {"identities": 2, "grid": {"yaw": {"step": 45}}}, "backgrounds": 2}
+    settings = {"architectures": "alexnet", "training": {"steps": 3, "batch": 4}, "data": data}
+    there = fp.study("exp-3", out="dask", runs="runs-dask", cluster=dask.client, settings=settings)
+    assert there.trained == 2
+    assert there.rows == fp.study("exp-3", out="local", runs="runs-local", workers=1, settings=settings).rows
+
+
+def test_a_model_loads_once_per_worker_and_again_when_its_code_changes(dask):
+    write_people("people", 20, 5)
+    Path("my_model.py").write_text(MODEL.format(width=20))
+    recognizer = fp.Recognizer("my_model:Model", spec={}, aligned=True, cluster=dask.client)
+    for _ in range(2):
+        assert recognizer.embed_many("people").embeddings.shape == (100, 20)
+    assert sorted(map(int, Path("loads.txt").read_text().split())) == sorted(
+        [os.getpid(), *dask.client.run(os.getpid).values()]
+    )
+    Path("my_model.py").write_text(MODEL.format(width=9))
+    changed = fp.Recognizer("my_model:Model", spec={}, aligned=True, cluster=dask.client)
+    assert changed.embed_many("people").embeddings.shape == (100, 9)
+
+
+def test_tasks_in_flight_are_bounded_and_none_is_left_behind(dask):
+    taken = []
+    results = map_chunks(list, ([taken.append(n) or n] for n in range(10_000)), workers=Cluster(dask.client))
+    assert [next(results) for _ in range(20)] == list(range(20))
+    results.close()
+    assert len(taken) <= 26
+    wait_until(lambda: not dask.client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks)))
+
+
+def test_a_killed_worker_loses_and_repeats_nothing_and_its_successor_joins(dask):
+    before, seen = set(dask.client.run(os.getpid).values()), []
+
+    def job(chunk):
+        time.sleep(0.02)
+        return [(item, os.getpid()) for item in chunk]
+
+    def chunks():
+        while {pid for _, pid in seen} <= before:
+            assert len(seen) < 5000
+            sent.append(len(sent))
+            yield sent[-1:]
+
+    sent = []
+    for result in map_chunks(job, chunks(), workers=Cluster(dask.client)):
+        seen.append(result)
+        if len(seen) == 10:
+            os.kill(result[1], signal.SIGKILL)
+    assert [item for item, _ in seen] == sent
+
+
+def test_a_killed_client_goes_on(dask, cli):
+    def kept():
+        with closing(sqlite3.connect("e.npz.partial")) as journal:
+            tables = journal.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]
+            return tables and journal.execute("SELECT count(*) FROM results").fetchone()[0]
+
+    for number in range(400):
+        os.link("grace.png", f"{number}.png")
+    arguments = ["embed", *(f"{n}.png" for n in range(400)), "--out", "e.npz", "--cluster", dask.address]
+    process = subprocess.Popen([*FACEPROOF, *arguments], stderr=subprocess.DEVNULL)
+    wait_until(lambda: Path("e.npz.partial").exists() and kept())
+    process.kill()
+    process.wait()
+    assert 0 < kept() < 400
+    with closing(sqlite3.connect("e.npz.partial")) as journal, journal:  # a mark that only the journal can bring back
+        journal.execute("UPDATE results SET value = zeroblob(length(value)) WHERE rowid = 1")
+    cli(*arguments)
+    table = fp.Embeddings.load("e.npz")
+    assert table.paths == arguments[1:401]
+    assert np.linalg.norm(table.embeddings, axis=1) == pytest.approx([0] + 399 * [1], abs=1e-4)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a path that means something else to each process")
+def test_a_worker_that_cannot_see_the_data_is_named_at_the_start(dask, cli):
+    error = cli("embed", "/proc/self/cwd/grace.png", "--out", "e.npz", "--cluster", dask.address, status=1).err
+    assert f"The worker {min(dask.client.nthreads())} cannot see /proc/self/cwd/grace.png" in error
+
+
+def test_a_fault_of_the_job_arrives_as_itself(dask):
+    def job(chunk):
+        raise fp.OutputError("The disk is full.")
+
+    with pytest.raises(fp.OutputError, match="disk is full"):
+        list(map_chunks(job, [[1]], workers=Cluster(dask.client)))
+
+
+def test_a_scheduler_that_is_not_there_has_no_workers_or_dies_is_named(tmp_path, cli, monkeypatch):
+    monkeypatch.setattr("faceproof.parallel.cluster._SECONDS_TO_CONNECT", 1)
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{unused.getsockname()[1]}"
+        error = cli("embed", "grace.png", "--out", "e.npz", "--cluster", address, status=1).err
+    assert f"No Dask scheduler answers at {address}" in error
+    assert "such as tcp://" in cli("generate", "--out", "g", "--cluster", "", status=2).err
+    with dask_cluster(tmp_path, 0) as own:
+        assert "has no workers" in cli("embed", "grace.png", "--out", "e.npz", "--cluster", own.address, status=1).err
+        own.add_workers(1)
+        results = map_chunks(list, ([n] for n in range(1000)), workers=Cluster(own.address))
+        next(results)
+        own.scheduler.kill()
+        with pytest.raises(fp.ClusterError, match="is gone"):
+            list(results)
