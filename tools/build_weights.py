@@ -12,10 +12,9 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from faceproof.media.files import write_bytes
+from faceproof.media.files import file_sha256, write_bytes
 from faceproof.parallel.workers import usable_cores
 from faceproof.runtime.catalog import AGGREGATOR, COMPLETER, SHIPPED
-from faceproof.runtime.weights import file_sha256
 from tools.robust.data import write_data
 
 

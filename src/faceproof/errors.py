@@ -65,6 +65,12 @@ def require_extra(extra: str, *modules: str) -> None:
         raise MissingExtraError(f'This needs {missing[0]}. Install the extra: pip install "faceproof[{extra}]"')
 
 
+def check_format(thing: object, version: object, known: int, error: type[Exception]) -> None:
+    """Every stored format has a version, and a newer one is refused by name."""
+    if isinstance(version, int) and version > known:
+        raise error(f"{thing} has format {version}, and this faceproof reads {known}. Upgrade it.")
+
+
 class FaceproofWarning(UserWarning):
     """The job goes on, under an assumption or with a loss that the user should know of."""
 

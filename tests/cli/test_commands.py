@@ -11,8 +11,9 @@ import pytest
 import faceproof as fp
 from faceproof.media.images import write_image
 from faceproof.media.video import Video
+from faceproof.recognition.pipeline import Pipeline
 from tests.support.photos import both, eileen, encoded, grace, scene, variant, write_clip
-from tests.support.processes import FACEPROOF, wait_until
+from tests.support.processes import FACEPROOF, run_python, wait_until
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -211,3 +212,38 @@ def test_ctrl_c_ends_quietly_and_keeps_the_work(workers):
     assert process.returncode == 130
     assert "Traceback" not in errors
     assert Path("e.npz.partial").stat().st_size > 0
+
+
+def test_help_loads_no_model_and_no_heavy_package():
+    code = """
+        import sys
+        from faceproof.cli import app, main
+        for command in ["", *(one.callback.__name__ for one in app.registered_commands)]:
+            try:
+                main([*command.split(), "--help"])
+            except SystemExit as ended:
+                assert not ended.code
+        print(sorted({"torch", "numba", "onnx", "onnxruntime", "openvino", "matplotlib", "distributed"} & {*sys.modules}))
+    """
+    assert run_python(code).splitlines()[-1] == "[]"
+
+
+def test_a_result_that_cannot_be_saved_keeps_its_work(cli, monkeypatch):
+    def full_disk(*_):
+        raise fp.OutputError("The disk is full.")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(fp.Embeddings, "save", full_disk)
+        cli("embed", "grace.png", "--out", "e.npz", status=1)
+    monkeypatch.setattr(Pipeline, "subjects", full_disk)
+    assert cli("embed", "grace.png", "--out", "e.npz", "--json").json["embeddings"] == 1
+    assert not Path("e.npz.partial").exists()
+
+
+@pytest.mark.parametrize("names", [("both.png", "both.2.png"), ("both.2.png", "both.png")])
+def test_a_further_face_never_overwrites_another_photos_crop(names, cli):
+    Path("grace.png").rename("both.2.png")
+    crops = [
+        crop for line in cli("align", *names, "--all-faces", "--out", "c", "--json").lines for crop in line["crops"]
+    ]
+    assert len(set(crops)) == len(crops) == 3

@@ -119,7 +119,7 @@ def test_files_that_are_no_gallery_are_named_and_left_alone(gallery):
     for name, statement in (("other.db", "CREATE TABLE t (x)"), ("staff.db", "PRAGMA user_version = 2")):
         with closing(sqlite3.connect(name)) as db:
             db.execute(statement)
-    causes = {"grace.png": "not a database", "other.db": "another program", "staff.db": "too new", "cut.db": "damaged"}
+    causes = {"grace.png": "not a database", "other.db": "another program", "staff.db": "Upgrade", "cut.db": "damaged"}
     for name, cause in causes.items():
         before = Path(name).read_bytes()
         with pytest.raises(fp.GalleryError, match=cause), fp.Gallery(name) as opened:

@@ -124,7 +124,8 @@ def test_a_fault_is_named_before_anything_trains(old, new, cause, lab):
 
 def test_train_exports_a_classifier_and_l1_shrinks_its_weights(lab, monkeypatch):
     settings = {"size": 32, "steps": 30, "batch": 8, "network": {"backbone": "colour_net.py:Colour"}}
-    Path("frontal.csv").write_text("".join(line for line in Path("photos.csv").open() if ",60," not in line))
+    lines = Path("photos.csv").read_text().splitlines(keepends=True)
+    Path("frontal.csv").write_text("".join(line for line in lines if ",60," not in line))
     made = fp.train("alexnet-cpu", data="frontal.csv", out="plain", optimiser={"rate": 0.5}, **settings)
     assert made.figures == {"recognition_rate": 1}
     pictures = np.stack([fp.read_image(f"photos/{person}_0_0.png") for person in (2, 0, 1)]).transpose(0, 3, 1, 2)
@@ -134,3 +135,12 @@ def test_train_exports_a_classifier_and_l1_shrinks_its_weights(lab, monkeypatch)
     fp.train("alexnet-cpu", data="frontal.csv", out="l1", optimiser={"rate": 0.5}, loss={"l1": 0.2}, **settings)
     plain, shrunk = (tensors(run)["weights.classifier.1.weight"].abs().sum() for run in ("plain", "l1"))
     assert shrunk < plain / 3
+
+
+def test_a_measured_axis_is_split_into_bins(lab):
+    header, *lines = Path("photos.csv").read_text().splitlines()
+    cells = [line.split(",") for line in lines]
+    jittered = [f"{path},{person},{float(yaw) + at / 100},15,x" for at, (path, person, yaw, *_) in enumerate(cells)]
+    Path("photos.csv").write_text("\n".join([header, *jittered]))
+    done = study(settings={"cases": {"Frontal": {"train": {"yaw": {"to": 11}}}}})
+    assert rates(done) == {-10: 1, 0: 1, 10: 1, 60: 0}

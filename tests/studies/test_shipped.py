@@ -91,7 +91,7 @@ def test_every_case_of_a_table_has_a_recipe_of_its_own(name, preset):
     ("name", "cases"),
     [
         ("table-3-5", ["Custom policy", "Custom policy, tested on ArcFace"]),
-        ("table-3-6", ["Not pooled, ArcFace"]),
+        ("table-3-6", ["Pooled, ArcFace"]),
         ("table-4-2", ["No completion", "Perceptual and style"]),
         ("table-5-2", ["5 maps, sigmoid, aggregated, weighted"]),
         ("table-6-1", ["Adversarial and average"]),
@@ -105,4 +105,4 @@ def test_a_table_runs_end_to_end(name, cases):
     assert [(row["case"], row["test"]) for row in done.rows] == list(itertools.product(cases, tests))
     assert all(0 <= row["accuracy"] <= 1 for row in done.rows)
     assert len(list(Path("runs").glob("*/model.onnx"))) == 1
-    assert "As published" in done.report.read_text()
+    assert ("As published" in done.report.read_text()) == (name != "table-3-6")

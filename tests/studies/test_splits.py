@@ -68,8 +68,9 @@ def test_a_laid_over_head_is_the_generators_own_picture_neither_mirrored_nor_ali
 
 def test_what_is_left_to_chance_is_drawn_anew_for_the_test():
     fixed = {"identities": 2, "grid": {"yaw": [0]}}
-    assert Heads(fixed, 32, 1).renders == 2
-    assert Heads(fixed | {"pose": {"pitch": {"uniform": [-20, 20]}}}, 32, 1).renders == 4
+    assert len(Heads(fixed, 32, 1)) == 2
+    heads = Heads(fixed | {"pose": {"pitch": {"uniform": [-20, 20]}}}, 32, 1)
+    assert (heads.for_training.sum(), heads.for_tests.sum(), len(set(heads.columns["pitch"]))) == (2, 2, 4)
 
 
 @given(st.lists(st.integers(1, 30), min_size=1, max_size=5), st.floats(0.05, 0.5))

@@ -40,7 +40,8 @@ class Dask:
 def dask_cluster(folder, workers):
     cluster = Dask(folder)
     try:
-        cluster.add_workers(workers)
+        if workers:
+            cluster.add_workers(workers)
         yield cluster
     finally:
         cluster.client.close()

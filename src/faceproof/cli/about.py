@@ -1,5 +1,6 @@
 """`demo` and `models`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -12,12 +13,15 @@ from faceproof.runtime import catalog
 
 def demo(
     out: Annotated[str, typer.Option(metavar="DIR", help="Where its pictures and its report go.")] = "faceproof-demo",
+    as_json: Json = False,
 ) -> None:
     """A tour, offline: generate people, enrol and identify them, and audit the model."""
     from faceproof.workflows.demo import run_demo
 
     for line in run_demo(out):
-        say(line)
+        (note if as_json else say)(line)
+    if as_json:
+        say_json({"out": out, "report": Path(out, "report.html")})
 
 
 def models(

@@ -9,6 +9,7 @@ from faceproof.cli.options import Json, PairList, comparing, note_device
 from faceproof.cli.output import note, note_failures, say, say_json
 from faceproof.media.files import check_writable
 from faceproof.recognition.decisions import DEFAULT_FMR, DEFAULT_FPIR
+from faceproof.recognition.journal import Journal
 from faceproof.recognition.recognizer import Recognizer
 from faceproof.workflows import audit as workflow
 
@@ -63,31 +64,32 @@ def audit(
     check_writable(Path(out, "report.html"))
     for recognizer in recognizers:
         note_device(recognizer, as_json)
-    result = workflow.audit(
-        recognizers,
-        data,
-        suite=suite,
-        quick=quick,
-        conditions=condition or None,
-        fmr=fmr,
-        fpir=fpir,
-        threshold=threshold or None,
-        metadata=metadata,
-        by=by or None,
-        unlabelled=unlabelled,
-        same_references=same_references,
-        pairs=pairs,
-        stride=stride,
-        probes=probes,
-        seed=seed,
-        require=require or (),
-        checkpoint=Path(out, "audit.partial"),
-    )
-    report, unmet = result.save(out, faces=not no_faces), result.unmet
+    with Journal(Path(out, "audit.partial")) as journal:
+        result = workflow.audit(
+            recognizers,
+            data,
+            suite=suite,
+            quick=quick,
+            conditions=condition or None,
+            fmr=fmr,
+            fpir=fpir,
+            threshold=threshold or None,
+            metadata=metadata,
+            by=by or None,
+            unlabelled=unlabelled,
+            same_references=same_references,
+            pairs=pairs,
+            stride=stride,
+            probes=probes,
+            seed=seed,
+            require=require or (),
+            checkpoint=journal,
+        )
+        report, unmet = result.save(out, faces=not no_faces), result.unmet
     if as_json:
-        failures = {name: [failure.to_dict() for failure in own] for name, own in result.failures.items()}
-        files = {"report": str(report), "results": str(report.with_name("results.csv"))}
-        say_json(files | {"findings": result.findings, "notes": result.notes, "unmet": unmet, "failures": failures})
+        failed = list({one.path: one for own in result.failures.values() for one in own}.values())
+        facts = {"report": report, "results": report.with_name("results.csv"), "findings": result.findings}
+        say_json(facts | {"notes": result.notes, "unmet": unmet, "failures": result.failures, "failed": failed})
     else:
         for name, (clean, *sentences) in result.findings.items():
             note_failures(result.failures[name], limit=5)

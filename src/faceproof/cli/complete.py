@@ -4,7 +4,18 @@ from typing import Annotated
 
 import typer
 
-from faceproof.cli.options import Aligned, Completer, Detector, Engine, Json, MinFace, Workers
+from faceproof.cli.options import (
+    Aligned,
+    Cluster,
+    Completer,
+    CropTemplate,
+    Detector,
+    Engine,
+    Json,
+    MinFace,
+    Threads,
+    Workers,
+)
 from faceproof.cli.output import counted, note, only_results_on_stdout, say, say_json, successes
 from faceproof.recognition.completion import NOTICE
 from faceproof.recognition.detection.finder import DEFAULT_MIN_FACE
@@ -24,8 +35,11 @@ def complete(
     detector: Detector = "mtcnn-robust",
     min_face: MinFace = DEFAULT_MIN_FACE,
     aligned: Aligned = False,
+    crop_template: CropTemplate = None,
     engine: Engine = "auto",
     workers: Workers = None,
+    cluster: Cluster = None,
+    threads: Threads = None,
     as_json: Json = False,
 ) -> None:
     """Remove captions, scribbles and blocks from faces. The built-in weights are for non-commercial research only."""
@@ -34,9 +48,11 @@ def complete(
             complete=True if completer is None else completer,
             detector=detector,
             min_face=min_face,
-            aligned=aligned,
+            aligned=crop_template or aligned,
             engine=engine,
             workers=workers,
+            cluster=cluster,
+            threads=threads,
         )
         results = write_completions(recognizer, paths, out, mask=mask, strip=strip)
         for done in successes(results, as_json, faceless_is_answer=False):

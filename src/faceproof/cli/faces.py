@@ -12,6 +12,7 @@ from faceproof.cli.options import (
     Json,
     Paths,
     Threshold,
+    model_facts,
     note_device,
     recognising,
     refuse_completion,
@@ -30,6 +31,7 @@ from faceproof.errors import Failure, MediaError, UsageError
 from faceproof.media.files import check_writable
 from faceproof.recognition.decisions import DEFAULT_FMR
 from faceproof.recognition.jobs import DEFAULT_EVERY, Detections, no_face
+from faceproof.recognition.journal import Journal
 from faceproof.recognition.recognizer import Recognizer
 from faceproof.workflows.annotate import annotate
 from faceproof.workflows.crops import write_crops
@@ -99,12 +101,13 @@ def embed(
         raise UsageError(f"--out must end in .npz, unlike {out}.")
     check_writable(out)
     note_device(recognizer, as_json)
-    table = recognizer.embed_many(paths, all_faces=all_faces, checkpoint=f"{out}.partial")
-    if len(table):
-        table.save(out)
+    with Journal(f"{out}.partial") as journal:
+        table = recognizer.embed_many(paths, all_faces=all_faces, checkpoint=journal)
+        if len(table):
+            table.save(out)
     if as_json:
-        failed = [failure.to_dict() for failure in table.failed]
-        say_json({"out": out if len(table) else None, "embeddings": len(table), "failed": failed})
+        facts = {"out": out if len(table) else None, "embeddings": len(table), "failed": table.failed}
+        say_json(facts | model_facts(recognizer))
     else:
         note_failures(table.failed)
     if not len(table):
@@ -125,7 +128,7 @@ def verify(
     """Do A and B show the same person?"""
     verdict = recognizer.verify(a, b, fmr=fmr, threshold=threshold)
     if as_json:
-        say_json(verdict.to_dict() | {"model": recognizer.label, "device": recognizer.device})
+        say_json(verdict.to_dict() | model_facts(recognizer))
         return
     note_device(recognizer, as_json)
     say(

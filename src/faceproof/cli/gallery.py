@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from faceproof.cli.options import Draw, Every, Json, Paths, Threshold, note_device, recognising
+from faceproof.cli.options import Draw, Every, Json, Paths, Threshold, model_facts, note_device, recognising
 from faceproof.cli.output import (
     box_text,
     chosen_face_text,
@@ -18,7 +18,7 @@ from faceproof.cli.output import (
     say_table,
     successes,
 )
-from faceproof.errors import GalleryError, MediaError
+from faceproof.errors import GalleryError, MediaError, UsageError
 from faceproof.recognition.decisions import DEFAULT_FPIR
 from faceproof.recognition.gallery.gallery import DEFAULT_TOP, Gallery
 from faceproof.recognition.gallery.results import Identification
@@ -49,9 +49,9 @@ def add(
         report = gallery.add_folders(*paths) if name is None else gallery.add(name, paths)
     for one in report.added:
         if one.warning:
-            note(f"warning: {one.warning}")
+            note(f"note: {one.warning}")
     if as_json:
-        say_json(report.to_dict())
+        say_json(report.to_dict() | model_facts(recognizer))
     else:
         note_failures(report.failed)
         for one in report.added:
@@ -90,7 +90,7 @@ def remove(
     """Erase people and all their data from the file."""
     everyone = [*(names or []), *(name or [])]
     if not everyone:
-        raise typer.BadParameter("Name at least one person.")
+        raise UsageError("Name at least one person.")
     with Gallery(database, create=False) as gallery:
         faces = gallery.remove(*everyone)
     if as_json:

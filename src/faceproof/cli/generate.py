@@ -37,7 +37,7 @@ def generate(
     settings = without_arguments(Config, settings, INVALID)
     made = workflow.generate(config, out=out, rows=rows, workers=workers, cluster=cluster, announce=note, **settings)
     if as_json:
-        say_json({key: value if isinstance(value, int) else str(value) for key, value in vars(made).items()})
+        say_json(vars(made))
     else:
         say(
             f"Rendered {counted(made.rendered, 'image')}.\nLabels: {made.metadata}\nContact sheet: {made.contact_sheet}"

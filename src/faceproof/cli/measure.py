@@ -29,13 +29,14 @@ def calibrate(
     check_writable(target)
     recognizer.spec.check_may_replace(target)
     note_device(recognizer, as_json)
-    spec = calibration.calibrate(recognizer, data)
+    spec, failed = calibration.calibrate_with_failures(recognizer, data)
     spec.save(target)
     measured = spec.calibration
     assert measured is not None
     if as_json:
-        say_json({"out": str(target)} | measured.model_dump(exclude={"witness"}))
+        say_json({"out": target, "failed": failed} | measured.model_dump(exclude={"witness"}))
         return
+    note_failures(failed)
     say(f"{measured.photos:,} photos of {measured.people:,} people give {measured.impostor_pairs:,} impostor pairs.")
     misses = [f"{rate:.2%}" for rate in measured.fnmr] or ["no genuine pairs"] * len(measured.fmr)
     rows = zip(measured.fmr, measured.threshold, misses, strict=True)
@@ -62,15 +63,16 @@ def evaluate(
     if out:
         check_writable(Path(out, "report.html"))
     results = evaluate_many(recognizer, data, pairs=pairs, protocol=protocol)
+    report = save_evaluations(results, out) if out else None
     if as_json:
         for result in results:
-            say_json(result.to_dict())
+            say_json(result.to_dict() | {"failed": result.failures, "report": report})
     else:
         if any(result.model == recognizer.label for result in results):
             note_device(recognizer, as_json)
         _say_results(with_variants(results))
-    if out:
-        note(f"Report: {save_evaluations(results, out)}")
+    if report:
+        note(f"Report: {report}")
 
 
 def _say_results(runs: list[Evaluation]) -> None:

@@ -31,6 +31,7 @@ Workers = Annotated[int | None, typer.Option(help="Processes. Default: one per c
 Cluster = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Work on this Dask cluster, such as tcp://host:8786.")
 ]
+Threads = Annotated[int | None, typer.Option(help="Threads per worker. Default: its share of the cores.")]
 Spec = Annotated[str | None, typer.Option(metavar="FILE", help="TOML whose keys override the model's spec.")]
 Engine = Annotated[str, typer.Option(metavar="NAME", help="auto (the fastest installed), onnxruntime or openvino.")]
 Detector = Annotated[
@@ -42,6 +43,9 @@ Aligned = Annotated[bool, typer.Option("--aligned", help="The inputs are aligned
 CropTemplate = Annotated[
     str | None, typer.Option(metavar="NAME", help="As --aligned, in this template: arcface, custom or dlib.")
 ]
+Device = Annotated[str, typer.Option(metavar="NAME", help="auto (a GPU, if there is one), cpu or cuda.")]
+Precision = Annotated[str, typer.Option(metavar="NAME", help="auto (the fastest), float32, bf16 or float16.")]
+Steps = Annotated[int | None, typer.Option(metavar="N", help="Fit the schedule into so many steps.")]
 
 
 def changes_option(example: str) -> Any:
@@ -69,7 +73,7 @@ def _recognizer(
     ] = "auto",
     workers: Workers = None,
     cluster: Cluster = None,
-    threads: Annotated[int | None, typer.Option(help="Threads per worker. Default: its share of the cores.")] = None,
+    threads: Threads = None,
 ) -> Recognizer:
     if threads is not None and threads > 0:
         cv2.setNumThreads(threads)  # global, so only a program of our own may set it
@@ -128,3 +132,8 @@ def refuse_completion(recognizer: Recognizer) -> None:
 def note_device(recognizer: Recognizer, as_json: bool) -> None:
     if not as_json:
         note(f"Model {recognizer.label}, run by {recognizer.device}.")
+
+
+def model_facts(recognizer: Recognizer) -> dict[str, object]:
+    """For JSON, in place of `note_device`."""
+    return {"model": recognizer.label, "device": recognizer.device}

@@ -1,6 +1,7 @@
 """Results to standard output, everything else to standard error. Users' text is never markup or a control code."""
 
 import json
+import os
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -41,7 +42,11 @@ def note(text: str) -> None:
 
 
 def say_json(value: object) -> None:
-    say(json.dumps(value, ensure_ascii=False, allow_nan=False))
+    say(json.dumps(value, ensure_ascii=False, allow_nan=False, default=_for_json))
+
+
+def _for_json(value: Failure | os.PathLike[str]) -> object:
+    return value.to_dict() if isinstance(value, Failure) else os.fspath(value)
 
 
 def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -4,7 +4,16 @@ from typing import Annotated
 
 import typer
 
-from faceproof.cli.options import Every, Json, Paths, Threshold, note_device, recognising, refuse_completion
+from faceproof.cli.options import (
+    Every,
+    Json,
+    Paths,
+    Threshold,
+    model_facts,
+    note_device,
+    recognising,
+    refuse_completion,
+)
 from faceproof.cli.output import counted, note_failures, say, say_json
 from faceproof.recognition.jobs import DEFAULT_EVERY
 from faceproof.recognition.recognizer import Recognizer
@@ -27,8 +36,8 @@ def aggregate(
     made = write_aggregate(recognizer, paths[0] if len(paths) == 1 else paths, out, sheet=sheet)
     used = sum(len(frames) for _, frames in made.groups)
     if as_json:
-        left_out = [failure.to_dict() for failure in made.left_out]
-        say_json({"out": out, "sheet": sheet, "faces": made.faces, "faces_used": used, "left_out": left_out})
+        facts = {"out": out, "sheet": sheet, "faces": made.faces, "faces_used": used}
+        say_json(facts | {"left_out": made.left_out, "failed": made.left_out})
     else:
         note_failures(made.left_out)
         say(f"Wrote {out}, from {used} of the person's {counted(made.faces, 'face')}.")
@@ -47,8 +56,8 @@ def group(
     note_device(recognizer, as_json)
     made = group_faces(recognizer, paths, out, threshold=threshold, every=every)
     if as_json:
-        failed = [failure.to_dict() for failure in made.failed]
-        say_json({"out": out, "faces": len(made.faces), "groups": made.sizes, "failed": failed})
+        facts = {"out": out, "faces": len(made.faces), "groups": made.sizes, "failed": made.failed}
+        say_json(facts | model_facts(recognizer))
         return
     note_failures(made.failed)
     groups, alone = counted(len(made.sizes), "group"), sum(size == 1 for size in made.sizes.values())

@@ -4,12 +4,11 @@ from typing import Annotated, Any
 
 import typer
 
-from faceproof.cli.options import Cluster, Json, changes_option
+from faceproof.cli.options import Cluster, Device, Json, Precision, Steps, changes_option
 from faceproof.cli.output import note, note_failures, only_results_on_stdout, say, say_json, say_table
-from faceproof.cli.train import Device, Precision, Steps
 from faceproof.errors import ConfigError, UsageError
 from faceproof.media.files import read_text
-from faceproof.media.settings import MAX_SETTINGS_BYTES, merged, parse_assignments
+from faceproof.media.settings import MAX_SETTINGS_BYTES, merged, parse_assignments, read_settings
 from faceproof.report.wording import percent
 
 
@@ -40,7 +39,10 @@ def study(
     from faceproof.studies.files import find_study, shipped_studies
 
     if show and name is not None:
-        say(read_text(find_study(name), limit=MAX_SETTINGS_BYTES, error=ConfigError).rstrip())
+        if as_json:
+            say_json(read_settings(find_study(name)))
+        else:
+            say(read_text(find_study(name), limit=MAX_SETTINGS_BYTES, error=ConfigError).rstrip())
         return
     if show:
         if as_json:
@@ -71,8 +73,7 @@ def study(
             settings=merged(parse_assignments(changes or ()), {k: v for k, v in given.items() if v is not None}, 1),
         )
     if as_json:
-        facts = {key: value for key, value in vars(done).items() if key != "rows"}
-        say_json(facts | {"report": done.report and str(done.report), "failed": [one.to_dict() for one in done.failed]})
+        say_json({key: value for key, value in vars(done).items() if key != "rows"})
     elif done.report:
         note_failures(done.failed)
         _say_totals(done.totals)

@@ -5,7 +5,18 @@ from typing import Annotated, Any
 
 import typer
 
-from faceproof.cli.options import Aligned, CropTemplate, Detector, Json, MinFace, Spec, changes_option
+from faceproof.cli.options import (
+    Aligned,
+    CropTemplate,
+    Detector,
+    Device,
+    Json,
+    MinFace,
+    Precision,
+    Spec,
+    Steps,
+    changes_option,
+)
 from faceproof.cli.output import counted, note, note_failures, only_results_on_stdout, say, say_json, say_table
 from faceproof.errors import Failure, UsageError
 from faceproof.media.settings import parse_assignments
@@ -14,11 +25,8 @@ from faceproof.recognition.detection.finder import DEFAULT_MIN_FACE
 _DATA_HELP = 'A folder per person, a CSV file, a .rec pack, "synthetic", or a configuration of `generate`.'
 
 Out = typer.Option(metavar="DIR", help="A new folder, or that of an interrupted run.")
-Device = Annotated[str, typer.Option(metavar="NAME", help="auto (a GPU, if there is one), cpu or cuda.")]
-Precision = Annotated[str, typer.Option(metavar="NAME", help="auto (the fastest), float32, bf16 or float16.")]
 Workers = Annotated[int | None, typer.Option(help="Processes that align, render and augment faces.")]
 CheckpointSeconds = Annotated[float, typer.Option(metavar="SECONDS", help="Time between checkpoints.")]
-Steps = Annotated[int | None, typer.Option(metavar="N", help="Fit the schedule into so many steps.")]
 Seed = Annotated[int | None, typer.Option(metavar="S", help="Of weights, order and augmentation.")]
 
 
@@ -85,7 +93,7 @@ def train(
     if made is None:
         return
     if as_json:
-        say_json(_as_json(made))
+        say_json(vars(made))
         return
     _say_failures(made.failed, out)
     rows = [(figure_name(key), f"{was:.1%}", f"{made.figures[key]:.1%}") for key, was in made.figures_before.items()]
@@ -150,7 +158,7 @@ def harden(
             **settings,
         )
     if made is not None and as_json:
-        say_json({key: value for key, value in _as_json(made).items() if key != "audit"})
+        say_json({key: value for key, value in vars(made).items() if key != "audit"})
     elif made is not None:
         _say_failures(made.failed, out)
         say("\n".join([*made.verdict, *made.audit.notes, f"Report: {made.report}", f"Model: {made.model}"]))
@@ -159,11 +167,6 @@ def harden(
 def _settings(changes: list[str] | None, steps: int | None, seed: int | None) -> dict[str, Any]:
     given = {key: value for key, value in (("steps", steps), ("seed", seed)) if value is not None}
     return parse_assignments(changes or ()) | given
-
-
-def _as_json(made: Any) -> dict[str, Any]:
-    plain = {key: str(value) if isinstance(value, Path) else value for key, value in vars(made).items()}
-    return plain | {"failed": [failure.to_dict() for failure in made.failed]}
 
 
 def _say_failures(failed: list[Failure], out: str) -> None:

@@ -9,6 +9,7 @@ from faceproof.datasets.tables import Protocol, Samples, Sets
 from faceproof.media.images import LazyImage, read_image
 from faceproof.media.sources import change_key
 from faceproof.media.video import SHORT_CLIP_FRAMES
+from faceproof.metrics.labels import rows_by_label
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,8 +32,7 @@ def as_clips(protocol: Protocol) -> Protocol:
     if protocol.sets is None:
         return protocol
     samples, sets = protocol.samples, protocol.sets
-    order = np.argsort(sets.media, kind="stable")
-    media = np.split(order, np.flatnonzero(np.diff(sets.media[order])) + 1)
+    media = rows_by_label(sets.media)
     firsts = np.array([rows[0] for rows in media])
     contents = [Frames(samples.take(spread(rows))) if len(rows) > 1 else samples.paths[rows[0]] for rows in media]
     clips = replace(samples.take(firsts), contents=[*contents])

@@ -12,20 +12,19 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock
 
 from faceproof.datasets.crops import Crop, Crops
 from faceproof.datasets.tables import Samples
 from faceproof.errors import DatasetError, Failure, MediaError, NoFaceError, OutputError
-from faceproof.geometry.alignment import alignment_matrix
-from faceproof.media.images import NamedSource, Source, describe
+from faceproof.geometry.alignment import alignment_matrix, moved
+from faceproof.media.cache import cache_folder, filling_cache
+from faceproof.media.images import NamedSource, Source
 from faceproof.media.sources import change_key, content_digest
 from faceproof.media.video import Video
 from faceproof.parallel.progress import progress
 from faceproof.parallel.workers import Workers, chunked
-from faceproof.recognition.jobs import MediaJob, no_face
+from faceproof.recognition.jobs import PipelineJob, no_face
 from faceproof.recognition.pipeline import Pipeline
-from faceproof.runtime.weights import cache_folder
 
 _FORMAT = 1
 _FACELESS = -1
@@ -44,20 +43,14 @@ class CachedCrops(Crops):
         if samples.contents is not None:
             sources = [NamedSource(*one, b"") for one in zip(samples.paths, samples.contents, strict=True)]
         keys = photo_keys(sources)
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            with FileLock(folder / "lock"):
+        with filling_cache(folder / "lock", "crops"):
+            rows, known = self._find(keys)
+            unreadable = []
+            if not known.all():
+                unreadable = self._add(
+                    [sources[at] for at in np.flatnonzero(~known).tolist()], keys[~known], pipeline, workers
+                )
                 rows, known = self._find(keys)
-                unreadable = []
-                if not known.all():
-                    unreadable = self._add(
-                        [sources[at] for at in np.flatnonzero(~known).tolist()], keys[~known], pipeline, workers
-                    )
-                    rows, known = self._find(keys)
-        except OSError as error:
-            raise OutputError(
-                f"The crops cannot be kept in {folder}: {error.strerror}. Set FACEPROOF_CACHE to another folder."
-            ) from error
         usable = known & (rows["slot"] != _FACELESS)
         self.failures = unreadable + [no_face(samples.paths[at]) for at in np.flatnonzero(known & ~usable)]
         if not usable.any():
@@ -139,11 +132,8 @@ def photo_keys(paths: Sequence[Source]) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class _AlignJob(MediaJob[tuple[bytes, Crop]]):
+class _AlignJob(PipelineJob[tuple[bytes, Crop]]):
     pipeline: Pipeline
-
-    def check(self, source: Source, image: np.ndarray) -> None:
-        self.pipeline.check(image.shape[0], image.shape[1], describe(source))
 
     def photos(self, sources: list[Source], images: list[np.ndarray]) -> list[tuple[bytes, Crop] | Failure]:
         template, results = self.pipeline.model.spec.alignment, list[tuple[bytes, Crop] | Failure]()
@@ -153,7 +143,7 @@ class _AlignJob(MediaJob[tuple[bytes, Crop]]):
                 continue
             (pixels, face), landmarks = crops[0], template.landmarks
             if face is not None:
-                landmarks = np.c_[face.landmarks, np.ones(5)] @ alignment_matrix(face.landmarks, template).T
+                landmarks = moved(face.landmarks, alignment_matrix(face.landmarks, template))
             results.append(
                 (content_digest(pixels if isinstance(source, NamedSource) else source)[:8], Crop(pixels, landmarks))
             )

@@ -5,7 +5,7 @@ import numpy as np
 from faceproof.datasets.crops import Crop, Crops
 from faceproof.datasets.store import Store
 from faceproof.errors import ConfigError
-from faceproof.geometry.alignment import Template, alignment_matrix, warp
+from faceproof.geometry.alignment import Template, alignment_matrix, moved, warp
 from faceproof.parallel.workers import Workers
 from faceproof.synth.faces import GeneratedFaces
 from faceproof.synth.scene import stream
@@ -34,7 +34,7 @@ class GeneratedCrops(Crops):
         found = face.landmarks + rng.normal(0, _JITTER * np.ptp(face.landmarks, axis=0).max(), (5, 2))
         matrix = alignment_matrix(found, template)
         pixels = warp(face.image, matrix, template.size, border=template.border)
-        return Crop(pixels, np.c_[face.landmarks, np.ones(5)] @ matrix.T)
+        return Crop(pixels, moved(face.landmarks, matrix))
 
     def keep(self, workers: Workers) -> None:
         """Render all into the cache, if they are few. In order that is twice as fast, as each head is built once."""

@@ -4,6 +4,7 @@ import numpy as np
 
 from faceproof.datasets.tables import Pairs, Protocol, Samples, Search
 from faceproof.errors import DatasetError
+from faceproof.metrics.labels import rows_by_label
 
 _MAX_PAIRS = 2_000_000  # of each kind
 
@@ -56,7 +57,7 @@ def all_pairs(protocol: Protocol, seed: int = 0) -> Pairs:
         pairs = np.column_stack([first[chosen // max(len(second), 1)], second[chosen % max(len(second), 1)]])
         return pairs[pairs[:, 0] < pairs[:, 1]] if first is second else pairs
 
-    own_rows = np.split(np.argsort(people, kind="stable"), np.bincount(people).cumsum()[:-1])
+    own_rows = rows_by_label(people)
     share = min(1.0, _MAX_PAIRS / sum(len(rows) ** 2 for rows in own_rows))
     genuine = [among(rows, max(1, round(share * len(rows) ** 2))) for rows in own_rows if len(rows) > 1]
     mixed = among(everyone, _MAX_PAIRS)

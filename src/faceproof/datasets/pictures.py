@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -31,6 +32,8 @@ class Pictures(ABC):
     name: str
     columns: Columns
     readable: np.ndarray
+    for_training: np.ndarray | bool = True  # masks, where the rows are made for one side
+    for_tests: np.ndarray | bool = True
     failures: Sequence[Failure] = ()
 
     def __len__(self) -> int:
@@ -68,8 +71,10 @@ class Chosen(Crops):
 class Photos(Pictures):
     """The central square of each photo, whose side is the share `crop` of the shorter one."""
 
+    failures: list[Failure]
+
     def __init__(self, name: str, samples: Samples, size: int, crop: float, workers: Workers) -> None:
-        sources: Sequence[Source] = samples.contents or samples.paths
+        sources: Sequence[Source] = samples.contents or list(map(os.path.abspath, samples.paths))
         keys = map(content_digest if samples.contents else change_key, sources)
         record = np.dtype([("content", "S16"), ("pixels", np.uint8, (size, size, 3))])
         self._store = Store((hashlib.sha256(b"".join(keys)).digest(), crop), record, len(sources))
@@ -77,11 +82,16 @@ class Photos(Pictures):
         self._store.fill(job, "Reading", workers)
         rows = progress(range(len(sources)), "Checking photos")
         self.contents = np.array([self._store[row]["content"] for row in rows], "S16")
+        self._late, self.failures = dict[int, np.ndarray](), []
+        for row in np.flatnonzero(self.contents == b"").tolist():  # the cause may have passed
+            if isinstance(square := job.square(row), MediaError):
+                self.failures.append(Failure(samples.paths[row], square))
+            else:
+                self.contents[row], self._late[row] = content_digest(square)[:16], square
         self.name, self.columns, self.readable = name, columns_of(samples), self.contents != b""
-        self.failures = [job.failure(row, samples.paths[row]) for row in np.flatnonzero(~self.readable).tolist()]
 
     def picture(self, row: int, copy: int, *, for_test: bool) -> np.ndarray:
-        return self._store[row]["pixels"]
+        return self._late[row] if row in self._late else self._store[row]["pixels"]
 
     def digest(self, rows: np.ndarray) -> bytes:
         return self.contents[rows].tobytes()
@@ -95,14 +105,10 @@ class _Squares:
 
     def __call__(self, rows: list[int]) -> list[tuple[bytes, np.ndarray | int]]:
         """Known by their pixels, so that a photo that was saved twice is known as one."""
-        squares = (self._square(row) for row in rows)
+        squares = (self.square(row) for row in rows)
         return [(b"", 0) if isinstance(one, MediaError) else (content_digest(one)[:16], one) for one in squares]
 
-    def failure(self, row: int, path: str) -> Failure:
-        error = self._square(row)
-        return Failure(path, error if isinstance(error, MediaError) else MediaError(f"{path} could not be read."))
-
-    def _square(self, row: int) -> np.ndarray | MediaError:
+    def square(self, row: int) -> np.ndarray | MediaError:
         try:
             image = Image.fromarray(read_image(self.sources[row]))
         except MediaError as error:

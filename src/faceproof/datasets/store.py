@@ -8,12 +8,10 @@ from importlib.metadata import version
 from typing import Any
 
 import numpy as np
-from filelock import FileLock
 
-from faceproof.errors import OutputError
+from faceproof.media.cache import cache_folder, filling_cache
 from faceproof.parallel.progress import progress
 from faceproof.parallel.workers import Workers, chunked, map_chunks
-from faceproof.runtime.weights import cache_folder
 
 _CHUNK = 33
 
@@ -28,21 +26,14 @@ class Store:
 
     def fill(self, make: Callable[[list[int]], list[Any]], label: str, workers: Workers) -> None:
         size = self._record.itemsize
-        try:
-            self._file.parent.mkdir(parents=True, exist_ok=True)
-            with FileLock(self._file.with_suffix(".lock")), self._file.open("ab") as file:
-                done = file.tell() // size
-                os.truncate(self._file, done * size)
-                if (needed := (self._count - done) * size) > shutil.disk_usage(self._file).free:
-                    raise OSError(0, f"they need {needed / 1e9:.1f} GB, and less is free")
-                records = map_chunks(make, chunked(range(done, self._count), _CHUNK), workers=workers)
-                for record in progress(records, label, total=self._count, done=done, unit="picture"):
-                    file.write(np.array(record, self._record).tobytes())
-        except OSError as error:
-            raise OutputError(
-                f"The pictures cannot be kept in {self._file.parent}: {error.strerror}. "
-                "Set FACEPROOF_CACHE to another folder."
-            ) from error
+        with filling_cache(self._file.with_suffix(".lock"), "pictures"), self._file.open("ab") as file:
+            done = file.tell() // size
+            os.truncate(self._file, done * size)
+            if (needed := (self._count - done) * size) > shutil.disk_usage(self._file).free:
+                raise OSError(0, f"they need {needed / 1e9:.1f} GB, and less is free")
+            records = map_chunks(make, chunked(range(done, self._count), _CHUNK), workers=workers)
+            for record in progress(records, label, total=self._count, done=done, unit="picture"):
+                file.write(np.array(record, self._record).tobytes())
         self.is_filled = True
 
     def __getitem__(self, row: int) -> np.void:

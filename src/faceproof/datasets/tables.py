@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -35,7 +36,8 @@ class Samples:
     def key(self, row: int) -> str:
         path = self.paths[row]
         if self.root and not path.startswith(self.root):
-            path = os.path.relpath(path, self.root)
+            with suppress(ValueError):  # on another drive
+                path = os.path.relpath(path, self.root)
         return path.removeprefix(self.root).replace(os.sep, "/").lstrip("/")
 
     def people(self) -> np.ndarray:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import cv2
 import numpy as np
 
-from faceproof.geometry.alignment import TEMPLATES, alignment_matrix
+from faceproof.geometry.alignment import TEMPLATES, alignment_matrix, moved
 
 SIDE = TEMPLATES["custom"].size
 # PartialLFW's centres.
@@ -26,7 +26,7 @@ class FaceFrame:
     @classmethod
     def of(cls, landmarks: np.ndarray) -> "FaceFrame":
         to_frame = alignment_matrix(landmarks, TEMPLATES["custom"])
-        return cls(cv2.invertAffineTransform(to_frame), landmarks @ to_frame[:, :2].T + to_frame[:, 2])
+        return cls(cv2.invertAffineTransform(to_frame), moved(landmarks, to_frame))
 
     @property
     def scale(self) -> float:

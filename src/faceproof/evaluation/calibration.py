@@ -9,7 +9,7 @@ import numpy as np
 
 from faceproof.datasets.layouts import read_dataset
 from faceproof.datasets.tables import Samples
-from faceproof.errors import DatasetError, FaceproofWarning
+from faceproof.errors import DatasetError, FaceproofWarning, Failure
 from faceproof.evaluation.embedding import Embedder, cached_journal
 from faceproof.media.files import PathLike
 from faceproof.metrics.all_pairs import all_pairs_curve
@@ -31,6 +31,13 @@ def calibrate(recognizer: Recognizer, data: PathLike) -> ModelSpec:
 
     Pass it to `Recognizer` as the model or as `spec`, or `save` it.
     """
+    spec, failed = calibrate_with_failures(recognizer, data)
+    if failed:
+        warnings.warn(f"{len(failed)} photos are left out. {failed[0].error}", FaceproofWarning, stacklevel=2)
+    return spec
+
+
+def calibrate_with_failures(recognizer: Recognizer, data: PathLike) -> tuple[ModelSpec, list[Failure]]:
     protocol = read_dataset(data, own_pairs=False)[0]
     samples = protocol.samples
     if samples.identities is None or samples.embeddings is not None:
@@ -41,12 +48,9 @@ def calibrate(recognizer: Recognizer, data: PathLike) -> ModelSpec:
     samples = _capped(samples)
     with cached_journal("calibrate", os.fspath(data), recognizer.spec.name) as journal:
         embedded = Embedder(recognizer, journal)(samples)
-    if embedded.failed:
-        message = f"{len(embedded.failed)} of {len(samples)} photos are left out. {embedded.failed[0].error}"
-        warnings.warn(message, FaceproofWarning, stacklevel=2)
     found = embedded.vectors[0].any(axis=1)
     calibration = measure(recognizer, embedded.vectors[0][found], samples.people()[found], protocol.name)
-    return ModelSpec.model_validate(recognizer.spec.model_dump() | {"calibration": calibration})
+    return ModelSpec.model_validate(recognizer.spec.model_dump() | {"calibration": calibration}), embedded.failed
 
 
 def measure(recognizer: Recognizer, embeddings: np.ndarray, identities: np.ndarray, data: str) -> Calibration:

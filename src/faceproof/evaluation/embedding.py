@@ -12,12 +12,12 @@ from faceproof.errors import ITEM_ERRORS, DatasetError, Failure, ModelError, NoF
 from faceproof.evaluation.clips import PLAIN_MEAN, ClipJob, ClipView
 from faceproof.evaluation.views import CLEAN, View, ViewJob, item_of
 from faceproof.geometry.alignment import align
+from faceproof.media.cache import cache_folder
 from faceproof.media.sources import open_media
 from faceproof.media.video import Video
 from faceproof.recognition.journal import Journal
 from faceproof.recognition.pooling import Pooling
 from faceproof.recognition.recognizer import Recognizer
-from faceproof.runtime.weights import cache_folder
 
 
 @dataclass(frozen=True, eq=False)

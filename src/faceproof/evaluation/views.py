@@ -11,7 +11,7 @@ from faceproof.datasets.tables import Samples
 from faceproof.degrade.conditions import Degradation
 from faceproof.degrade.frame import SIDE, FaceFrame
 from faceproof.errors import Failure, InferenceError, MediaError
-from faceproof.geometry.alignment import TEMPLATES, align, alignment_matrix
+from faceproof.geometry.alignment import TEMPLATES, align, alignment_matrix, moved
 from faceproof.geometry.faces import Face
 from faceproof.media.images import NamedSource, Source
 from faceproof.media.video import Video
@@ -116,7 +116,7 @@ class ViewJob(MediaJob[np.ndarray]):
             elif landmarks is not None and np.ptp(landmarks, axis=0).any():
                 matrix = alignment_matrix(landmarks, template)
                 crop = align(image, landmarks, template) if crop is None else crop
-                located.append(Located(image, landmarks, crop, landmarks @ matrix[:, :2].T + matrix[:, 2], face))
+                located.append(Located(image, landmarks, crop, moved(landmarks, matrix), face))
             else:
                 located.append(None if crop is None else Located(crop, template.landmarks, crop, template.landmarks))
         return located

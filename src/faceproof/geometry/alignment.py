@@ -126,3 +126,8 @@ def _source_region(image: np.ndarray, matrix: np.ndarray, size: int, margin: flo
     low, high = source_box(image.shape, matrix, size, margin)
     shifted = np.column_stack([matrix[:, :2], matrix[:, 2] + matrix[:, :2] @ low])
     return image[low[1] : high[1], low[0] : high[0]], shifted
+
+
+def moved(points: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """Where a warp's matrix (2, 3) takes points (N, 2)."""
+    return points @ matrix[:, :2].T + matrix[:, 2]

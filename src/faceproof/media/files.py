@@ -1,6 +1,7 @@
 """Write files atomically, and read text."""
 
 import csv
+import hashlib
 import os
 import secrets
 from collections.abc import Iterable, Iterator, Sequence
@@ -46,8 +47,18 @@ def check_writable(path: PathLike) -> None:
     if target.is_dir():
         raise OutputError(f"{path} is a folder. Name a file to write.")
     folder = next(parent for parent in target.parents if parent.exists())
-    if not folder.is_dir() or not os.access(folder, os.W_OK):
+    if not folder.is_dir() or not takes_files(folder):
         raise OutputError(f"{path} cannot be written: {folder} is not a folder that you may write to.")
+
+
+def takes_files(folder: Path) -> bool:
+    """By trying, as Windows calls every folder writable."""
+    try:
+        (trial := folder / f".{secrets.token_hex(8)}{TEMPORARY_SUFFIX}").touch(exist_ok=False)
+        trial.unlink(missing_ok=True)
+    except OSError:
+        return False
+    return True
 
 
 @contextmanager
@@ -71,6 +82,11 @@ def remove_leftovers(folder: Path, *, nested: bool) -> None:
     """What `atomic_path` was writing when its process was killed."""
     for leftover in folder.glob(f"{'**/' * nested}.{16 * '[0-9a-f]'}{TEMPORARY_SUFFIX}"):
         leftover.unlink()
+
+
+def file_sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def read_text(path: PathLike, *, limit: int, error: type[FaceproofError]) -> str:

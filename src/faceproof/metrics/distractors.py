@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from faceproof.metrics.identification import MAX_RANK
+from faceproof.metrics.labels import rows_by_label
+from faceproof.metrics.pair_scores import score_matrix
 from faceproof.metrics.verification import ErrorCurve, error_curve
 
 _BLOCK_SCORES = 2**23
@@ -26,7 +28,7 @@ def search_distractors(
     """One pass over the first `sizes[-1]` distractors (N, D), in flat memory. A zero vector matches nothing."""
     found = np.asarray(probes.any(axis=1))
     trials, mates = [], []
-    for rows in np.split(np.argsort(people, kind="stable"), np.cumsum(np.unique(people, return_counts=True)[1])[:-1]):
+    for rows in rows_by_label(people):
         first, second = np.nonzero(~np.eye(len(rows), dtype=bool))
         trials.append(np.column_stack([rows[first], rows[second]]))
         mates.append((probes[rows] @ probes[rows].T)[first, second])
@@ -39,8 +41,7 @@ def search_distractors(
     for size in sizes:
         while start < size:
             block, start = distractors[start : min(start + step, size)], min(start + step, size)
-            scores = probes @ block.T
-            scores[~found], scores[:, ~block.any(axis=1)] = -np.inf, -np.inf
+            scores = score_matrix(probes, block)
             best = scores.max(axis=1)
             rows = np.flatnonzero(best > top[:, 0])
             top[rows] = np.partition(np.hstack([top[rows], scores[rows]]), -MAX_RANK, axis=1)[:, -MAX_RANK:]

@@ -58,3 +58,10 @@ def _score_by_tiles(vectors: np.ndarray, pairs: np.ndarray, scores: np.ndarray, 
         for dimension in range(len(first)):
             total += first[dimension] * second[dimension]
         scores[tiled[at, 2]] = total
+
+
+def score_matrix(probes: np.ndarray, gallery: np.ndarray) -> np.ndarray:
+    """Dot products; -inf where either side has no face."""
+    scores = probes @ gallery.T
+    scores[~probes.any(axis=1)], scores[:, ~gallery.any(axis=1)] = -np.inf, -np.inf
+    return scores

@@ -59,13 +59,18 @@ class Cluster:
         """Their number, once there is one."""
         try:
             self._client.wait_for_workers(1, timeout=_SECONDS_TO_CONNECT)
+            threads = self._client.nthreads()
         except TimeoutError as error:
             raise ClusterError(
-                f"The scheduler at {self.address} has no workers. Start some with `dask worker {self.address}`."
+                f"The scheduler at {self.address} has no workers. "
+                f"Start some with `dask worker {self.address} --nworkers N --nthreads 1`."
             ) from error
         except Exception as error:  # what a closed client raises is not of one kind
             raise self._lost() from error
-        return self._count()
+        if max(threads.values(), default=1) > 1:
+            message = "A worker does one task at a time, whatever its threads. Start one for each core: --nthreads 1."
+            warnings.warn(message, FaceproofWarning, stacklevel=2)
+        return max(1, len(threads))
 
     def map_chunks(self, job: Job, chunks: Iterator[list[Any]]) -> Iterator[Any]:
         """In order, and each chunk's results once, though Dask does a dead worker's tasks again."""
@@ -147,7 +152,9 @@ class Cluster:
     def _install(self, terms: tuple[Any, ...], workers: list[str] | None) -> None:
         """One that dies meanwhile is no fault."""
         try:
-            objections = self._client.run(remote.install, *terms, workers=workers, on_error="return")
+            objections = self._client.run(
+                remote.install, *terms, is_late=bool(workers), workers=workers, on_error="return"
+            )
         except OSError as error:
             raise self._lost() from error
         for worker, objection in sorted(objections.items()):

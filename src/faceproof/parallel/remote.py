@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import sys
 import threading
 from collections.abc import Mapping
 from contextlib import chdir, nullcontext
@@ -9,6 +10,7 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
 
+from faceproof.errors import ClusterError
 from faceproof.parallel.inside import Answer, Job, answer, as_worker
 
 _MOST_JOBS = 8  # a killed client cannot take its job back
@@ -27,12 +29,12 @@ _jobs: dict[str, _Installed] = {}
 _one_at_a_time = threading.Lock()  # the current folder, the warnings and PyTorch's seed belong to the whole process
 
 
-def install(token: str, pickled: bytes, folder: str, sights: Sights, release: str) -> str | None:
+def install(token: str, pickled: bytes, folder: str, sights: Sights, release: str, *, is_late: bool) -> str | None:
     """Returns why this worker cannot do the job. It runs in the worker's event loop, so it loads nothing."""
     if (own := version("faceproof")) != release:
         return f"has faceproof {own}, and this is {release}. Install the same on every machine."
     for path, size in sights.items():
-        if size_of(path) != size:
+        if size_of(path) == -1 if is_late else size_of(path) != size:  # by then, a file may have grown
             return (
                 f"{'sees another file at' if os.path.exists(path) else 'cannot see'} {path}. "  # noqa: PTH110
                 "Every worker needs the data, the model and the output under the same paths as this machine."
@@ -43,7 +45,7 @@ def install(token: str, pickled: bytes, folder: str, sights: Sights, release: st
     return None
 
 
-def forget(token: str) -> None:
+async def forget(token: str) -> None:
     _jobs.pop(token, None)
 
 
@@ -54,9 +56,16 @@ def run(token: str, pickled_chunk: bytes) -> Answer | str:
     if (installed := _jobs.get(token)) is None:
         return str(get_worker().address)
     with _one_at_a_time, chdir(installed.folder) if os.path.isdir(installed.folder) else nullcontext():  # noqa: PTH112
-        with as_worker():
-            installed.job = installed.job or pickle.loads(installed.pickled)
-            chunk: list[Any] = pickle.loads(pickled_chunk)
+        if installed.folder not in sys.path:  # a function of the user's is pickled by its module's name
+            sys.path.append(installed.folder)
+        try:
+            with as_worker():
+                installed.job = installed.job or pickle.loads(installed.pickled)
+                chunk: list[Any] = pickle.loads(pickled_chunk)
+        except (ImportError, AttributeError) as error:
+            raise ClusterError(
+                f"The worker {get_worker().address} cannot load the job ({error}). Install the same packages there."
+            ) from error
         return answer(installed.job, chunk)
 
 

@@ -158,9 +158,13 @@ def _start_worker(pickled_job: bytes, parent: int) -> None:
 
 def _exit_with(parent: int) -> None:
     """Leave no orphan behind a parent that was killed."""
-    ancestor = os.getppid()
-    while os.getppid() == ancestor and (os.name == "nt" or ancestor == parent):
-        time.sleep(0.5)
+    if sys.platform == "win32":  # where an orphan keeps its parent's number
+        import _winapi
+
+        _winapi.WaitForSingleObject(_winapi.OpenProcess(_winapi.SYNCHRONIZE, False, parent), _winapi.INFINITE)
+    else:
+        while os.getppid() == parent:
+            time.sleep(0.5)
     os._exit(1)
 
 

@@ -16,7 +16,7 @@ GROUP = 10  # frames, Hörmann's N
 class Aggregator:
     def __init__(self, source: PathLike, engine: Engine) -> None:
         loaded = AGGREGATORS.load(source, engine)
-        self.name, self.checksum = loaded.name, loaded.checksum
+        self.checksum = loaded.checksum
         self._size, self._network = loaded.template.size, loaded.run
 
     def __call__(self, crops: Sequence[np.ndarray]) -> np.ndarray:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from faceproof.errors import DatasetError, Failure, MediaError, ModelError, NoFaceError
+from faceproof.errors import DatasetError, Failure, MediaError, ModelError, NoFaceError, check_format
 from faceproof.media.files import PathLike, atomic_path
 from faceproof.media.images import Source, describe
 from faceproof.parallel.workers import Workers
@@ -60,8 +60,7 @@ class Embeddings:
         """Only `paths` and `embeddings` must be there, so that other systems can write the file too."""
         try:
             with Path(path).open("rb") as stream, np.lib.npyio.NpzFile(stream) as file:
-                if (version := int(file.get("format", 1))) > EMBEDDINGS_FORMAT:
-                    raise DatasetError(f"{path} has embeddings format {version}, which is too new. Upgrade faceproof.")
+                check_format(path, int(file.get("format", 1)), EMBEDDINGS_FORMAT, DatasetError)
                 vectors = file["embeddings"].astype(np.float32, copy=False)
                 paths, failed = (file.get(key, np.empty(0)).astype(str).tolist() for key in ("paths", "failed"))
                 names = file["names"].astype(str).tolist() if "names" in file else None

@@ -130,17 +130,21 @@ class DetectJob(MediaJob[Detections]):
         return Detections(video.name, faces, times)
 
 
+class PipelineJob(MediaJob[Result]):
+    pipeline: Pipeline
+
+    def check(self, source: Source, image: np.ndarray) -> None:
+        self.pipeline.check(image.shape[0], image.shape[1], describe(source))
+
+
 @dataclass(frozen=True)
-class ScanJob(MediaJob[Scan]):
+class ScanJob(PipelineJob[Scan]):
     pipeline: Pipeline
     which: Which
     every: float = DEFAULT_EVERY
     keep_boxes: bool = False
     threshold: float | None = None
     judged: bool = True  # False spares the photos' quality
-
-    def check(self, source: Source, image: np.ndarray) -> None:
-        self.pipeline.check(image.shape[0], image.shape[1], describe(source))
 
     def photos(self, sources: list[Source], images: list[np.ndarray]) -> list[Scan | Failure]:
         found = self.pipeline.subjects(images, self.which, judged=self.judged)

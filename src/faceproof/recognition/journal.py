@@ -6,6 +6,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from itertools import compress
 from pathlib import Path
 from typing import Self
 
@@ -18,12 +19,13 @@ from faceproof.media.sources import change_key
 
 _FORMAT = 1
 _COMMIT_SECONDS = 1.0
+_NO_KEY = bytes(20)
 
 Outcome = np.ndarray | Failure  # float32 rows (N, D) for one source, or why there are none
 
 
 class Journal:
-    """Results by source in a scratch SQLite file, deleted when the whole job ends well.
+    """Results by source in a scratch SQLite file, deleted when the outermost `with` block ends well.
 
     The journal merely saves time, so if it cannot be used the job goes on without it.
     """
@@ -32,14 +34,18 @@ class Journal:
         self._path = Path(path) if path else None
         self._connection: sqlite3.Connection | None = None
         self._pending: list[tuple[bytes, int, bytes]] = []
-        self._committed = time.monotonic()
+        self._committed, self._depth = time.monotonic(), 0
 
     def __enter__(self) -> Self:
+        self._depth += 1
         return self
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
-        if failure:
+        self._depth -= 1
+        if failure or self._depth:
             self._commit()
+        if self._depth:
+            return
         if self._connection:
             self._connection.close()
         if self._path and not failure:
@@ -57,17 +63,19 @@ class Journal:
             yield from run(sources)
             return
         prefix = f"{_FORMAT} {settings} ".encode()
-        keys = [key and hashlib.sha256(prefix + key).digest()[:20] for key in map(change_key, sources)]
-        stored = self._stored()
-        fresh = run([source for source, key in zip(sources, keys, strict=True) if key not in stored])
-        for key in keys:
-            if key in stored:
+        digests = (hashlib.sha256(prefix + key).digest()[:20] if key else _NO_KEY for key in map(change_key, sources))
+        keys, stored = np.fromiter(digests, "V20", len(sources)), self._stored()
+        rows = np.fromiter((stored.get(key, 0) for key in map(bytes, keys)), np.int64, len(keys))
+        del stored
+        fresh = run(list(compress(sources, rows == 0)) if rows.any() else sources)
+        for key, row in zip(map(bytes, keys), map(int, rows), strict=True):
+            if row:
                 query = "SELECT count, value FROM results WHERE rowid = ?"
-                count, value = self._connect().execute(query, [stored[key]]).fetchone()
+                count, value = self._connect().execute(query, [row]).fetchone()
                 yield np.frombuffer(value, np.float32).reshape(count, -1)
                 continue
             outcome = next(fresh)
-            if key and not isinstance(outcome, Failure):
+            if key != _NO_KEY and not isinstance(outcome, Failure):
                 self._pending.append((key, len(outcome), outcome.astype(np.float32).tobytes()))
                 if time.monotonic() - self._committed > _COMMIT_SECONDS:
                     self._commit()
@@ -104,3 +112,8 @@ class Journal:
         message = f"Progress cannot be kept in {self._path} ({error}), so an interrupted job would start again."
         warnings.warn(message, FaceproofWarning, stacklevel=2)
         self._path = None
+
+
+def journal_at(checkpoint: PathLike | Journal | None) -> Journal:
+    """A caller who has results to save passes a journal that it has entered, so that a full disk loses nothing."""
+    return checkpoint if isinstance(checkpoint, Journal) else Journal(checkpoint)

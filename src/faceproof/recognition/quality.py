@@ -10,7 +10,7 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from faceproof.geometry.alignment import TEMPLATES, Template, align, similarity_transform, warp
+from faceproof.geometry.alignment import TEMPLATES, Template, align, moved, similarity_transform, warp
 from faceproof.geometry.faces import Face
 
 POOR = 0.5
@@ -89,4 +89,4 @@ def _turn(face: Face | None) -> float:
     if face is None:
         return 0
     matrix = similarity_transform(face.landmarks, _INNER)
-    return float(10 * np.linalg.norm(face.landmarks @ matrix[:, :2].T + matrix[:, 2] - _INNER, axis=1).mean() / _SIDE)
+    return float(10 * np.linalg.norm(moved(face.landmarks, matrix) - _INNER, axis=1).mean() / _SIDE)

@@ -32,7 +32,7 @@ from faceproof.recognition.jobs import (
     check_every,
     no_face,
 )
-from faceproof.recognition.journal import Journal
+from faceproof.recognition.journal import Journal, journal_at
 from faceproof.recognition.pipeline import Pipeline, Which
 from faceproof.recognition.pooling import DEFAULT_POOL, ROBUST_POOL, Pooling, strangers
 from faceproof.recognition.quality import judged_faces
@@ -188,14 +188,14 @@ class Recognizer:
         return joined(subject, side.left_out, self.aggregating.pooling.aggregator)
 
     def embed_many(
-        self, sources: Sources, *, all_faces: bool = False, checkpoint: PathLike | None = None
+        self, sources: Sources, *, all_faces: bool = False, checkpoint: PathLike | Journal | None = None
     ) -> Embeddings:
         """A unit vector for each photo or video; with `all_faces`, for each face or each person of a video.
 
         Progress is kept in the scratch file `checkpoint`, so that an interrupted call goes on where it stopped.
         """
         job = ScanJob(self.pipeline, "all" if all_faces else "first", judged=False)
-        return collect(job, _listed(sources), self.workers, Journal(checkpoint))
+        return collect(job, _listed(sources), self.workers, journal_at(checkpoint))
 
     def verify(self, a: Sources, b: Sources, *, fmr: float = DEFAULT_FMR, threshold: float | None = None) -> Verdict:
         """Do two photos, videos or sets show the same person, at this false match rate?

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import combinations
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 
@@ -56,7 +57,7 @@ def _lines(results: StudyResults, case: str, axis: str, panel: Row) -> str:
     seen, networks = trained(case), list(grouped(results.rows, "architecture"))
     values = sorted({row[axis] for row in _within(results.rows, panel | {"case": case})} - {None} | seen.keys())
     is_text = isinstance(values[0], str)
-    places = {value: at if is_text else value for at, value in enumerate(values)}
+    places: dict[Any, Any] = {value: at if is_text else value for at, value in enumerate(values)}
     baselines = [name for name in results.cases[case].baselines if name in results.cases]
     baseline = next((name for name in baselines if trained(name).keys() == seen.keys()), next(iter(baselines), ""))
     series = []
@@ -76,7 +77,9 @@ def _lines(results: StudyResults, case: str, axis: str, panel: Row) -> str:
             )
     x = np.array(list(places.values()), float)
     edges = np.r_[x[0], (x[1:] + x[:-1]) / 2, x[-1]] if len(x) > 1 else x + np.array([-0.5, 0.5])
-    shaded = [(*edges[at : at + 2], seen[one] / max(seen.values())) for at, one in enumerate(values) if one in seen]
+    shaded = [
+        (edges[at], edges[at + 1], seen[one] / max(seen.values())) for at, one in enumerate(values) if one in seen
+    ]
     if is_text:
         ticks = {place: str(value)[:12] for value, place in list(places.items())[:: -(-len(values) // 5)]}
     else:

@@ -8,6 +8,7 @@ from faceproof.report.wording import label, percent
 
 _NOTICEABLE = 0.02  # of the genuine pairs; and at least
 _LEAST_PAIRS = 2
+_ENOUGH_PAIRS = 200
 _REMEDY = "Keep the original, or add faces and time."
 
 
@@ -50,6 +51,8 @@ def judge(rows: Sequence[Row], aims: Collection[str] = ()) -> tuple[list[str], b
     for word, pairs in (("better", gained), ("worse", lost)):
         if changes := "; ".join(f"{label(key_of(old))} ({_change(old, new)})" for old, new in pairs):
             sentences.append(f"It is {word} with: {changes}.")
+    if (pairs_each := clean[0]["fnmr_total"]) < _ENOUGH_PAIRS:
+        sentences.append(f"With only {pairs_each} genuine pairs, the change in any one condition may be chance.")
     if risky:
         rates = "; ".join(f"{label(key_of(row))} ({percent(row['fmr'])})" for row in risky)
         sentences.append(f"Strangers match more often with: {rates}.")

@@ -10,14 +10,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from faceproof.errors import ModelError
+from faceproof.errors import ModelError, check_format
 from faceproof.geometry.alignment import TEMPLATES, Template
-from faceproof.media.files import PathLike
+from faceproof.media.files import PathLike, file_sha256
 from faceproof.runtime import catalog
 from faceproof.runtime.engines import Engine, Network
-from faceproof.runtime.weights import file_sha256, package_file
-
-_MAX_BYTES = 2**30
+from faceproof.runtime.trained_files import trained_file
+from faceproof.runtime.weights import package_file
 
 
 @dataclass(frozen=True)
@@ -53,21 +52,10 @@ class FileKind:
         return CropNetwork(os.fspath(source), file_sha256(path), template, network)
 
     def _template_of(self, path: Path) -> Template:
-        import onnx
-
-        try:
-            if path.stat().st_size > _MAX_BYTES:
-                raise ValueError("it is too large")
-            model = onnx.load(path, format="protobuf", load_external_data=False)
-            facts = json.loads({entry.key: entry.value for entry in model.metadata_props}[f"faceproof.{self.noun}"])
-            size = model.graph.input[0].type.tensor_type.shape.dim[1].dim_value
-            if (version := int(facts["format"])) <= self.format:
-                return TEMPLATES[facts["template"]].resized(size)
-        except Exception as error:
-            raise ModelError(f"{path} is not {self.title} that `faceproof train` made ({error!r}).") from error
-        raise ModelError(
-            f"{path} has {self.noun} format {version}, and this faceproof reads {self.format}. Upgrade it."
-        )
+        with trained_file(path, self.title) as (model, metadata):
+            facts = json.loads(metadata[f"faceproof.{self.noun}"])
+            check_format(path, int(facts["format"]), self.format, ModelError)
+            return TEMPLATES[facts["template"]].resized(model.graph.input[0].type.tensor_type.shape.dim[1].dim_value)
 
 
 COMPLETERS = FileKind("completer", "a completion network", 1, catalog.COMPLETERS)

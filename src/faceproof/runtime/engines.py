@@ -45,7 +45,7 @@ class Engine:
         if self.name not in ENGINES:
             raise UsageError(f'There is no engine "{self.name}". Choose from {", ".join(ENGINES)}.')
         if self.name == "openvino" and not _has_openvino():
-            raise ModelError("OpenVINO is not installed. Install faceproof's `openvino` extra, or leave out --engine.")
+            raise ModelError('OpenVINO is not installed. Install the extra: pip install "faceproof[openvino]"')
         if self.precision not in PRECISIONS:
             raise UsageError(f'There is no precision "{self.precision}". Choose from {", ".join(PRECISIONS)}.')
         if self.threads is not None and self.threads < 1:

@@ -7,17 +7,17 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+import tomlkit
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
-from faceproof.errors import ModelError, OutputError
+from faceproof.errors import ModelError, OutputError, check_format
 from faceproof.geometry.alignment import TEMPLATES, Point, Template
 from faceproof.media.files import PathLike, atomic_path, read_text
-from faceproof.media.settings import Section, parse_text, validated
+from faceproof.media.settings import MAX_SETTINGS_BYTES, Section, parse_text, validated
 from faceproof.runtime.calibration import Calibration
 
 SPEC_FORMAT = 1
 _PREPROCESSING_KEYS = ("input", "template", "size", "layout", "channel_order", "mean", "std")
-_MAX_SPEC_BYTES = 2**20
 
 Positive = Annotated[float, Field(gt=0)]
 
@@ -112,8 +112,6 @@ class ModelSpec(BaseModel):
 
     def to_toml(self, existing: str = "") -> str:
         """The spec as TOML. Comments and layout of an `existing` document are kept."""
-        import tomlkit
-
         document = tomlkit.parse(existing)
         for key, value in self.model_dump(mode="json", exclude_none=True).items():
             if value in ("", {}, []) or value is False:
@@ -146,7 +144,7 @@ class ModelSpec(BaseModel):
         for key in old.model_fields_set.intersection(_PREPROCESSING_KEYS):
             if getattr(old, key) != getattr(self, key):
                 raise OutputError(f"{path} sets another `{key}`, which would be lost. Choose another file with --out.")
-        return read_text(path, limit=_MAX_SPEC_BYTES, error=ModelError)
+        return read_text(path, limit=MAX_SETTINGS_BYTES, error=ModelError)
 
 
 def spec_beside(model_file: Path) -> Path:
@@ -162,7 +160,7 @@ def _source_from(folder: Path, source: str) -> str:
 
 
 def read_settings(path: PathLike) -> dict[str, Any]:
-    return parse_settings(read_text(path, limit=_MAX_SPEC_BYTES, error=ModelError), str(path))
+    return parse_settings(read_text(path, limit=MAX_SETTINGS_BYTES, error=ModelError), str(path))
 
 
 def parse_settings(text: str, origin: str) -> dict[str, Any]:
@@ -173,6 +171,5 @@ def parse_settings(text: str, origin: str) -> dict[str, Any]:
 
 
 def build_spec(settings: Mapping[str, Any], origin: str) -> ModelSpec:
-    if isinstance(version := settings.get("format"), int) and version > SPEC_FORMAT:
-        raise ModelError(f"{origin} has spec format {version}, and this faceproof reads {SPEC_FORMAT}. Upgrade it.")
+    check_format(origin, settings.get("format"), SPEC_FORMAT, ModelError)
     return validated(ModelSpec, settings, f"{origin} is not a valid model spec", ModelError)

@@ -20,7 +20,7 @@ from faceproof.parallel.inside import once_per_worker
 
 _REFERENCE = re.compile(r"(?P<module>.+\.py|[\w.]{2,}):(?P<attribute>[^\W\d][\w.]*)")
 
-_imported: dict[str, bytes] = {}  # the modules that were first imported here, and the state of their files
+_imported: dict[str, list[bytes]] = {}  # the modules that were first imported here, and the state of their files
 
 
 def is_reference(text: object) -> bool:
@@ -111,18 +111,23 @@ def _find(reference: str, folder: Path) -> Any:
     folders = [Path.cwd(), folder]  # a console script does not look in the current folder by itself
     if module.endswith(".py"):
         folders, module = [(base / module).parent for base in folders], Path(module).stem
+
+    def files() -> list[bytes]:
+        own = getattr(sys.modules.get(module), "__file__", None) or ""
+        return [change_key(own), change_key(folders[1] / f"{module}.py") or change_key(folders[0] / f"{module}.py")]
+
     # A cluster's worker lives on while the file is edited, or while another user names one alike.
-    file = change_key(folders[1] / f"{module}.py") or change_key(folders[0] / f"{module}.py")
-    if file and _imported.get(module, file) != file:
-        del _imported[module]
+    if module in _imported and any(now and now != then for now, then in zip(files(), _imported[module], strict=True)):
         sys.modules.pop(module, None)
+    is_new = module not in sys.modules
     for base in map(str, folders):
-        if base not in sys.path or module not in sys.modules:
+        if is_new or base not in sys.path:
             sys.path[:] = [base, *(other for other in sys.path if other != base)]
-    if module not in sys.modules:
+    if is_new:
         importlib.invalidate_caches()
-        _imported[module] = file
-    return attrgetter(attribute)(importlib.import_module(module))
+        importlib.import_module(module)
+        _imported[module] = files()
+    return attrgetter(attribute)(sys.modules[module])
 
 
 def _is_torch(kind: type) -> bool:

@@ -7,8 +7,11 @@ import warnings
 from collections.abc import Callable
 from pathlib import Path
 
+from filelock import FileLock
+
 from faceproof.errors import FaceproofWarning, ModelError, OutputError
-from faceproof.media.files import TEMPORARY_SUFFIX, atomic_path
+from faceproof.media.cache import cache_folder
+from faceproof.media.files import TEMPORARY_SUFFIX, atomic_path, file_sha256
 from faceproof.runtime.detector_files import network_of
 
 # Raise it when a converter's output changes, so that cached graphs are built again.
@@ -19,17 +22,6 @@ _MTCNN_SHA256 = {
     "rnet": "cb00e6460f3c98b0bfafaba3c0a0ded4bdf6e62cee7174d969e8670d7e757fee",
     "onet": "94f6ea2f4cf985275ee958cdd762d17b6009348a4fb9d8c6be39ba73ffd22ca3",
 }
-
-
-def cache_folder() -> Path:
-    from platformdirs import user_cache_path
-
-    return Path(os.environ.get("FACEPROOF_CACHE") or user_cache_path("faceproof"))
-
-
-def file_sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def mtcnn_graph(network: str) -> bytes:
@@ -123,8 +115,6 @@ def _cached_graph(name: str, build: Callable[[], bytes]) -> bytes:
 
     if graph := read_whole():
         return graph
-    from filelock import FileLock
-
     graph = build()
     try:
         folder.mkdir(parents=True, exist_ok=True)

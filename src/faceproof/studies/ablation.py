@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from faceproof.datasets.generated_crops import GeneratedCrops
+from faceproof.datasets.generated_crops import GENERATED, GeneratedCrops
 from faceproof.datasets.layouts import read_dataset
 from faceproof.errors import ConfigError, FaceproofWarning
 from faceproof.evaluation.audit.selectors import Selector
 from faceproof.evaluation.audit.suites import suite_conditions, summary_keys
 from faceproof.evaluation.audit.table import Key, key_of
-from faceproof.evaluation.audit.video import methods
+from faceproof.evaluation.clips import PLAIN_MEAN
 from faceproof.evaluation.protocols import evaluate
 from faceproof.media.settings import merged
 from faceproof.media.sources import change_key
@@ -22,15 +22,14 @@ from faceproof.parallel.cluster import Cluster
 from faceproof.parallel.workers import Workers
 from faceproof.recognition.recognizer import Recognizer
 from faceproof.report.study_results import Case, StudyResults
-from faceproof.runtime.user_code import source_digest
 from faceproof.studies.files import Places
-from faceproof.studies.runs import Job, Result, Workshop
+from faceproof.studies.runs import Job, Result, Workshop, files_digest
 from faceproof.studies.settings import Ablation, Test, Variant
 from faceproof.synth.config_files import with_paths_from
 from faceproof.synth.faces import GeneratedFaces
 from faceproof.training.recipe import Recipe
 from faceproof.training.recipe_files import load_recipe
-from faceproof.training.sources import SYNTHETIC, Sources
+from faceproof.training.sources import SYNTHETIC, Sources, size_of
 from faceproof.workflows.audit import audit
 from faceproof.workflows.generate import generate
 from faceproof.workflows.train import prepare
@@ -90,10 +89,13 @@ class _Variant(Job):
         assert self.recipe
         return prepare(Sources(self.recipe, Recognizer().pipeline, workers), self.data, None, resuming=resuming)
 
+    def trial_task(self) -> "Task":
+        return replace(self, data=SYNTHETIC).task(resuming=False)
+
     def keep(self, workers: Workers) -> None:
         for test in self.tests.values():
             test.keep(workers)
-        if self.recipe and isinstance(crops := self.task(resuming=True).crops, GeneratedCrops):
+        if self.recipe and isinstance(crops := self.task(resuming=True, workers=workers).crops, GeneratedCrops):
             crops.keep(workers)
 
     def work(self, workshop: Workshop, folder: Path) -> Result:
@@ -113,7 +115,7 @@ class _Variant(Job):
                         else evaluate(recognizer, test.data)
                     )
                 if suite:
-                    wanted = test.row(methods([recognizer])[-1] if "pool" in arguments else "plain_mean")
+                    wanted = test.row(recognizer.pipeline.pooling.name if "pool" in arguments else PLAIN_MEAN)
                     figures[name] = next(row[figure] for row in measured[key].rows if key_of(row) == wanted)
                 else:
                     result = measured[key]
@@ -125,30 +127,30 @@ class _Variant(Job):
 class AblationPlan:
     """Whatever is wrong with the study is raised here, before anything trains."""
 
-    def __init__(self, study: Ablation, places: Places, workshop: Workshop, workers: Workers) -> None:
+    def __init__(self, study: Ablation, places: Places, workshop: Workshop) -> None:
         self._study, self.jobs = study, dict[tuple[str, str, int], Job]()
         self._tests, self._notes = _open_tests(study, places, workshop)
-        sets = {case.data or study.data for case in study.cases.values() if case.trains}
-        self.summary = f"{' and '.join(sorted(sets)) or 'no'} data, and {len(self._tests)} tests"
-        planned = []
+        if (file := places.beside / study.model).is_file():
+            study = study.model_copy(update={"model": os.fspath(file.absolute())})
+        sets = sorted({case.data or study.data for case in study.cases.values() if case.trains})
+        holds_tests = any(test.data.parent == (places.given or Path()).absolute() for test in self._tests.values())
+        paths = {name: places.need(name, is_main=len(sets) == 1 and not holds_tests) for name in {*sets} - {SYNTHETIC}}
+        surveys = {name: (_fingerprint(path), size_of(path)) for name, path in paths.items()}  # aligning takes hours
         for name, case in study.cases.items():
             data = case.data or study.data
-            if case.trains and (data != SYNTHETIC or places.given):
-                is_main = len(sets) == 1 and not any(places.given in test.data.parents for test in self._tests.values())
-                found = places.find(data, is_main=is_main) if data == SYNTHETIC else places.need(data, is_main=is_main)
-                data = os.fspath(found.absolute()) if found else data
-            recipes = [recipe_of(study, case, seed, places.beside) for seed in study.seeds] if case.trains else [None]
-            planned.append(
-                (name, [_Variant(one, data, study.model, case.test_template, self._tests) for one in recipes])
-            )
-        for name, jobs in planned:  # aligning may take hours, so it follows all that is quick to check
-            fingerprint = ""
-            if recipe := jobs[0].recipe:
-                backbone = getattr(getattr(recipe, "network", None), "backbone", None)
-                fingerprint = jobs[0].task(resuming=False, workers=workers).fingerprint
-                fingerprint += source_digest(backbone) if backbone else ""
-            for seed, job in zip(study.seeds, jobs, strict=False):
-                job.trained_on, self.jobs[name, "", seed] = fingerprint, job
+            for seed in study.seeds if case.trains else study.seeds[:1]:
+                job = _Variant(None, SYNTHETIC, study.model, case.test_template, self._tests)
+                if case.trains:
+                    job.recipe = recipe_of(study, case, seed, places.beside)
+                    if data in paths:
+                        job.data, (fingerprint, job.faces_trained) = os.fspath(paths[data].absolute()), surveys[data]
+                    else:
+                        faces = GeneratedFaces(**job.recipe.generator_settings)
+                        fingerprint, job.faces_trained = faces.fingerprint, len(faces)
+                    job.trained_on = fingerprint + files_digest(job.recipe)
+                self.jobs[name, "", seed] = job
+        sizes = [f"{surveys[name][1]:,} faces of {name}" if name in paths else GENERATED for name in sets]
+        self.summary = f"{' and '.join(sizes) or 'no data'}, tested in {len(self._tests)} ways"
 
     def results(self, outcomes: Mapping[tuple[str, str, int], Result]) -> StudyResults:
         rows, notes = [], list(self._notes)
@@ -189,12 +191,14 @@ def _open_tests(study: Ablation, places: Places, workshop: Workshop) -> tuple[di
             fingerprint = GeneratedFaces(**test.generator or {}).fingerprint
             tests[name] = _Test(test, workshop.folder / f"people-{fingerprint[:16]}", fingerprint)
         elif path := places.find(str(test.data)):
-            fingerprints[path] = fingerprints.get(path) or _fingerprint(path)
+            if path not in fingerprints:
+                read_dataset(path)
+                fingerprints[path] = _fingerprint(path)
             tests[name] = _Test(test, path.absolute(), fingerprints[path])
         else:
             lacking.append(name)
         if name in tests and test.suite:
-            tests[name].row("plain_mean")
+            tests[name].row(PLAIN_MEAN)
     if not tests:
         places.need(str(study.tests[lacking[0]].data))
     sets = ", ".join(dict.fromkeys(str(study.tests[name].data) for name in lacking))
@@ -202,6 +206,5 @@ def _open_tests(study: Ablation, places: Places, workshop: Workshop) -> tuple[di
 
 
 def _fingerprint(data: Path) -> str:
-    read_dataset(data)
     files = [os.path.join(folder, name) for folder, _, names in os.walk(data) for name in names]  # noqa: PTH118
-    return hashlib.sha256(b"".join(map(change_key, sorted(files) or [data]))).hexdigest()
+    return hashlib.sha256(b"".join(map(change_key, sorted(files) or [os.fspath(data)]))).hexdigest()

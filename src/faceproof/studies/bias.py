@@ -14,10 +14,10 @@ from faceproof.errors import ConfigError
 from faceproof.media.settings import merged
 from faceproof.parallel.workers import Workers
 from faceproof.report.study_results import Case, Row, StudyResults
-from faceproof.runtime.user_code import is_reference, source_digest
+from faceproof.runtime.user_code import is_reference
 from faceproof.studies.files import Places
 from faceproof.studies.rules import in_words
-from faceproof.studies.runs import Job, Result, Workshop
+from faceproof.studies.runs import Job, Result, Workshop, files_digest
 from faceproof.studies.settings import BiasStudy
 from faceproof.studies.splits import Split, Splitter
 from faceproof.training.classification.recipe import ClassificationRecipe, Kind
@@ -39,10 +39,8 @@ class _Classifier(Job):
     test: Chosen
 
     def __post_init__(self) -> None:
-        self.trained_on, self.tested_on = self.training.fingerprint, self.test.fingerprint
-        self.faces_tested = len(self.test)
-        if backbone := self.recipe.network.backbone:
-            self.trained_on += source_digest(backbone)
+        self.trained_on, self.tested_on = self.training.fingerprint + files_digest(self.recipe), self.test.fingerprint
+        self.faces_trained, self.faces_tested = len(self.training), len(self.test)
 
     def task(self, *, resuming: bool) -> "ClassificationTask":
         from faceproof.training.classification.task import ClassificationTask
@@ -83,8 +81,7 @@ class BiasPlan:
         first = self._pictures[0]
         people = len(np.unique(first.columns[IDENTITY]))
         if isinstance(first, Heads):
-            renders = sum(one.renders for one in self._pictures if isinstance(one, Heads))
-            return f"{renders:,} renders of {people} generated people"
+            return f"{sum(map(len, self._pictures)):,} renders of {people} generated people"
         return f"{len(first):,} photos of {people} people of {first.name}"
 
     def results(self, outcomes: Mapping[tuple[str, str, int], Result]) -> StudyResults:
@@ -135,7 +132,7 @@ def _grouped(split: Split, rows: np.ndarray) -> tuple[list[Row], np.ndarray]:
     return [{axis: _cell(split.columns[axis][row]) for axis in split.axes} for row in rows[firsts]], of_row
 
 
-def _cell(value: np.generic) -> float | str | None:
+def _cell(value: Any) -> float | str | None:
     plain = value.item()
     return None if isinstance(plain, float) and math.isnan(plain) else plain
 

@@ -23,6 +23,11 @@ class StudyFile:
     preset: str
     study: BiasStudy | Ablation
 
+    @property
+    def folder(self) -> Path:
+        """Where its paths start. Ours name none, so any in them are the user's changes."""
+        return Path() if self.path.parent == _SHIPPED else self.path.parent
+
 
 def shipped_studies() -> dict[str, str]:
     """The shipped studies' names and titles."""

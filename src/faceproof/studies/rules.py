@@ -11,6 +11,7 @@ from faceproof.datasets.pictures import IDENTITY, Columns
 from faceproof.datasets.text_tables import column_name
 from faceproof.errors import ConfigError
 from faceproof.media.settings import Section
+from faceproof.metrics.labels import rows_by_label
 from faceproof.synth.distributions import Distribution
 
 _NEAR = 1e-3  # 5.625 may be written 5.6251 in a table, or rounded by the generator
@@ -86,8 +87,7 @@ def copies_by(rules: Sequence[Rule], columns: Columns, allowed: np.ndarray, copi
         own = np.full(len(rows), copies)
         if drawn and len(rows):
             weights = np.prod([_weights(name, column, people[rows], law) for name, column, law in drawn], axis=0)
-            order = np.argsort(people[rows], kind="stable")
-            for some in np.split(order, np.flatnonzero(np.diff(people[rows][order])) + 1):
+            for some in rows_by_label(people[rows]):
                 ends = np.cumsum(weights[some]) / (weights[some].sum() or 1) * copies * len(some)
                 own[some] = np.diff(ends.round(), prepend=0)
         counts[rows] = np.maximum(counts[rows], own)

@@ -4,23 +4,23 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from importlib import import_module
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from faceproof.datasets.posed import MULTI_PIE, is_multi_pie
 from faceproof.errors import ConfigError, Failure, UsageError
+from faceproof.media.cache import cache_folder
 from faceproof.media.files import PathLike, check_writable
 from faceproof.parallel.cluster import Cluster
 from faceproof.parallel.workers import chosen_workers, usable_cores
 from faceproof.report.study_page import write_study
 from faceproof.report.wording import duration
-from faceproof.runtime.weights import cache_folder
 from faceproof.studies.ablation import AblationPlan
 from faceproof.studies.bias import BiasPlan
 from faceproof.studies.files import Places, StudyFile, find_study, load_study
 from faceproof.studies.runs import Workshop, estimate, finish, read_result, unfinished
 from faceproof.studies.settings import MAX_RUNS, Ablation, BiasStudy
+from faceproof.training.sources import SYNTHETIC
 from faceproof.workflows.train import Announce
 
 
@@ -77,7 +77,7 @@ def study(
     plan = (
         BiasPlan(design, preset, places, helpers)
         if isinstance(design, BiasStudy)
-        else AblationPlan(design, places, workshop, helpers)
+        else AblationPlan(design, places, workshop)
     )
     jobs = unfinished(list(plan.jobs.values()), workshop)
     cores = helpers.workers() if isinstance(helpers, Cluster) else usable_cores()
@@ -107,7 +107,8 @@ def study(
     files = {key: job.result_file(workshop) for key, job in plan.jobs.items()}
     if len(errors) == total:
         raise next(iter(errors.values()))
-    results = plan.results({key: read_result(file) for key, file in files.items() if file not in errors})
+    outcomes = {key: read_result(file) for key, file in files.items() if file not in errors}
+    results = plan.results(outcomes)
     for (case, network, seed), file in files.items():
         if file in errors:
             results.notes.append(f'{network or "The run"} failed in "{case}" with seed {seed}. {errors[file]}')
@@ -115,9 +116,8 @@ def study(
     facts |= {"Changes": str(dict(settings))} if settings else {}
     facts |= {
         "Seeds": ", ".join(map(str, design.seeds)),
-        "Trained on": str(machine) if cluster is None else "a cluster",
+        "Trained on": "; ".join(sorted({one["machine"] for one in outcomes.values()})),
     }
-    facts["Versions"] = ", ".join(f"{package} {version(package)}" for package in ("faceproof", "torch"))
     notes = write_study(Path(out), results, design.title, design.description, design.note, facts)
     return replace(
         done,
@@ -138,18 +138,17 @@ def _with_data(
     for path in filter(None, (given, *named.values())):
         if not os.path.exists(path):  # noqa: PTH110 (never raises)
             raise ConfigError(f"{path} does not exist.")
-    design, places = chosen.study, Places(named, given, chosen.path.parent)
+    design, places = chosen.study, Places(named, given, chosen.folder)
     if isinstance(design, Ablation):
-        sets = {design.data, *(one.data for one in (*design.cases.values(), *design.tests.values()))}
+        sets = {design.data, *(one.data for one in design.cases.values()), *(one.data for one in design.tests.values())}
+        sets -= {None, SYNTHETIC}
     elif (photos := design.data.photos) is None:
-        if given or named:
-            raise UsageError("This study generates its people. Leave out --data, or give it `data.photos`.")
-        return chosen, places
+        sets = set()
     else:
-        path, sets = places.find(photos, is_main=True), {photos}
-        is_at_hand = photos in named or (path and (design.data.layout != MULTI_PIE or is_multi_pie(path)))
+        found, sets = places.find(photos, is_main=True), {photos}
+        is_at_hand = photos in named or (found and (design.data.layout != MULTI_PIE or is_multi_pie(found)))
         if design.stand_in and not is_at_hand:
-            other = load_study(find_study(design.stand_in, chosen.path.parent), chosen.preset, settings)
+            other = load_study(find_study(design.stand_in, chosen.folder), chosen.preset, settings)
             if not isinstance(other.study, BiasStudy) or other.study.stand_in:
                 raise ConfigError(f"The stand-in {design.stand_in} must be a bias study with no stand-in of its own.")
             if not places.find(str(other.study.data.photos), is_main=True):
@@ -158,6 +157,8 @@ def _with_data(
                     f"{other.study.data.layout or other.study.data.photos}. Name its folder with --data."
                 )
             return _with_data(other, data, settings)
+    if not sets and (given or named):
+        raise UsageError(f"At the {chosen.preset} preset, this study generates its people. Leave out --data.")
     for name in named.keys() - sets:
         raise UsageError(f'The study names no data "{name}", only {", ".join(sorted(filter(None, sets)))}.')
     return chosen, places

@@ -6,15 +6,17 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock
 
-from faceproof.errors import OutputError, TrainingError
-from faceproof.media.files import write_bytes
+from faceproof.errors import DatasetError, FaceproofError, InferenceError, OutputError, TrainingError, check_format
+from faceproof.media.files import file_sha256, write_bytes
 from faceproof.parallel.progress import progress
 from faceproof.parallel.workers import Workers, map_chunks
+from faceproof.runtime.user_code import source_digest
 from faceproof.training.recipe import LABELS, Recipe
 from faceproof.workflows.train import Run
 
@@ -23,7 +25,7 @@ if TYPE_CHECKING:
     from faceproof.training.task import Task
 
 RESULT_FORMAT = 1
-_SECONDS_AROUND_A_RUN = 6  # to start, to validate and to write checkpoints
+_SECONDS_AROUND_A_RUN = 15  # to start, to validate and to write checkpoints
 
 Result = dict[str, Any]
 
@@ -34,8 +36,14 @@ class Workshop:
     device: str
     precision: str
 
+    def machine(self) -> str:
+        from faceproof.training.machine import Machine
+
+        versions = " and ".join(f"{package} {version(package)}" for package in ("faceproof", "torch"))
+        return f"{Machine(self.device, self.precision, None)}, by {versions}"
+
     def run(self, recipe: Recipe, folder: Path) -> Run:
-        return Run(recipe, folder, device=self.device, precision=self.precision, workers=1, checkpoint_seconds=60)
+        return Run(recipe, folder, device=self.device, precision=self.precision, workers=None, checkpoint_seconds=60)
 
 
 class Job(ABC):
@@ -44,6 +52,7 @@ class Job(ABC):
     recipe: Recipe | None  # None: nothing is trained
     trained_on: str  # fingerprints
     tested_on: str
+    faces_trained: int
     faces_tested = 0
 
     @abstractmethod
@@ -52,6 +61,10 @@ class Job(ABC):
     @abstractmethod
     def work(self, workshop: Workshop, folder: Path) -> Result:
         """Train, or go on, and test."""
+
+    def trial_task(self) -> "Task":
+        """One that takes as long for a face, and is quick to set up."""
+        return self.task(resuming=False)
 
     def keep(self, workers: Workers) -> None:  # noqa: B027 (only some have work to do)
         """Prepare what several jobs share, before they start."""
@@ -73,6 +86,16 @@ class Job(ABC):
         return task, trained.figures
 
 
+def files_digest(recipe: Recipe) -> str:
+    """Of the code and the weights that a recipe names, as they may change under the same name."""
+    from faceproof.training.checkpoints import CHECKPOINT
+
+    backbone = getattr(getattr(recipe, "network", None), "backbone", None)
+    paths = [Path(name) for key in ("init", "model", "spec") if (name := getattr(recipe, key, None))]
+    files = [file for path in paths if (file := path / CHECKPOINT if path.is_dir() else path).is_file()]
+    return "".join(map(file_sha256, files)) + (source_digest(backbone) if backbone else "")
+
+
 def unfinished(jobs: Sequence[Job], workshop: Workshop) -> list[Job]:
     return list({file: job for job in jobs if not (file := job.result_file(workshop)).exists()}.values())
 
@@ -81,26 +104,25 @@ def estimate(jobs: Sequence[Job], machine: "Machine", threads: int) -> list[tupl
     """Each job's steps and seconds. Jobs that differ only in their seed or their data are timed once."""
     from faceproof.training.pace import seconds_per_face
 
-    paces, sizes, costs = dict[str, float](), dict[str, int](), list[tuple[int, float]]()
+    paces, costs = dict[str, float](), list[tuple[int, float]]()
     for job in progress(jobs, "Timing", total=len(jobs), unit="run"):
         if (recipe := job.recipe) is None:
             costs.append((0, _SECONDS_AROUND_A_RUN))
             continue
         kind = recipe.model_dump_json(exclude={"seed", "optimiser"})
-        if kind not in paces or job.trained_on not in sizes:
-            task = job.task(resuming=False)
-            sizes[job.trained_on] = len(task.rows)
-            if kind not in paces:
-                paces[kind] = seconds_per_face(task, machine, threads)
-        steps = recipe.stage_steps(sizes[job.trained_on])
+        if kind not in paces:
+            paces[kind] = seconds_per_face(job.trial_task(), machine, threads)
+        steps = recipe.stage_steps(job.faces_trained)
         faces = sum(count * stage.batch for count, stage in zip(steps, recipe.staged, strict=True))
         seconds = min(paces[kind] * faces, 60 * (recipe.minutes or math.inf))
         costs.append((sum(steps), seconds + paces[kind] * job.faces_tested / 3 + _SECONDS_AROUND_A_RUN))
     return costs
 
 
-def finish(jobs: Sequence[Job], workshop: Workshop, workers: Workers) -> dict[Path, TrainingError]:
+def finish(jobs: Sequence[Job], workshop: Workshop, workers: Workers) -> dict[Path, FaceproofError]:
     """Returns the runs that failed, by their result files. They end no other."""
+    for job in jobs:  # so that a worker that does not share the folder is noticed
+        job.folder(workshop).mkdir(parents=True, exist_ok=True)
     outcomes = map_chunks(_Worker(workshop), ([job] for job in jobs), workers=workers)
     errors = list(progress(outcomes, "Runs", total=len(jobs), unit="run"))
     return {job.result_file(workshop): error for job, error in zip(jobs, errors, strict=True) if error}
@@ -109,8 +131,7 @@ def finish(jobs: Sequence[Job], workshop: Workshop, workers: Workers) -> dict[Pa
 def read_result(file: Path) -> Result:
     try:
         stored = json.loads(file.read_bytes())
-        if stored["format"] > RESULT_FORMAT:
-            raise OutputError(f"{file} has format {stored['format']}, and this faceproof reads {RESULT_FORMAT}.")
+        check_format(file, stored["format"], RESULT_FORMAT, OutputError)
     except (ValueError, KeyError, TypeError) as error:
         raise OutputError(f"{file} is damaged. Delete it, and the run is tested again.") from error
     return stored
@@ -120,16 +141,17 @@ def read_result(file: Path) -> Result:
 class _Worker:
     workshop: Workshop
 
-    def __call__(self, jobs: list[Job]) -> list[TrainingError | None]:
+    def __call__(self, jobs: list[Job]) -> list[FaceproofError | None]:
         return [self._finish(job) for job in jobs]
 
-    def _finish(self, job: Job) -> TrainingError | None:
+    def _finish(self, job: Job) -> FaceproofError | None:
         folder, file = job.folder(self.workshop), job.result_file(self.workshop)
         with FileLock(folder.with_suffix(".lock")):  # another study may be at the same run
             try:
                 if not file.exists():
-                    write_bytes(file, json.dumps({"format": RESULT_FORMAT} | job.work(self.workshop, folder)).encode())
-            except TrainingError as error:
+                    facts = {"format": RESULT_FORMAT, "machine": self.workshop.machine()}
+                    write_bytes(file, json.dumps(facts | job.work(self.workshop, folder)).encode())
+            except (TrainingError, InferenceError, DatasetError) as error:
                 return error
         return None
 

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, StrictInt, model_validator
 
+from faceproof.errors import check_format
 from faceproof.evaluation.audit.suites import SUITES
 from faceproof.media.settings import Section
 from faceproof.studies.rules import Rules
@@ -32,10 +33,14 @@ class Study(Section):
     training: Settings = Field(default={})  # laid over the recipe of every run
     cases: dict[str, Any]
 
+    @model_validator(mode="before")
+    @classmethod
+    def _is_readable(cls, settings: Settings) -> Settings:
+        check_format("it", settings.get("format"), STUDY_FORMAT, ValueError)
+        return settings
+
     @model_validator(mode="after")
-    def _is_readable(self) -> Self:
-        if self.format > STUDY_FORMAT:
-            raise ValueError(f"it has format {self.format}, and this faceproof reads {STUDY_FORMAT}. Upgrade it")
+    def _has_distinct_seeds(self) -> Self:
         if len(set(self.seeds)) < len(self.seeds):
             raise ValueError("`seeds` names one twice")
         return self

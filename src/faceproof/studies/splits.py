@@ -18,12 +18,13 @@ from faceproof.studies.settings import BiasStudy
 from faceproof.synth.config_files import with_paths_from
 
 GROUP = "group"
+_MOST_VALUES, _BINS = 40, 15
 _BACKGROUNDS = {"cpu": (20, 4), "paper": (50, 50)}  # for training and for tests
 
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    columns: Columns  # the pictures', and their people's groups
+    columns: Columns  # the pictures' and their people's groups; a measured axis is in bins
     axes: list[str]
     training: Chosen
     test: Chosen
@@ -43,7 +44,7 @@ class Splitter:
         pictures = self._opened[key] = self._opened.get(key) or self._open(case.generator, size)
         columns = pictures.columns | _groups(study, pictures.columns[IDENTITY])
         axes = list(dict.fromkeys(axis_named(axis, columns) for axis in study.axes))
-        tested, allowed = matching(study.test, columns), pictures.readable
+        tested, allowed = matching(study.test, columns) & pictures.for_tests, pictures.readable & pictures.for_training
         if isinstance(pictures, Photos):
             tested = tested if study.test else held_out(columns, axes, study.data.test_share)
             twins = np.isin(pictures.contents, pictures.contents[tested]) & allowed & ~tested
@@ -61,7 +62,12 @@ class Splitter:
                 + (", or narrow `test`: what it chooses is never trained on." if study.test else ".")
             )
         sides = Chosen(pictures, copies, for_test=False), Chosen(pictures, tested * self._copies[1], for_test=True)
-        return Split(columns, axes, *sides, np.flatnonzero(tested & ~pictures.readable))
+        return Split(
+            columns | {axis: _binned(columns[axis]) for axis in axes},
+            axes,
+            *sides,
+            np.flatnonzero(tested & ~pictures.readable),
+        )
 
     def _open(self, changes: dict[str, Any], size: int) -> Pictures:
         data = self._study.data
@@ -79,6 +85,15 @@ class Splitter:
         if not kept.any():
             raise ConfigError(f"`data.only` leaves no photo of {path}.")
         return Photos(protocol.name, protocol.samples.take(np.flatnonzero(kept)), size, data.crop, self._workers)
+
+
+def _binned(column: np.ndarray) -> np.ndarray:
+    """Measured angles differ from photo to photo, so each goes to the nearest of a few round values."""
+    if column.dtype.kind == "U" or len(values := np.unique(column[np.isfinite(column)])) <= _MOST_VALUES:
+        return column
+    rough = np.ptp(values) / _BINS
+    step = min(step for step in np.array([1, 2, 5, 10]) * 10 ** np.floor(np.log10(rough)) if step >= 0.75 * rough)
+    return (np.round(column / step) * step).round(10) + 0.0
 
 
 def _groups(study: BiasStudy, identities: np.ndarray) -> Columns:

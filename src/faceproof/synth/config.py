@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, StrictInt, field_validator, model_validator
 
 from faceproof.degrade.conditions import Degradation, kind_named
+from faceproof.errors import check_format
 from faceproof.media.settings import Section, merged
 from faceproof.synth.distributions import Distribution, axis_values
 
@@ -203,8 +204,7 @@ class Config(Section):
     @model_validator(mode="before")
     @classmethod
     def _with_defaults_of_mode(cls, settings: dict[str, Any]) -> dict[str, Any]:
-        if type(version := settings.get("format")) is int and version > CONFIG_FORMAT:
-            raise ValueError(f"it has format {version}, and this faceproof reads {CONFIG_FORMAT}. Upgrade it")
+        check_format("it", settings.get("format"), CONFIG_FORMAT, ValueError)
         return merged({"per_identity": 10} if settings.get("grid") is None else _CONTROLLED, settings, 1)
 
     @model_validator(mode="after")

@@ -9,7 +9,7 @@ import safetensors
 import safetensors.torch
 from torch import Tensor, nn
 
-from faceproof.errors import TrainingError
+from faceproof.errors import TrainingError, check_format
 from faceproof.media.files import write_bytes
 
 CHECKPOINT = "checkpoint.safetensors"
@@ -52,10 +52,7 @@ def read_state(path: Path) -> State:
     try:
         with safetensors.safe_open(path, "pt") as file:
             stored = json.loads((file.metadata() or {})[_METADATA_KEY])
-        if (version := stored.pop("format")) > CHECKPOINT_FORMAT:
-            raise TrainingError(
-                f"{path} has checkpoint format {version}, and this faceproof reads {CHECKPOINT_FORMAT}. Upgrade it."
-            )
+        check_format(path, stored.pop("format"), CHECKPOINT_FORMAT, TrainingError)
         return State(**stored)
     except FileNotFoundError as error:
         raise TrainingError(f"{path} does not exist.") from error

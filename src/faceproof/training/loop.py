@@ -67,7 +67,7 @@ class Loop:
             self._save()
 
         status: dict[str, str] = {}
-        with self._machine.reusing_memory(), _deferred_signals() as signals, closing(self._steps()) as steps:
+        with self._machine.managing_memory(), _deferred_signals() as signals, closing(self._steps()) as steps:
             shown = progress(steps, "Training", total=lambda: self.steps, done=state.step, unit="step", status=status)
             started = time.monotonic() - state.seconds
             for losses, rate in shown if fabric.is_global_zero else steps:

@@ -12,7 +12,7 @@ from lightning_fabric import Fabric
 from lightning_fabric.plugins.environments import LightningEnvironment, TorchElasticEnvironment
 from lightning_fabric.strategies import DDPStrategy
 
-from faceproof.errors import UsageError
+from faceproof.errors import TrainingError, UsageError
 from faceproof.parallel.workers import chosen_workers, usable_cores
 
 _DEVICES = ("auto", "cpu", "cuda")
@@ -64,7 +64,15 @@ class Machine:
         return fabric
 
     @contextmanager
-    def reusing_memory(self) -> Iterator[None]:
+    def managing_memory(self) -> Iterator[None]:
+        try:
+            with self._reusing_memory():
+                yield
+        except torch.OutOfMemoryError as error:
+            raise TrainingError("The GPU is out of memory. Split each batch into passes, by `accumulate`.") from error
+
+    @contextmanager
+    def _reusing_memory(self) -> Iterator[None]:
         """glibc returns each step's activations to the system, and faulting them in again costs a tenth of the time."""
         if self.device != "cpu" or platform.libc_ver()[0] != "glibc":
             yield

@@ -1,5 +1,6 @@
 """The folder of one training run: whose it is, and what is written to it."""
 
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
 
-from faceproof.errors import Failure, OutputError, TrainingError
+from faceproof.errors import FaceproofWarning, Failure, OutputError, TrainingError
 from faceproof.media.files import PathLike, check_writable, claimed, remove_leftovers, write_bytes, write_csv
 from faceproof.media.settings import settings_text
 from faceproof.report.curves import curves_picture
@@ -80,7 +81,10 @@ class Outputs:
     def save(self, state: State, tensors: dict[str, Tensor]) -> None:
         if self._writes:
             save_checkpoint(self.checkpoint, state, tensors)
-            self.describe(state)
+            try:
+                self.describe(state)
+            except OutputError as error:  # Windows cannot replace a table that is open in a spreadsheet
+                warnings.warn(f"{error} Training goes on.", FaceproofWarning, stacklevel=2)
 
     def describe(self, state: State) -> None:
         """Write what follows from a checkpoint, for people to read."""

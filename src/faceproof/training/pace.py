@@ -35,7 +35,7 @@ def seconds_per_face(task: Task, machine: Machine, threads: int) -> float:
 
     torch.set_num_threads(threads)
     try:
-        with machine.reusing_memory():
+        with machine.managing_memory():
             pace = timed(stage.least_in_pass)
             return timed(stage.batch // stage.accumulate) if pace * stage.least_in_pass < _QUICK else pace
     finally:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, StrictInt, field_validator, model_validator
 
 from faceproof.degrade.conditions import kind_named
-from faceproof.errors import UsageError
+from faceproof.errors import UsageError, check_format
 from faceproof.evaluation.audit.selectors import Selector
 from faceproof.media.settings import Section, merged, validated
 from faceproof.runtime.user_code import is_reference
@@ -139,8 +139,7 @@ class Recipe(Section):
     @model_validator(mode="before")
     @classmethod
     def _is_readable(cls, settings: dict[str, Any]) -> dict[str, Any]:
-        if type(version := settings.get("format")) is int and version > RECIPE_FORMAT:
-            raise ValueError(f"it has format {version}, and this faceproof reads {RECIPE_FORMAT}. Upgrade it")
+        check_format("it", settings.get("format"), RECIPE_FORMAT, ValueError)
         return settings
 
     @field_validator("synthetic")

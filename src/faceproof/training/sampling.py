@@ -6,6 +6,7 @@ import numpy as np
 
 from faceproof.datasets.crops import Crops
 from faceproof.errors import DatasetError
+from faceproof.metrics.labels import rows_by_label
 
 _PURPOSES = ("order", "faces", "augment", "torch", "held out")
 
@@ -23,7 +24,7 @@ class Sampler:
 
     def __init__(self, people: np.ndarray, batch: int, per_person: int, seed: int, stage: int) -> None:
         self._groups, self._per_person, self._seed, self._stage = batch // per_person, per_person, seed, stage
-        self._rows_of = rows_by_person(people) if per_person > 1 else []
+        self._rows_of = rows_by_label(people) if per_person > 1 else []
         self._count = len(self._rows_of) or len(people)
         self._epoch, self._order = -1, np.empty(0, int)
 
@@ -51,11 +52,6 @@ class Split:
 MIN_FACES = 40
 _FACES_EACH = 10
 _ENOUGH_TO_CALIBRATE = 5
-
-
-def rows_by_person(people: np.ndarray) -> list[np.ndarray]:
-    order = np.argsort(people, kind="stable")
-    return np.split(order, np.flatnonzero(np.diff(people[order])) + 1)
 
 
 def hold_out(people: np.ndarray, limit: int, name: str) -> Split:
@@ -90,7 +86,7 @@ def hold_out_faces(crops: Crops, limit: int, most: int | None) -> Split:
 
 def validation_rows(people: np.ndarray, limit: int, name: str) -> np.ndarray:
     """Up to ten faces each of up to `limit` people, first of those who have a genuine pair."""
-    groups = rows_by_person(people)
+    groups = rows_by_label(people)
     groups = [groups[at] for at in random_for("held out", 0).permutation(len(groups))]
     chosen = sorted(groups, key=lambda rows: len(rows) < 2)[:limit]
     if len(chosen) < 2 or sum(len(rows) - 1 for rows in chosen) < 2:

@@ -29,6 +29,7 @@ from faceproof.training.recipe import Recipe
 from faceproof.training.sampling import random_for
 
 SYNTHETIC = "synthetic"
+_CONFIGS = (".toml", ".json")
 
 
 @dataclass(frozen=True)
@@ -78,12 +79,20 @@ class Sources:
     def _generated(self, data: PathLike) -> GeneratedFaces | None:
         if os.fspath(data) == SYNTHETIC:
             return GeneratedFaces(**self.recipe.generator_settings)
-        is_config = Path(data).suffix.lower() in (".toml", ".json")
-        return GeneratedFaces(data, **self.recipe.synthetic) if is_config else None
+        return GeneratedFaces(data, **self.recipe.synthetic) if Path(data).suffix.lower() in _CONFIGS else None
 
     def aligned(self, name: str, samples: Samples, spec: ModelSpec) -> Crops:
         pipeline = replace(self.pipeline, model=replace(self.pipeline.model, spec=spec))
         return CachedCrops(name, samples, pipeline, self.workers)
+
+
+def size_of(data: PathLike) -> int:
+    """About how many faces or clips a set holds."""
+    if pack := _pack_of(Path(data)):
+        return len(RecordCrops(pack, named_template("arcface"), named_template("arcface")))
+    if Path(data).suffix.lower() in _CONFIGS:
+        return len(GeneratedFaces(data))
+    return sum(1 for _ in find_media(data)) if is_folder(data) else len(read_dataset(data)[0].samples)
 
 
 def _any_photos(data: PathLike) -> Protocol:

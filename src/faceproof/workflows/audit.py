@@ -18,7 +18,7 @@ from faceproof.evaluation.embedding import cached_journal
 from faceproof.media.files import PathLike, write_csv
 from faceproof.media.sources import content_digest
 from faceproof.recognition.decisions import DEFAULT_FMR, DEFAULT_FPIR
-from faceproof.recognition.journal import Journal
+from faceproof.recognition.journal import Journal, journal_at
 from faceproof.recognition.recognizer import Recognizer
 from faceproof.report.audit_page import write_audit_page
 from faceproof.report.findings import baseline, comparison, findings
@@ -141,7 +141,7 @@ def audit(
     probes: int | None = None,
     seed: int = 0,
     require: str | Sequence[str] = (),
-    checkpoint: PathLike | None = None,
+    checkpoint: PathLike | Journal | None = None,
 ) -> Audit:
     """Measure error rates by condition and level, for one recogniser or for several on the same pairs.
 
@@ -166,9 +166,9 @@ def audit(
         seed=seed,
         require=_several(require) or (),
     )
-    names = [one.label for one in recognizers]
+    names = [one.pipeline.settings for one in recognizers]
     data = None if data is None else os.fspath(data)
-    journal = Journal(checkpoint) if checkpoint else cached_journal(data, settings, names)
+    journal = journal_at(checkpoint) if checkpoint else cached_journal(data, settings, names)
     return Audit(run_audit(recognizers, data, settings, journal), data, settings)
 
 

@@ -16,7 +16,7 @@ from faceproof.media.images import Source, describe, read_layers
 from faceproof.media.masks import read_mask
 from faceproof.media.video import Video
 from faceproof.recognition.completion import NOTICE, Completion
-from faceproof.recognition.jobs import MediaJob, no_face
+from faceproof.recognition.jobs import PipelineJob, no_face
 from faceproof.recognition.pipeline import Pipeline
 from faceproof.recognition.recognizer import Recognizer
 from faceproof.workflows.outputs import OutputTree
@@ -65,14 +65,11 @@ def _is_mask(masks: PathLike | None, path: Path) -> bool:
 
 
 @dataclass(frozen=True)
-class _CompleteJob(MediaJob[Completed]):
+class _CompleteJob(PipelineJob[Completed]):
     pipeline: Pipeline
     tree: OutputTree
     mask: PathLike | None
     strip: bool
-
-    def check(self, source: Source, image: np.ndarray) -> None:
-        self.pipeline.check(image.shape[0], image.shape[1], describe(source))
 
     def photos(self, sources: list[Source], images: list[np.ndarray]) -> list[Completed | Failure]:
         return [self._one(describe(source), image) for source, image in zip(sources, images, strict=True)]

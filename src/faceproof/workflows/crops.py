@@ -11,7 +11,7 @@ from faceproof.geometry.alignment import Template
 from faceproof.media.files import PathLike
 from faceproof.media.images import Source, describe, write_image
 from faceproof.media.video import Video
-from faceproof.recognition.jobs import MediaJob, frame_batches, no_face
+from faceproof.recognition.jobs import PipelineJob, frame_batches, no_face
 from faceproof.recognition.pipeline import Pipeline, Which
 from faceproof.recognition.recognizer import Recognizer
 from faceproof.workflows.outputs import OutputTree
@@ -36,7 +36,7 @@ def write_crops(
 
     Further faces are `STEM.2.png` and so on. A video gives a folder `STEM`, with crops named by the second.
     """
-    tree = OutputTree(paths, out)
+    tree = OutputTree(paths, out, numbered=all_faces)
     job = _CropJob(
         recognizer.pipeline, recognizer.pipeline.template(template, size), "all" if all_faces else "first", tree
     )
@@ -44,7 +44,7 @@ def write_crops(
 
 
 @dataclass(frozen=True)
-class _CropJob(MediaJob[Written]):
+class _CropJob(PipelineJob[Written]):
     pipeline: Pipeline
     template: Template
     which: Which

@@ -1,7 +1,9 @@
 """Names for the files that a batch writes, one or more for each of its inputs."""
 
 import os
+import re
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 
 from faceproof.errors import OutputError
@@ -18,8 +20,10 @@ class OutputTree:
         out: PathLike,
         endings: tuple[str, ...] = (),
         skip: Callable[[Path], bool] = lambda _: False,
+        *,
+        numbered: bool = False,
     ) -> None:
-        """`endings` are those of further files beside each stem, which another input's stem must not equal."""
+        """No stem equals another input's with one of the `endings` or, if files are `numbered`, with `.2` and so on."""
         self._out = Path(out)
         check_writable(self._out / "*")
         target = self._out.resolve()
@@ -34,12 +38,11 @@ class OutputTree:
                 if path not in self._stems and not written_earlier and not skip(Path(path)):
                     relative = Path(path).relative_to(base)
                     first = stem = relative.parent / (relative.stem or "folder")
-                    number = 1
-                    # Case may not count.
-                    while taken & (names := {f"{stem}{one}".casefold() for one in ("", *endings)}):
+                    number, names = 1, partial(_names, endings=endings, numbered=numbered)
+                    while taken & names(stem)[0]:
                         number += 1
                         stem = first.with_name(f"{first.name}~{number}")
-                    taken |= names
+                    taken |= names(stem)[1]
                     self._stems[path] = stem
         self._inputs = {Path(path).resolve() for path in self._stems}
 
@@ -56,3 +59,12 @@ class OutputTree:
         if target.resolve() in self._inputs:
             raise OutputError(f"{target} is one of the inputs. Choose another folder than {self._out}.")
         return target
+
+
+def _names(stem: Path, *, endings: tuple[str, ...], numbered: bool) -> tuple[set[str], set[str]]:
+    """Those that must be free, and those that it takes. Case may not count, and `NAME/` marks a `NAME.2`."""
+    own, name = {f"{stem}{one}".casefold() for one in ("", *endings)}, str(stem).casefold()
+    if not numbered:
+        return own, own
+    bare = re.findall(r"^(.*)\.[0-9]+$", name)
+    return {*own, f"{name}/", *bare}, {*own, *(f"{one}/" for one in bare)}

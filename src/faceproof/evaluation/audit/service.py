@@ -23,10 +23,10 @@ from faceproof.evaluation.audit.table import (
     rate_columns,
     rate_in,
 )
-from faceproof.evaluation.protocols import score_matrix
 from faceproof.evaluation.views import CLEAN, View
 from faceproof.metrics.identification import Searches, search
 from faceproof.metrics.intervals import people_rate, worst_to_geometric_mean
+from faceproof.metrics.pair_scores import score_matrix
 from faceproof.metrics.verification import cross_validated, is_supported, threshold_at
 from faceproof.parallel.progress import progress
 from faceproof.synth.stagings import CONDITIONS, MAP_YAWS, YAW_BY_LIGHT, Staging

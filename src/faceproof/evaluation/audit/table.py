@@ -27,6 +27,7 @@ FIGURES = (
     *(f"{rate}_{part}" for rate in RATES for part in ("low", "high", "count", "total")),
 )
 COLUMNS = ("model", "condition", "region", "level", "split", "group", *FIGURES, "threshold", "search_threshold", "note")
+_WORST_PAIRS = 6
 _HISTOGRAM_BINS = 60
 
 
@@ -101,10 +102,10 @@ class ModelAudit:
         self.distributions[key] = Distribution(curve, np.linspace(*bounds, _HISTOGRAM_BINS + 1), *counts)
         return curve.equal_error_rate()
 
-    def keep_worst(self, scores: np.ndarray, genuine: np.ndarray, pairs: np.ndarray, count: int = 6) -> None:
+    def keep_worst(self, scores: np.ndarray, genuine: np.ndarray, pairs: np.ndarray) -> None:
         for kept, kind, sign in ((self.worst_genuine, genuine, 1), (self.worst_impostor, ~genuine, -1)):
             rows = np.flatnonzero(kind & (scores > -np.inf))
-            for at in rows[np.argsort(sign * scores[rows])[:count]]:
+            for at in rows[np.argsort(sign * scores[rows])[:_WORST_PAIRS]]:
                 kept.append(NotablePair(int(pairs[at, 0]), int(pairs[at, 1]), float(scores[at])))
 
 

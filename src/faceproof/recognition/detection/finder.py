@@ -11,7 +11,7 @@ import numpy as np
 
 from faceproof.errors import ModelError, UsageError
 from faceproof.geometry.faces import Face, by_prominence, turn_back
-from faceproof.media.files import PathLike
+from faceproof.media.files import PathLike, file_sha256
 from faceproof.recognition.detection.custom import CustomDetector
 from faceproof.recognition.detection.mtcnn import Mtcnn
 from faceproof.recognition.detection.pyramid import WINDOW
@@ -20,7 +20,7 @@ from faceproof.runtime.catalog import DETECTORS
 from faceproof.runtime.detector_files import NETWORKS, network_of
 from faceproof.runtime.engines import Engine
 from faceproof.runtime.user_code import UserCode, is_reference
-from faceproof.runtime.weights import file_sha256, hub_file, shipped_detector_graph
+from faceproof.runtime.weights import hub_file, shipped_detector_graph
 
 DEFAULT_MIN_FACE = 32
 _CLEARLY_SURER = 5  # times less doubt, where doubt is 1 - score

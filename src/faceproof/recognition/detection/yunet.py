@@ -21,7 +21,8 @@ class YuNet:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._lock = threading.Lock()
-        self._network = cv2.FaceDetectorYN.create(str(path), "", (_LENGTHS[0],) * 2, _SCORE_THRESHOLD)
+        graph = np.fromfile(path, np.uint8)  # on Windows, OpenCV opens only ASCII paths
+        self._network = cv2.FaceDetectorYN.create("onnx", graph, graph[:0], (_LENGTHS[0],) * 2, _SCORE_THRESHOLD)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return YuNet, (self._path,)

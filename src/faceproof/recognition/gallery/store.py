@@ -1,6 +1,5 @@
 """The gallery file: one SQLite database. It knows nothing of models beyond the identity that it keeps."""
 
-import os
 import sqlite3
 import threading
 import time
@@ -12,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
-from faceproof.errors import GalleryError
-from faceproof.media.files import PathLike, check_writable
+from faceproof.errors import GalleryError, check_format
+from faceproof.media.files import PathLike, check_writable, takes_files
 
 GALLERY_FORMAT = 1
 _APPLICATION_ID = int.from_bytes(b"FPRF")
@@ -92,9 +91,9 @@ class Store:
         self._lock = threading.RLock()
         self._writes = 0
         # Write-ahead mode needs files beside the database. Where none can be made, none can be written either.
-        frozen = not os.access(self.path.resolve().parent, os.W_OK) and not Path(f"{path}-wal").exists()
+        frozen = not takes_files(self.path.resolve().parent) and not Path(f"{path}-wal").exists()
         with self._named_errors():
-            address = self.path.resolve().as_uri() + ("?immutable=1" if frozen else "")
+            address = f"{self.path.resolve().as_uri()}?immutable=1" if frozen else self.path.resolve()
             self._db = sqlite3.connect(address, _BUSY_SECONDS, uri=True, isolation_level=None, check_same_thread=False)
         try:
             self._prepare()
@@ -219,8 +218,7 @@ class Store:
                         db.execute(statement)
             if self._pragma("application_id") != _APPLICATION_ID:
                 raise GalleryError(f"{self.path} is a database of another program, not a gallery. Name another file.")
-            if (version := self._pragma("user_version")) > GALLERY_FORMAT:
-                raise GalleryError(f"{self.path} has gallery format {version}, which is too new. Upgrade faceproof.")
+            check_format(self.path, self._pragma("user_version"), GALLERY_FORMAT, GalleryError)
 
     def _switch_to_write_ahead(self) -> None:
         """SQLite does not wait for a lock here, which two first enrolments at once would run into."""

@@ -9,7 +9,7 @@ from faceproof.datasets.crops import Crop
 from faceproof.datasets.videos import Clips
 from faceproof.degrade.clips import shaken
 from faceproof.degrade.conditions import Degradation
-from faceproof.geometry.alignment import align
+from faceproof.geometry.alignment import align, moved
 from faceproof.geometry.registration import registration, resampled
 from faceproof.synth.faces import GeneratedFaces
 from faceproof.training.aggregation.recipe import AggregationRecipe
@@ -67,7 +67,7 @@ class ClipJob(BatchJob):
         shake = rng.uniform(*_SHAKE) * (self.crops.are_stills or person < 0)
         clean = [shaken(looks[shot], cut, size, rng, shake) for shot in shots]
         landmarks = self.recipe.alignment.landmarks + (side - size) / 2
-        landmarks = (landmarks @ cut[:, :2].T + cut[:, 2]).astype(np.float32)
+        landmarks = moved(landmarks, cut).astype(np.float32)
         frames = self._degraded(clean, landmarks, rng)
         if settings.registered:
             matrices = registration(frames)

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from faceproof.datasets.crops import Crop
-from faceproof.geometry.alignment import Template
+from faceproof.geometry.alignment import Template, moved
 from faceproof.runtime.spec import ModelSpec
 from faceproof.training.augment import at_random, framing, in_other_colours, later, one_of, with_surroundings
 from faceproof.training.batches import Batch, BatchJob
@@ -60,7 +60,7 @@ class CoverJob(BatchJob):
         if matrix[0, 1] and rng.random() < _CUT_OFF:
             rows = slice(rng.integers(len(clean) * 3 // 4, len(clean)))
         covered, clean, hidden = (cv2.warpAffine(one[rows], matrix, size) for one in (covered, clean, hidden))
-        return covered, clean, hidden > _FAINT, landmarks @ matrix[:, :2].T + matrix[:, 2]
+        return covered, clean, hidden > _FAINT, moved(landmarks, matrix)
 
     def _covered(self, clean: np.ndarray, landmarks: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
         covered, covers = clean, [np.zeros(clean.shape[:2], np.float32)]

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from faceproof.datasets.crops import Crop
-from faceproof.geometry.alignment import TEMPLATES
+from faceproof.geometry.alignment import TEMPLATES, moved
 from faceproof.geometry.faces import overlap
 from faceproof.media.images import read_image
 from faceproof.recognition.detection.mtcnn import Mtcnn
@@ -57,7 +57,7 @@ class WindowJob(BatchJob):
         if has_face:
             angle = rng.normal(0, 9) + 90 * rng.integers(1, 4) * (rng.random() < _TURNED)
             matrix = cv2.getRotationMatrix2D((_SCENE / 2, _SCENE / 2), angle, 1)
-            landmarks = np.c_[landmarks, np.ones(5)] @ matrix.T
+            landmarks = moved(landmarks, matrix)
         else:
             pixels = _background(self.backgrounds[rng.integers(len(self.backgrounds))])
             centre, zoom = rng.random(2) * pixels.shape[1::-1], np.exp(rng.uniform(-0.9, 0.5))

@@ -4,27 +4,25 @@ import hashlib
 from dataclasses import dataclass
 
 import numpy as np
-from filelock import FileLock
 
 from faceproof.datasets.crops import Crop, Crops
+from faceproof.media.cache import cache_folder, filling_cache
 from faceproof.media.files import atomic_path
 from faceproof.parallel.progress import progress
-from faceproof.parallel.workers import chunked, map_chunks
+from faceproof.parallel.workers import Workers, chunked, map_chunks
 from faceproof.runtime.models import Model
-from faceproof.runtime.weights import cache_folder
 
 _CHUNK = 32
 
 
-def teacher_targets(teacher: Model, crops: Crops, rows: np.ndarray, workers: int | None) -> np.ndarray:
+def teacher_targets(teacher: Model, crops: Crops, rows: np.ndarray, workers: Workers) -> np.ndarray:
     """(N, D), with zeros for a crop that cannot be read."""
     job, chunks = _TeacherJob(teacher, crops), list(chunked(rows.tolist(), _CHUNK))
     # The first answers show whatever else has changed: the engine, its precision, the detector.
     key = hashlib.sha256(f"{crops.fingerprint} {teacher.spec.fingerprint}".encode() + rows.tobytes())
     key.update(b"".join(one.tobytes() for one in job(chunks[0]) if one is not None))
     file = cache_folder() / "crops" / f"targets-{key.hexdigest()[:16]}.npy"
-    file.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(file.with_suffix(".lock")):
+    with filling_cache(file.with_suffix(".lock"), "original's embeddings"):
         if not file.exists():
             taught = map_chunks(job, chunks, workers=workers)
             features = list(progress(taught, "Asking the original", total=len(rows), unit="face"))

@@ -16,7 +16,7 @@ from faceproof.nets.attention import diversity_loss
 from faceproof.nets.distillation import distillation_losses
 from faceproof.nets.onnx_graph import OnnxGraph
 from faceproof.nets.placer import Placer
-from faceproof.parallel.workers import chunked
+from faceproof.parallel.workers import Workers, chunked
 from faceproof.runtime.engines import Engine, Network
 from faceproof.runtime.loading import load_model
 from faceproof.runtime.models import Model, unit_vectors
@@ -85,7 +85,7 @@ def load_pair(recipe: HardeningRecipe) -> tuple[Model, Student]:
 
 class HardeningTask(Task[HardeningRecipe]):
     def __init__(
-        self, recipe: HardeningRecipe, teacher: Model, student: Student, crops: Crops, workers: int | None
+        self, recipe: HardeningRecipe, teacher: Model, student: Student, crops: Crops, workers: Workers
     ) -> None:
         self.recipe, self.crops, self.teacher, self._student = recipe, crops, teacher, student
         self.parts, self.may_skip_parameters = {PART: student}, True

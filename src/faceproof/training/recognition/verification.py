@@ -10,7 +10,7 @@ from faceproof.datasets.crops import Crops
 from faceproof.datasets.pairing import all_pairs
 from faceproof.datasets.tables import Protocol, Samples
 from faceproof.errors import DatasetError, Failure
-from faceproof.evaluation.protocols import verification_figures
+from faceproof.evaluation.figures import verification_figures
 from faceproof.metrics.pair_scores import pair_scores
 from faceproof.runtime.models import Model
 from faceproof.runtime.spec import ModelSpec

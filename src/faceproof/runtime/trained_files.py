@@ -1,0 +1,26 @@
+"""Open an ONNX file that `train` made, and that is no recogniser."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from faceproof.errors import ModelError
+
+_MAX_BYTES = 2**30
+
+
+@contextmanager
+def trained_file(path: Path, title: str) -> Iterator[tuple[Any, dict[str, str]]]:
+    """Its model and metadata. Whatever the block finds wrong with them is named as the file's fault."""
+    import onnx
+
+    try:
+        if path.stat().st_size > _MAX_BYTES:
+            raise ValueError("it is too large")
+        model = onnx.load(path, format="protobuf", load_external_data=False)
+        yield model, {entry.key: entry.value for entry in model.metadata_props}
+    except ModelError:
+        raise
+    except Exception as error:
+        raise ModelError(f"{path} is not {title} that `faceproof train` made ({error!r}).") from error
