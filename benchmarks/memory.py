@@ -21,8 +21,8 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024, time.perf_c
 """
 
 
-def cost(*arguments):
-    command = [sys.executable, "-c", MEASURE, *FACEPROOF, *map(str, arguments), "--workers", "1"]
+def cost(*arguments, where=("--workers", "1")):
+    command = [sys.executable, "-c", MEASURE, *FACEPROOF, *map(str, arguments), *where]
     peak, seconds = map(float, subprocess.run(command, check=True, capture_output=True).stdout.split())
     return {"peak_mb": peak, "seconds": seconds}
 

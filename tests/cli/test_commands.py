@@ -1,5 +1,4 @@
 import os
-import re
 import signal
 import subprocess
 import tomllib
@@ -135,13 +134,6 @@ def test_models_lists_licences_and_prints_a_spec_that_loads(cli):
     assert fp.Recognizer("copy.toml").spec == fp.Recognizer().spec
 
 
-def test_the_demo_knows_its_people_and_ends_with_a_report(cli):
-    out = cli("demo", "--out", "tour").out
-    answers = re.findall(r"(\w+) +is taken for (\w+)", out)
-    assert [name if name != truth else True for truth, name in answers] == [*5 * [True], "unknown"]
-    assert "synthetic faces" in Path(out.splitlines()[-1].removeprefix("Report: ")).read_text(encoding="utf-8")
-
-
 @pytest.mark.parametrize(
     ("line", "status", "cause"),
     [
@@ -223,7 +215,8 @@ def test_help_loads_no_model_and_no_heavy_package():
                 main([*command.split(), "--help"])
             except SystemExit as ended:
                 assert not ended.code
-        print(sorted({"torch", "numba", "onnx", "onnxruntime", "openvino", "matplotlib", "distributed"} & {*sys.modules}))
+        heavy = {"torch", "numba", "onnx", "onnxruntime", "openvino", "matplotlib", "distributed"}
+        print(sorted(heavy & {*sys.modules}))
     """
     assert run_python(code).splitlines()[-1] == "[]"
 

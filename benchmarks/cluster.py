@@ -1,0 +1,89 @@
+"""Two Dask workers on loopback against two local ones, the cost of a task, and the client's memory."""
+
+import os
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+import faceproof as fp
+from benchmarks.common import lfw_photos, publish
+from benchmarks.memory import cost
+from faceproof.media.images import write_image
+from faceproof.parallel.cluster import Cluster
+from faceproof.parallel.workers import map_chunks
+from faceproof.recognition.jobs import ScanJob
+from tests.support.cluster import dask_cluster
+from tests.support.models import write_onnx
+
+TASKS, PHOTOS_PER_TASK, FACES_PER_TASK = 2000, 16, 20
+
+
+def steady_rate(moments):
+    """Without the first fifth, in which local workers start and a cluster's need not."""
+    moments = sorted(moments)[len(moments) // 5 :]
+    return (len(moments) - 1) / (moments[-1] - moments[0])
+
+
+def embedding(scratch, **where):
+    recognizer = fp.Recognizer(**where)
+    scans = recognizer.run_job(ScanJob(recognizer.pipeline, "first", judged=False), lfw_photos(1600), "Embedding")
+    return steady_rate([time.perf_counter() for _ in scans])
+
+
+def generating(scratch, **where):
+    out = Path(tempfile.mkdtemp(dir=scratch))
+    fp.generate(out=out, identities=40, per_identity=20, **where)
+    return steady_rate([file.stat().st_mtime for file in out.glob("*/*.png")])
+
+
+def throughput(job, scratch, dask):
+    places = {"local": {"workers": 2}, "dask": {"cluster": dask.client}}
+    rates = {name: [] for name in places}
+    for name in ("local", "dask", "dask", "local"):
+        rates[name].append(job(scratch, **places[name]))
+    local, there = map(statistics.mean, rates.values())
+    return {"local_per_second": local, "dask_per_second": there, "share": there / local}
+
+
+def task_cost(dask):
+    """CPU time for a task that takes 16 paths, does nothing, and gives 16 embeddings."""
+    processes = {"scheduler": psutil.Process(dask.scheduler.pid), "client": psutil.Process()}
+    before = {name: sum(process.cpu_times()[:2]) for name, process in processes.items()}
+    chunks = [lfw_photos(PHOTOS_PER_TASK)] * TASKS
+    for _ in map_chunks(lambda chunk: [np.ones(133, np.float32) for _ in chunk], chunks, workers=Cluster(dask.client)):
+        pass
+    return {name: (sum(process.cpu_times()[:2]) - before[name]) / TASKS for name, process in processes.items()}
+
+
+def client_memory(scratch, dask):
+    """Crops and a small model, so that 100,000 take minutes. The client does the same for any."""
+    model, results = write_onnx(scratch / "small.onnx", metadata="size = 112"), {}
+    for person in range(100):
+        write_image(first := scratch / f"crops/{person // 10}/{person}/0.png", np.full((112, 112, 3), person, np.uint8))
+        for number in range(1, 1000):
+            os.link(first, first.with_name(f"{number}.png"))
+    for count, folder in ((10_000, "crops/0"), (100_000, "crops")):
+        arguments = ("embed", scratch / folder, "--model", model, "--aligned", "--out", scratch / "e.npz")
+        peak = cost(*arguments, where=("--cluster", dask.address))["peak_mb"]
+        results[str(count)] = {"peak_mb": peak, "result_mb": (scratch / "e.npz").stat().st_size / 2**20}
+    return results
+
+
+def main(scratch):
+    with dask_cluster(scratch, 2) as dask:
+        results = {job.__name__: throughput(job, scratch, dask) for job in (embedding, generating)}
+        seconds = task_cost(dask)
+        results["ms_per_task"] = {name: 1000 * own for name, own in seconds.items()}
+        for name, items in (("embedding", PHOTOS_PER_TASK), ("generating", FACES_PER_TASK)):
+            task = 2 * items / results[name]["local_per_second"]
+            results[name] |= {f"workers_that_saturate_the_{who}": task / own for who, own in seconds.items()}
+        publish("cluster", results | {"client_memory": client_memory(scratch, dask)})
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        main(Path(folder))
