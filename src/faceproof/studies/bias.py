@@ -96,8 +96,8 @@ class BiasPlan:
             case, is_generated = self._study.cases[name], isinstance(split.test.pictures, Heads)
             cases[name] = Case(
                 paper={architecture: rate / 100 for architecture, rate in case.paper.items()},
-                summary=f"Trained on {len(split.training):,} pictures ({in_words(case.train)}), and tested on "
-                f"{len(split.test) + len(split.unreadable_tests):,} others ({in_words(self._study.test)}).",
+                summary=f"Trained on {len(split.training):,} pictures{in_words(case.train)}, and tested on "
+                f"{len(split.test) + len(split.unreadable_tests):,} others{in_words(self._study.test)}.",
                 baselines=case.baselines,
                 trained=_training_cells(split),
                 examples=_examples(split.training) if is_generated else [],

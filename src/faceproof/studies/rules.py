@@ -59,7 +59,9 @@ def text_of(value: object) -> str:
 
 
 def in_words(rules: Sequence[Rule]) -> str:
-    return "; or ".join(" and ".join(f"{name} {values}" for name, values in rule.items()) for rule in rules) or "all"
+    """To follow "pictures"."""
+    words = "; or ".join(" and ".join(f"{name} {values}" for name, values in rule.items()) for rule in rules)
+    return words and f" ({words})"
 
 
 def axis_named(name: str, columns: Columns) -> str:

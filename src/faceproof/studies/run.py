@@ -113,7 +113,8 @@ def study(
         if file in errors:
             results.notes.append(f'{network or "The run"} failed in "{case}" with seed {seed}. {errors[file]}')
     facts = {"Study": f"{chosen.path.name}, at the {preset} preset", "Data": plan.summary}
-    facts |= {"Changes": str(dict(settings))} if settings else {}
+    if changes := {key: value for key, value in (settings or {}).items() if key != "seeds"}:
+        facts["Changes"] = str(changes)
     facts |= {
         "Seeds": ", ".join(map(str, design.seeds)),
         "Trained on": "; ".join(sorted({one["machine"] for one in outcomes.values()})),
