@@ -91,7 +91,7 @@ def files_digest(recipe: Recipe) -> str:
     from faceproof.training.checkpoints import CHECKPOINT
 
     backbone = getattr(getattr(recipe, "network", None), "backbone", None)
-    paths = [Path(name) for key in ("init", "model", "spec") if (name := getattr(recipe, key, None))]
+    paths = [Path(name) for key in ("init", "model", "spec") if isinstance(name := getattr(recipe, key, None), str)]
     files = [file for path in paths if (file := path / CHECKPOINT if path.is_dir() else path).is_file()]
     return "".join(map(file_sha256, files)) + (source_digest(backbone) if backbone else "")
 
