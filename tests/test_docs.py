@@ -22,7 +22,6 @@ SHORTER = {
     "harden": "--steps 2 --precision float32 --set batch=4 --set augment.degraded=1",
     "study": "--steps 1 --architecture alexnet --set data.generator.identities=2 --set data.test_backgrounds=1"
     " --workers 1",
-    "train": "--steps 2 --precision float32 --set batch=4 --set input.size=32 --set network.width=0.125",
 }
 
 
