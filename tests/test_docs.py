@@ -30,8 +30,9 @@ def made_once(tmp_path_factory, own_cache):
     folder = tmp_path_factory.mktemp("docs")
     for face in fp.GeneratedFaces(identities=14, per_identity=3, size=96):
         write_image(folder / "photos" / face.identity / f"{face.row['scene']}.png", face.image)
-    for face in fp.GeneratedFaces(identities=6, per_identity=2, size=96, seed=1):
-        write_image(folder / "people" / face.identity / f"{face.row['scene']}.png", face.image)
+    for face in fp.GeneratedFaces(identities=14, per_identity=1, size=96, seed=1):
+        for name in ("a.png", "b.jpg"):  # so alike that even this model knows them, until they are covered
+            write_image(folder / "people" / face.identity / name, face.image)
     for number, name in enumerate(("passport.jpg", "lobby.jpg", "masked.jpg", "ada.jpg")):
         write_image(folder / name, variant(grace(), number))
     write_clip(folder / "doorbell.mp4", [variant(grace(), 2 * number) for number in range(3)])

@@ -13,7 +13,13 @@ STUDY_FORMAT = 1
 MAX_RUNS = 1000
 
 _LISTED = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
-_COUNTED = BeforeValidator(lambda value: list(range(min(value, MAX_RUNS + 1))) if type(value) is int else value)
+
+
+def _counted(seeds: Any) -> Any:
+    if isinstance(seeds, str | float | bool):
+        raise ValueError(f"expected how many, such as 3, or a list of them, not {seeds!r}")
+    return list(range(min(seeds, MAX_RUNS + 1))) if isinstance(seeds, int) else seeds
+
 
 Names = Annotated[tuple[str, ...], _LISTED]
 Settings = dict[str, Any]
@@ -28,7 +34,9 @@ class Study(Section):
     description: str = ""
     note: str = ""  # stands in a box at the top of the report
     seeds: Annotated[
-        tuple[Annotated[StrictInt, Field(ge=0, lt=2**63)], ...], Field(min_length=1, max_length=MAX_RUNS), _COUNTED
+        tuple[Annotated[StrictInt, Field(ge=0, lt=2**63)], ...],
+        Field(min_length=1, max_length=MAX_RUNS),
+        BeforeValidator(_counted),
     ] = (0,)
     training: Settings = Field(default={})  # laid over the recipe of every run
     cases: dict[str, Any]
