@@ -12,6 +12,7 @@ from faceproof.cli.output import (
     counted,
     note,
     note_failures,
+    note_some,
     rate_text,
     say,
     say_json,
@@ -47,9 +48,7 @@ def add(
     with Gallery(database, recognizer) as gallery:
         note_device(recognizer, as_json)
         report = gallery.add_folders(*paths) if name is None else gallery.add(name, paths)
-    for one in report.added:
-        if one.warning:
-            note(f"note: {one.warning}")
+    note_some("note", [one.warning for one in report.added if one.warning], 5)
     if as_json:
         say_json(report.to_dict() | model_facts(recognizer))
     else:

@@ -59,10 +59,14 @@ def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
 
 def note_failures(failures: Sequence[Failure], limit: int = 20) -> None:
-    for failure in failures[:limit]:
-        note(f"failed: {failure.error}")
-    if len(failures) > limit:
-        note(f"failed: {len(failures) - limit} more; --json lists them all.")
+    note_some("failed", [failure.error for failure in failures], limit)
+
+
+def note_some(kind: str, messages: Sequence[object], limit: int) -> None:
+    for message in messages[:limit]:
+        note(f"{kind}: {message}")
+    if len(messages) > limit:
+        note(f"{kind}: {len(messages) - limit} more; --json lists them all.")
 
 
 def successes(results: Iterable[Result | Failure], as_json: bool, *, faceless_is_answer: bool) -> Iterator[Result]:

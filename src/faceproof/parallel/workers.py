@@ -13,6 +13,8 @@ from concurrent.futures import BrokenExecutor, Future
 from itertools import chain, islice
 from typing import Any, TypeVar
 
+from tqdm import tqdm
+
 from faceproof.errors import FaceproofError, FaceproofWarning, UsageError
 from faceproof.parallel.cluster import IN_FLIGHT_PER_WORKER, Cluster
 from faceproof.parallel.inside import Answer, Job, answer, results_of
@@ -152,6 +154,7 @@ def _start_worker(pickled_job: bytes, parent: int) -> None:
     global _worker_job
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     sys.stdout = sys.stderr  # what a user's model prints must not get among the results
+    tqdm.set_lock(threading.RLock())  # a library's bar would make a semaphore, which a killed worker leaks
     threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
     _worker_job = pickle.loads(pickled_job)
 
