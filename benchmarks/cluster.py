@@ -4,6 +4,7 @@ import os
 import statistics
 import tempfile
 import time
+from collections import deque
 from pathlib import Path
 
 import numpy as np
@@ -54,8 +55,8 @@ def task_cost(dask):
     processes = {"scheduler": psutil.Process(dask.scheduler.pid), "client": psutil.Process()}
     before = {name: sum(process.cpu_times()[:2]) for name, process in processes.items()}
     chunks = [lfw_photos(PHOTOS_PER_TASK)] * TASKS
-    for _ in map_chunks(lambda chunk: [np.ones(133, np.float32) for _ in chunk], chunks, workers=Cluster(dask.client)):
-        pass
+    answers = map_chunks(lambda chunk: [np.ones(133, np.float32) for _ in chunk], chunks, workers=Cluster(dask.client))
+    deque(answers, maxlen=0)
     return {name: (sum(process.cpu_times()[:2]) - before[name]) / TASKS for name, process in processes.items()}
 
 
@@ -63,7 +64,8 @@ def client_memory(scratch, dask):
     """Crops and a small model, so that 100,000 take minutes. The client does the same for any."""
     model, results = write_onnx(scratch / "small.onnx", metadata="size = 112"), {}
     for person in range(100):
-        write_image(first := scratch / f"crops/{person // 10}/{person}/0.png", np.full((112, 112, 3), person, np.uint8))
+        noise = np.random.default_rng(person).integers(0, 256, (112, 112, 3), np.uint8)
+        write_image(first := scratch / f"crops/{person // 10}/{person}/0.png", noise)
         for number in range(1, 1000):
             os.link(first, first.with_name(f"{number}.png"))
     for count, folder in ((10_000, "crops/0"), (100_000, "crops")):
