@@ -68,3 +68,9 @@ def test_a_completer_of_version_1_still_removes_a_block(recognizer):
     covered[10:20, 10:20] = 0, 255, 0
     done = fp.Recognizer(complete=STORED / "completer-1.onnx", aligned="dlib").complete(covered)
     assert fp.psnr(clean, done.image) > fp.psnr(clean, covered) + 3
+
+
+def test_a_study_of_version_1_finds_its_kept_run_from_another_folder(tmp_path):
+    folder = shutil.copytree(STORED / "study-1", tmp_path / "moved")
+    done = fp.study(folder / "study.toml", out=tmp_path / "out", runs=folder / "runs", workers=1)
+    assert (done.trained, {row["yaw"]: row["accuracy"] for row in done.rows}) == (0, {0: 1, 60: 0})

@@ -73,7 +73,7 @@ def test_an_interrupted_study_goes_on_to_the_same_weights(lab, monkeypatch):
 def test_a_copy_of_a_test_photo_is_not_trained_on_and_a_broken_one_counts_as_missed(lab):
     shutil.copy("photos/0_0_1.png", "photos/0_0_0.png")
     Path("photos/1_10_1.png").write_bytes(b"no photo")
-    with pytest.warns(fp.FaceproofWarning, match="1 photos are copies"):
+    with pytest.warns(fp.FaceproofWarning, match="Copies of test photos.*: 1 found"):
         done = study(settings={"test": {"site": "North"}})
     assert rates(done) == {-10: 1, 0: 1, 10: 5 / 6, 60: 0}
     assert [row["training_images"] for row in done.rows] == [6, 5, 6, 0]

@@ -49,7 +49,7 @@ class Splitter:
             tested = tested if study.test else held_out(columns, axes, study.data.test_share)
             twins = np.isin(pictures.contents, pictures.contents[tested]) & allowed & ~tested
             if twins.any():
-                message = f"{twins.sum()} photos are copies of test photos, and are not trained on."
+                message = f"Copies of test photos are not trained on: {twins.sum():,} found."
                 warnings.warn(message, FaceproofWarning, stacklevel=2)
             allowed = allowed & ~tested & ~twins
         if not tested.any():
