@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -70,7 +71,12 @@ def test_generate_writes_the_same_bytes(dask):
     assert len(local) > 24
 
 
-def test_a_study_gives_the_same_rates(dask):
+def test_a_study_gives_the_same_rates(dask, request):
+    import torch
+
+    # As on the workers. Threads change the order of sums, and so the guesses of so young a network.
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(1)
     data = {"generator": {"identities": 2, "grid": {"yaw": {"step": 45}}}, "backgrounds": 2}
     settings = {"architectures": "alexnet", "training": {"steps": 3, "batch": 4}, "data": data}
     there = fp.study("exp-3", out="dask", runs="runs-dask", cluster=dask.client, settings=settings)

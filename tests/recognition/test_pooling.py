@@ -138,7 +138,7 @@ def test_detect_scores_quality_and_enrolment_warns_of_a_poor_face(fault, word, r
     good, poor = run.json["added"]
     assert good["quality"] > 0.5 > poor["quality"]
     assert good["warning"] is None
-    assert f"warning: The face in poor.png looks {word}" in run.err
+    assert f"note: The face in poor.png looks {word}" in run.err
     assert cli("detect", "eileen.png", "--json").json["faces"][0]["quality"] == pytest.approx(good["quality"], abs=0.2)
 
 

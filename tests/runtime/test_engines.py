@@ -71,5 +71,5 @@ def test_auto_takes_a_gpu_first_and_then_openvino(monkeypatch):
 def test_without_openvino_auto_goes_on_and_asking_for_it_names_the_extra(monkeypatch):
     monkeypatch.setattr(engines, "_has_openvino", lambda: False)
     assert fp.Recognizer().device == "onnxruntime on CPU"
-    with pytest.raises(fp.ModelError, match="`openvino` extra"):
+    with pytest.raises(fp.ModelError, match=r"faceproof\[openvino\]"):
         fp.Recognizer(engine="openvino")

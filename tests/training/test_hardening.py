@@ -244,14 +244,15 @@ def test_the_verdict_follows_the_figures(after, opening, worse):
     sentences, is_worse = judge(audit_rows(("clean", "mask", "jpeg"), (0.1, 0.5, 0.4), after))
     assert (opening in sentences[0], is_worse) == (True, worse)
     assert any(one.startswith("It is better with: Mask") for one in sentences) == (after[1] < 0.5)
-    assert ("It is worse with: JPEG" in sentences[-1]) == (after[2] > 0.4)
+    assert any(one.startswith("It is worse with: JPEG") for one in sentences) == (after[2] > 0.4)
+    assert sentences[-1].startswith("With only 100 genuine pairs")
 
 
 def test_conditions_that_were_no_aim_do_not_dilute_a_gain():
     rows = audit_rows(("clean", "mask", *20 * ["jpeg"]), 22 * [0.3], [0.3, 0.25, *20 * [0.3]])
     assert "is no better" in judge(rows)[0][0]
     better = ["The hardened model is better.", "Over the 1 that it trained on: 30.0% to 25.0%."]
-    assert judge(rows, {"mask"})[0][::2] == better
+    assert judge(rows, {"mask"})[0][:3:2] == better
 
 
 def test_a_gain_that_lets_strangers_in_is_none():
