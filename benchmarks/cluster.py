@@ -2,6 +2,7 @@
 
 import os
 import statistics
+import sys
 import tempfile
 import time
 from collections import deque
@@ -31,13 +32,13 @@ def steady_rate(moments):
 
 def embedding(scratch, **where):
     recognizer = fp.Recognizer(**where)
-    scans = recognizer.run_job(ScanJob(recognizer.pipeline, "first", judged=False), lfw_photos(1600), "Embedding")
+    scans = recognizer.run_job(ScanJob(recognizer.pipeline, "first", judged=False), lfw_photos(6400), "Embedding")
     return steady_rate([time.perf_counter() for _ in scans])
 
 
 def generating(scratch, **where):
     out = Path(tempfile.mkdtemp(dir=scratch))
-    fp.generate(out=out, identities=40, per_identity=20, **where)
+    fp.generate(out=out, identities=120, per_identity=20, **where)
     return steady_rate([file.stat().st_mtime for file in out.glob("*/*.png")])
 
 
@@ -60,6 +61,13 @@ def task_cost(dask):
     return {name: (sum(process.cpu_times()[:2]) - before[name]) / TASKS for name, process in processes.items()}
 
 
+def embeddings_mb(file):
+    """What the table that `embed_many` returns takes in memory."""
+    table = fp.Embeddings.load(file)
+    arrays = sum(array.nbytes for array in (table.embeddings, table.boxes, table.coherence))
+    return {"arrays": arrays / 2**20, "paths": sum(map(sys.getsizeof, [table.paths, *table.paths])) / 2**20}
+
+
 def client_memory(scratch, dask):
     """Crops and a small model, so that 100,000 take minutes. The client does the same for any."""
     model, results = write_onnx(scratch / "small.onnx", metadata="size = 112"), {}
@@ -71,7 +79,7 @@ def client_memory(scratch, dask):
     for count, folder in ((10_000, "crops/0"), (100_000, "crops")):
         arguments = ("embed", scratch / folder, "--model", model, "--aligned", "--out", scratch / "e.npz")
         peak = cost(*arguments, where=("--cluster", dask.address))["peak_mb"]
-        results[str(count)] = {"peak_mb": peak, "result_mb": (scratch / "e.npz").stat().st_size / 2**20}
+        results[str(count)] = {"peak_mb": peak, "embeddings_mb": embeddings_mb(scratch / "e.npz")}
     return results
 
 

@@ -1,4 +1,5 @@
 import os
+import platform
 import signal
 import socket
 import sqlite3
@@ -180,3 +181,17 @@ def test_a_scheduler_that_is_not_there_has_no_workers_or_dies_is_named(tmp_path,
         own.scheduler.kill()
         with pytest.raises(fp.ClusterError, match="is gone"):
             list(results)
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc reads Dask's malloc setting")
+def test_a_task_reuses_freed_memory_and_leaves_the_workers_setting_as_it_was(dask):
+    def page_faults(_):
+        import resource
+
+        before = resource.getrusage(resource.RUSAGE_THREAD).ru_minflt
+        for _ in range(100):
+            bytearray(2**24)
+        return [resource.getrusage(resource.RUSAGE_THREAD).ru_minflt - before]
+
+    (ours,) = map_chunks(page_faults, [[0]], workers=Cluster(dask.client))
+    assert 10 * ours < dask.client.submit(page_faults, 0).result()[0]

@@ -156,3 +156,14 @@ def test_aligned_crops_give_the_photos_vector_in_any_template(recognizer):
         assert fp.Recognizer(aligned=True).embed(recognizer.align(grace(), template="arcface")) @ vector > 0.99
     with pytest.raises(fp.MediaError, match="aligned crop is square"):
         fp.Recognizer(aligned=True).embed(both())
+
+
+@pytest.mark.parametrize("count", [0, 1, 2500])
+def test_a_saved_table_is_what_numpy_would_write(count, tmp_path):
+    rows = np.random.default_rng(0).random((count, 9), np.float32)
+    paths, names = [f"Zoë 😀/{number}.jpg" for number in range(count)], [""] * count
+    fp.Embeddings(paths, rows[:, 5:], rows[:, :4], rows[:, 4], "m", "", names=names).save(tmp_path / "t.npz")
+    expected = {"paths": np.array(paths, str), "names": np.array(names, str), "embeddings": rows[:, 5:], "model": "m"}
+    with np.load(tmp_path / "t.npz") as file:
+        for name, array in expected.items():
+            np.testing.assert_array_equal(file[name], array, strict=True)

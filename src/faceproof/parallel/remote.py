@@ -11,6 +11,7 @@ from importlib.metadata import version
 from typing import Any
 
 from faceproof.errors import ClusterError
+from faceproof.parallel import memory
 from faceproof.parallel.inside import Answer, Job, answer, as_worker
 
 _MOST_JOBS = 8  # a killed client cannot take its job back
@@ -66,7 +67,8 @@ def run(token: str, pickled_chunk: bytes) -> Answer | str:
             raise ClusterError(
                 f"The worker {get_worker().address} cannot load the job ({error}). Install the same packages there."
             ) from error
-        return answer(installed.job, chunk)
+        with memory.keeping_freed_memory(memory.USUAL):
+            return answer(installed.job, chunk)
 
 
 def size_of(path: str) -> int | None:

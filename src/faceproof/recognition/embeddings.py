@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from faceproof.recognition.journal import Journal, Outcome
 from faceproof.recognition.subjects import Subject
 
 EMBEDDINGS_FORMAT = 1
+_ROWS_AT_ONCE = 1024
 _LEADING = 5  # a packed row is the box, the coherence, then the embedding
 
 
@@ -38,22 +40,25 @@ class Embeddings:
 
     def save(self, path: PathLike) -> None:
         """Write an `.npz` file that `numpy.load` opens without pickle."""
-        arrays = {
-            "format": np.array(EMBEDDINGS_FORMAT),
-            "paths": np.array(self.paths, str),
-            "embeddings": self.embeddings,
-            "boxes": self.boxes,
-            "coherence": self.coherence,
-            "model": np.array(self.model),
-            "fingerprint": np.array(self.fingerprint),
-            "failed": np.array([failure.path for failure in self.failed], str),
-            "errors": np.array([str(failure.error) for failure in self.failed], str),
+        facts = {"format": EMBEDDINGS_FORMAT, "model": self.model, "fingerprint": self.fingerprint}
+        columns: dict[str, list[str] | np.ndarray] = {
+            "paths": list(map(str, self.paths)),
+            "embeddings": np.asarray(self.embeddings),
+            "boxes": np.asarray(self.boxes),
+            "coherence": np.asarray(self.coherence),
+            "failed": [failure.path for failure in self.failed],
+            "errors": [str(failure.error) for failure in self.failed],
             "faceless": np.array([isinstance(failure.error, NoFaceError) for failure in self.failed], bool),
         }
         if self.names is not None:
-            arrays["names"] = np.array(self.names, str)
-        with atomic_path(path) as temporary, temporary.open("wb") as file:
-            np.savez(file, **arrays)  # type: ignore[arg-type]
+            columns["names"] = list(map(str, self.names))
+        with atomic_path(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
+            for name, fact in facts.items():
+                with archive.open(f"{name}.npy", "w") as file:
+                    np.save(file, fact)
+            for name, column in columns.items():
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
+                    _write_column(file, column)
 
     @classmethod
     def load(cls, path: PathLike) -> "Embeddings":
@@ -123,3 +128,12 @@ def _pack(subjects: list[Subject]) -> np.ndarray:
     boxes = [np.full(4, np.nan) if subject.face is None else subject.face.box for subject in subjects]
     rows = [np.concatenate([box, [one.coherence], one.embedding]) for box, one in zip(boxes, subjects, strict=True)]
     return np.array(rows, np.float32)
+
+
+def _write_column(file: IO[bytes], column: list[str] | np.ndarray) -> None:
+    """As `numpy.save` would, but in blocks: in one array, each path takes four bytes a letter of the longest."""
+    sample = np.array([max(column, key=len, default="")]) if isinstance(column, list) else column
+    header = {"descr": sample.dtype.str, "fortran_order": False, "shape": (len(column), *sample.shape[1:])}
+    np.lib.format.write_array_header_1_0(file, header)
+    for start in range(0, len(column), _ROWS_AT_ONCE):
+        file.write(np.asarray(column[start : start + _ROWS_AT_ONCE], sample.dtype).tobytes())

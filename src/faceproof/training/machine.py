@@ -1,11 +1,9 @@
 """Where a run computes: its device, its precision, and the other processes that `torchrun` started."""
 
-import ctypes
 import logging
 import os
-import platform
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import torch
 from lightning_fabric import Fabric
@@ -13,12 +11,11 @@ from lightning_fabric.plugins.environments import LightningEnvironment, TorchEla
 from lightning_fabric.strategies import DDPStrategy
 
 from faceproof.errors import TrainingError, UsageError
+from faceproof.parallel import memory
 from faceproof.parallel.workers import chosen_workers, usable_cores
 
 _DEVICES = ("auto", "cpu", "cuda")
 _PRECISIONS = {"float32": "32-true", "bf16": "bf16-mixed", "float16": "16-mixed"}
-# mallopt's M_TRIM_THRESHOLD and M_MMAP_THRESHOLD, and where glibc's own tuning of them ends.
-_MALLOC_THRESHOLDS = {-1: 2**26, -3: 2**25}
 
 
 class Machine:
@@ -65,27 +62,12 @@ class Machine:
 
     @contextmanager
     def managing_memory(self) -> Iterator[None]:
+        """Faulting each step's activations in again would cost a CPU a tenth of its time."""
         try:
-            with self._reusing_memory():
+            with memory.keeping_freed_memory(memory.ALL) if self.device == "cpu" else nullcontext():
                 yield
         except torch.OutOfMemoryError as error:
             raise TrainingError("The GPU is out of memory. Split each batch into passes, by `accumulate`.") from error
-
-    @contextmanager
-    def _reusing_memory(self) -> Iterator[None]:
-        """glibc returns each step's activations to the system, and faulting them in again costs a tenth of the time."""
-        if self.device != "cpu" or platform.libc_ver()[0] != "glibc":
-            yield
-            return
-        libc = ctypes.CDLL(None)
-        for option in _MALLOC_THRESHOLDS:
-            libc.mallopt(option, 2**31 - 1)
-        try:
-            yield
-        finally:
-            for option, usual in _MALLOC_THRESHOLDS.items():
-                libc.mallopt(option, usual)
-            libc.malloc_trim(0)
 
     def _fastest_precision(self) -> str:
         """Emulated bf16 is far slower than float32."""
