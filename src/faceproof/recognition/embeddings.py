@@ -55,7 +55,7 @@ class Embeddings:
         with atomic_path(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
             for name, fact in facts.items():
                 with archive.open(f"{name}.npy", "w") as file:
-                    np.save(file, fact)
+                    np.save(file, np.array(fact))
             for name, column in columns.items():
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
                     _write_column(file, column)
