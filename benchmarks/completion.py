@@ -72,8 +72,8 @@ def occlusion(data):
     design = design_suite(read_dataset(data / "lfw", own_pairs=True)[0], STRIDE, 0, quick=False)
     samples, pairs = design.samples, design.pairs
     with tempfile.TemporaryDirectory() as scratch:
-        files = write_coarse(FILE, Path(scratch, "coarse.onnx")), FILE
-        completers = [fp.Recognizer(complete=file).pipeline.completer for file in files]
+        sources = write_coarse(FILE, Path(scratch, "coarse.onnx")), True
+        completers = [fp.Recognizer(complete=source).pipeline.completer for source in sources]
         landmarker = Network("O-Net", lambda: mtcnn_graph("onet"), Engine())
         job = Remedies(fp.Recognizer(), fp.Recognizer("dlib-robust"), completers, landmarker)
         rows = [(at, path, samples.key(at)) for at, path in enumerate(samples.paths)]

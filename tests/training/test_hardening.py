@@ -18,7 +18,7 @@ from faceproof.runtime.catalog import RECOGNIZERS
 from faceproof.runtime.convert.graph import Graph
 from faceproof.runtime.engines import Engine, Network
 from faceproof.runtime.models import Model
-from faceproof.runtime.weights import dlib_graph
+from faceproof.runtime.weights import built_in_graph
 from faceproof.training.hardening.aims import read_results, worst_of
 from faceproof.training.hardening.task import load_pair
 from faceproof.training.hardening.thresholds import carried_over
@@ -176,7 +176,7 @@ def test_what_cannot_be_hardened_is_refused_before_training(mine, cli):
     exported(nn.Sequential(nn.Conv2d(3, 4, 8, 8), nn.Flatten(), nn.Linear(64, 10), nn.Softmax(1)), "classes.onnx")
     exported(nn.Sequential(nn.Conv2d(3, 4, 3), nn.Conv2d(4, 4, 3)), "maps.onnx")
     exported(nn.Sequential(iresnet(), nn.GELU()), "gelu.onnx")
-    Path("int8.onnx").write_bytes(dlib_graph(RECOGNIZERS["dlib"].location, RECOGNIZERS["dlib"].sha256, int8=True))
+    Path("int8.onnx").write_bytes(built_in_graph(RECOGNIZERS["dlib"].location, RECOGNIZERS["dlib"].sha256, int8=True))
     write_people("few", 3, 4)
     write_bytes("audited/results.csv", b"")
     Path("theirs.toml").write_text('base = "harden"\nmodel = "classes.onnx"')

@@ -17,6 +17,7 @@ from faceproof.evaluation.views import CLEAN, View
 from faceproof.media.images import write_image
 from faceproof.recognition.journal import Journal
 from faceproof.runtime.catalog import SHIPPED
+from faceproof.runtime.engines import Engine
 from tests.support import photos
 from tests.support.photos import eileen, grace
 
@@ -50,6 +51,27 @@ def test_clean_faces_stay_as_they_are_and_each_covered_one_is_completed(completi
     done = completing.complete(photos.scene((captioned(grace()), 0, 0), (captioned(eileen()), 300, 0)))
     assert len(done.faces) == 2
     assert min(np.count_nonzero(half) for half in (done.mask[:, :280], done.mask[:, 280:])) > 200
+
+
+def test_in_8_bits_it_fills_the_same_pixels_about_as_well(recognizer):
+    crop = recognizer.align(grace())
+    covered = captioned(crop, (75, 70), 24)
+    exact, rounded = (
+        fp.Recognizer(aligned=True, engine="openvino", precision=precision).complete(covered)
+        for precision in ("float32", "auto")
+    )
+    assert np.array_equal(exact.image, rounded.image) != Engine("openvino").prefers_int8
+    assert np.sum((exact.mask > 0) != (rounded.mask > 0)) < 0.05 * np.count_nonzero(exact.mask)
+    assert fp.psnr(crop, rounded.image) > fp.psnr(crop, exact.image) - 0.5
+
+
+def test_results_in_8_bits_are_not_stored_as_those_in_float32():
+    own = str(SHIPPED / "dlib-robust.onnx")  # as a file, it runs in float32 either way
+    keys = {
+        fp.Recognizer(own, spec={"std": 256}, complete=True, engine="openvino", precision=precision).pipeline.settings
+        for precision in ("float32", "auto")
+    }
+    assert len(keys) == 1 + Engine("openvino").prefers_int8
 
 
 def test_nothing_under_a_users_mask_reaches_the_result(recognizer):

@@ -44,6 +44,10 @@ class Completer:
         self.name, self.checksum = loaded.name, loaded.checksum
         self._template, self._network = loaded.template, loaded.run
 
+    @property
+    def in_int8(self) -> bool:
+        return self._network.in_int8
+
     def crops(self, crops: Sequence[np.ndarray], template: Template) -> list[np.ndarray]:
         """Aligned crops of any size."""
         done = [_untouched(crop, []) for crop in crops]

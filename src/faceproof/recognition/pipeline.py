@@ -57,10 +57,10 @@ class Pipeline:
             self.aligned,
             self.pooling.name,
             *(one.checksum for one in (self.completer, self.pooling.aggregator) if one),
+            *([self.completer.in_int8] if self.completer else []),
         )
-        return hashlib.sha256(repr((version("faceproof"), self.model.network.in_int8, *parts)).encode()).hexdigest()[
-            :16
-        ]
+        described = repr((version("faceproof"), self.model.network.in_int8, *parts))
+        return hashlib.sha256(described.encode()).hexdigest()[:16]
 
     @property
     def detector_name(self) -> str:

@@ -16,7 +16,7 @@ from faceproof.media.files import PathLike, file_sha256
 from faceproof.runtime import catalog
 from faceproof.runtime.engines import Engine, Network
 from faceproof.runtime.trained_files import trained_file
-from faceproof.runtime.weights import package_file
+from faceproof.runtime.weights import built_in_graph, package_file
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,7 @@ class FileKind:
     title: str
     format: int
     named: dict[str, catalog.Weights]
+    named_have_int8: bool = False
 
     def described(self, model: Any, template: str) -> Any:
         import onnx
@@ -48,8 +49,11 @@ class FileKind:
         if not os.path.isfile(path):  # noqa: PTH113 (never raises)
             choice = f"Name {', '.join(self.named)}, or the model.onnx of a trained one."
             raise ModelError(f'There is no {self.noun} "{source}". {choice}')
-        template, network = self._template_of(path), Network(f"The {self.noun}", partial(Path, path), engine)
-        return CropNetwork(os.fspath(source), file_sha256(path), template, network)
+        int8_graph = None
+        if named and self.named_have_int8:
+            int8_graph = partial(built_in_graph, named.location, named.sha256, int8=True)
+        network = Network(f"The {self.noun}", partial(Path, path), engine, int8_graph)
+        return CropNetwork(os.fspath(source), file_sha256(path), self._template_of(path), network)
 
     def _template_of(self, path: Path) -> Template:
         with trained_file(path, self.title) as (model, metadata):
@@ -58,5 +62,5 @@ class FileKind:
             return TEMPLATES[facts["template"]].resized(model.graph.input[0].type.tensor_type.shape.dim[1].dim_value)
 
 
-COMPLETERS = FileKind("completer", "a completion network", 1, catalog.COMPLETERS)
+COMPLETERS = FileKind("completer", "a completion network", 1, catalog.COMPLETERS, named_have_int8=True)
 AGGREGATORS = FileKind("aggregator", "an aggregation network", 1, catalog.AGGREGATORS)

@@ -20,7 +20,7 @@ from faceproof.runtime.models import Model
 from faceproof.runtime.onnx_files import OnnxFile, inspect_onnx
 from faceproof.runtime.spec import ModelSpec, build_spec, read_settings, spec_beside
 from faceproof.runtime.user_code import UserCode, is_reference
-from faceproof.runtime.weights import dlib_graph, hub_file
+from faceproof.runtime.weights import built_in_graph, hub_file
 
 ModelArgument = PathLike | ModelSpec | Callable[..., Any]
 SpecArgument = PathLike | ModelSpec | Mapping[str, Any] | None
@@ -63,7 +63,7 @@ def _load_named(name: str, overrides: Settings, engine: Engine) -> Model:
     if weights.origin == "hub":
         return _graph_model(hub_file(weights.location, weights.sha256), spec, engine)
     _check_shape(spec, {"size": own["size"], "layout": "nchw"})
-    graph = partial(dlib_graph, weights.location, weights.sha256)
+    graph = partial(built_in_graph, weights.location, weights.sha256)
     int8_graph = partial(graph, int8=True) if build_spec(own, name).fingerprint in spec.space else None
     return Model(spec, Network(f'"{name}"', graph, engine, int8_graph))
 

@@ -33,8 +33,8 @@ def mtcnn_graph(network: str) -> bytes:
     return _cached_graph(network, build)
 
 
-def dlib_graph(location: str, sha256: str, *, int8: bool = False) -> bytes:
-    """From dlib's own file, or from a hardened ONNX file that is shipped."""
+def built_in_graph(location: str, sha256: str, *, int8: bool = False) -> bytes:
+    """From dlib's own file, or from an ONNX file that is shipped."""
     is_shipped = location.endswith(".onnx")
     name = Path(location).stem if is_shipped else "dlib"
 

@@ -61,19 +61,24 @@ class Graph:
 
     def add(self, operator: str, *operands: str | np.ndarray, **attributes: Any) -> str:
         """Append a node and return the name of its output."""
-        output = f"{self._prefix}{operator.lower()}_{len(self._nodes)}"
-        names = [operand if isinstance(operand, str) else self._constant(operand) for operand in operands]
-        self._nodes.append(helper.make_node(operator, names, [output], name=output, **attributes))
-        return output
+        return self.add_several(1, operator, *operands, **attributes)[0]
 
-    def serialize(self, name: str, outputs: Mapping[str, tuple[str, Shape]]) -> bytes:
+    def add_several(self, count: int, operator: str, *operands: str | np.ndarray, **attributes: Any) -> list[str]:
+        """Append a node with so many outputs, and return their names."""
+        name = f"{self._prefix}{operator.lower()}_{len(self._nodes)}"
+        outputs = [name, *(f"{name}_{at}" for at in range(1, count))]
+        names = [operand if isinstance(operand, str) else self._constant(operand) for operand in operands]
+        self._nodes.append(helper.make_node(operator, names, outputs, name=name, **attributes))
+        return outputs
+
+    def serialize(self, name: str, outputs: Mapping[str, tuple[str, Shape]], opset: int = _OPSET) -> bytes:
         """The finished model. `outputs` maps each public name to its tensor and shape."""
         renames = [helper.make_node("Identity", [tensor], [public]) for public, (tensor, _) in outputs.items()]
         infos = [
             helper.make_tensor_value_info(public, TensorProto.FLOAT, shape) for public, (_, shape) in outputs.items()
         ]
         graph = helper.make_graph(self._nodes + renames, name, [self._input_info], infos, self._constants)
-        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", _OPSET)], ir_version=_IR_VERSION)
+        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=_IR_VERSION)
         return bytes(model.SerializeToString())
 
     def _constant(self, array: np.ndarray) -> str:
