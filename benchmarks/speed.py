@@ -11,17 +11,9 @@ from pathlib import Path
 
 import faceproof as fp
 from benchmarks.common import ENGINES, FACEPROOF, SETTINGS, lfw_photos, publish
+from benchmarks.peer import IMPORT_PEER
 from faceproof.parallel.workers import chunked
 
-# face_recognition_models imports pkg_resources, which setuptools no longer has. This stand-in imports faster.
-IMPORT_PEER = """
-import os, sys, types
-sys.modules["pkg_resources"] = types.SimpleNamespace(
-    resource_filename=lambda package, name: os.path.join(os.path.dirname(sys.modules[package].__file__), name))
-import face_recognition
-def encode(path):
-    return face_recognition.face_encodings(face_recognition.load_image_file(path))
-"""
 PEER_VERIFY = IMPORT_PEER + "print(face_recognition.compare_faces(encode(sys.argv[1])[:1], encode(sys.argv[2])[0]))"
 
 
