@@ -65,6 +65,13 @@ def test_in_8_bits_it_fills_the_same_pixels_about_as_well(recognizer):
     assert fp.psnr(crop, rounded.image) > fp.psnr(crop, exact.image) - 0.5
 
 
+def test_the_command_can_be_kept_to_float32(here, cli):
+    write_image("x.png", covered := captioned(grace()))
+    cli("complete", "x.png", "--out", "out", "--precision", "float32")
+    exact = fp.Recognizer(detector="mtcnn-robust", precision="float32").complete(covered)
+    assert np.array_equal(fp.read_image("out/x.png"), exact.image)
+
+
 def test_results_in_8_bits_are_not_stored_as_those_in_float32():
     own = str(SHIPPED / "dlib-robust.onnx")  # as a file, it runs in float32 either way
     keys = {

@@ -11,6 +11,7 @@ from faceproof.cli.options import (
     CropTemplate,
     Detector,
     Engine,
+    EnginePrecision,
     Json,
     MinFace,
     Threads,
@@ -41,6 +42,7 @@ def complete(
     cluster: Cluster = None,
     threads: Threads = None,
     as_json: Json = False,
+    precision: EnginePrecision = "auto",
 ) -> None:
     """Remove captions, scribbles and blocks from faces. The built-in weights are for non-commercial research only."""
     with only_results_on_stdout():
@@ -50,6 +52,7 @@ def complete(
             min_face=min_face,
             aligned=crop_template or aligned,
             engine=engine,
+            precision=precision,
             workers=workers,
             cluster=cluster,
             threads=threads,

@@ -34,6 +34,9 @@ Cluster = Annotated[
 Threads = Annotated[int | None, typer.Option(help="Threads per worker. Default: its share of the cores.")]
 Spec = Annotated[str | None, typer.Option(metavar="FILE", help="TOML whose keys override the model's spec.")]
 Engine = Annotated[str, typer.Option(metavar="NAME", help="auto (the fastest installed), onnxruntime or openvino.")]
+EnginePrecision = Annotated[
+    str, typer.Option(metavar="NAME", help="auto (8-bit for the built-in models on OpenVINO) or float32.")
+]
 Detector = Annotated[
     str, typer.Option(metavar="D", help="A name from `models`, a file of `train`, or module:function.")
 ]
@@ -68,9 +71,7 @@ def _recognizer(
     aligned: Aligned = False,
     crop_template: CropTemplate = None,
     engine: Engine = "auto",
-    precision: Annotated[
-        str, typer.Option(metavar="NAME", help="auto (8-bit for the built-in models on OpenVINO) or float32.")
-    ] = "auto",
+    precision: EnginePrecision = "auto",
     workers: Workers = None,
     cluster: Cluster = None,
     threads: Threads = None,

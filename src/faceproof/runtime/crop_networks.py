@@ -33,7 +33,6 @@ class FileKind:
     title: str
     format: int
     named: dict[str, catalog.Weights]
-    named_have_int8: bool = False
 
     def described(self, model: Any, template: str) -> Any:
         import onnx
@@ -44,13 +43,15 @@ class FileKind:
 
     def load(self, source: PathLike, engine: Engine) -> CropNetwork:
         """`source` is a name from the catalogue, or a file that `train` made."""
+        from faceproof.runtime.convert.integers import ranges_file
+
         named = self.named.get(source) if isinstance(source, str) else None
         path = package_file(named.location, named.sha256) if named else Path(source).absolute()
         if not os.path.isfile(path):  # noqa: PTH113 (never raises)
             choice = f"Name {', '.join(self.named)}, or the model.onnx of a trained one."
             raise ModelError(f'There is no {self.noun} "{source}". {choice}')
         int8_graph = None
-        if named and self.named_have_int8:
+        if named and ranges_file(path.stem).exists():
             int8_graph = partial(built_in_graph, named.location, named.sha256, int8=True)
         network = Network(f"The {self.noun}", partial(Path, path), engine, int8_graph)
         return CropNetwork(os.fspath(source), file_sha256(path), self._template_of(path), network)
@@ -62,5 +63,5 @@ class FileKind:
             return TEMPLATES[facts["template"]].resized(model.graph.input[0].type.tensor_type.shape.dim[1].dim_value)
 
 
-COMPLETERS = FileKind("completer", "a completion network", 1, catalog.COMPLETERS, named_have_int8=True)
+COMPLETERS = FileKind("completer", "a completion network", 1, catalog.COMPLETERS)
 AGGREGATORS = FileKind("aggregator", "an aggregation network", 1, catalog.AGGREGATORS)
