@@ -1,5 +1,7 @@
 """face_recognition with its default settings, on the pairs and folds of `benchmarks.accuracy`."""
 
+from types import SimpleNamespace
+
 import numpy as np
 
 import faceproof as fp
@@ -20,21 +22,22 @@ def encode(path):
 """
 
 
-def peer():
+def imported_peer():
     exec(IMPORT_PEER, names := {})
-    return names["face_recognition"]
+    return SimpleNamespace(**names)
 
 
 def encoding(path):
     """Of the face that faceproof would choose among those that it finds; NaN if it finds none."""
-    photo = peer().load_image_file(path)
+    peer = imported_peer().face_recognition
+    photo = peer.load_image_file(path)
 
     def rank(location):
         top, right, bottom, left = location
         return prominence(fp.Face(np.array([left, top, right, bottom], float), np.zeros((5, 2)), 1), photo.shape)
 
-    chosen = sorted(peer().face_locations(photo), key=rank)[-1:]
-    return peer().face_encodings(photo, chosen)[0] if chosen else np.full(128, np.nan)
+    chosen = sorted(peer.face_locations(photo), key=rank)[-1:]
+    return peer.face_encodings(photo, chosen)[0] if chosen else np.full(128, np.nan)
 
 
 def accuracy(name):

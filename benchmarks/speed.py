@@ -11,7 +11,7 @@ from pathlib import Path
 
 import faceproof as fp
 from benchmarks.common import ENGINES, FACEPROOF, SETTINGS, lfw_photos, publish
-from benchmarks.peer import IMPORT_PEER
+from benchmarks.peer import IMPORT_PEER, imported_peer
 from faceproof.parallel.workers import chunked
 
 PEER_VERIFY = IMPORT_PEER + "print(face_recognition.compare_faces(encode(sys.argv[1])[:1], encode(sys.argv[2])[0]))"
@@ -39,9 +39,8 @@ def one_core():
 
 def per_photo():
     """The contestants take turns on the same photos, so that a busy spell of the machine hits them alike."""
-    peer = {}
-    exec(IMPORT_PEER, peer)
-    jobs = {"face_recognition": lambda photos: [peer["encode"](photo) for photo in photos]}
+    peer = imported_peer()
+    jobs = {"face_recognition": lambda photos: [peer.encode(photo) for photo in photos]}
     for name, settings in SETTINGS.items():
         recognizer = fp.Recognizer(**settings)
         jobs[name] = recognizer.embed_many
