@@ -46,6 +46,21 @@ def mine(lab):
     fp.calibrate(fp.Recognizer("mine.onnx", spec={"licence": "MIT"}, aligned=True), "people").save("mine.toml")
 
 
+def test_a_second_round_with_the_original_as_teacher_moves_back_towards_it(mine):
+    common = {"data": "faces", "aligned": True, "precision": "float32", "invented": 0}
+    first = fp.train("harden", model="mine.onnx", out="first", steps=20, optimiser={"rate": 0.3}, **common)
+    again = common | {"model": first.model, "steps": 40, "augment": {"degraded": 0}, "loss": {"power": 0.5}}
+    again["optimiser"] = {"rate": 0.1}
+    rounds = [fp.train("harden", out=str(at), teacher=one, **again) for at, one in enumerate((None, "mine.onnx"))]
+    crops = [fp.read_image(f"people/{person}/0.png") for person in range(16)]
+    original, *new = (fp.Recognizer(one, aligned=True) for one in ("mine.onnx", *(made.model for made in rounds)))
+    alone, taught = (np.abs(one.embed_crops(crops) - original.embed_crops(crops)).mean() for one in new)
+    assert taught < 0.8 * alone
+    assert [one.name for one in new[1].spec.lineage] == ["mine", "mine-hardened"]
+    with pytest.raises(fp.ModelError, match='"mine" was not hardened from "mine-hardened"'):
+        fp.train("harden", model="mine.onnx", teacher=first.model, out="never", **common)
+
+
 def test_a_hardened_model_fails_less_keeps_its_form_and_opens_the_old_gallery(mine, cli):
     original = Path("mine.onnx").read_bytes()
     cli("gallery", "add", "staff.db", "people", "--model", "mine.onnx", "--aligned")

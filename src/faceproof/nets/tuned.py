@@ -40,9 +40,8 @@ class Tuned(nn.Module):
     def forward(self) -> Tensor:
         change = self.change
         if self._is_white:
-            with torch.autocast(change.device.type, enabled=False):
-                taps = change.permute(0, 2, 3, 1)  # as it lies in memory
-                change = (self.within @ (taps @ self.across).flatten(1, 2)).view(taps.shape).permute(0, 3, 1, 2)
+            taps = change.permute(0, 2, 3, 1)  # as it lies in memory
+            change = (self.within @ (taps @ self.across).flatten(1, 2)).view(taps.shape).permute(0, 3, 1, 2)
         return torch.addcmul(self.original, change, self.size)
 
 

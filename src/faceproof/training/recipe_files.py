@@ -93,10 +93,10 @@ def _laid_over(base: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, An
 
 def _with_paths(folder: Path, settings: Mapping[str, Any]) -> dict[str, Any]:
     settings = dict(settings)
-    for key in ("init", "model", "spec", "backgrounds"):
+    for key in ("init", "model", "teacher", "spec", "backgrounds"):
         value = settings.get(key)
         if isinstance(value, str | os.PathLike) and not (
-            key == "model" and (value in RECOGNIZERS or is_reference(value))
+            key in ("model", "teacher") and (value in RECOGNIZERS or is_reference(value))
         ):
             settings[key] = os.path.abspath(folder / os.path.expanduser(value))  # noqa: PTH100, PTH111
     if isinstance(settings.get("synthetic"), Mapping):

@@ -183,9 +183,9 @@ def _audited(recipe: HardeningRecipe) -> list[Degradation]:
 
 def _seconds_per_crop(task: "HardeningTask") -> float:
     crops = [crop.pixels for crop in task.held_out[:8]]
-    task.teacher.features(crops)
+    task.original.features(crops)
     started = time.monotonic()
-    task.teacher.features(crops)
+    task.original.features(crops)
     return float(np.clip((time.monotonic() - started) / len(crops), 0.003, None))
 
 

@@ -10,6 +10,7 @@ from faceproof.training.sampling import MIN_FACES
 
 
 class Loss(Section):
+    power: float = Field(default=1, ge=0.25, le=2)
     length: Weight = 1
     contrast: Weight = 0.05
     temperature: float = Field(default=0.07, ge=0.01, le=1)
@@ -19,6 +20,7 @@ class Loss(Section):
 class HardeningRecipe(Recipe):
     model: str = "dlib"
     spec: str | None = None
+    teacher: str | None = None
     faces: Annotated[StrictInt, Field(ge=MIN_FACES)] | None = None
     frozen_layers: StrictInt = Field(default=1, ge=0)
     invented: Share = 0

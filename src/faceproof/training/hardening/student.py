@@ -23,7 +23,8 @@ class Student(nn.Module):
         super().__init__()
         self.graph, self._spec, self._maps = graph, spec, maps
         for name in ("mean", "std"):
-            self.register_buffer(name, torch.tensor(getattr(spec, name)), persistent=False)
+            row = torch.tensor(getattr(spec, name)).repeat(spec.size, 1)  # to broadcast three values is slow
+            self.register_buffer(name, row, persistent=False)
         if not maps:
             return
         tensors = self.tensors(torch.zeros(2, spec.size, spec.size, 3))

@@ -38,6 +38,7 @@ from faceproof.training.task import Task
 PART, _PLACER = "student", "placer"
 _PLACER_RATE = 0.006
 _MAX_RIVALS = 2**15
+_NEAR = 0.003  # keeps a root's slope finite
 _CHUNK = 32
 _TYPICAL = 96
 _HALF_TOLERANCE = 0.05  # a graph in 16 bits rounds that much more than its copy in 32
@@ -47,9 +48,10 @@ def prepare(
     recipe: HardeningRecipe, sources: Sources, data: PathLike, validate: PathLike | None, *, resuming: bool
 ) -> "HardeningTask":
     """The photos of `validate` are kept out of training, for an audit on them."""
-    teacher, student = load_pair(recipe)
-    crops = sources.open(data, teacher.spec, labelled=False, limit=recipe.faces, without=validate)
-    task = HardeningTask(recipe, teacher, student, crops, sources.workers)
+    original, student = load_pair(recipe)
+    teacher = load_teacher(recipe, original)
+    crops = sources.open(data, original.spec, labelled=False, limit=recipe.faces, without=validate)
+    task = HardeningTask(recipe, original, teacher, student, crops, sources.workers)
     for name, part in task.parts.items() if recipe.init is not None and not resuming else ():
         load_network(part, Path(recipe.init or ""), f"{name}.")
     return task
@@ -57,11 +59,11 @@ def prepare(
 
 def load_pair(recipe: HardeningRecipe) -> tuple[Model, Student]:
     """The original, and a copy to train that is checked to give the same embeddings."""
-    teacher = load_model(recipe.model, recipe.spec, Engine())
-    spec, name = teacher.spec, f'"{teacher.spec.name}"'
-    if not isinstance(teacher.network, Network):
+    original = load_model(recipe.model, recipe.spec, Engine())
+    spec, name = original.spec, f'"{original.spec.name}"'
+    if not isinstance(original.network, Network):
         raise ModelError(f"{name} is code, and only an ONNX graph can be hardened. Export it to one.")
-    source = teacher.network.graph()
+    source = original.network.graph()
     model = onnx.load_from_string(source) if isinstance(source, bytes) else onnx.load(source, format="protobuf")
     torch.manual_seed(recipe.seed)
     graph = OnnxGraph(model, name, frozen=recipe.frozen_layers)
@@ -75,23 +77,34 @@ def load_pair(recipe: HardeningRecipe) -> tuple[Model, Student]:
         raise ModelError(f"{name} is no recogniser: it gives {features.shape[1]} class scores and not an embedding.")
     if np.ptp(unit_vectors(features), axis=0).max() < 1e-6:
         raise ModelError(f"{name} is no recogniser: it gives one embedding for all pictures ({spec.preprocessing}).")
-    if recipe.placer and (spec.layout, teacher.input_type) != ("nchw", np.float32):
+    if recipe.placer and (spec.layout, original.input_type) != ("nchw", np.float32):
         raise ModelError(f"The `placer` needs a model that takes 32-bit floats, channels first, and {name} does not.")
     student = Student(graph, spec, recipe.attention_maps)
     if not (gap := np.abs(_embed(student, crops) - unit_vectors(features)).max()) <= _tolerance(model):
         raise ModelError(f"{name} cannot be trained: in PyTorch its embeddings differ by {gap:.2g}.")
-    return teacher, student
+    return original, student
+
+
+def load_teacher(recipe: HardeningRecipe, original: Model) -> Model:
+    """A model that is hardened again can learn from its ancestor, so that the errors of both runs do not add up."""
+    if recipe.teacher is None:
+        return original
+    teacher = load_model(recipe.teacher, None, Engine())
+    if not original.shares_space(teacher.spec.fingerprint, teacher.witness):
+        raise ModelError(f'"{original.spec.name}" was not hardened from "{teacher.spec.name}". Leave out `teacher`.')
+    return teacher
 
 
 class HardeningTask(Task[HardeningRecipe]):
     def __init__(
-        self, recipe: HardeningRecipe, teacher: Model, student: Student, crops: Crops, workers: Workers
+        self, recipe: HardeningRecipe, original: Model, teacher: Model, student: Student, crops: Crops, workers: Workers
     ) -> None:
-        self.recipe, self.crops, self.teacher, self._student = recipe, crops, teacher, student
+        self.recipe, self.crops, self._student = recipe, crops, student
+        self.original, self._teacher = original, teacher
         self.parts, self.may_skip_parameters = {PART: student}, True
         self._placer = Placer(teacher.spec.size) if recipe.placer else None
         self.parts |= {_PLACER: self._placer} if self._placer else {}
-        self.fingerprint = hashlib.sha256(f"{crops.fingerprint} {teacher.spec.fingerprint}".encode()).hexdigest()
+        self.fingerprint = hashlib.sha256(f"{crops.fingerprint} {original.spec.fingerprint}".encode()).hexdigest()
         split = hold_out_faces(crops, recipe.validation.people, recipe.faces)
         rows = np.r_[split.validation, split.training]
         table = teacher_targets(teacher, crops, rows, workers)
@@ -122,7 +135,7 @@ class HardeningTask(Task[HardeningRecipe]):
     def batch_job(self, stage: HardeningRecipe) -> LessonJob:
         recipe = self.recipe
         return LessonJob(
-            self.crops, self.rows, stage.augment, recipe.seed, self.teacher, self._targets, recipe.invented
+            self.crops, self.rows, stage.augment, recipe.seed, self._teacher, self._targets, recipe.invented
         )
 
     def optimiser(self, part: str, stage: HardeningRecipe) -> Optimiser:
@@ -144,6 +157,7 @@ class HardeningTask(Task[HardeningRecipe]):
         against = (targets, centre, self._rivals[drawn], (own[:, :, None] == drawn).any(dim=1), loss.temperature)
         parts, relevance, attention = self._student.parts(pixels)
         whole = distillation_losses(parts.mean(dim=1, keepdim=True), *against)
+        whole["direction"] = (whole["direction"] + _NEAR) ** loss.power - _NEAR**loss.power
         terms = {name: values.mean() for name, values in whole.items()}
         if attention is not None:  # the thesis's weighted cross-entropy, with the targets as class weights
             terms["contrast"] = (distillation_losses(parts, *against)["contrast"] * relevance).sum(dim=1).mean()
@@ -162,7 +176,7 @@ class HardeningTask(Task[HardeningRecipe]):
         }
 
     def export(self, path: Path) -> None:
-        original, model, clean = self.teacher.spec, self._student.to_onnx(), [one.pixels for one in self.held_out]
+        original, model, clean = self.original.spec, self._student.to_onnx(), [one.pixels for one in self.held_out]
         if self._placer:
             model = self._placer.before(model, self._student.graph.input, original)
         lineage = (*original.lineage, Ancestor(name=original.name, sha256=original.sha256))
@@ -176,7 +190,7 @@ class HardeningTask(Task[HardeningRecipe]):
         one_view = spec.model_copy(update={"mirror": False})
         with checked(model, one_view, clean, self._embed(clean), _tolerance(model)) as (recognizer, _):
             if original.calibration:
-                hardened, old = replace(recognizer.pipeline.model, spec=spec), self.teacher.embed_crops(clean)
+                hardened, old = replace(recognizer.pipeline.model, spec=spec), self.original.embed_crops(clean)
                 new, degraded = map(hardened.embed_crops, (clean, self._degraded))
                 calibration = carried_over(original.calibration, old, [(new, new), (old, new), (old, degraded)])
                 spec = spec.model_copy(update={"calibration": calibration})
