@@ -29,36 +29,40 @@ from tools.robust.validation import recogniser_figures
 
 STRIDE = 6
 PICTURED = 4  # SSIM and landmarks are measured on one photo in so many
-REMEDIES = ("none", "coarse", "coarse and fine", "hardened", "both")
+REMEDIES = ("none", "coarse", "coarse and fine")
 CONDITIONS = suite_conditions("occlusion")  # clean first
+KINDS = {kind: np.array([key[0] == kind for key in CONDITIONS]) for kind in ("rectangle", "word")}
+
+
+def covered_crops(recognizer, row):
+    """The crops of `audit --suite occlusion`; None without a face."""
+    _, path, key = row
+    job = ViewJob(recognizer.pipeline, tuple(own[0][0] for own in CONDITIONS.values()), 0, False)
+    (face,) = job.locate([item := Item(path, path, b"", key, None)], [fp.read_image(path)])
+    return face and [crop for crop, _, _ in job.render(item, face, job.views)]
 
 
 @dataclass(frozen=True)
 class Remedies:
-    """The crops of `audit --suite occlusion`. Each is completed once, for both recognisers."""
-
     plain: fp.Recognizer
-    hardened: fp.Recognizer
     completers: list
     landmarker: Network
 
     def __call__(self, row):
-        number, path, key = row
-        job = ViewJob(self.plain.pipeline, tuple(own[0][0] for own in CONDITIONS.values()), 0, False)
-        (face,) = job.locate([item := Item(path, path, b"", key, None)], [fp.read_image(path)])
-        if face is None:
-            return np.zeros((len(REMEDIES), len(CONDITIONS), 128)), np.full((3, len(CONDITIONS), 3), np.nan)
-        covered = [crop for crop, _, _ in job.render(item, face, job.views)]
-        shown = [covered, *(one.crops(covered, self.plain.spec.alignment) for one in self.completers)]
-        seen = [(self.plain, crops) for crops in shown] + [(self.hardened, shown[0]), (self.hardened, shown[2])]
         quality = np.full((3, len(CONDITIONS), 3), np.nan)
-        quality[:, 1:, 0] = [[fp.psnr(face.crop, crop) for crop in crops[1:]] for crops in shown]
-        if number % PICTURED == 0:
-            quality[..., 1] = [[fp.ssim(face.crop, crop) for crop in crops] for crops in shown]
+        if not (covered := covered_crops(self.plain, row)):
+            return np.zeros((len(REMEDIES), len(CONDITIONS), 128)), quality
+        clean, shown = (
+            covered[0],
+            [covered, *(one.crops(covered, self.plain.spec.alignment) for one in self.completers)],
+        )
+        quality[:, 1:, 0] = [[fp.psnr(clean, crop) for crop in crops[1:]] for crops in shown]
+        if row[0] % PICTURED == 0:
+            quality[..., 1] = [[fp.ssim(clean, crop) for crop in crops] for crops in shown]
             points = np.array([self.landmarks(crops) for crops in shown])
             errors = np.linalg.norm(points - points[0, 0], axis=-1).mean(axis=-1)
             quality[..., 2] = errors / np.linalg.norm(points[0, 0, 0] - points[0, 0, 1])
-        return np.array([one.pipeline.model.embed_crops(crops) for one, crops in seen]), quality
+        return np.array([self.plain.pipeline.model.embed_crops(crops) for crops in shown]), quality
 
     def landmarks(self, crops):
         """O-Net's five, on the whole crop: no search, so no face is missed."""
@@ -67,35 +71,59 @@ class Remedies:
         return self.landmarker(patches)[:, 5:].reshape(-1, 2, 5).transpose(0, 2, 1)
 
 
-def occlusion(data):
-    """Tables 4.2 and 4.3."""
+def suite(data):
     design = design_suite(read_dataset(data / "lfw", own_pairs=True)[0], STRIDE, 0, quick=False)
-    samples, pairs = design.samples, design.pairs
-    with tempfile.TemporaryDirectory() as scratch:
-        sources = write_coarse(FILE, Path(scratch, "coarse.onnx")), True
-        completers = [fp.Recognizer(complete=source).pipeline.completer for source in sources]
-        landmarker = Network("O-Net", lambda: mtcnn_graph("onet"), Engine())
-        job = Remedies(fp.Recognizer(), fp.Recognizer("dlib-robust"), completers, landmarker)
-        rows = [(at, path, samples.key(at)) for at, path in enumerate(samples.paths)]
-        vectors, quality = (np.stack(one, axis=2) for one in zip(*on_each(job, rows, "Photos"), strict=True))
+    return design, [(at, path, design.samples.key(at)) for at, path in enumerate(design.samples.paths)]
+
+
+def accuracies(names, vectors, pairs):
+    """From vectors (remedy, condition, photo, D). The first remedy is none."""
     accuracy = np.array(
         [
             [cross_validated(pair_scores(one, pairs.indices), pairs.genuine, pairs.folds).mean() for one in own]
             for own in vectors
         ]
     )
-    quality[np.isinf(quality)] = np.nan  # a cover that lies outside the crop
-    results = {"design": design.summary, "clean": dict(zip(REMEDIES, accuracy[:, 0], strict=True))}
-    for kind in ("rectangle", "word"):
-        own = np.array([key[0] == kind for key in CONDITIONS])
-        means, pictures = accuracy[:, own].mean(axis=1), np.nanmean(quality[:, own], axis=(1, 2))
+    results = {"clean": dict(zip(names, accuracy[:, 0], strict=True))}
+    for kind, own in KINDS.items():
+        means = accuracy[:, own].mean(axis=1)
         results[kind] = {
             name: {"accuracy": mean, "regained": (mean - means[0]) / (accuracy[0, 0] - means[0])}
-            for name, mean in zip(REMEDIES, means, strict=True)
+            for name, mean in zip(names, means, strict=True)
         }
-        for name, picture in zip(REMEDIES, pictures, strict=False):
+    return results
+
+
+def occlusion(data):
+    """Tables 4.2 and 4.3."""
+    design, rows = suite(data)
+    with tempfile.TemporaryDirectory() as scratch:
+        sources = write_coarse(FILE, Path(scratch, "coarse.onnx")), True
+        completers = [fp.Recognizer(complete=source).pipeline.completer for source in sources]
+        job = Remedies(fp.Recognizer(), completers, Network("O-Net", lambda: mtcnn_graph("onet"), Engine()))
+        vectors, quality = (np.stack(one, axis=2) for one in zip(*on_each(job, rows, "Photos"), strict=True))
+    quality[np.isinf(quality)] = np.nan  # a cover that lies outside the crop
+    results = {"design": design.summary} | accuracies(REMEDIES, vectors, design.pairs)
+    for kind, own in KINDS.items():
+        for name, picture in zip(REMEDIES, np.nanmean(quality[:, own], axis=(1, 2)), strict=True):
             results[kind][name] |= dict(zip(("psnr", "ssim", "landmark_error"), picture, strict=True))
     return results
+
+
+def hardened(data):
+    """Those tables' network that was trained on occlusions, on the same crops."""
+    design, rows = suite(data)
+    models = [fp.Recognizer(name) for name in ("dlib", "dlib-robust")]
+
+    def embedded(row):
+        crops = covered_crops(models[0], row)
+        return (
+            np.array([one.pipeline.model.embed_crops(crops) for one in models])
+            if crops
+            else np.zeros((2, len(CONDITIONS), 128))
+        )
+
+    return accuracies(("none", "hardened"), np.stack(on_each(embedded, rows, "Photos"), axis=2), design.pairs)
 
 
 def completing():
@@ -113,7 +141,7 @@ def clean(data):
 
 
 def with_robust(data):
-    """On the validation split: would it help --robust? Covers are drawn on the photos, before detection."""
+    """Would --robust gain by completing all covers? On the validation split, with covers drawn before detection."""
     models = {
         f"{name}{' complete' * complete}": fp.Recognizer(robust=name == "robust", complete=complete, workers=None)
         for name in ("built-in", "robust")
@@ -150,4 +178,4 @@ def speed(_):
 
 
 if __name__ == "__main__":
-    publish_parts("completion", occlusion, captions, clean, with_robust, speed)
+    publish_parts("completion", occlusion, hardened, captions, clean, with_robust, speed)

@@ -20,8 +20,11 @@ from faceproof.datasets.validation import validation_files
 from faceproof.evaluation.embedding import Embedder
 from faceproof.evaluation.views import CLEAN, View
 from faceproof.media.discovery import find_media
+from faceproof.media.images import write_image
 from faceproof.parallel.workers import chunked
 from faceproof.recognition.journal import Journal
+from tools.robust.data import write_data
+from tools.robust.validation import filled_shares, london
 
 UNSEEN = {"sticker": (0.02, 0.05, 0.1), "fence": (0.1, 0.2, 0.3), "confetti": (0.05, 0.15, 0.25)}
 SEEN = {"mask": ("mask", 0.55), "rectangle": ("rectangle", 0.1, "nose"), "word": ("word", 0.3, "eyes")}
@@ -147,16 +150,28 @@ def error_rates(data):
 
 
 def speed(_):
-    """Milliseconds per photo on one core, in turns."""
-    results, (warm_up, *rounds) = {}, chunked(lfw_photos(384), 64)
-    with one_core():
+    """Milliseconds per photo on one core, in turns: as they are, and with a word on every face."""
+    results, paths, finder, word = {}, lfw_photos(384), fp.Recognizer(), fp.Degradation(*SEEN["word"])
+    with tempfile.TemporaryDirectory() as scratch, one_core():
+        for at, path in enumerate(paths):
+            covered = word(fp.read_image(path), finder.detect(path)[0].landmarks, item=at)
+            write_image(Path(scratch, f"{at}.jpg"), covered)
         for engine in ("openvino", "onnxruntime"):
             models = both(engine=engine).values()
-            turns = [[seconds(one.embed_many, photos) for one in models] for photos in (warm_up, *rounds)][1:]
-            before, after = np.mean(turns, axis=0) * 1000 / 64
-            results[engine] = {"built-in": before, "robust": after, "ratio": after / before}
+            for name, photos in ((engine, paths), (f"{engine}, words", list(find_media(scratch)))):
+                turns = [[seconds(one.embed_many, some) for one in models] for some in chunked(photos, 64)][1:]
+                before, after = np.mean(turns, axis=0) * 1000 / 64
+                results[name] = {"built-in": before, "robust": after, "ratio": after / before}
     return results
 
 
+def spotter(data):
+    """The share of the validation split's crops in which --robust fills something in."""
+    with tempfile.TemporaryDirectory() as scratch:
+        write_data(data, Path(scratch), validation_only=True)
+        paths = [*list(find_media(Path(scratch, "validation")))[:300], *london(data).paths[::2]]
+        return filled_shares(fp.Recognizer(robust=True), paths)
+
+
 if __name__ == "__main__":
-    publish_parts("robust", accuracy, occlusion, partial, marks, old_gallery, error_rates, speed)
+    publish_parts("robust", accuracy, occlusion, partial, marks, old_gallery, error_rates, speed, spotter)

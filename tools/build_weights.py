@@ -14,8 +14,10 @@ from onnx import helper, numpy_helper
 
 from faceproof.media.files import file_sha256, write_bytes
 from faceproof.parallel.workers import usable_cores
-from faceproof.runtime.catalog import AGGREGATOR, COMPLETER, SHIPPED
+from faceproof.runtime.catalog import AGGREGATOR, COMPLETER, SHIPPED, SPOTTER
 from tools.robust.data import write_data
+
+NAMES = ["mtcnn-robust", "dlib-robust", COMPLETER, SPOTTER, AGGREGATOR]
 
 
 def train(recipe: str, work: Path, out: str, *options: str) -> onnx.ModelProto:
@@ -45,14 +47,15 @@ def main(data: Path, work: Path, names: list[str]) -> None:
     for name in names:
         if name == "mtcnn-robust":
             model = train("detector", work, name, "--set", f"backgrounds={work / 'textures'}")
-        elif name in (COMPLETER, AGGREGATOR):
+        elif name in (COMPLETER, SPOTTER, AGGREGATOR):
             model = train(name, work, name)
         else:
-            model = train("robust", work, name)
+            train("robust", work, "first-round")
+            model = train("robust-again", work, name, "--set", f"model={work / 'first-round' / 'model.onnx'}")
             del model.metadata_props[:]  # its spec lies in `runtime/specs`
         write_bytes(SHIPPED / f"{name}.onnx", halved(model).SerializeToString())
         print(name, file_sha256(SHIPPED / f"{name}.onnx"))
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:] or ["mtcnn-robust", "dlib-robust", COMPLETER, AGGREGATOR])
+    main(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:] or NAMES)

@@ -127,6 +127,7 @@ def test_models_lists_licences_and_prints_a_spec_that_loads(cli):
         "mtcnn-robust": "Non-commercial research only",
         "c2f-dan-cpu": "Non-commercial research only",
         "pifan-cpu": "Non-commercial research only",
+        "spotter": "Non-commercial research only",
         "yunet": "MIT",
     }
     Path("copy.toml").write_text(cli("models", "dlib").out)

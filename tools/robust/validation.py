@@ -24,6 +24,13 @@ ON_PHOTOS = {name: ON_CROPS[name] for name in ("rectangle", "word", "cloth")} | 
     "blob": fp.Degradation("blob", 0.2),
     "sunglasses": fp.Degradation("sunglasses", 1),
 }
+TO_SPOT = {
+    "small word": fp.Degradation("word", 0.1, "nose"),
+    "large word": ON_CROPS["word"],
+    "caption": fp.Degradation("caption", 0.2, "other_fonts"),
+    "small rectangle": fp.Degradation("rectangle", 0.05, "eyes"),
+    "large rectangle": ON_CROPS["rectangle"],
+} | {name: ON_PHOTOS[name] for name in ("cloth", "sunglasses")}
 
 
 def london(data: Path) -> Samples:
@@ -51,6 +58,18 @@ def recogniser_figures(
             }
             for at, name in enumerate(views)
         }
+    return results
+
+
+def filled_shares(recognizer: fp.Recognizer, paths: list) -> dict:
+    """For each cover, the share of crops that the recogniser changes before it embeds them."""
+    pipeline = recognizer.pipeline
+    found = [own[0][0] for own, _ in pipeline.crops([fp.read_image(path) for path in paths], "first") if own]
+    results = {}
+    for name, cover in ({"clean": None} | TO_SPOT).items():
+        landmarks = recognizer.spec.alignment.landmarks
+        crops = [cover(crop, landmarks, item=at) if cover else crop for at, crop in enumerate(found)]
+        results[name] = np.mean([(a != b).any() for a, b in zip(crops, pipeline.completed(crops), strict=True)])
     return results
 
 

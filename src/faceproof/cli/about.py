@@ -46,8 +46,8 @@ def models(
             rows.append([row["name"], row["kind"], row["origin"], row["licence"], thresholds, figures])
         say_table(["Name", "Kind", "From", "Licence", "Thresholds", "Measured"], rows)
         say(
-            "--robust uses the two -robust ones, --complete the completer, and `aggregate` and --pool pifan the "
-            "aggregator. All four learnt from research data. For "
+            "--complete uses the completer, `aggregate` and --pool pifan the aggregator, and --robust both of these, "
+            "the spotter and the two -robust ones. All five learnt from research data. For "
             "other uses, make your own from your photos with `faceproof harden` and `faceproof train`."
         )
         say(f"Networks are run by {recognizer.device}.")

@@ -14,6 +14,8 @@ from faceproof.recognition.detection.finder import DEFAULT_MIN_FACE
 from faceproof.recognition.recognizer import Recognizer
 
 _MODEL_HELP = "A name from `models`, an ONNX file, a spec file or module:function."
+_ROBUST_HELP = "Hardened weights for covered faces; thin covers are filled in. For non-commercial research only."
+_SPOTTER_HELP = "Fill in only the thin covers that this network finds: spotter (as with --robust), or one of `train`."
 _POOL_HELP = (
     "For videos and sets: quality (the default), mean, norm, hierarchical, pifan (as with --robust; for research "
     "only), or a model.onnx of `train`."
@@ -59,13 +61,12 @@ def _recognizer(
     model: Annotated[str, typer.Option(metavar="M", help=_MODEL_HELP)] = "dlib",
     spec: Spec = None,
     detector: Detector = "mtcnn",
-    robust: Annotated[
-        bool, typer.Option("--robust", help="Hardened weights for covered faces. For non-commercial research only.")
-    ] = False,
+    robust: Annotated[bool, typer.Option("--robust", help=_ROBUST_HELP)] = False,
     complete: Annotated[
         bool, typer.Option("--complete", help="Fill in captions and blocks first. For non-commercial research only.")
     ] = False,
     completer: Completer = None,
+    spotter: Annotated[str | None, typer.Option(metavar="FILE", help=_SPOTTER_HELP)] = None,
     pool: Annotated[str | None, typer.Option(metavar="NAME", help=_POOL_HELP)] = None,
     min_face: MinFace = DEFAULT_MIN_FACE,
     aligned: Aligned = False,
@@ -86,6 +87,7 @@ def _recognizer(
         detector=detector,
         robust=robust,
         complete=complete if completer is None else completer,
+        spotter=spotter,
         pool=pool,
         min_face=min_face,
         aligned=crop_template or aligned,

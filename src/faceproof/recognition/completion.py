@@ -48,15 +48,21 @@ class Completer:
     def in_int8(self) -> bool:
         return self._network.in_int8
 
-    def crops(self, crops: Sequence[np.ndarray], template: Template) -> list[np.ndarray]:
-        """Aligned crops of any size."""
+    def crops(
+        self, crops: Sequence[np.ndarray], template: Template, wanted: Sequence[np.ndarray] | None = None
+    ) -> list[np.ndarray]:
+        """Aligned crops of any size. With bools over each one's `view`, only covers that lie mostly there go."""
         done = [_untouched(crop, []) for crop in crops]
-        for some in chunked(done, _BATCH):
-            matrices = [self._from_crop(one.image, template) for one in some]
-            seen = np.stack([self._seen(one.image, matrix) for one, matrix in zip(some, matrices, strict=True)])
-            for one, matrix, crop, output in zip(some, matrices, seen, self._network(seen), strict=True):
-                _fill_found(one, matrix, crop, output)
+        for some in chunked(range(len(done)), _BATCH):
+            matrices = [self._from_crop(crops[at], template) for at in some]
+            seen = np.stack([self._seen(crops[at], matrix) for at, matrix in zip(some, matrices, strict=True)])
+            for at, matrix, crop, output in zip(some, matrices, seen, self._network(seen), strict=True):
+                _fill_found(done[at], matrix, crop, output, None if wanted is None else wanted[at])
         return [one.image for one in done]
+
+    def view(self, crop: np.ndarray, template: Template) -> np.ndarray:
+        """What the network sees of an aligned crop."""
+        return self._seen(crop, self._from_crop(crop, template))
 
     def photo(self, image: np.ndarray, faces: list[Face] | Template, mask: np.ndarray | None = None) -> Completion:
         """With a template for `faces`, the image is a crop. A `mask` of bools replaces the network's."""
@@ -124,12 +130,16 @@ def _is_covered(output: np.ndarray, within: np.ndarray | bool = True) -> bool:
     return bool(np.mean((output[..., 3] > 255 * _SURE) & within) >= _LEAST_IN_FACE)
 
 
-def _fill_found(into: Completion, matrix: np.ndarray, crop: np.ndarray, output: np.ndarray) -> None:
+def _fill_found(
+    into: Completion, matrix: np.ndarray, crop: np.ndarray, output: np.ndarray, wanted: np.ndarray | None = None
+) -> None:
     if not _is_covered(output):
         return
     chances = output[..., 3] / 255
     count, spots = cv2.connectedComponents((chances > _LIKELY).astype(np.uint8))
     kept = (np.bincount(spots[chances > _SURE], minlength=count) >= _LEAST_IN_SPOT * chances.size)[spots]
+    if wanted is not None:
+        kept &= (2 * np.bincount(spots[wanted], minlength=count) > np.bincount(spots.ravel()))[spots]
     shares = kept * ((chances - _LIKELY) / (_FULLY_FILLED - _LIKELY)).clip(0, 1)
     _paste(into, _blended(crop, output[..., :3], shares), kept, matrix)
 

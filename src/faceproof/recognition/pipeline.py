@@ -19,6 +19,7 @@ from faceproof.recognition.completion import Completer, Completion
 from faceproof.recognition.detection.finder import FaceFinder
 from faceproof.recognition.pooling import Pooling
 from faceproof.recognition.quality import Quality, is_profile, judge
+from faceproof.recognition.retouching import Retoucher
 from faceproof.recognition.shots import shots, thumbnail
 from faceproof.recognition.subjects import Portrait, Subject
 from faceproof.runtime.engines import Network
@@ -42,6 +43,7 @@ class Pipeline:
     completer: Completer | None = None
     pooling: Pooling = Pooling()  # noqa: RUF009 (frozen)
     keep_views: bool = False
+    retoucher: Retoucher | None = None  # in the place of a completer
 
     @property
     def settings(self) -> str | None:
@@ -58,6 +60,7 @@ class Pipeline:
             self.pooling.name,
             *(one.checksum for one in (self.completer, self.pooling.aggregator) if one),
             *([self.completer.in_int8] if self.completer else []),
+            *([self.retoucher.settings] if self.retoucher else []),
         )
         described = repr((version("faceproof"), self.model.network.in_int8, *parts))
         return hashlib.sha256(described.encode()).hexdigest()[:16]
@@ -102,7 +105,8 @@ class Pipeline:
         return [[subjects[next(places)] for _ in own] for own, _ in found]
 
     def completed(self, crops: list[np.ndarray]) -> list[np.ndarray]:
-        return self.completer.crops(crops, self.model.spec.alignment) if self.completer else crops
+        filler = self.completer or self.retoucher
+        return filler.crops(crops, self.model.spec.alignment) if filler else crops
 
     def completion(self, image: np.ndarray, mask: np.ndarray | None = None, name: str = "") -> Completion | None:
         """Of every face in the image; None if it shows none."""

@@ -36,8 +36,9 @@ from faceproof.recognition.journal import Journal, journal_at
 from faceproof.recognition.pipeline import Pipeline, Which
 from faceproof.recognition.pooling import DEFAULT_POOL, ROBUST_POOL, Pooling, strangers
 from faceproof.recognition.quality import judged_faces
+from faceproof.recognition.retouching import Retoucher
 from faceproof.recognition.subjects import Subject
-from faceproof.runtime.catalog import COMPLETER, ROBUST
+from faceproof.runtime.catalog import COMPLETER, ROBUST, SPOTTER
 from faceproof.runtime.engines import Engine
 from faceproof.runtime.loading import ModelArgument, SpecArgument, load_model
 from faceproof.runtime.spec import ModelSpec
@@ -55,10 +56,12 @@ class Recognizer:
         model: A name ("dlib", "sface", "auraface"), an ONNX file, a spec or its file, a PyTorch module, a function,
             or "module:function". A function takes one whole photo, or batches of crops if it has a `spec`.
         detector: "mtcnn", "yunet", or a function (or "module:function") from an RGB photo to its faces.
-        robust: For covered and partial faces: "dlib" and "mtcnn" give way to their hardened forms, and "pifan" pools.
-            All three are for non-commercial research only.
+        robust: For covered and partial faces: "dlib" and "mtcnn" give way to their hardened forms, "spotter" finds
+            thin covers to fill in, and "pifan" pools. All are for non-commercial research only.
         complete: Fill in captions, scribbles and blocks before the model sees a face. True: with the built-in network,
             which is for non-commercial research only. Or the file of one that `train` made.
+        spotter: Fill in only the thin covers, such as words, that this network finds: "spotter" (for non-commercial
+            research only), or the file of one that `train` made. `complete` may name the network that fills them.
         pool: How the faces of a video or a set become one embedding: "mean", "norm", "hierarchical", "quality",
             "pifan" (for non-commercial research only), or the file of an aggregator that `train` made.
         spec: A TOML file, dict or `ModelSpec` whose keys override the model's own.
@@ -78,6 +81,7 @@ class Recognizer:
         detector: DetectorArgument = "mtcnn",
         robust: bool = False,
         complete: bool | PathLike = False,
+        spotter: PathLike | None = None,
         pool: PathLike | None = None,
         spec: SpecArgument = None,
         aligned: bool | str = False,
@@ -95,25 +99,30 @@ class Recognizer:
             detector = ROBUST.get(detector, detector) if isinstance(detector, str) else detector
         chosen = Engine(engine, threads, precision)
         source = complete if isinstance(complete, str | os.PathLike) else COMPLETER if complete else None
+        loaded = load_model(model, spec, chosen)
+        if spotter is not None and loaded.spec.input == "photo":
+            raise ModelError(f'"{loaded.spec.name}" takes whole photos, and a spotter sees crops. Use --complete.')
+        if robust and spotter is None and source is None and loaded.spec.input == "crop":
+            spotter = SPOTTER
         # These, `label`, `completing`, `aggregating`, `pooling`, `operating_point` and `run_job` are not public.
         self.workers = chosen_workers(workers, cluster)
-        files = {
-            name: os.fspath(one)
-            for name, one in (("model", model), ("spec", spec), ("completer", source), ("pool", pool))
-            if isinstance(one, str | os.PathLike)
-        }
+        named = {"model": model, "spec": spec, "completer": source, "spotter": spotter, "pool": pool}
+        files = {name: os.fspath(one) for name, one in named.items() if isinstance(one, str | os.PathLike)}
         self.given = files | {"engine": engine, "precision": precision}  # for a report's command line
-        self._engine, completer = chosen, None if source is None else Completer(source, chosen)
+        self._engine, completer, retoucher = chosen, None, None
+        if spotter is not None:
+            retoucher = Retoucher(spotter, Completer(COMPLETER if source is None else source, chosen), chosen)
+        elif source is not None:
+            completer = Completer(source, chosen)
         finder = FaceFinder(detector, chosen, min_face)
         pooling = Pooling.named((ROBUST_POOL if robust else DEFAULT_POOL) if pool is None else pool, chosen)
-        self.pipeline = Pipeline(
-            load_model(model, spec, chosen), finder, aligned, completer, replace(pooling, asked=pool is not None)
-        )
+        pooling = replace(pooling, asked=pool is not None)
+        self.pipeline = Pipeline(loaded, finder, aligned, completer, pooling, retoucher=retoucher)
         if self.spec.input == "photo" and pool not in (None, "mean", "hierarchical"):
             raise ModelError(f'"{self.spec.name}" takes whole photos, so it can only pool by "mean" or "hierarchical".')
         if robust and not self.spec.lineage:
             message = (
-                f'--robust leaves "{self.spec.name}" as it is, and only the detector may change. '
+                f'--robust leaves "{self.spec.name}" as it is, and changes only what it is shown. '
                 "`faceproof harden` makes a robust form of an ONNX model."
             )
             warnings.warn(message, FaceproofWarning, stacklevel=2)

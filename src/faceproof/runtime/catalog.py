@@ -74,6 +74,16 @@ COMPLETERS = {
     ),
 }
 
+SPOTTER = "spotter"
+SPOTTERS = {
+    SPOTTER: Weights(
+        "built-in",
+        "faceproof/runtime/shipped/spotter.onnx",
+        "59b13c77a32431f95557401cb6d043f53af7c9b1c306f264aa6169021d399b7c",
+        _RESEARCH,
+    ),
+}
+
 AGGREGATOR = "pifan-cpu"
 AGGREGATORS = {
     AGGREGATOR: Weights(
@@ -103,7 +113,7 @@ def models() -> list[dict[str, Any]]:
     """The named networks, with their licences and measured figures. Loads none of them."""
     rows: list[dict[str, Any]] = []
     tables = {"recognizer": RECOGNIZERS, "detector": DETECTORS, "completer": COMPLETERS, "aggregator": AGGREGATORS}
-    for kind, table in tables.items():
+    for kind, table in (tables | {"spotter": SPOTTERS}).items():
         for name, weights in table.items():
             settings = named_settings(name) if kind == "recognizer" else {}
             measured = {"calibrated": "calibration" in settings, "figures": settings.get("figures", {})}

@@ -1,6 +1,7 @@
 """Networks from RGB uint8 crops (B, S, S, 3) to pictures from 0 to 255, as ONNX files.
 
-A completer gives each crop's filling and mask (B, S, S, 4), and an aggregator one face (1, S, S, 3).
+A completer gives each crop's filling and mask (B, S, S, 4), a spotter a coarse map of its thin covers (B, N, N),
+and an aggregator one face (1, S, S, 3).
 """
 
 import json
@@ -64,4 +65,5 @@ class FileKind:
 
 
 COMPLETERS = FileKind("completer", "a completion network", 1, catalog.COMPLETERS)
+SPOTTERS = FileKind("spotter", "a spotter of thin covers", 1, catalog.SPOTTERS)
 AGGREGATORS = FileKind("aggregator", "an aggregation network", 1, catalog.AGGREGATORS)

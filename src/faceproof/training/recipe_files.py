@@ -18,6 +18,7 @@ from faceproof.training.detection.recipe import DetectionRecipe
 from faceproof.training.hardening.recipe import HardeningRecipe
 from faceproof.training.recipe import Recipe
 from faceproof.training.recognition.recipe import RecognitionRecipe
+from faceproof.training.spotting.recipe import SpottingRecipe
 
 _SHIPPED = Path(__file__).with_name("recipes")
 _MAX_BASES = 16
@@ -28,6 +29,7 @@ TASKS: dict[str, type[Recipe]] = {
     "hardening": HardeningRecipe,
     "detection": DetectionRecipe,
     "completion": CompletionRecipe,
+    "spotting": SpottingRecipe,
     "aggregation": AggregationRecipe,
     "classification": ClassificationRecipe,
 }

@@ -85,6 +85,8 @@ class Audit:
             weights = f"SHA-256 {spec.sha256}" if spec.sha256 else spec.source
             if completer := recognizer.pipeline.completer:
                 weights += f"; after a completer with SHA-256 {completer.checksum}"
+            if retoucher := recognizer.pipeline.retoucher:
+                weights += f"; after {retoucher.settings}"
             facts[model.name] = f"{weights}; {spec.preprocessing}; detector {detector}; run by {recognizer.device}"
         samples, digest = self._results.samples, hashlib.sha256()
         for row, source in enumerate(samples.contents or samples.paths):

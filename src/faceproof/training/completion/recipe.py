@@ -73,31 +73,40 @@ class Augment(recipe.Augment):
     )
 
 
-class CompletionRecipe(Recipe):
-    model: str = "dlib"
-    spec: str | None = None
+class SceneRecipe(Recipe):
+    """For a network that sees covered crops, and is told where the covers are."""
+
     template: Literal["arcface", "custom", "dlib"] = "custom"
     size: StrictInt = Field(default=112, ge=32, le=256)
-    freeze: tuple[Literal["coarse", "fine"], ...] = ()
-    network: Network = Network()
-    discriminator_width: Width = 64
     augment: Augment = Augment()
     scenes: Scenes = Scenes()
-    optimiser: Optimiser = Optimiser()
-    loss: Loss = Loss()
 
     @model_validator(mode="after")
-    def _has_something_to_learn(self) -> Self:
+    def _has_covers(self) -> Self:
         kinds = {choice.kind for choice in self.augment.degradations}
         if not kinds or not kinds <= set(COVERS):
             raise ValueError(f"`augment.degradations` takes what covers a face: {', '.join(COVERS)}")
-        if len(set(self.freeze)) == 2:
-            raise ValueError("`freeze` names both networks, so nothing would learn")
         return self
 
     @property
     def alignment(self) -> Template:
         return TEMPLATES[self.template].resized(self.size)
+
+
+class CompletionRecipe(SceneRecipe):
+    model: str = "dlib"
+    spec: str | None = None
+    freeze: tuple[Literal["coarse", "fine"], ...] = ()
+    network: Network = Network()
+    discriminator_width: Width = 64
+    optimiser: Optimiser = Optimiser()
+    loss: Loss = Loss()
+
+    @model_validator(mode="after")
+    def _has_something_to_learn(self) -> Self:
+        if len(set(self.freeze)) == 2:
+            raise ValueError("`freeze` names both networks, so nothing would learn")
+        return self
 
     @property
     def refines(self) -> bool:

@@ -11,7 +11,7 @@ from faceproof.geometry.alignment import Template, moved
 from faceproof.runtime.spec import ModelSpec
 from faceproof.training.augment import at_random, framing, in_other_colours, later, one_of, with_surroundings
 from faceproof.training.batches import Batch, BatchJob
-from faceproof.training.completion.recipe import CompletionRecipe, Scenes
+from faceproof.training.completion.recipe import SceneRecipe, Scenes
 from faceproof.training.sampling import random_for
 
 _FAINT = 0.04  # a pixel that is hidden less is not worth inventing
@@ -28,7 +28,7 @@ class Covered(Batch):
     landmarks: np.ndarray  # (B, 5, 2)
 
 
-def scene_spec(recipe: CompletionRecipe) -> ModelSpec:
+def scene_spec(recipe: SceneRecipe) -> ModelSpec:
     """The crop with its surroundings, if it is to be cut anew."""
     if not recipe.scenes.photographic:
         return ModelSpec(template=recipe.template, size=recipe.size)

@@ -1,0 +1,1 @@
+"""A small network learns where thin covers are."""

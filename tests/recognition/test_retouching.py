@@ -1,0 +1,93 @@
+"""`--robust` fills in thin covers, and nothing else."""
+
+import pickle
+
+import numpy as np
+import pytest
+
+import faceproof as fp
+from faceproof.media.images import write_image
+from faceproof.recognition.completion import Completer
+from tests.support.photos import eileen, grace
+from tests.test_stored_formats import STORED
+
+WORD, BLOCK = fp.Degradation("word", 0.3, "eyes"), fp.Degradation("rectangle", 0.1, "mouth")
+
+
+@pytest.fixture(scope="module")
+def robust(own_cache):
+    return fp.Recognizer(robust=True)
+
+
+@pytest.fixture(scope="module")
+def crops(recognizer):
+    return [recognizer.align(photo) for photo in (grace(), eileen())]
+
+
+def covered(crops, cover, recognizer):
+    return [cover(crop, recognizer.spec.alignment.landmarks, seed=seed) for crop in crops for seed in range(3)]
+
+
+@pytest.mark.parametrize("cover", [WORD, fp.Degradation("caption", 0.2)], ids=lambda cover: cover.kind)
+def test_thin_covers_are_filled_in(cover, robust, crops):
+    before, clean = covered(crops, cover, robust), np.repeat(crops, 3, axis=0)
+    after = robust.pipeline.completed(before)
+    assert np.median([fp.psnr(*one) for one in zip(clean, after, strict=True)]) > 6 + np.median(
+        [fp.psnr(*one) for one in zip(clean, before, strict=True)]
+    )
+
+
+def test_clean_faces_blocks_and_masks_stay_and_mostly_spare_the_completer(robust, crops, monkeypatch):
+    def without_thin_covers(some):
+        return [*some, *covered(some, BLOCK, robust), *covered(some, fp.Degradation("mask", 0.55), robust)]
+
+    np.testing.assert_array_equal(robust.pipeline.completed(without_thin_covers(crops)), without_thin_covers(crops))
+    seen, word = [], covered(crops, WORD, robust)[0]
+    monkeypatch.setattr(Completer, "crops", lambda _, some, *__: seen.extend(some) or some)
+    robust.pipeline.completed([*without_thin_covers(crops[1:]), word])  # the first portrait is a false alarm
+    np.testing.assert_array_equal(seen, [word])
+
+
+def test_beside_a_word_a_block_stays(robust, crops):
+    both = covered(crops, fp.Degradation("word", 0.2, "eyes"), robust)[0]
+    both[105:140, 50:100] = 200, 30, 160
+    only_thin, everything = (one.pipeline.completed([both])[0] for one in (robust, fp.Recognizer(complete=True)))
+    np.testing.assert_array_equal(only_thin[100:], both[100:])
+    assert fp.psnr(crops[0][:100], only_thin[:100]) > fp.psnr(crops[0][:100], both[:100]) + 4
+    assert (everything[100:] != both[100:]).any()
+
+
+def test_it_serves_a_model_of_another_template(robust, recognizer):
+    with pytest.warns(fp.FaceproofWarning, match="leaves"):
+        other = fp.Recognizer(lambda batch: batch.mean(axis=(1, 2)), spec={}, robust=True)
+    clean = other.align(grace())
+    before = WORD(clean, other.spec.alignment.landmarks)
+    assert fp.psnr(clean, other.pipeline.completed([before])[0]) > fp.psnr(clean, before) + 4
+
+
+def test_the_flag_alone_brings_a_captioned_photo_nearer_and_changes_no_clean_one(here, cli, recognizer):
+    write_image("word.png", WORD(grace(), recognizer.detect(grace())[0].landmarks))
+    plain, spotted = (
+        [cli("verify", "grace.png", photo, *flags, "--json").json["similarity"] for photo in ("word.png", "both.png")]
+        for flags in ((), ("--spotter", "spotter"))
+    )
+    assert 1 - spotted[0] < 0.6 * (1 - plain[0])
+    assert spotted[1] == plain[1]
+
+
+def test_complete_takes_its_place_and_stored_results_tell_them_apart(robust, crops):
+    full, bare = (
+        fp.Recognizer(robust=True, complete=True),
+        fp.Recognizer("dlib-robust", detector="mtcnn-robust", pool="pifan"),
+    )
+    assert (full.pipeline.retoucher, robust.pipeline.completer) == (None, None)
+    assert len({one.pipeline.settings for one in (robust, full, bare)}) == 3
+    words = covered(crops, WORD, robust)[:2]
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(robust)).embed_crops(words), robust.embed_crops(words))
+
+
+def test_what_cannot_spot_or_be_spotted_is_named():
+    with pytest.raises(fp.ModelError, match="spotter of thin covers"):
+        fp.Recognizer(spotter=STORED / "completer-1.onnx")
+    with pytest.raises(fp.ModelError, match="takes whole photos"):
+        fp.Recognizer(lambda photo: photo[0, 0], spotter="spotter")
