@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import faceproof as fp
 from faceproof.runtime.detector_files import network_of
@@ -32,6 +33,21 @@ def test_embeddings_of_version_1_open_and_lie_in_todays_space(recognizer):
 
 def test_a_spec_of_version_1_keeps_its_calibration():
     assert round(fp.Recognizer(STORED / "spec-1.toml").threshold(1e-3), 4) == 0.9261
+
+
+def test_a_gallery_that_earlier_robust_weights_began_opens(tmp_path):
+    with fp.Gallery(shutil.copy(STORED / "gallery-robust-1.db", tmp_path), fp.Recognizer(robust=True)) as gallery:
+        assert [gallery.identify(photo)[0].name for photo in (grace(), eileen())] == ["Grace Hopper", None]
+        assert gallery.identify(grace())[0].candidates[0].similarity > 0.99
+
+
+def test_a_spec_of_earlier_robust_weights_keeps_its_thresholds_and_says_so():
+    with pytest.warns(fp.FaceproofWarning, match="earlier weights"):
+        renewed = fp.Recognizer(STORED / "spec-robust-1.toml")
+    assert renewed.spec.space == fp.Recognizer(robust=True).spec.space
+    assert (round(renewed.threshold(1e-3), 6), renewed.spec.figures) == (0.925486, {})
+    with pytest.raises(fp.ModelError, match="other weights"):
+        fp.Recognizer(STORED / "spec-robust-1.toml", spec={"sha256": fp.Recognizer().spec.sha256})
 
 
 def test_a_generator_run_of_version_1_renders_its_row_again():
@@ -68,6 +84,13 @@ def test_a_completer_of_version_1_still_removes_a_block(recognizer):
     covered[10:20, 10:20] = 0, 255, 0
     done = fp.Recognizer(complete=STORED / "completer-1.onnx", aligned="dlib").complete(covered)
     assert fp.psnr(clean, done.image) > fp.psnr(clean, covered) + 3
+
+
+def test_a_spotter_of_version_1_still_has_a_word_removed(recognizer):
+    clean = recognizer.align(eileen())
+    covered = fp.Degradation("word", 0.3, "eyes")(clean, recognizer.spec.alignment.landmarks)
+    (done,) = fp.Recognizer(spotter=STORED / "spotter-1.onnx").pipeline.completed([covered])
+    assert fp.psnr(clean, done) > fp.psnr(clean, covered) + 3
 
 
 def test_a_study_of_version_1_finds_its_kept_run_from_another_folder(tmp_path):

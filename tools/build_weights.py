@@ -1,7 +1,8 @@
 """Rebuild the shipped networks: python -m tools.build_weights DATA WORK [NAME...]
 
 DATA is the folder that holds `utkface`, `london`, `textures` and, for the thresholds, `lfw`. An interrupted build goes
-on from WORK. Afterwards, put the checksums that it prints into `runtime/catalog.py`.
+on from WORK. Afterwards, put the checksums that it prints into `runtime/catalog.py`, and a recogniser's
+earlier one into the `lineage` of its spec.
 """
 
 import subprocess

@@ -31,7 +31,7 @@ RECOGNIZERS = {
     "dlib-robust": Weights(
         "built-in",
         "faceproof/runtime/shipped/dlib-robust.onnx",
-        "f78f40143f4bdb46754148987c558b64dadc4505c6f330d6503278e231af02f0",
+        "813bce4e1d331b92f3d539a7e4d75a88f3a7b210f2eb1dada111907bff043b52",
         _RESEARCH,
     ),
     "sface": Weights(

@@ -59,13 +59,33 @@ def _settings(spec: PathLike | ModelSpec | Mapping[str, Any]) -> Settings:
 
 def _load_named(name: str, overrides: Settings, engine: Engine) -> Model:
     weights, own = RECOGNIZERS[name], named_settings(name)
-    spec = _for_weights(own | overrides, name, weights.sha256)
+    earlier = [one["sha256"] for one in own.get("lineage", ()) if one["name"] == name]
+    if overrides.get("sha256") in earlier:
+        spec = _renewed(_for_weights(own | overrides, name, overrides["sha256"]), build_spec(own, name))
+    else:
+        spec = _for_weights(own | overrides, name, weights.sha256)
     if weights.origin == "hub":
         return _graph_model(hub_file(weights.location, weights.sha256), spec, engine)
     _check_shape(spec, {"size": own["size"], "layout": "nchw"})
     graph = partial(built_in_graph, weights.location, weights.sha256)
     int8_graph = partial(graph, int8=True) if build_spec(own, name).fingerprint in spec.space else None
     return Model(spec, Network(f'"{name}"', graph, engine, int8_graph))
+
+
+def _renewed(stored: ModelSpec, today: ModelSpec) -> ModelSpec:
+    """A spec of a named model's earlier weights. They share today's space, so its thresholds are the best at hand."""
+    message = f'The spec was written for earlier weights of "{today.name}". Its thresholds are kept; calibrate again.'
+    warnings.warn(message, FaceproofWarning, stacklevel=5)
+    spec = stored.model_copy(update={"sha256": today.sha256, "lineage": today.lineage, "figures": {}})
+    return _with_calibration_of(stored.fingerprint, spec)
+
+
+def _with_calibration_of(fingerprint: str, spec: ModelSpec) -> ModelSpec:
+    """Takes a calibration with this fingerprint for the spec's own."""
+    own = spec.calibration
+    if own is None or own.fingerprint != fingerprint:
+        return spec
+    return spec.model_copy(update={"calibration": own.model_copy(update={"fingerprint": spec.fingerprint})})
 
 
 def _load_onnx(path: Path, overrides: Settings | None, engine: Engine) -> Model:
@@ -81,9 +101,8 @@ def _load_onnx(path: Path, overrides: Settings | None, engine: Engine) -> Model:
     settings = convention | (file.metadata or {}) | {"sha256": ""}
     settings |= (read_settings(beside) if beside.is_file() else {}) | (overrides or {})
     spec = _for_weights(settings, str(path.absolute()), file.sha256)
-    own, of_graph = spec.calibration, spec.model_copy(update={"sha256": file.graph_sha256}).fingerprint
-    if own and file.graph_sha256 and own.fingerprint == of_graph:
-        spec = spec.model_copy(update={"calibration": own.model_copy(update={"fingerprint": spec.fingerprint})})
+    if file.graph_sha256:
+        spec = _with_calibration_of(spec.model_copy(update={"sha256": file.graph_sha256}).fingerprint, spec)
     if file.metadata is None and not beside.is_file() and overrides is None:
         _announce(spec, f"Write {beside} if that is wrong; `faceproof models {path}` prints a start.")
     return _graph_model(path.absolute(), spec, engine, file)
