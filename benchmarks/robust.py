@@ -156,9 +156,14 @@ def speed(_):
         for at, path in enumerate(paths):
             covered = word(fp.read_image(path), finder.detect(path)[0].landmarks, item=at)
             write_image(Path(scratch, f"{at}.jpg"), covered)
+        words = list(find_media(scratch))
         for engine in ("openvino", "onnxruntime"):
             models = both(engine=engine).values()
-            for name, photos in ((engine, paths), (f"{engine}, words", list(find_media(scratch)))):
+            _, robust = models
+            robust.embed_many(paths[:2])
+            # The completer loads when the first thin cover is seen.
+            results[f"{engine}, seconds for the first words"] = seconds(robust.embed_many, words[:4])
+            for name, photos in ((engine, paths), (f"{engine}, words", words)):
                 turns = [[seconds(one.embed_many, some) for one in models] for some in chunked(photos, 64)][1:]
                 before, after = np.mean(turns, axis=0) * 1000 / 64
                 results[name] = {"built-in": before, "robust": after, "ratio": after / before}

@@ -43,7 +43,7 @@ def test_a_gallery_that_earlier_robust_weights_began_opens(tmp_path):
 
 def test_a_spec_of_earlier_robust_weights_keeps_its_thresholds_and_says_so():
     with pytest.warns(fp.FaceproofWarning, match="earlier weights"):
-        renewed = fp.Recognizer(STORED / "spec-robust-1.toml")
+        renewed = fp.Recognizer(STORED / "spec-robust-1.toml", robust=True)
     assert renewed.spec.space == fp.Recognizer(robust=True).spec.space
     assert (round(renewed.threshold(1e-3), 6), renewed.spec.figures) == (0.925486, {})
     with pytest.raises(fp.ModelError, match="other weights"):
