@@ -29,7 +29,7 @@ def mfr2_metadata(data):
 def audits(data):
     return {
         "lfw": {"data": data / "lfw"},
-        "lfw-occlusion": {"data": data / "lfw", "suite": "occlusion", "stride": 3},
+        "lfw-occlusion": {"data": data / "lfw", "suite": "occlusion"},
         "lfw-partial": {"data": data / "lfw", "suite": "partial", "stride": 3},
         "mfr2": {"data": data / "mfr2", "metadata": mfr2_metadata(data), "conditions": []},
         "london": {"data": data / "london", "conditions": [], "by": ["view", "expression"]},
