@@ -72,6 +72,7 @@ def test_a_hardened_model_fails_less_keeps_its_form_and_opens_the_old_gallery(mi
     drops = {row["model"]: float(row["similarity_drop"]) for row in rows if row["condition"] == "sunglasses"}
     assert drops["mine-hardened"] < 0.6 * drops["mine"]
     assert "All references are those of mine" in Path(made["report"]).read_text()
+    assert "set for a false match rate of 0.01 on 720 clean impostor pairs" in Path(made["report"]).read_text()
 
     old, new = onnx.load("mine.onnx").graph, onnx.load(made["model"]).graph
     assert (new.input, new.output, Path("mine.onnx").read_bytes()) == (old.input, old.output, original)

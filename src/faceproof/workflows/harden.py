@@ -18,6 +18,7 @@ from faceproof.evaluation.audit.sampling import choose_photos
 from faceproof.evaluation.calibration import calibrate
 from faceproof.media.files import PathLike
 from faceproof.media.images import write_image
+from faceproof.recognition.decisions import DEFAULT_FMR
 from faceproof.recognition.detection.finder import DEFAULT_MIN_FACE, DetectorArgument
 from faceproof.recognition.recognizer import Recognizer
 from faceproof.report.verdict import judge
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 _FACES_PER_MINUTE = 500  # more could be aligned, but not learnt from
 _LEAST_TRAINING = 0.25  # of the minutes, however slow the rest is
 _PROBES_PER_MINUTE, _LEAST_PROBES, _MOST_PROBES = 10, 30, 300
+_LEAST_FALSE_MATCHES, _COARSE_FMR = 10, 0.01
 _AUDIT_PICTURES_PER_PROBE = 2 * 1.5  # two models, with the cost of drawing and detecting
 _MAP_PICTURES, _REPORT_SECONDS = 2 * 49 * 30, 10
 
@@ -110,10 +112,12 @@ def harden(
     models = [Recognizer(chosen.model, spec=chosen.spec, **options), Recognizer(made.model, **options)]
     if models[1].spec.calibration is None:
         models[1] = _calibrated(models[1], validate, options)
+    audited = Path(out, "held-out") if validate is None else validate
     result = audit(
         models,
-        Path(out, "held-out") if validate is None else validate,
+        audited,
         quick=True,
+        fmr=_steady_fmr(audited, probes),
         conditions=conditions,
         probes=probes,
         same_references=True,
@@ -167,6 +171,13 @@ def _check_labelled(data: PathLike) -> None:
     if protocol.samples.identities is None:
         raise DatasetError(f"{data} names nobody. --validate needs a folder for each person, or a CSV file.")
     choose_photos(protocol.samples, _LEAST_PROBES, 0, protocol.name)
+
+
+def _steady_fmr(data: PathLike, limit: int) -> float:
+    """A threshold that rests on the one or two highest impostor scores would decide the verdict by chance."""
+    protocol = read_dataset(data, own_pairs=False)[0]
+    references, probes = choose_photos(protocol.samples, limit, 0, protocol.name)
+    return DEFAULT_FMR if len(probes) * len(references) * DEFAULT_FMR >= _LEAST_FALSE_MATCHES else _COARSE_FMR
 
 
 def _choices(recipe: HardeningRecipe) -> list[Choice]:
