@@ -7,8 +7,8 @@ import typer
 from faceproof.cli.options import Cluster, Device, Json, Precision, Steps, changes_option
 from faceproof.cli.output import note, note_failures, only_results_on_stdout, say, say_json, say_table
 from faceproof.errors import ConfigError, UsageError
-from faceproof.media.files import read_text
 from faceproof.media.settings import MAX_SETTINGS_BYTES, merged, parse_assignments, read_settings
+from faceproof.media.text import read_text
 from faceproof.report.wording import percent
 
 

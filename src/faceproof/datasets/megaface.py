@@ -11,8 +11,8 @@ from faceproof.datasets.file_index import path_parts, report_missing
 from faceproof.datasets.tables import Protocol, Samples
 from faceproof.datasets.text_tables import MAX_LIST_BYTES, identities_in
 from faceproof.errors import DatasetError, MediaError
-from faceproof.media.files import read_text
 from faceproof.media.images import read_image
+from faceproof.media.text import read_text
 
 _SETS = ("facescrub", "megaface")
 _LIST_FOLDERS = (".", "data", "templatelists", "devkit/templatelists")

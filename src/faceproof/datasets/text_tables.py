@@ -7,7 +7,8 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 
 from faceproof.errors import DatasetError
-from faceproof.media.files import PathLike, read_text
+from faceproof.media.files import PathLike
+from faceproof.media.text import read_text
 
 MAX_LIST_BYTES = 2**28
 _DELIMITERS = "\t;,"

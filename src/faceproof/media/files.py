@@ -1,4 +1,4 @@
-"""Write files atomically, and read text."""
+"""Write files atomically."""
 
 import csv
 import hashlib
@@ -10,7 +10,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from faceproof.errors import FaceproofError, OutputError
+from faceproof.errors import OutputError
 
 PathLike = str | os.PathLike[str]
 
@@ -87,18 +87,6 @@ def remove_leftovers(folder: Path, *, nested: bool) -> None:
 def file_sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def read_text(path: PathLike, *, limit: int, error: type[FaceproofError]) -> str:
-    """The text of a UTF-8 file of at most `limit` bytes. Any fault is raised as `error`."""
-    try:
-        if Path(path).stat().st_size > limit:
-            raise error(f"{path} is larger than {limit // 2**20} MB, the limit for such a file.")
-        return Path(path).read_text(encoding="utf-8-sig")
-    except OSError as cause:
-        raise error(f"{path} cannot be read: {cause.strerror}.") from cause
-    except UnicodeDecodeError as cause:
-        raise error(f"{path} is not UTF-8 text. Save it as UTF-8.") from cause
 
 
 def write_csv(path: PathLike, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

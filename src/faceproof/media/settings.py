@@ -13,7 +13,8 @@ import tomlkit
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from faceproof.errors import ConfigError, FaceproofError, UsageError
-from faceproof.media.files import PathLike, read_text
+from faceproof.media.files import PathLike
+from faceproof.media.text import read_text
 
 Model = TypeVar("Model", bound=BaseModel)
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from faceproof.errors import ConfigError
 from faceproof.media.discovery import is_folder, list_folder
-from faceproof.media.files import read_text
 from faceproof.media.settings import MAX_SETTINGS_BYTES, parse_text
+from faceproof.media.text import read_text
 from faceproof.synth.config import BUILT_IN, Config
 
 if TYPE_CHECKING:
