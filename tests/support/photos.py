@@ -59,17 +59,28 @@ def encoded(image, kind="PNG", **options):
     return file.getvalue()
 
 
-def write_clip(path, images, times=None, *, rotation=0, kind=None, codec="libx264", options=None):
-    """Ten frames a second, unless `times` says otherwise. Written with PyAV directly, not by the code under test."""
+def write_clip(
+    path, images, times=None, *, rotation=0, kind=None, codec="libx264", options=None, until=None, encoder=None
+):
+    """Ten frames a second, unless `times` says otherwise. Written with PyAV directly, not by the code under test.
+
+    `until` is when the last frame ends, and `encoder` holds options of the codec.
+    """
     with av.open(str(path), "w", format=kind, options=options) as container:
-        stream = container.add_stream(codec, rate=25, options={"preset": "ultrafast", "g": "25", "qmax": "18"})
+        encoder = {"preset": "ultrafast", "g": "25", "qmax": "18"} | (encoder or {})
+        stream = container.add_stream(codec, rate=25, options=encoder)
         stream.height, stream.width = images[0].shape[:2]
         stream.codec_context.time_base = unit = Fraction(1, 100)
         if rotation:
             stream.set_display_rotation(rotation)
+        packets = []
         for index, image in enumerate(images):
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(image), format="rgb24")
             frame.pts, frame.time_base = round((times[index] if times else index / 10) / unit), unit
-            container.mux(stream.encode(frame))
-        container.mux(stream.encode(None))
+            packets += stream.encode(frame)
+        packets += stream.encode(None)
+        if until:
+            last = max(packets, key=lambda packet: packet.pts)
+            last.duration = round(until / unit) - last.pts
+        container.mux(packets)
     return path

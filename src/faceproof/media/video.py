@@ -2,16 +2,17 @@
 
 import math
 import warnings
+from array import array
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
-import cv2
 import numpy as np
 
 from faceproof.errors import FaceproofWarning, MediaError
+from faceproof.media.display_matrix import displayed
 from faceproof.media.files import PathLike, atomic_path
 from faceproof.media.images import MAX_PIXELS, NamedSource, check_size, describe, open_binary
 
@@ -28,6 +29,9 @@ _CONTAINERS = "mov,matroska,avi,mpeg,mpegts,flv,asf,ogg,h264,hevc,mpegvideo,mxf,
 _STREAMS = ("mpeg", "mpegts", "mpegvideo", "h264", "hevc")
 _SEEK_GAP_SECONDS = 12.0  # above the usual distance between key frames, so that a seek saves decoding
 _JITTER_FRAMES = 8  # some containers guess their timestamps, so a smaller step back is no new start
+_REORDERED_FRAMES = 8  # a seek may go by the order of decoding, which is up to this far from the order of display
+_HELD_GAPS, _HELD_SECONDS = 1.5, 1.0  # a frame is held if it outlasts this many usual gaps, or this time
+_ROUNDING = 2e-3  # seconds; Matroska and FLV round their timestamps to milliseconds
 _MISSING_SHARE = 0.05
 _DEFAULT_RATE = 25
 _MILLISECOND = Fraction(1, 1000)
@@ -37,10 +41,17 @@ _MILLISECOND = Fraction(1, 1000)
 class Frame:
     time: float  # seconds since the first frame, by the timestamps
     image: np.ndarray
+    until: float = 0.0  # when the video's next frame replaces it, or the video ends; never before `time`
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "until", max(self.time, self.until))
 
 
 class Video:
-    """A video file or its bytes. Opening reads through the packets once, without decoding, to learn its length."""
+    """A video file or its bytes. Opening reads through the packets once, without decoding, to learn its length.
+
+    `duration` is the time of the last frame in seconds or, if that frame is held, the time at which it ends.
+    """
 
     def __init__(self, source: PathLike | bytes | NamedSource) -> None:
         self._source = source
@@ -48,24 +59,36 @@ class Video:
         with self._open() as (container, stream):
             check_size(stream.width or 1, stream.height or 1, self.name)
             self._rate = float(stream.average_rate or _DEFAULT_RATE)
-            self.frame_count, first, last, end = 0, math.inf, -math.inf, 0.0
+            self.frame_count, stamps, last, last_length, end = 0, array("d"), -math.inf, 0.0, 0.0
             clock = _Clock(self._rate)
             for packet in container.demux():
                 is_frame = packet.size > 0 and packet.stream.index == stream.index
                 self.frame_count += is_frame
                 if packet.pts is not None and packet.time_base and not packet.is_discard:
                     time = float(packet.pts * packet.time_base)
-                    end = max(end, time + float((packet.duration or 0) * packet.time_base))
+                    length = float((packet.duration or 0) * packet.time_base)
+                    end = max(end, time + length)
                     if is_frame:
                         if packet.dts is not None:  # unlike pts, it rises from packet to packet
                             time += clock.offset(float(packet.dts * packet.time_base))
-                        first, last = min(first, time), max(last, time)
-            self._has_timestamps = first <= last
-            self._start = first if self._has_timestamps else 0.0
-            self.duration = last - first if self._has_timestamps else (self.frame_count - 1) / self._rate
+                        stamps.append(time)
+                        if time > last:
+                            last, last_length = time, length
             if self.frame_count == 0:
                 raise MediaError(f"{self.name} holds no frames.")
+            self._has_timestamps = bool(stamps)
             self._check_whole(container, stream, end)
+            self._start = min(stamps, default=0.0)
+            self._times = np.sort(stamps) - self._start if stamps else np.arange(self.frame_count) / self._rate
+            self.duration = float(self._times[-1])
+            if container.format.name.startswith("mov") and stream.duration and stream.time_base:
+                # Where frames are reordered, an MP4 packet's duration may be that of another frame.
+                last_length = float(stream.duration * stream.time_base) - self.duration
+        gap = float(np.median(np.diff(self._times))) if len(self._times) > 1 else 1 / self._rate
+        self._held_beyond = min(_HELD_GAPS * gap, _HELD_SECONDS) + _ROUNDING
+        self._last_length = last_length if last_length > _ROUNDING else gap
+        if last_length > self._held_beyond:
+            self.duration += last_length
 
     def sample_step(self, every: float = math.inf) -> float:
         """The step that takes all frames of a short clip; of a longer one 50, or more to have one `every` seconds."""
@@ -73,31 +96,53 @@ class Video:
         return step if self.frame_count > SHORT_CLIP_FRAMES and step >= _MILLISECOND else 0.0
 
     def frames(self, step: float = 0.0, run: int = 1) -> Iterator[Frame]:
-        """A `run` of frames from the first at or after each multiple of `step` seconds; with 0, all frames."""
-        due, damaged, yielded = 0.0, 0, 0
+        """A `run` of frames at each multiple of `step` seconds, each frame at most once; with 0, all frames.
+
+        A run starts with the frame that is on screen at that time, if the video holds that frame for longer than
+        usual or than `step`. Otherwise it starts with the first frame at or after that time.
+        """
+        due, yielded, damaged = 0.0, 0, list[float]()
+        held_beyond = min(self._held_beyond, step + _ROUNDING)
         with self._open() as (container, stream):
             can_seek = self._has_timestamps and container.format.name not in _STREAMS
-            decoded = self._decode(container, stream)
-            while (item := next(decoded, None)) is not None:
-                time, frame = item
-                if frame is None:
-                    damaged += 1
-                elif time >= due - 1e-6 or not step or yielded % run:
-                    yield Frame(round(max(time, 0.0), 3), _upright(frame, stream))
-                    yielded += 1
-                    if yielded % run:
-                        continue
-                    due = (math.floor(time / step + 1e-6) + 1) * step if step else 0.0
-                    if due - time > _SEEK_GAP_SECONDS and can_seek and stream.time_base:
-                        if due > self.duration + 1e-3:
-                            break
-                        container.seek(int((self._start + due) / stream.time_base), stream=stream)
-                        decoded = self._decode(container, stream)
+            shown = self._with_ends(self._decode(container, stream), damaged)
+            while (item := next(shown, None)) is not None:
+                time, until, frame = item
+                is_held_when_due = until - time > held_beyond and until > due + 1e-6
+                if step and time < due - 1e-6 and not is_held_when_due and yielded % run == 0:
+                    continue
+                yield Frame(round(max(time, 0.0), 3), displayed(frame, stream), round(until, 3))
+                yielded += 1
+                if not step or yielded % run:
+                    continue
+                due = (math.floor(max(time, due) / step + 1e-6) + 1) * step
+                if due - time > _SEEK_GAP_SECONDS and can_seek and stream.time_base:
+                    if due > self.duration + 1e-3:
+                        break
+                    target = self._times[max(int(np.searchsorted(self._times, due)) - 1 - _REORDERED_FRAMES, 0)]
+                    if target > until:
+                        container.seek(int((self._start + target) / float(stream.time_base)), stream=stream)
+                        shown = self._with_ends(self._decode(container, stream), damaged)
         if not yielded:
             raise MediaError(f"{self.name} is damaged: none of its frames can be decoded.")
         if damaged:
-            message = f"{self.name} is damaged: {damaged} of its frames were passed over."
+            message = f"{self.name} is damaged: {len(damaged)} of its frames were passed over."
             warnings.warn(message, FaceproofWarning, stacklevel=2)
+
+    def _with_ends(
+        self, decoded: Iterable[tuple[float, "VideoFrame | None"]], damaged: list[float]
+    ) -> Iterator[tuple[float, float, "VideoFrame"]]:
+        """Each frame with the times at which it appears and is replaced. Those of damaged frames go to `damaged`."""
+        since, on_screen = 0.0, None
+        for time, frame in decoded:
+            if frame is None:
+                damaged.append(time)
+                continue
+            if on_screen is not None:
+                yield since, time, on_screen
+            since, on_screen = time, frame
+        if on_screen is not None:
+            yield since, since + self._last_length, on_screen
 
     def _decode(
         self, container: "InputContainer", stream: "VideoStream"
@@ -140,10 +185,16 @@ class Video:
     def _open(self) -> Iterator[tuple["InputContainer", "VideoStream"]]:
         import av
 
-        options = {"format_whitelist": _CONTAINERS, "protocol_whitelist": "none", "max_pixels": str(MAX_PIXELS)}
+        # These go to the container alone. PyAV up to 17.0 copies plain `options` into an array with one entry for each
+        # stream in the header, and FFmpeg reads past its end where streams appear later, as in MPEG files.
+        arguments: dict[str, Any] = {
+            "container_options": {"format_whitelist": _CONTAINERS, "protocol_whitelist": "none"}
+        }
+        if int(av.__version__.partition(".")[0]) < 19:  # later versions accept any metadata, and lack this argument
+            arguments["metadata_errors"] = "replace"
         with open_binary(self._source) as file:
             try:
-                container = av.open(_Nameless(file), "r", options=options, metadata_errors="replace")
+                container = av.open(_Nameless(file), "r", **arguments)
             except (av.FFmpegError, OSError) as error:
                 raise MediaError(
                     f"{self.name} is not a photo or video in a known format, or it is damaged or cut off."
@@ -155,6 +206,7 @@ class Video:
                     raise MediaError(f"{self.name} has no video stream.")
                 if streams[0].codec_context is None:
                     raise MediaError(f"{self.name} uses a video codec that cannot be decoded. Convert it to H.264.")
+                streams[0].codec_context.options = {"max_pixels": str(MAX_PIXELS)}  # frames may outgrow the header
                 try:
                     yield container, streams[0]
                 except av.FFmpegError as error:
@@ -186,13 +238,6 @@ class _Nameless:
             return self._seek(offset, whence)
         except (OSError, ValueError):  # FFmpeg expects a status, and PyAV would print a traceback
             return -1
-
-
-def _upright(frame: "VideoFrame", stream: "VideoStream") -> np.ndarray:
-    image: np.ndarray = frame.to_ndarray(format="rgb24")
-    if (aspect := stream.sample_aspect_ratio) and abs(aspect - 1) > 0.1:  # anamorphic, as on DVDs and camcorders
-        image = cv2.resize(image, (round(frame.width * min(max(float(aspect), 0.25), 4)), frame.height))
-    return np.ascontiguousarray(np.rot90(image, round(frame.rotation / 90)))
 
 
 def write_video(path: PathLike, frames: Iterable[Frame]) -> None:
