@@ -40,13 +40,13 @@ class Gallery:
     """People's embeddings in one SQLite file, tied to the model that enrolled them. No photo is stored.
 
     Without a `recognizer`, the built-in one is loaded when it is first needed: `people`, `remove` and `export` need
-    none. With `create=False`, a missing file is an error.
+    none. With `create=False`, a missing or empty file is an error.
     """
 
     def __init__(self, path: PathLike, recognizer: Recognizer | None = None, *, create: bool = True) -> None:
         self._store = Store(path, create=create)
         self._given = recognizer
-        self._cached: tuple[tuple[int, int], StoredFaces] | None = None
+        self._cached: tuple[object, StoredFaces] | None = None
         try:
             if recognizer is not None:
                 self._check_model()
@@ -76,7 +76,8 @@ class Gallery:
     def add(self, name: str, sources: Sources) -> Enrolment:
         """Enrol the most prominent face of each photo, and the main person of each video, under `name`."""
         name_key(name)
-        return self._enrol([(name, source) for source in expand(sources)], Enrolment())
+        with self._store.kept_open():
+            return self._enrol([(name, source) for source in expand(sources)], Enrolment())
 
     def add_folders(self, *folders: PathLike) -> Enrolment:
         """Enrol each sub-folder as the person whom it is named after."""
@@ -90,14 +91,15 @@ class Gallery:
             labelled += people
             stray = "is in no person's folder. Move it into one, or enrol it with --name."
             report.failed.extend(Failure(path, MediaError(f"{path} {stray}")) for path in loose)
-        return self._enrol(labelled, report)
+        with self._store.kept_open():
+            return self._enrol(labelled, report)
 
     def add_embeddings(self, names: Sequence[str], embeddings: np.ndarray) -> int:
         """Enrol vectors (N, D) that this gallery's model gave, all or none. Returns how many were new."""
         vectors = _unit_rows(embeddings)
         if isinstance(names, str) or len(names) != len(vectors):
             raise UsageError(f"{len(vectors)} embeddings need a list of as many names.")
-        with self._store.transaction(write=True):
+        with self._store.write():
             self._claim(vectors.shape[1])
             added = 0
             for name, vector in progress(zip(names, vectors, strict=True), "Enrolling", total=len(names), unit="face"):
@@ -109,16 +111,17 @@ class Gallery:
 
     def remove(self, *names: str) -> int:
         """Erase these people from the file, all or none. Returns the number of faces erased."""
-        self._cached = None
-        return self._store.erase(list(names))
+        try:
+            return self._store.erase(list(names))
+        finally:
+            self._cached = None
 
     def export(self, path: PathLike) -> int:
         """Write every face, as `.npz` in `embed`'s format with `names`, or as `.csv`. Returns their number."""
         suffix = Path(path).suffix.lower()
         if suffix not in (".npz", ".csv") or Path(path).resolve() == self._store.path.resolve():
             raise UsageError(f"{path} must end in .npz or .csv, and not be the gallery itself.")
-        with self._store.transaction():
-            faces, labels, model = self._faces(), self._store.labels(), self._store.model()
+        faces, labels, model = self._store.read(lambda: (self._faces(), self._store.labels(), self._store.model()))
         if suffix == ".csv":
             header = ["name", "path", "coherence", *(f"e{index}" for index in range(faces.embeddings.shape[1]))]
             rows = zip(labels, faces.coherence, faces.embeddings, strict=True)
@@ -193,7 +196,8 @@ class Gallery:
     def _search(self, subjects: list[Subject], top: int, fpir: float, threshold: float | None) -> list[Identification]:
         if top < 1:
             raise UsageError(f"The number of candidates must be at least 1, not {top}.")
-        with self._store.transaction():
+
+        def search() -> list[Identification]:
             self._check_model(*{len(subject.embedding) for subject in subjects})
             faces = self._faces()
             point = self._recognizer.operating_point(fpir, threshold, len(faces.people))
@@ -211,15 +215,17 @@ class Gallery:
                 name = candidates[0].name if candidates and candidates[0].match else None
                 found = Identification(name, candidates, point.rate, point.extrapolated, subject.face)
                 results.append(replace(found, time=subject.time, times=subject.times, track=subject.track))
-        return results
+            return results
+
+        return self._store.read(search)
 
     def _faces(self) -> StoredFaces:
-        with self._store.transaction():
-            revision = self._store.revision()
-            if self._cached is None or self._cached[0] != revision:
-                self._cached = None  # frees the old matrix before the new one is read
-                self._cached = revision, self._store.faces()
-            return self._cached[1]
+        """Call this within `Store.read` or `Store.write`, so that the faces belong to the revision."""
+        revision = self._store.revision()
+        if (cached := self._cached) is None or cached[0] != revision:
+            cached = self._cached = None  # frees the old matrix before the new one is read
+            cached = self._cached = revision, self._store.faces()
+        return cached[1]
 
     def _enrol(self, labelled: Sequence[tuple[str, Source]], report: Enrolment) -> Enrolment:
         """Each face is committed alone, and stored content is not read again: a killed run loses nothing."""
@@ -232,7 +238,7 @@ class Gallery:
                 report.failed.append(scan)
                 continue
             subject = scan.subjects[0]
-            with self._store.transaction(write=True):
+            with self._store.write():
                 self._claim(len(subject.embedding))
                 # Again, for a copy earlier in this run, or another process's.
                 if self._is_new(name, digest, scan.path, report):

@@ -1,22 +1,30 @@
 """The gallery file: one SQLite database. It knows nothing of models beyond the identity that it keeps."""
 
 import sqlite3
-import threading
 import time
 import unicodedata
-from collections.abc import Iterator
-from contextlib import contextmanager
+import warnings
+from collections.abc import Callable
+from contextlib import AbstractContextManager, closing, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 
-from faceproof.errors import GalleryError, check_format
-from faceproof.media.files import PathLike, check_writable, takes_files
+from faceproof.errors import FaceproofWarning, GalleryError, check_format
+from faceproof.media.files import PathLike, check_writable
+from faceproof.recognition.gallery.connections import BUSY_SECONDS, error_code, log_state
+from faceproof.recognition.gallery.database import Database
+
+Result = TypeVar("Result")
 
 GALLERY_FORMAT = 1
 _APPLICATION_ID = int.from_bytes(b"FPRF")
-_BUSY_SECONDS = 30
+_HEADER_FIELDS = ("application_id", "user_version", "schema_version")
+_BLANK_HEADER = (0, 0, 0)
+_PERSON_BY_KEY = "SELECT id FROM people WHERE key = ?"
 _MAX_NAME_LENGTH = 1000
 
 _SCHEMA = (
@@ -82,79 +90,77 @@ class Store:
 
     def __init__(self, path: PathLike, *, create: bool) -> None:
         self.path = Path(path)
-        if not self.path.is_file():
+        self._database = Database(self.path, partial(_check_gallery, self.path), _mark_changed)
+        file = self._database.path
+        if not file.is_file():
             if not create:
                 raise GalleryError(f"There is no gallery {path}. Enrol someone with `faceproof gallery add`.")
-            check_writable(path)
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            self.path.touch(mode=0o600)  # biometric data: for its owner alone, until they say otherwise
-        self._lock = threading.RLock()
-        self._writes = 0
-        # Write-ahead mode needs files beside the database. Where none can be made, none can be written either.
-        frozen = not takes_files(self.path.resolve().parent) and not Path(f"{path}-wal").exists()
-        with self._named_errors():
-            address = f"{self.path.resolve().as_uri()}?immutable=1" if frozen else self.path.resolve()
-            self._db = sqlite3.connect(address, _BUSY_SECONDS, uri=True, isolation_level=None, check_same_thread=False)
-        try:
-            self._prepare()
-        except BaseException:
-            self._db.close()
-            raise
+            check_writable(file)
+            file.parent.mkdir(parents=True, exist_ok=True)
+            with suppress(FileExistsError):
+                file.touch(mode=0o600, exist_ok=False)
+        header = self._peek_header()
+        if header == _BLANK_HEADER and create:
+            self._create()
+        else:
+            _check_header(self.path, header)
 
     def close(self) -> None:
-        with self._lock:
-            self._db.close()
+        self._database.close()
 
-    @contextmanager
-    def transaction(self, *, write: bool = False) -> Iterator[sqlite3.Connection]:
-        """One consistent view of the file; with `write`, all its changes or none. Transactions may nest."""
-        with self._lock, self._named_errors():
-            if self._db.in_transaction:
-                yield self._db
-                return
-            self._db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-            try:
-                with self._db:
-                    yield self._db
-            finally:
-                self._writes += write
+    def read(self, read: Callable[[], Result]) -> Result:
+        """Call `read`, whose queries all see one state of the file. It is repeated if a writer got in its way."""
+        return self._database.read(lambda _: read())
 
-    def revision(self) -> tuple[int, int]:
-        """Changes whenever this or another process has written."""
-        with self.transaction() as db:
-            db.execute("SELECT 1 FROM model").fetchall()  # begins the snapshot
-            return db.execute("PRAGMA data_version").fetchone()[0], self._writes
+    def write(self) -> AbstractContextManager[sqlite3.Connection]:
+        """A transaction: all the changes of the block, or none. It may nest."""
+        return self._database.write()
+
+    def kept_open(self) -> AbstractContextManager[None]:
+        """Makes many small transactions in a row faster."""
+        return self._database.kept_open()
+
+    def revision(self) -> tuple[object, ...]:
+        """A value that changes whenever the faces may have, whoever changed them."""
+
+        def revision(db: sqlite3.Connection) -> tuple[object, ...]:
+            has_token = db.execute("SELECT 1 FROM sqlite_master WHERE name = 'revision'").fetchall()
+            token = db.execute("SELECT token FROM revision").fetchall() if has_token else None
+            # Older releases write no token. Their additions change the last face, and their removals the header.
+            last_face = db.execute("SELECT id, person, digest FROM faces ORDER BY id DESC LIMIT 1").fetchall()
+            return token, last_face, _header(db), db.total_changes, self._database.state
+
+        return self._database.read(revision)
 
     def model(self) -> StoredModel | None:
         """The model of the first enrolment."""
-        with self.transaction() as db:
-            row = db.execute("SELECT name, source, fingerprint, witness, dimensions FROM model").fetchone()
-        return row and StoredModel(row[0], row[1], row[2], row[3] and np.frombuffer(row[3], "<f4"), row[4])
+        for name, source, fingerprint, witness, dimensions in self._rows(
+            "SELECT name, source, fingerprint, witness, dimensions FROM model"
+        ):
+            return StoredModel(name, source, fingerprint, witness and np.frombuffer(witness, "<f4"), dimensions)
+        return None
 
     def set_model(self, model: StoredModel) -> None:
         witness = None if model.witness is None else model.witness.astype("<f4").tobytes()
-        with self.transaction(write=True) as db:
+        with self.write() as db:
             row = (_storable(model.name), _storable(model.source), model.fingerprint, witness, model.dimensions)
             db.execute("INSERT INTO model VALUES (?, ?, ?, ?, ?)", row)
 
     def people(self) -> list[Person]:
         query = "SELECT name, (SELECT count(*) FROM faces WHERE person = people.id) FROM people ORDER BY key"
-        with self.transaction() as db:
-            return [Person(*row) for row in db.execute(query)]
+        return [Person(*row) for row in self._rows(query)]
 
     def name_of(self, person: int) -> str:
-        with self.transaction() as db:
-            return db.execute("SELECT name FROM people WHERE id = ?", [person]).fetchone()[0]
+        return self._rows("SELECT name FROM people WHERE id = ?", person)[0][0]
 
     def owner(self, digest: bytes) -> str | None:
         """Who is enrolled with this content."""
-        query = "SELECT name FROM faces JOIN people ON people.id = person WHERE digest = ?"
-        with self.transaction() as db:
-            return (db.execute(query, [digest]).fetchone() or [None])[0]
+        rows = self._rows("SELECT name FROM faces JOIN people ON people.id = person WHERE digest = ?", digest)
+        return rows[0][0] if rows else None
 
     def insert(self, name: str, digest: bytes, source: str, embedding: np.ndarray, coherence: float) -> None:
         key, source = name_key(name), _storable(source)
-        with self.transaction(write=True) as db:
+        with self.write() as db:
             db.execute("INSERT OR IGNORE INTO people (name, key) VALUES (?, ?)", (name.strip(), key))
             db.execute(
                 "INSERT INTO faces SELECT NULL, id, ?, ?, ?, ? FROM people WHERE key = ?",
@@ -162,12 +168,65 @@ class Store:
             )
 
     def faces(self) -> StoredFaces:
-        with self.transaction() as db:
-            model = self.model()
-            (count,) = db.execute("SELECT count(*) FROM faces").fetchone()
-            width = model.dimensions if model else 0
-            faces = StoredFaces(np.empty(count, int), np.empty((count, width), np.float32), np.empty(count, np.float32))
-            cursor, start = db.execute("SELECT person, coherence, embedding FROM faces ORDER BY person, id"), 0
+        return self._database.read(self._read_faces)
+
+    def labels(self) -> list[tuple[str, str]]:
+        """The name and source of each face, in the order of `faces`."""
+        return self._rows("SELECT name, source FROM faces JOIN people ON people.id = person ORDER BY person, faces.id")
+
+    def erase(self, names: list[str]) -> int:
+        """Delete people, and every old copy of their rows in the file and its log. Returns the number of faces."""
+        keys = {name_key(name): name for name in names}
+        faces = 0
+        try:
+            with self.write() as db:
+                missing = [name for key, name in keys.items() if not self._rows(_PERSON_BY_KEY, key)]
+                for key in () if missing else keys:
+                    faces += db.execute(f"DELETE FROM faces WHERE person = ({_PERSON_BY_KEY})", [key]).rowcount
+                    db.execute("DELETE FROM people WHERE key = ?", [key])
+        except GalleryError as error:
+            raise GalleryError(f"{error} Nobody was removed.") from error
+        # Also after a wrong name, so that repeating a removal that was cut short finishes it.
+        try:
+            is_wiped, failure = self._wipe(), None
+        except GalleryError as error:
+            is_wiped, failure = False, error.__cause__ or error
+        if missing:
+            wiping = "What earlier removals left on the disk is erased." if is_wiped else ""
+            raise GalleryError(f'{self.path} has nobody called "{missing[0]}", so nobody was removed. {wiping}'.strip())
+        if failure:
+            message = (
+                f"Removed from {self.path}, and no search finds them. But old copies of their data may remain on the "
+                f"disk, as the file could not be rewritten ({failure}). Free some space and remove the name again."
+            )
+            warnings.warn(message, FaceproofWarning, stacklevel=3)
+        elif not is_wiped:
+            raise GalleryError(
+                f"Removed from {self.path}, but another program is still reading the old data, so it is not yet "
+                "erased from the disk. Close that program and remove the name again."
+            )
+        return faces
+
+    def _wipe(self) -> bool:
+        """Rewrite the file and empty its log. Returns False if a reader still needs the old pages."""
+        with self._database.connection() as db:
+            try:
+                db.execute("VACUUM")
+            finally:  # this needs no free space, and overwrites the deleted rows
+                ((blocked, _, _),) = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+        return not blocked
+
+    def _rows(self, query: str, *parameters: object) -> list[Any]:
+        return self._database.read(lambda db: db.execute(query, parameters).fetchall())
+
+    def _read_faces(self, db: sqlite3.Connection) -> StoredFaces:
+        model = self.model()
+        (count,) = db.execute("SELECT count(*) FROM faces").fetchone()
+        width = model.dimensions if model else 0
+        faces = StoredFaces(np.empty(count, int), np.empty((count, width), np.float32), np.empty(count, np.float32))
+        # A cursor that an error left open would keep its connection, and so the file's locks, beyond `close`.
+        with closing(db.execute("SELECT person, coherence, embedding FROM faces ORDER BY person, id")) as cursor:
+            start = 0
             while rows := cursor.fetchmany(256):
                 block, start = slice(start, start + len(rows)), start + len(rows)
                 try:
@@ -177,75 +236,60 @@ class Store:
                     raise sqlite3.DatabaseError("an embedding is malformed") from error
         return faces
 
-    def labels(self) -> list[tuple[str, str]]:
-        """The name and source of each face, in the order of `faces`."""
-        query = "SELECT name, source FROM faces JOIN people ON people.id = person ORDER BY person, faces.id"
-        with self.transaction() as db:
-            return db.execute(query).fetchall()
+    def _peek_header(self) -> tuple[int, ...]:
+        """The file's header, read so that a file of another program stays as it is."""
+        file = self._database.path
+        if not file.is_file() or file.stat().st_size == 1:  # SQLite would take one byte for an empty database
+            raise GalleryError(f"{self.path} is not a database. Name a file that `faceproof gallery add` made.")
+        header = self._database.peek(_header, with_log=False)
+        if header == _BLANK_HEADER and file.stat().st_size and log_state(file):  # all may still be in the log
+            return self._database.peek(_header, with_log=True)
+        return header
 
-    def erase(self, names: list[str]) -> int:
-        """Delete people, and every old copy of their rows in the file and its log. Returns the number of faces."""
-        faces, missing = 0, []
-        with self.transaction(write=True) as db:
-            for key, name in {name_key(name): name for name in names}.items():
-                query = "DELETE FROM faces WHERE person = (SELECT id FROM people WHERE key = ?)"
-                faces += db.execute(query, [key]).rowcount
-                if not db.execute("DELETE FROM people WHERE key = ?", [key]).rowcount:
-                    missing.append(name)
-            if missing:
-                db.rollback()
-        # Also after a wrong name, so that repeating a removal that was cut short finishes it.
-        with self._lock, self._named_errors():
-            self._db.execute("VACUUM")
-            blocked, _, _ = self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
-        if missing:
-            raise GalleryError(f'{self.path} has nobody called "{missing[0]}", so nobody was removed.')
-        if blocked:
-            raise GalleryError(
-                f"Removed from {self.path}, but another program is still reading the old data, so it is not yet "
-                "erased from the disk. Close that program and remove the name again."
-            )
-        return faces
-
-    def _prepare(self) -> None:
-        with self._named_errors():
-            self._db.execute("PRAGMA secure_delete = ON")
-            self._db.execute("PRAGMA foreign_keys = ON")
-            if self._is_blank():
-                self._switch_to_write_ahead()
-                with self.transaction(write=True) as db:
-                    for statement in _SCHEMA if self._is_blank() else ():  # another process may have been first
+    def _create(self) -> None:
+        with self._database.connection() as db:
+            with suppress(PermissionError):  # some file systems have no modes
+                self._database.path.chmod(0o600)  # biometric data: for its owner alone, until they say otherwise
+            _switch_to_write_ahead(db)
+            db.execute("BEGIN IMMEDIATE")
+            with db:
+                if _header(db) == _BLANK_HEADER:  # another process may have been first
+                    for statement in _SCHEMA:
                         db.execute(statement)
-            if self._pragma("application_id") != _APPLICATION_ID:
-                raise GalleryError(f"{self.path} is a database of another program, not a gallery. Name another file.")
-            check_format(self.path, self._pragma("user_version"), GALLERY_FORMAT, GalleryError)
 
-    def _switch_to_write_ahead(self) -> None:
-        """SQLite does not wait for a lock here, which two first enrolments at once would run into."""
-        deadline = time.monotonic() + _BUSY_SECONDS
-        while True:
-            try:
-                self._db.execute("PRAGMA journal_mode = WAL")
-                return
-            except sqlite3.OperationalError as error:
-                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                    raise
-                time.sleep(0.01)
 
-    def _is_blank(self) -> bool:
-        return self._pragma("schema_version") == 0 and self._pragma("application_id") == 0
+def _header(db: sqlite3.Connection) -> tuple[int, ...]:
+    """The application's number, the format's version, and the count of changes to the schema."""
+    return tuple(db.execute(f"PRAGMA {name}").fetchall()[0][0] for name in _HEADER_FIELDS)
 
-    def _pragma(self, name: str) -> int:
-        return int(self._db.execute(f"PRAGMA {name}").fetchone()[0])
 
-    @contextmanager
-    def _named_errors(self) -> Iterator[None]:
+def _check_gallery(path: Path, db: sqlite3.Connection) -> None:
+    _check_header(path, _header(db))
+
+
+def _check_header(path: Path, header: tuple[int, ...]) -> None:
+    application, version, _ = header
+    if header == _BLANK_HEADER:
+        raise GalleryError(f"{path} is empty, and not a gallery. Enrol someone with `faceproof gallery add`.")
+    if application != _APPLICATION_ID:
+        raise GalleryError(f"{path} is a database of another program, not a gallery. Name another file.")
+    check_format(path, version, GALLERY_FORMAT, GalleryError)
+
+
+def _mark_changed(db: sqlite3.Connection) -> None:
+    """Tell other processes that their copy of the faces is out of date. A file's time is too coarse for that."""
+    db.execute("CREATE TABLE IF NOT EXISTS revision (id INTEGER PRIMARY KEY, token BLOB NOT NULL)")
+    db.execute("REPLACE INTO revision VALUES (1, randomblob(16))")
+
+
+def _switch_to_write_ahead(db: sqlite3.Connection) -> None:
+    """SQLite does not wait for a lock here, which two first enrolments at once would run into."""
+    deadline = time.monotonic() + BUSY_SECONDS
+    while True:
         try:
-            yield
-        except sqlite3.Error as error:
-            remedy = {
-                sqlite3.SQLITE_NOTADB: "Name a file that `faceproof gallery add` made.",
-                sqlite3.SQLITE_BUSY: "Another program is writing to it; try again.",
-                sqlite3.SQLITE_CORRUPT: "It is damaged or cut off; restore it from a backup.",
-            }.get(getattr(error, "sqlite_errorcode", 0) & 0xFF, "")
-            raise GalleryError(f"The gallery {self.path} cannot be used: {error}. {remedy}".strip()) from error
+            db.execute("PRAGMA journal_mode = WAL").fetchall()
+            return
+        except sqlite3.OperationalError as error:
+            if error_code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
