@@ -3,6 +3,7 @@
 import difflib
 import json
 import os
+import re
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -21,6 +22,8 @@ Model = TypeVar("Model", bound=BaseModel)
 MAX_SETTINGS_BYTES = 2**20
 _SHOWN_PROBLEMS = 5
 _MAX_DEPTH = 8
+_PROSE_KEYS = ("name", "description", "licence")
+_BACKSLASH_ADVICE = "In double quotes a backslash starts an escape, so write a Windows path with / or with \\\\."
 
 
 class Section(BaseModel):
@@ -33,10 +36,33 @@ def parse_text(text: str, origin: str, language: str, error: type[FaceproofError
     except RecursionError as cause:
         raise error(f"{origin} is nested too deeply.") from cause
     except ValueError as cause:
-        raise error(f"{origin} is not valid {language}: {cause}.") from cause
+        advice = f" {_BACKSLASH_ADVICE}" if re.search("escape|hex value", str(cause), re.IGNORECASE) else ""
+        raise error(f"{origin} is not valid {language}: {cause}.{advice}") from cause
     if not isinstance(settings, dict):
         raise error(f"{origin} holds no keys and values.")
+    for key, value in _texts(settings) if "\\" in text else ():
+        if key not in _PROSE_KEYS and _is_garbled_path(value):
+            raise error(f"In {origin}, `{key}` is {value[:80]!r}, with a control character. {_BACKSLASH_ADVICE}")
     return settings
+
+
+def _texts(settings: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    """Every text value at any depth, with its key."""
+    stack = list(settings.items())
+    while stack:
+        key, value = stack.pop()
+        if isinstance(value, str):
+            yield key, value
+        elif isinstance(value, dict):
+            stack += value.items()
+        elif isinstance(value, list):
+            stack += [(key, item) for item in value]
+
+
+def _is_garbled_path(value: str) -> bool:
+    r"""Whether escapes such as those in "C:\new\table" became control characters. Prose may hold line breaks."""
+    is_prose = " " in value and not re.match(r"[A-Za-z]:|\.{1,2}\s|\\", value)
+    return bool(re.search(r"[\b\f]|\S[\r\t]\w" if is_prose else r"[\b\f\n\r\t]\w", value))
 
 
 def find_settings(source: PathLike, folder: Path, shipped: Path, noun: str) -> Path:
@@ -67,7 +93,7 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
         except UsageError:
             if text.startswith(("[", "{")):
                 raise
-            value = text
+            value = text.removeprefix('"').removesuffix('"') if text.startswith('"') else text  # "C:\Users"
         for part in reversed(key.split(".", _MAX_DEPTH)):
             value = {part: value}
         settings = merged(settings, value, key.count("."))
@@ -140,7 +166,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     """Without comments too, which the Basel generator's files hold as keys."""
     table: dict[str, Any] = {}
     for key, value in pairs:
-        if not key.startswith(("__comment", "comment")) and table.setdefault(key, value) != value:
+        if not key.lstrip("_").lower().startswith("comment") and table.setdefault(key, value) != value:
             raise ValueError(f"the key `{key}` has two values")
     return table
 
