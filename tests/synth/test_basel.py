@@ -80,6 +80,17 @@ def test_the_original_configurations_run_as_they_are(name, each, first, data, cl
     assert len((tmp_path / f"tlms/0/{first}.tlms").read_text().splitlines()) == 19
 
 
+@pytest.mark.parametrize(
+    ("word", "yaws"), [("inclusive", [0, 10, 20]), ("not-inclusive", [0, 10]), ("exclusive", [0, 10])]
+)
+@pytest.mark.filterwarnings("ignore::faceproof.FaceproofWarning")
+def test_a_range_ends_as_its_type_says_whatever_its_comments(word, yaws, data, tmp_path):
+    config = json.loads((data / "generator-configs/example_config_controlled.json").read_text())
+    config["pose-range"]["yaw-range"] = {"start": 0, "end": 20, "step": 10, "type": word, "__comment-12": "Degrees"}
+    (tmp_path / "c.json").write_text(json.dumps(config | {"__comment-1": ["Any", "value"]}), encoding="utf-16")
+    assert list(fp.GeneratedFaces(tmp_path / "c.json").config.grid.yaw) == yaws
+
+
 def test_a_wrong_key_in_an_original_configuration_is_named(data, tmp_path):
     text = (data / "generator-configs/example_config_random.json").read_text()
     (tmp_path / "c.json").write_text(text.replace('"yaw-distribution"', '"jaw-distribution"'))

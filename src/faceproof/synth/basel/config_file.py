@@ -55,12 +55,12 @@ class _Range(_Table):
     start: float
     end: float
     step: float
-    type: Literal["inclusive", "exclusive"] = "inclusive"
+    type: Literal["inclusive", "not-inclusive", "exclusive"] = "inclusive"
 
     @model_validator(mode="after")
     def _has_values(self) -> Self:
         if not self.values():
-            raise ValueError(f"the exclusive range from {self.start:g} to {self.end:g} is empty")
+            raise ValueError(f"the {self.type} range from {self.start:g} to {self.end:g} is empty")
         return self
 
     def values(self) -> list[float]:
@@ -210,6 +210,7 @@ class _File(_Table):
     default_parameters: _Defaults = _Defaults()
     landmark_tags: list[str] | None = None
     region_maps: list[Any] | None = None
+    occlusionMode: str = "none"  # of a branch of the original
     illumination_parameters: _Illumination | None = None
     pose_variation: _PoseVariation | None = None
     background_variation: _BackgroundRange | None = None
@@ -250,6 +251,8 @@ def settings_from_basel(content: dict[str, Any], file: Path) -> dict[str, Any]:
     }
     if methods.render_region_maps:
         _warn("Region maps are not rendered. The correspondence map gives each pixel's place on the head.")
+    if given.occlusionMode != "none":
+        _warn("`occlusionMode` is passed over. Occlusions are set as `degradations` in a TOML configuration.")
     if not methods.render:
         _warn("The pictures themselves are always rendered, though `render` is false.")
     moving = model.add_expressions and model.dimension_of_expression_space
