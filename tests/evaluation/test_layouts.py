@@ -95,6 +95,29 @@ def test_calfw_and_cplfw(name, header, faces, model, tmp_path):
     assert 0.4 < result.accuracy == pytest.approx(ten_fold(listed_scores(faces.of_photos)))
 
 
+def test_rfw_is_one_evaluation_with_a_variant_for_each_group(faces, model, tmp_path):
+    # Both groups use the same names, as some of RFW's people are in two groups. The second has other photos.
+    orders = {"African": np.arange(48), "Asian": np.roll(np.arange(48), 8)}
+    for group, order in orders.items():
+        for at, photo in enumerate(order):
+            put(faces.files[photo], tmp_path / f"test/data/{group}/m.0{at // 4}/m.0{at // 4}_{at % 4 + 1:04}.jpg")
+        rows = [
+            f"m.0{a // 4}\t{a % 4 + 1}\t" + ("" if same else f"m.0{b // 4}\t") + str(b % 4 + 1)
+            for (a, b), same in zip(LISTED, SAME, strict=True)
+        ]
+        write(tmp_path / f"test/txts/{group}/{group}_pairs.txt", rows)
+    scores = {group: listed_scores(faces.of_photos[order]) for group, order in orders.items()}
+
+    result = fp.evaluate(model, tmp_path)
+    assert (result.layout, result.variant, result.pairs) == ("RFW", "all groups", 80)
+    together = ten_fold(np.concatenate(list(scores.values())), np.tile(SAME, 2), np.tile(FOLDS, 2))
+    assert result.accuracy == pytest.approx(together)
+    expected = {group: ten_fold(own) for group, own in scores.items()}
+    assert {one.variant: one.accuracy for one in result.variants} == pytest.approx(expected)
+    named = fp.evaluate(model, tmp_path, pairs=tmp_path / "test/txts/Asian/Asian_pairs.txt")
+    assert named.eer == pytest.approx(result.variants[1].eer)
+
+
 def test_cfp(faces, model, tmp_path):
     names = [
         f"Data/Images/{at // 4 + 1:03}/{('frontal', 'profile')[at % 2]}/{at % 4 // 2 + 1:02}.jpg" for at in range(48)
@@ -221,17 +244,18 @@ def build_megaface(folder, faces, kit):
     else:
         for file, lines in {
             "facescrub_lst": names[:16],
+            "facescrub_lst_all": names[:16] + [f"Other/Other_{at}.png" for at in range(9)],
             "megaface_lst": names[16:],
             "facescrub_noises.txt": ["# note", "P0_1.jpg"],
-            "megaface_noises.txt": [names[20]],
+            "megaface_noises.txt": [f"0.71\t{names[20]}"],
         }.items():
             write(folder / file, lines)
 
 
 @pytest.mark.parametrize("kit", [True, False])
 def test_megaface(kit, faces, model, tmp_path):
-    def direct(probes, others):
-        scores = faces.of_crops @ faces.of_crops.T
+    def direct(probes, others, vectors=faces.of_crops):
+        scores = vectors @ vectors.T
         return np.mean(
             [scores[a, b] > scores[a, others].max() for a in probes for b in probes if a != b and a // 4 == b // 4]
         )
@@ -248,7 +272,10 @@ def test_megaface(kit, faces, model, tmp_path):
         tar(np.r_[genuine, scores[:, 16:].ravel()], np.arange(24 + 512) < 24, 0.01)
     )
     if not kit:
-        assert result.accuracy == pytest.approx(direct([0, *range(2, 16)], [*range(16, 20), *range(21, 48)]))
+        replaced = faces.of_crops.copy()
+        replaced[1] = unit(replaced[[0, 2, 3]].sum(axis=0))
+        assert result.accuracy == pytest.approx(direct(range(16), [*range(16, 20), *range(21, 48)], replaced))
+        assert (result.searches, Path(result.list_file).name) == (48, "facescrub_lst")
 
 
 def test_the_occlusion_suite_searches_among_megafaces_clean_distractors(faces, model, tmp_path):

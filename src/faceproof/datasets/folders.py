@@ -1,4 +1,4 @@
-"""Folders of photos: one per person, unlabelled, or as Extended Yale B and the London Set come."""
+"""Folders of photos: one per person, unlabelled, or as Extended Yale B, the London Set and RFW come."""
 
 import math
 import os
@@ -14,6 +14,7 @@ from faceproof.errors import DatasetError, FaceproofWarning
 from faceproof.media.discovery import is_folder, labelled_media
 from faceproof.media.files import PathLike
 
+RFW_GROUPS = ("African", "Asian", "Caucasian", "Indian")
 _YALE_FILE = re.compile(r"yaleB\d+_P\d+A([+-]\d+)E([+-]\d+)")
 _YALE_SUBSETS = (12, 25, 52, 77)  # the angles from the camera that part the five subsets of Georghiades et al.
 _LONDON_FOLDER = re.compile(r"(neutral|smiling)_(front|(?:left|right)_(?:3quarter|profile))")
@@ -34,6 +35,9 @@ def read_folder(folder: PathLike) -> Protocol:
         return Protocol(name, "London Set", _london(labelled, root))
     if all(sub_folder.startswith("yaleB") for sub_folder, _ in labelled) and len(yale := _yale(labelled, root)):
         return Protocol(name, "Extended Yale B", yale)
+    groups = {sub_folder for sub_folder, _ in labelled}
+    if len(groups) > 1 and groups <= set(RFW_GROUPS):
+        return _grouped(name, labelled, root)
     identities = [unicodedata.normalize("NFC", person) for person, _ in labelled]
     return Protocol(name, "a folder per person", Samples([path for _, path in labelled], identities, root))
 
@@ -41,6 +45,15 @@ def read_folder(folder: PathLike) -> Protocol:
 def check_folder(folder: PathLike) -> None:
     if not is_folder(folder):
         raise DatasetError(f"{folder} {'is not a folder' if Path(folder).exists() else 'does not exist'}.")
+
+
+def _grouped(name: str, labelled: list[tuple[str, str]], root: str) -> Protocol:
+    """RFW's GROUP/PERSON/ folders. Its training part has groups without folders for people."""
+    groups, paths = [group for group, _ in labelled], [path for _, path in labelled]
+    parts = [Path(path).relative_to(root).parts for path in paths]
+    if min(map(len, parts)) < 3:
+        return Protocol(name, "unlabelled photos", Samples(paths, None, root, {"group": groups}))
+    return Protocol(name, "RFW", Samples(paths, [own[1] for own in parts], root, {"group": groups}))
 
 
 def _london(labelled: list[tuple[str, str]], root: str) -> Samples:

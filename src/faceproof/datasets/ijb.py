@@ -1,6 +1,7 @@
 """IJB-B and IJB-C, as InsightFace ships them."""
 
 import os
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,11 +10,13 @@ import numpy as np
 from faceproof.datasets.file_index import report_missing
 from faceproof.datasets.pairing import check_pairs
 from faceproof.datasets.tables import Pairs, Protocol, Samples, Search, Sets
-from faceproof.datasets.text_tables import decimal_number, read_rows, unexpected
+from faceproof.datasets.text_tables import decimal_number, is_photo_name, read_rows, unexpected
 from faceproof.errors import DatasetError
+from faceproof.media.text import read_text
 
 _IMAGE_LIST = "_face_tid_mid.txt"
 _MAX_PAIR_BYTES = 2**30
+_BROKEN_PAIR = re.compile(r"^(?![ \t]*(?:#.*|(?:-?\d+\b[ \t]*){3})?$).+", re.MULTILINE)
 
 
 def is_ijb(folder: Path) -> bool:
@@ -47,8 +50,8 @@ def read_ijb(folder: Path) -> list[Protocol]:
     pairs, searches, people = None, [], np.array([f"template {template}" for template in templates], object)
     if (pair_list := Path(f"{prefix}_template_pair_label.txt")).exists():
         table = _pair_table(pair_list)
-        check_pairs(table[:, 2] != 0, pair_list)
-        pairs = Pairs.of(rows_of(table[:, :2], pair_list), table[:, 2] != 0, balanced=True)
+        check_pairs(table[:, 2] > 0, pair_list)
+        pairs = Pairs.of(rows_of(table[:, :2], pair_list), table[:, 2] > 0, balanced=True)
     if (probe_list := Path(f"{prefix}_1N_probe_mixed.csv")).exists():
         probes = enrolled(probe_list)
         searches = [Search(*enrolled(file), *probes) for file in sorted(listing.parent.glob("*_1N_gallery_*.csv"))]
@@ -67,15 +70,18 @@ def read_ijb(folder: Path) -> list[Protocol]:
 
 
 def _table(file: Path, expected: str, *, texts: int, numbers: int) -> tuple[list[str], np.ndarray]:
-    """The first column, and the numbers after any text column. A header is passed over."""
-    names, values = [], []
+    """The first column, and the numbers after any text column. A header, which holds no number, is passed over."""
+    names, values, width = [], [], texts + numbers
     for index, row in enumerate(read_rows(file)):
-        parsed = [decimal_number(field) for field in row[1][texts : texts + numbers]]
-        if len(parsed) == numbers and all(number is not None and abs(number) < 2**31 for number in parsed):
-            names.append(row[1][0].replace("\\", "/"))
-            values.append(parsed)
-        elif index > 0:
-            raise unexpected(file, row, expected)
+        cells = row[1]
+        if index == 0 and not any(is_photo_name(cell) or decimal_number(cell) is not None for cell in cells):
+            width = min(max(len(cells), width), width + 1)  # one cell more shows that the last number is whole
+            continue
+        parsed = [decimal_number(field) for field in cells[texts : texts + numbers]]
+        if len(cells) < width or not all(number is not None and abs(number) < 2**31 for number in parsed):
+            raise unexpected(file, row, f"a whole row with {expected}")
+        names.append(cells[0].replace("\\", "/"))
+        values.append(parsed)
     if not names:
         raise DatasetError(f"{file} is empty. Expected {expected} on each line.")
     return names, np.array(values)
@@ -90,4 +96,8 @@ def _pair_table(file: Path) -> np.ndarray:
     try:
         return np.loadtxt(file, np.int32, usecols=(0, 1, 2), encoding="utf-8-sig")
     except ValueError as error:
+        text = read_text(file, limit=_MAX_PAIR_BYTES, error=DatasetError)
+        if broken := _BROKEN_PAIR.search(text):  # NumPy's message counts rows, not lines
+            row = (text.count("\n", 0, broken.start()) + 1, [broken[0]])
+            raise unexpected(file, row, "`template template label`") from error
         raise DatasetError(f"{file} cannot be read ({error}). Expected `template template label`.") from error

@@ -3,6 +3,7 @@
 import os
 import unicodedata
 import warnings
+from collections import Counter
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -10,8 +11,9 @@ from pathlib import Path
 import numpy as np
 
 from faceproof.datasets.file_index import FileIndex, path_parts, report_missing
+from faceproof.datasets.header_tables import read_table
 from faceproof.datasets.tables import Samples
-from faceproof.datasets.text_tables import column_name, identities_in, read_rows, unexpected
+from faceproof.datasets.text_tables import MAX_TITLE_ROWS, column_name, identities_in, read_rows, unexpected
 from faceproof.errors import DatasetError, FaceproofWarning
 from faceproof.media.discovery import find_media
 from faceproof.media.files import PathLike
@@ -19,8 +21,8 @@ from faceproof.media.files import PathLike
 _PATH_TITLES = ("path", "file_name", "filename", "file", "file_path", "filepath", "image_path", "image", "photo")
 _IDENTITY_TITLES = ("identity", "person", "person_id", "subject", "subject_id", "face_id")
 _VAGUE_TITLES = ("name", "label")
+_EVERYDAY_WORDS = ("name", "label", "file", "filename", "file_name", "image", "photo", "person", "subject")
 _ROLES = dict.fromkeys(("reference", "ref", "gallery", "enrol", "enroll"), True) | {"probe": False, "query": False}
-_TITLE_ROWS = 10
 
 
 @dataclass(frozen=True)
@@ -76,34 +78,35 @@ def with_metadata(samples: Samples, file: PathLike) -> Samples:
 
 def lists_people(file: PathLike) -> bool:
     """Whether the file has both paths and identities, and so is a data set by itself."""
-    for _, fields in islice(read_rows(file, table=True), _TITLE_ROWS):
+    for _, fields in islice(read_rows(file, table=True), MAX_TITLE_ROWS):
         titles = set(map(column_name, fields))
         if titles.intersection(_PATH_TITLES) and titles.intersection(_IDENTITY_TITLES):
             return True
     return False
 
 
+def names_samples(cells: list[str]) -> bool:
+    """Whether the row could be the header of a table of photos or people."""
+    return _header_rank(list(map(column_name, cells))) > 0
+
+
+def _header_rank(titles: list[str]) -> int:
+    """A title row such as `Name, Staff photos` holds a column's name too. The header has more, or clearer ones."""
+    kinds = [set(titles).intersection(kind) for kind in (_PATH_TITLES, _IDENTITY_TITLES + _VAGUE_TITLES)]
+    clear = set.union(*kinds).difference(_EVERYDAY_WORDS)
+    return 2 * sum(map(bool, kinds)) + bool(clear)
+
+
 def _read_table(file: PathLike, *, keep_identities: bool = False) -> _Table:
     """With `keep_identities`, a column beside the paths that only may mean the person is an ordinary one."""
-    rows, seen = read_rows(file, table=True), []
-    for _, fields in islice(rows, _TITLE_ROWS):
-        seen.append(fields)
-        titles = [column_name(field) for field in fields]
-        if set(titles) & {*_PATH_TITLES, *_IDENTITY_TITLES, *_VAGUE_TITLES}:
-            break
-    else:
-        found = f"begins with {', '.join(seen[0])[:80]!r}" if seen else "is empty"
-        raise DatasetError(f"{file} {found}. Expected a header with a `path` column, and `identity` for whom it shows.")
-    if repeated := [title for title in titles if title and titles.count(title) > 1]:
+    titles, rows = read_table(file, _header_rank, "a header with a `path` column, and `identity` for whom it shows")
+    if repeated := [title for title, count in Counter(titles).items() if title and count > 1]:
         raise DatasetError(f"{file} has two columns called `{repeated[0]}`. Rename one.")
-    body = [row for row in rows if [column_name(field) for field in row[1]] != titles]  # joined files repeat it
+    body = list(rows)
     if not body:
         raise DatasetError(f"{file} has a header, but no rows.")
-    for row in body:
-        if any(row[1][len(titles) :]):
-            raise unexpected(file, row, f"at most {len(titles)} cells; put quotes around one that holds a comma")
     columns = {
-        title: [unicodedata.normalize("NFC", fields[at]) if at < len(fields) else "" for _, fields in body]
+        title: [unicodedata.normalize("NFC", fields[at]) for _, fields in body]
         for at, title in enumerate(titles)
         if title
     }

@@ -3,6 +3,7 @@
 import math
 import os
 import sys
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice, takewhile
 from pathlib import Path
@@ -10,10 +11,20 @@ from pathlib import Path
 import numpy as np
 
 from faceproof.datasets.file_index import FileIndex
+from faceproof.datasets.header_tables import read_table
+from faceproof.datasets.metadata import names_samples
 from faceproof.datasets.pair_lists import read_pair_list
 from faceproof.datasets.pairing import check_pairs
 from faceproof.datasets.tables import Pairs, Protocol, Samples
-from faceproof.datasets.text_tables import column_name, decimal_number, identities_in, read_rows, unexpected
+from faceproof.datasets.text_tables import (
+    MAX_TITLE_ROWS,
+    Row,
+    column_name,
+    decimal_number,
+    identities_in,
+    read_rows,
+    unexpected,
+)
 from faceproof.errors import DatasetError
 from faceproof.media.files import PathLike
 from faceproof.recognition.embeddings import Embeddings
@@ -46,30 +57,50 @@ def read_embeddings(file: PathLike, pair_list: PathLike | None) -> Protocol:
 
 
 def is_score_file(file: PathLike) -> bool:
+    """By bob's header, or by any of the first rows, so that a broken first row is reported as one."""
     if _is_titled(file):
         return True
-    _, fields = next(read_rows(file), (0, []))
-    return len(fields) in (4, 5) and decimal_number(fields[-1]) is not None and Path(file).suffix.lower() != ".csv"
+    top = [fields for _, fields in islice(read_rows(file), MAX_TITLE_ROWS)]
+    if Path(file).suffix.lower() == ".csv" or any(names_samples(fields) for fields in top if not _is_scored(fields)):
+        return False
+    return any(map(_is_scored, top))
+
+
+def _is_scored(fields: list[str]) -> bool:
+    return len(fields) in (4, 5) and decimal_number(fields[-1]) is not None
+
+
+def _is_header(titles: list[str]) -> bool:
+    return set(_SCORE_TITLES) <= set(titles)
 
 
 def _is_titled(file: PathLike) -> bool:
-    return any(set(_SCORE_TITLES) <= set(map(column_name, fields)) for _, fields in islice(read_rows(file), 3))
+    return any(_is_header(list(map(column_name, fields))) for _, fields in islice(read_rows(file), MAX_TITLE_ROWS))
+
+
+def _plain_rows(file: PathLike) -> Iterator[Row]:
+    """All as wide as the first, since five columns that are cut short may look like four."""
+    width = 0
+    for line, fields in read_rows(file):
+        width = width or len(fields)
+        if width not in (4, 5):
+            raise unexpected(file, (line, fields), "`claimed_id real_id probe score`")
+        if len(fields) != width:
+            raise unexpected(file, (line, fields), f"{width} cells with the score last, as in the rows above")
+        yield line, fields
 
 
 def read_scores(file: PathLike) -> Protocol:
-    """bob's four or five columns, or its CSV. A score of NaN, or none, is a comparison that failed."""
-    titled = _is_titled(file)
-    rows, columns = read_rows(file, table=titled), [0, -3, -1]
-    while titled and not set(_SCORE_TITLES) <= set(titles := [column_name(field) for field in next(rows)[1]]):
-        pass
-    if titled:
+    """bob's four or five columns, or its CSV. A score of NaN, or an empty cell, is a comparison that failed."""
+    if _is_titled(file):
+        titles, rows = read_table(file, _is_header, f"a header with {', '.join(_SCORE_TITLES)}")
         columns = [titles.index(title) for title in _SCORE_TITLES]
+    else:
+        rows, columns = _plain_rows(file), [0, -3, -1]
     scores: list[float] = []
     ids: list[str] = []
     for row in rows:
         fields = row[1]
-        if not (len(fields) > max(columns) if titled else len(fields) in (4, 5)):
-            raise unexpected(file, row, "a cell for each column" if titled else "`claimed_id real_id probe score`")
         claimed, real, text = (fields[column] for column in columns)
         if (score := decimal_number(text or "nan")) is None or score == math.inf or not claimed or not real:
             raise unexpected(file, row, "two ids and a finite score")

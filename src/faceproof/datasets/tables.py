@@ -108,6 +108,7 @@ class Protocol:
     searches: tuple[Search, ...] = ()
     probes: np.ndarray | None = None  # MegaFace: these rows are sought among
     distractors: np.ndarray | None = None  # these
+    noisy_probes: np.ndarray | None = None  # rows that show someone else; each counts as its person's mean probe
     scores: np.ndarray | None = None  # of `pairs`, from another system
     variant: str = ""
     list_file: str = ""  # different copies of some lists circulate, so results name it with its hash

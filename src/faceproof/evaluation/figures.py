@@ -85,11 +85,26 @@ def _search(vectors: np.ndarray, one: Search) -> Searches:
     return Searches(*(np.concatenate(column) for column in zip(*(vars(part).values() for part in parts), strict=True)))
 
 
-def distractor_figures(vectors: np.ndarray, people: np.ndarray, probes: np.ndarray, distractors: np.ndarray) -> Figures:
+def _with_person_means(vectors: np.ndarray, people: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """`vectors` of `people`, and below them the mean direction of each person in `others`."""
+    sums = (others[:, None] == people).astype(vectors.dtype) @ vectors
+    return np.vstack([vectors, sums / np.linalg.norm(sums, axis=1, keepdims=True).clip(min=1e-12)])
+
+
+def distractor_figures(
+    vectors: np.ndarray,
+    people: np.ndarray,
+    probes: np.ndarray,
+    distractors: np.ndarray,
+    noisy_probes: np.ndarray | None = None,
+) -> Figures:
+    """The last three are rows of `vectors`. A noisy probe counts as the mean of its person's `probes`."""
+    noisy = probes[:0] if noisy_probes is None else noisy_probes
+    sought = _with_person_means(vectors[probes], people[probes], people[noisy])
     sizes = [10**power for power in range(1, 8) if 10**power < len(distractors)] + [len(distractors)]
     in_a_row = distractors[-1] - distractors[0] + 1 == len(distractors)  # then a million of them need no copy
     others = vectors[distractors[0] : distractors[-1] + 1] if in_a_row else vectors[distractors]
-    result = search_distractors(vectors[probes], people[probes], others, sizes)
+    result = search_distractors(sought, people[np.r_[probes, noisy]], others, sizes)
     curve, by_size = result.curve, {str(size): float(np.mean(ranks == 1)) for size, ranks in result.ranks.items()}
     crosses = result.curve_is_whole or curve.fmr[-1] >= curve.fnmr[-1]
     return (

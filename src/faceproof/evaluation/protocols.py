@@ -95,7 +95,8 @@ def _run(protocol: Protocol, embedded: Embedded | None, model: str, insightface:
                 pair_scores(vectors, protocol.pairs.indices), protocol.pairs, on_grid=insightface
             )
         if protocol.probes is not None and protocol.distractors is not None:
-            figures |= distractor_figures(vectors, protocol.samples.people(), protocol.probes, protocol.distractors)
+            people = protocol.samples.people()
+            figures |= distractor_figures(vectors, people, protocol.probes, protocol.distractors, protocol.noisy_probes)
         figures |= {"images": len(protocol.samples), "failed_images": len(embedded.failed), "failures": embedded.failed}
     digest = file_sha256(Path(protocol.list_file)) if protocol.list_file else ""
     identity = (protocol.name, protocol.layout, model, CONVENTIONS[insightface], protocol.variant)

@@ -1,0 +1,227 @@
+"""Tell a pair list's style, header and columns from its rows."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+
+from faceproof.datasets.file_index import FileIndex, path_parts
+from faceproof.datasets.text_tables import (
+    MAX_TITLE_ROWS,
+    Row,
+    column_name,
+    is_photo_name,
+    read_list,
+    trimmed,
+    unexpected,
+    whole_number,
+)
+from faceproof.errors import DatasetError
+from faceproof.media.files import PathLike
+
+_LFW = "`name number number` for a genuine pair, or `name number name number` for an impostor pair"
+_YTF = "`split, pair, Name/1, Name/5, same`"
+_ANY_STYLE = f"`file file label`; {_LFW}; `file label` with two lines to a pair; or {_YTF}"
+_GENUINE_WORDS = ("true", "yes", "y", "same", "genuine", "match", "mated", "wahr", "vrai", "verdadero")
+_IMPOSTOR_WORDS = (
+    "false",
+    "no",
+    "n",
+    "different",
+    "diff",
+    "impostor",
+    "imposter",
+    "mismatch",
+    "falsch",
+    "faux",
+    "falso",
+)
+_LABELS = dict.fromkeys(_GENUINE_WORDS, 1) | dict.fromkeys(_IMPOSTOR_WORDS, 0)
+_SIGNED_ONE = re.compile(r"([+\-\N{MINUS SIGN}])1(?:[.,]0+)?")
+_LABEL_TITLE = re.compile(r"(is_?)?(label|same|same_?(person|identity|id)|genuine|match|mated|target|ground_truth)\??")
+_REVERSED_TITLE = re.compile(r"(is_?)?(diff|different(_person)?|impost[eo]r|mismatch|not_same|non_?match)\??")
+_SAMPLE_ROWS = 200
+
+
+@dataclass(frozen=True)
+class ListedPairs:
+    style: str  # "LFW", "CALFW", "YTF" or "pair list"
+    sides: list[Hashable]  # two for each pair: a file's or video's name, or LFW's person and number
+    genuine: list[bool]
+    counts: list[int]  # LFW's first line: the folds, and the genuine pairs in each
+    splits: list[int]  # YTF's fold of each pair
+
+
+def read_pair_rows(file: PathLike, files: FileIndex) -> ListedPairs:
+    """Every row below the titles is a pair, or an error that names its line."""
+    rows = list(read_list(file))
+    top = rows[: MAX_TITLE_ROWS + 1]
+    start = next((at for at, (_, cells) in enumerate(top) if _is_data(trimmed(cells), files)), None)
+    if start is None and len(rows) > 1:
+        raise unexpected(file, rows[0], _ANY_STYLE)
+    if start is None:
+        return ListedPairs("pair list", [], [], [], [])
+    titles = [trimmed(cells) for _, cells in rows[:start]]
+    counts = next((_numbers(cells) for cells in reversed(titles) if len(_numbers(cells)) == len(cells)), [])
+    header = rows[start - 1][1] if start else []
+    body = [row for row in rows[start:] if row[1] != header or counts]  # joined files repeat the header
+
+    has_label_title = any(_LABEL_TITLE.fullmatch(column_name(cell)) for cell in header)
+    styles = Counter(_fixed_style(trimmed(cells)) for _, cells in body[:_SAMPLE_ROWS])
+    style = styles.most_common(1)[0][0]
+    if style == "YTF":
+        return _ytf(body, file)
+    if style == "LFW" and not (has_label_title and len(trimmed(header)) == 3):
+        sides = [side for line, cells in body for side in _lfw_sides((line, trimmed(cells)), files, file)]
+        genuine = [path_parts(a) == path_parts(b) for (a, _), (b, _) in zip(sides[::2], sides[1::2], strict=True)]
+        return ListedPairs("LFW", [*sides], genuine, counts, [])
+    return _by_columns(body, header, counts, files, file)
+
+
+def _is_data(cells: list[str], files: FileIndex) -> bool:
+    """Whether a row at the top is a pair, even a broken one, and not a title, a header or LFW's counts."""
+    words = [cell for cell in cells if cell and whole_number(cell) is None]
+    if any(map(is_photo_name, words)):
+        return True
+    if len(cells) > 2 and len(_numbers(cells)) > 1:
+        return True
+    if any(_LABEL_TITLE.fullmatch(column_name(word)) and _label(word) is None for word in words):
+        return False
+    has_label = any(cell.casefold() in ("0", "1", "-1", "true", "false") for cell in (cells[0], cells[-1]))
+    if any(map(files.named, words)) or (len(cells) == 3 and has_label):
+        return True
+    # LFW's person, in a row that has lost its numbers or one of them.
+    is_person = cells[0] in words and any(files.numbered(cells[0], number) for number in (1, 2, 3))
+    return is_person and (len(cells) == 1 or len(words) < len(cells))
+
+
+def _numbers(cells: list[str]) -> list[int]:
+    return [number for number in map(whole_number, cells) if number is not None]
+
+
+def _label(cell: str) -> int | None:
+    """A whole number, -1, or 1 or 0 for a word."""
+    if match := _SIGNED_ONE.fullmatch(cell):
+        return 1 if match[1] == "+" else -1
+    return _LABELS.get(cell.casefold(), whole_number(cell))
+
+
+def _fixed_style(cells: list[str]) -> str | None:
+    """The styles whose cells have fixed places. They name people and videos, not files."""
+    if any(map(is_photo_name, cells)):
+        return None
+    shape = "".join("t" if whole_number(cell) is None else "n" for cell in cells)
+    if re.fullmatch("nntt..?", shape) and _label(cells[4]) is not None:
+        return "YTF"
+    return "LFW" if re.fullmatch(".nn.{0,2}|.ntn.?", shape) else None
+
+
+def _lfw_sides(row: Row, files: FileIndex, file: PathLike) -> list[tuple[str, int]]:
+    """One further cell, such as a note, is passed over."""
+    cells = row[1]
+    person, first, third, fourth = [*cells, "", "", ""][:4]
+    number, other_number = whole_number(first), whole_number(fourth)
+    second = whole_number(third)
+    if number is not None and other_number is not None and third and len(cells) <= 5:
+        # In `Ann 1 2 1`, the third cell is a person only in a set that numbers its people.
+        names_person = second is None or whole_number(person) is not None or files.numbered(third, other_number)
+        if names_person:
+            return [(person, number), (third, other_number)]
+    if number is not None and second is not None and sum(map(bool, cells)) <= 4:
+        return [(person, number), (person, second)]
+    raise unexpected(file, row, _LFW)
+
+
+def _ytf(body: list[Row], file: PathLike) -> ListedPairs:
+    """The corrected list has the original label and then the corrected one."""
+    rows = [(line, trimmed(cells)) for line, cells in body]
+    width = Counter(len(cells) for _, cells in rows).most_common(1)[0][0]
+    for row in rows:
+        if len(row[1]) != width or _fixed_style(row[1]) != "YTF":
+            raise unexpected(file, row, f"{width} cells, as in {_YTF}")
+    column = width - 1 if _mostly(rows, width - 1, lambda cell: _label(cell) is not None) else 4
+    videos = [video for _, cells in rows for video in cells[2:4]]
+    splits = [whole_number(cells[0]) or 0 for _, cells in rows]
+    return ListedPairs("YTF", [*videos], _genuine(rows, column, file), [], splits)
+
+
+def _by_columns(body: list[Row], header: list[str], counts: list[int], files: FileIndex, file: PathLike) -> ListedPairs:
+    """Two files and a label, or CALFW's one file and a label, in any order and among other columns."""
+    if len({not cells[0] for _, cells in body}) > 1 and len({len(trimmed(cells)) for _, cells in body}) == 1:
+        body, header = [(line, trimmed(cells)) for line, cells in body], []  # some rows are indented
+    sample = body[:: len(body) // _SAMPLE_ROWS + 1]
+    columns = range(Counter(len(cells) for _, cells in sample).most_common(1)[0][0])
+    titles = [column_name(cell) for cell in header] if len(header) >= len(columns) else []
+    titled = [at for at in columns if titles and _LABEL_TITLE.fullmatch(titles[at])]
+    label_like = [at for at in columns if _mostly(sample, at, lambda cell: _label(cell) is not None)]
+    titled = [at for at in titled if at in label_like]
+
+    photos = [at for at in columns if _mostly(sample, at, is_photo_name)]
+    if not photos:  # names without an extension
+        filled = [at for at in columns if at not in titled and _mostly(sample, at, bool)]
+        texts = [at for at in filled if at not in label_like] or filled
+        photos = [at for at in texts if _mostly(sample, at, files.named)] or texts[:2]
+    labels = titled or [at for at in label_like if at not in photos]
+    if len(labels) > 1:
+        labels = [at for at in labels if _is_two_valued(body, at)] or labels
+    if len(photos) not in (1, 2) or not labels:
+        expected = "two columns of files, and one of labels such as 1 and 0 or TRUE and FALSE"
+        raise unexpected(file, body[0], expected if photos else _ANY_STYLE)
+    if len(labels) > 1:
+        raise DatasetError(
+            f"In {file}, columns {labels[0] + 1} and {labels[1] + 1} could each say which pairs are genuine. "
+            "Add a header that calls only one of them `label`."
+        )
+    if titles and _REVERSED_TITLE.fullmatch(titles[labels[0]]):
+        raise DatasetError(
+            f"In {file}, the column `{titles[labels[0]]}` seems to mark impostor pairs. "
+            "Mark genuine pairs with 1, and call the column `label`."
+        )
+
+    names: list[Hashable] = []
+    for line, cells in body:
+        own = [cells[at] for at in photos if at < len(cells) and cells[at]]
+        if len(own) < len(photos) or sum(map(is_photo_name, cells[len(columns) :])):
+            raise unexpected(file, (line, cells), "`file file label`" if len(photos) == 2 else "`file label`")
+        names += own
+    _check_last_name(body, photos, file)
+    genuine = _genuine(body, labels[0], file)
+    if len(photos) == 2:
+        return ListedPairs("pair list", names, genuine, counts, [])
+    uneven = [at for at in range(1, len(body), 2) if genuine[at] != genuine[at - 1]]
+    if uneven or len(body) % 2:
+        row = body[uneven[0] if uneven else -1]
+        raise unexpected(file, row, "two lines with the same label for each pair; is a line missing?")
+    return ListedPairs("CALFW", names, genuine[::2], counts, [])
+
+
+def _check_last_name(body: list[Row], photos: list[int], file: PathLike) -> None:
+    """Where a file's name ends each row, a list that is cut off still has all its cells."""
+    *others, last = (is_photo_name(cells[photos[-1]]) for _, cells in body)
+    if others and all(others) and not last and len(body[-1][1]) == photos[-1] + 1:
+        raise unexpected(file, body[-1], "the name of a photo at its end; is the list cut off?")
+
+
+def _mostly(rows: list[Row], column: int, holds: Callable[[str], object]) -> bool:
+    return 2 * sum(column < len(cells) and bool(holds(cells[column])) for _, cells in rows) >= len(rows)
+
+
+def _is_two_valued(rows: list[Row], column: int) -> bool:
+    values = {_label(cells[column]) for _, cells in rows if column < len(cells)} - {None}
+    return values in ({0, 1}, {-1, 1})
+
+
+def _genuine(rows: list[Row], column: int, file: PathLike) -> list[bool]:
+    """Any positive label is genuine, as CALFW writes the fold there."""
+    labels: list[int] = []
+    for line, cells in rows:
+        if column >= len(cells) or (label := _label(cells[column])) is None:
+            raise unexpected(file, (line, cells), f"a label such as 1, 0, -1, TRUE or FALSE in column {column + 1}")
+        labels.append(label)
+    if 0 in labels and -1 in labels:
+        lines = [rows[labels.index(label)][0] for label in (0, -1)]
+        raise DatasetError(
+            f"{file} has the label 0 on line {lines[0]} and -1 on line {lines[1]}, so one of them may mean something "
+            "else than an impostor pair. Mark genuine pairs with 1, and impostor pairs with 0."
+        )
+    return [label > 0 for label in labels]
