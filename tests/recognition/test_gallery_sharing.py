@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import textwrap
+import time
 import warnings
 from contextlib import closing, contextmanager
 from pathlib import Path, PureWindowsPath
@@ -323,7 +324,8 @@ def test_a_read_without_writing_is_repeated_if_a_writer_came_and_went(owner):
 @pytest.mark.parametrize("may_write", [True, False])
 def test_changes_are_seen_though_the_file_system_shows_none(owner, recognizer, monkeypatch, may_write):
     with fp.Gallery("g.db", recognizer) as reader:
-        monkeypatch.setattr(database.Database, "state", ())
+        state = reader._store._database.file_state()._replace(modified_ns=0)  # a clock that ticks in whole seconds
+        monkeypatch.setattr(reader._store._database, "file_state", lambda: state)
         monkeypatch.setattr(reader._store._database, "_may_write", lambda: may_write)
         assert names(reader) == ["Ada", "Ben", None, None]
         with owner._store.write() as db:
@@ -331,10 +333,16 @@ def test_changes_are_seen_though_the_file_system_shows_none(owner, recognizer, m
         assert names(reader) == [None, "Ben", "Ada", None]
 
 
-def test_a_warm_search_does_not_read_the_faces_again(owner, monkeypatch):
+def test_a_warm_search_reads_nothing_and_still_sees_the_next_change(owner, recognizer, monkeypatch):
+    assert owner._store.contents() is owner._store.contents()
+    time.sleep(0.15 if Path("g.db").stat().st_mtime_ns % 10**9 else 2.2)
     names(owner)
-    monkeypatch.setattr(owner._store, "faces", None)
-    assert names(owner) == ["Ada", "Ben", None, None]
+    with monkeypatch.context() as patch:
+        patch.setattr(sqlite3, "connect", None)
+        assert names(owner) == ["Ada", "Ben", None, None]
+    with fp.Gallery("g.db", recognizer) as other, other._store.kept_open():
+        other.add_embeddings(["Cleo"], FACES[2])
+        assert names(owner) == ["Ada", "Ben", "Cleo", None]
 
 
 @pytest.mark.parametrize("put", [os.replace, shutil.copyfile])

@@ -13,7 +13,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from faceproof.errors import GalleryError
 from faceproof.recognition.gallery.connections import (
@@ -47,6 +47,16 @@ _held_for_fork: list["Database"] = []
 _busy_at_fork: set[Path] = set()  # files that this process inherited in the middle of a transaction
 
 
+class FileState(NamedTuple):
+    """What the file system says about the file."""
+
+    identity: tuple[int, int]  # device and inode
+    size: int
+    modified_ns: int
+    changed_ns: int
+    log: tuple[int, int] | None
+
+
 class Database:
     """One gallery file.
 
@@ -54,6 +64,8 @@ class Database:
         check: Called at the start of each transaction, as another file may have taken the place of the first.
         mark_changed: Called before a transaction that changed rows is committed.
     """
+
+    state_at_start: FileState  # of the current operation
 
     def __init__(self, path: Path, check: Hook, mark_changed: Hook) -> None:
         self._name, self.path = path, Path(os.path.realpath(path))
@@ -64,8 +76,7 @@ class Database:
         self._thread: int | None = None  # the thread that began it
         self._keeps_connection = self._is_closed = False
         self._depth = 0  # of nested operations
-        self._discarded = 0  # counts the states that were seen, but may never have been committed
-        self._file_state: tuple[object, ...] = ()
+        self.discarded_views = 0  # counts the views that were rolled back, or read while the file changed
         with _fork_lock:
             _databases.add(self)
 
@@ -75,9 +86,17 @@ class Database:
             self._disconnect()
 
     @property
-    def state(self) -> tuple[object, ...]:
-        """Within a transaction: what the file system said about the file just before it began."""
-        return (*self._file_state, self._discarded)
+    def in_transaction(self) -> bool:
+        """Whether the calling thread is within `read` or `write`."""
+        return self._own_transaction() is not None
+
+    def file_state(self) -> FileState:
+        try:
+            log = log_state(self.path)  # first, as changes move from the log to the file
+            status = self.path.stat()
+        except OSError as error:
+            raise GalleryError(f"The gallery {self._name} cannot be used: {error.strerror}.") from error
+        return FileState((status.st_dev, status.st_ino), status.st_size, status.st_mtime_ns, status.st_ctime_ns, log)
 
     def read(self, read: Callable[[sqlite3.Connection], Result]) -> Result:
         """Call `read` on one consistent view. It may be called more than once, so it must change nothing."""
@@ -89,7 +108,7 @@ class Database:
             def attempt(db: sqlite3.Connection) -> Result:
                 nonlocal attempts
                 if attempts:
-                    self._discarded += 1
+                    self.discarded_views += 1
                 attempts += 1
                 with self._in_transaction(db):
                     return read(db)
@@ -128,7 +147,7 @@ class Database:
                     if db.total_changes != changes:
                         self._mark_changed(db)
             except BaseException:
-                self._discarded += 1
+                self.discarded_views += 1
                 raise
 
     @contextmanager
@@ -193,16 +212,12 @@ class Database:
             )
 
     def _note_file_state(self) -> None:
-        try:
-            status, log = self.path.stat(), log_state(self.path)
-        except OSError as error:
-            raise GalleryError(f"The gallery {self._name} cannot be used: {error.strerror}.") from error
-        identity = status.st_dev, status.st_ino
-        if self._connection is not None and identity != self._file_state[0]:
+        state = self.file_state()
+        if self._connection is not None and state.identity != self.state_at_start.identity:
             # The log beside the new file belongs to the old one, and must not be merged into the new.
             self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
             self._disconnect()
-        self._file_state = identity, status.st_size, status.st_mtime_ns, status.st_ctime_ns, log
+        self.state_at_start = state
 
     @contextmanager
     def _begun(self, begin: str) -> Iterator[sqlite3.Connection]:

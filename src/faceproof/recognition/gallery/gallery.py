@@ -26,7 +26,7 @@ from faceproof.recognition.gallery.results import (
     join_by_name,
 )
 from faceproof.recognition.gallery.search import nearest_people
-from faceproof.recognition.gallery.store import Person, Store, StoredFaces, StoredModel, name_key
+from faceproof.recognition.gallery.store import Person, Store, StoredModel, name_key
 from faceproof.recognition.jobs import DEFAULT_EVERY, ScanJob, check_every
 from faceproof.recognition.quality import POOR
 from faceproof.recognition.recognizer import Recognizer
@@ -46,10 +46,9 @@ class Gallery:
     def __init__(self, path: PathLike, recognizer: Recognizer | None = None, *, create: bool = True) -> None:
         self._store = Store(path, create=create)
         self._given = recognizer
-        self._cached: tuple[object, StoredFaces] | None = None
         try:
             if recognizer is not None:
-                self._check_model()
+                self._check_model(self._store.model())
         except BaseException:
             self.close()
             raise
@@ -62,7 +61,6 @@ class Gallery:
 
     def close(self) -> None:
         self._store.close()
-        self._cached = None
 
     @property
     def model(self) -> str | None:
@@ -111,17 +109,15 @@ class Gallery:
 
     def remove(self, *names: str) -> int:
         """Erase these people from the file, all or none. Returns the number of faces erased."""
-        try:
-            return self._store.erase(list(names))
-        finally:
-            self._cached = None
+        return self._store.erase(list(names))
 
     def export(self, path: PathLike) -> int:
         """Write every face, as `.npz` in `embed`'s format with `names`, or as `.csv`. Returns their number."""
         suffix = Path(path).suffix.lower()
         if suffix not in (".npz", ".csv") or Path(path).resolve() == self._store.path.resolve():
             raise UsageError(f"{path} must end in .npz or .csv, and not be the gallery itself.")
-        faces, labels, model = self._store.read(lambda: (self._faces(), self._store.labels(), self._store.model()))
+        contents, labels = self._store.read(lambda: (self._store.contents(), self._store.labels()))
+        faces, model = contents.faces, contents.model
         if suffix == ".csv":
             header = ["name", "path", "coherence", *(f"e{index}" for index in range(faces.embeddings.shape[1]))]
             rows = zip(labels, faces.coherence, faces.embeddings, strict=True)
@@ -196,40 +192,29 @@ class Gallery:
     def _search(self, subjects: list[Subject], top: int, fpir: float, threshold: float | None) -> list[Identification]:
         if top < 1:
             raise UsageError(f"The number of candidates must be at least 1, not {top}.")
-
-        def search() -> list[Identification]:
-            self._check_model(*{len(subject.embedding) for subject in subjects})
-            faces = self._faces()
-            point = self._recognizer.operating_point(fpir, threshold, len(faces.people))
-            nearest = nearest_people(faces, np.array([subject.embedding for subject in subjects]), top)
-            results = []
-            for subject, rows in zip(subjects, nearest, strict=True):
-                candidates = [
-                    Candidate(
-                        self._store.name_of(int(faces.people[row])),
-                        min(float(faces.embeddings[row] @ subject.embedding), 1.0),
-                        point.threshold / (subject.coherence * float(faces.coherence[row])),
-                    )
-                    for row in rows
-                ]
-                name = candidates[0].name if candidates and candidates[0].match else None
-                found = Identification(name, candidates, point.rate, point.extrapolated, subject.face)
-                results.append(replace(found, time=subject.time, times=subject.times, track=subject.track))
-            return results
-
-        return self._store.read(search)
-
-    def _faces(self) -> StoredFaces:
-        """Call this within `Store.read` or `Store.write`, so that the faces belong to the revision."""
-        revision = self._store.revision()
-        if (cached := self._cached) is None or cached[0] != revision:
-            cached = self._cached = None  # frees the old matrix before the new one is read
-            cached = self._cached = revision, self._store.faces()
-        return cached[1]
+        contents = self._store.contents()
+        self._check_model(contents.model, *{len(subject.embedding) for subject in subjects})
+        faces = contents.faces
+        point = self._recognizer.operating_point(fpir, threshold, len(faces.people))
+        nearest = nearest_people(faces, np.array([subject.embedding for subject in subjects]), top)
+        results = []
+        for subject, rows in zip(subjects, nearest, strict=True):
+            candidates = [
+                Candidate(
+                    contents.names[int(faces.people[row])],
+                    min(float(faces.embeddings[row] @ subject.embedding), 1.0),
+                    point.threshold / (subject.coherence * float(faces.coherence[row])),
+                )
+                for row in rows
+            ]
+            name = candidates[0].name if candidates and candidates[0].match else None
+            found = Identification(name, candidates, point.rate, point.extrapolated, subject.face)
+            results.append(replace(found, time=subject.time, times=subject.times, track=subject.track))
+        return results
 
     def _enrol(self, labelled: Sequence[tuple[str, Source]], report: Enrolment) -> Enrolment:
         """Each face is committed alone, and stored content is not read again: a killed run loses nothing."""
-        self._check_model()
+        self._check_model(self._store.model())
         waiting = deque(self._not_yet_stored(labelled, report))
         job = ScanJob(self._recognizer.pipeline, "counted")
         for scan in job.run([source for _, source, _ in waiting], "Enrolling", self._recognizer.workers):
@@ -286,10 +271,10 @@ class Gallery:
         if self._store.model() is None:
             model, spec = self._recognizer.pipeline.model, self._recognizer.spec
             self._store.set_model(StoredModel(spec.name, spec.source, spec.fingerprint, model.witness, dimensions))
-        self._check_model(dimensions)
+        self._check_model(self._store.model(), dimensions)
 
-    def _check_model(self, *dimensions: int) -> None:
-        stored, model, path = self._store.model(), self._recognizer.pipeline.model, self._store.path
+    def _check_model(self, stored: StoredModel | None, *dimensions: int) -> None:
+        model, path = self._recognizer.pipeline.model, self._store.path
         if stored is None:
             return
         if not model.shares_space(stored.fingerprint, stored.witness):

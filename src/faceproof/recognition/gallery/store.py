@@ -15,6 +15,7 @@ import numpy as np
 
 from faceproof.errors import FaceproofWarning, GalleryError, check_format
 from faceproof.media.files import PathLike, check_writable
+from faceproof.recognition.gallery.cache import Cache
 from faceproof.recognition.gallery.connections import BUSY_SECONDS, error_code, log_state
 from faceproof.recognition.gallery.database import Database
 
@@ -71,6 +72,15 @@ class StoredFaces:
     coherence: np.ndarray  # (N,)
 
 
+@dataclass(frozen=True, eq=False)
+class Contents:
+    """All that a search needs, from one state of the file."""
+
+    model: StoredModel | None
+    faces: StoredFaces
+    names: dict[int, str]  # by the person's id
+
+
 def name_key(name: str) -> str:
     """What makes two names the same. Raises for what cannot be a name."""
     if not isinstance(name, str) or not name.strip() or len(name) > _MAX_NAME_LENGTH:
@@ -91,6 +101,7 @@ class Store:
     def __init__(self, path: PathLike, *, create: bool) -> None:
         self.path = Path(path)
         self._database = Database(self.path, partial(_check_gallery, self.path), _mark_changed)
+        self._contents = Cache(self._database, _read_contents, _revision)
         file = self._database.path
         if not file.is_file():
             if not create:
@@ -107,6 +118,7 @@ class Store:
 
     def close(self) -> None:
         self._database.close()
+        self._contents.clear()
 
     def read(self, read: Callable[[], Result]) -> Result:
         """Call `read`, whose queries all see one state of the file. It is repeated if a writer got in its way."""
@@ -120,25 +132,13 @@ class Store:
         """Makes many small transactions in a row faster."""
         return self._database.kept_open()
 
-    def revision(self) -> tuple[object, ...]:
-        """A value that changes whenever the faces may have, whoever changed them."""
-
-        def revision(db: sqlite3.Connection) -> tuple[object, ...]:
-            has_token = db.execute("SELECT 1 FROM sqlite_master WHERE name = 'revision'").fetchall()
-            token = db.execute("SELECT token FROM revision").fetchall() if has_token else None
-            # Older releases write no token. Their additions change the last face, and their removals the header.
-            last_face = db.execute("SELECT id, person, digest FROM faces ORDER BY id DESC LIMIT 1").fetchall()
-            return token, last_face, _header(db), db.total_changes, self._database.state
-
-        return self._database.read(revision)
+    def contents(self) -> Contents:
+        """The present contents. They are read again only if the file has changed, whoever changed it."""
+        return self._contents.get()
 
     def model(self) -> StoredModel | None:
         """The model of the first enrolment."""
-        for name, source, fingerprint, witness, dimensions in self._rows(
-            "SELECT name, source, fingerprint, witness, dimensions FROM model"
-        ):
-            return StoredModel(name, source, fingerprint, witness and np.frombuffer(witness, "<f4"), dimensions)
-        return None
+        return self._database.read(_read_model)
 
     def set_model(self, model: StoredModel) -> None:
         witness = None if model.witness is None else model.witness.astype("<f4").tobytes()
@@ -149,9 +149,6 @@ class Store:
     def people(self) -> list[Person]:
         query = "SELECT name, (SELECT count(*) FROM faces WHERE person = people.id) FROM people ORDER BY key"
         return [Person(*row) for row in self._rows(query)]
-
-    def name_of(self, person: int) -> str:
-        return self._rows("SELECT name FROM people WHERE id = ?", person)[0][0]
 
     def owner(self, digest: bytes) -> str | None:
         """Who is enrolled with this content."""
@@ -167,11 +164,8 @@ class Store:
                 (digest, source, coherence, embedding.astype("<f4").tobytes(), key),
             )
 
-    def faces(self) -> StoredFaces:
-        return self._database.read(self._read_faces)
-
     def labels(self) -> list[tuple[str, str]]:
-        """The name and source of each face, in the order of `faces`."""
+        """The name and source of each face, in the order of `contents`."""
         return self._rows("SELECT name, source FROM faces JOIN people ON people.id = person ORDER BY person, faces.id")
 
     def erase(self, names: list[str]) -> int:
@@ -186,6 +180,7 @@ class Store:
                     db.execute("DELETE FROM people WHERE key = ?", [key])
         except GalleryError as error:
             raise GalleryError(f"{error} Nobody was removed.") from error
+        self._contents.clear()
         # Also after a wrong name, so that repeating a removal that was cut short finishes it.
         try:
             is_wiped, failure = self._wipe(), None
@@ -219,23 +214,6 @@ class Store:
     def _rows(self, query: str, *parameters: object) -> list[Any]:
         return self._database.read(lambda db: db.execute(query, parameters).fetchall())
 
-    def _read_faces(self, db: sqlite3.Connection) -> StoredFaces:
-        model = self.model()
-        (count,) = db.execute("SELECT count(*) FROM faces").fetchone()
-        width = model.dimensions if model else 0
-        faces = StoredFaces(np.empty(count, int), np.empty((count, width), np.float32), np.empty(count, np.float32))
-        # A cursor that an error left open would keep its connection, and so the file's locks, beyond `close`.
-        with closing(db.execute("SELECT person, coherence, embedding FROM faces ORDER BY person, id")) as cursor:
-            start = 0
-            while rows := cursor.fetchmany(256):
-                block, start = slice(start, start + len(rows)), start + len(rows)
-                try:
-                    faces.people[block], faces.coherence[block], blobs = zip(*rows, strict=True)
-                    faces.embeddings[block] = np.frombuffer(b"".join(blobs), "<f4").reshape(len(rows), width)
-                except (ValueError, TypeError) as error:
-                    raise sqlite3.DatabaseError("an embedding is malformed") from error
-        return faces
-
     def _peek_header(self) -> tuple[int, ...]:
         """The file's header, read so that a file of another program stays as it is."""
         file = self._database.path
@@ -256,6 +234,45 @@ class Store:
                 if _header(db) == _BLANK_HEADER:  # another process may have been first
                     for statement in _SCHEMA:
                         db.execute(statement)
+
+
+def _read_model(db: sqlite3.Connection) -> StoredModel | None:
+    rows = db.execute("SELECT name, source, fingerprint, witness, dimensions FROM model").fetchall()
+    if not rows:
+        return None
+    name, source, fingerprint, witness, dimensions = rows[0]
+    return StoredModel(name, source, fingerprint, witness and np.frombuffer(witness, "<f4"), dimensions)
+
+
+def _read_contents(db: sqlite3.Connection) -> Contents:
+    model = _read_model(db)
+    faces = _read_faces(db, model.dimensions if model else 0)
+    return Contents(model, faces, dict(db.execute("SELECT id, name FROM people")))
+
+
+def _read_faces(db: sqlite3.Connection, width: int) -> StoredFaces:
+    (count,) = db.execute("SELECT count(*) FROM faces").fetchone()
+    faces = StoredFaces(np.empty(count, int), np.empty((count, width), np.float32), np.empty(count, np.float32))
+    # A cursor that an error left open would keep its connection, and so the file's locks, beyond `close`.
+    with closing(db.execute("SELECT person, coherence, embedding FROM faces ORDER BY person, id")) as cursor:
+        start = 0
+        while rows := cursor.fetchmany(256):
+            block, start = slice(start, start + len(rows)), start + len(rows)
+            try:
+                faces.people[block], faces.coherence[block], blobs = zip(*rows, strict=True)
+                faces.embeddings[block] = np.frombuffer(b"".join(blobs), "<f4").reshape(len(rows), width)
+            except (ValueError, TypeError) as error:
+                raise sqlite3.DatabaseError("an embedding is malformed") from error
+    return faces
+
+
+def _revision(db: sqlite3.Connection) -> object:
+    """A value that changes whenever the contents do."""
+    has_token = db.execute("SELECT 1 FROM sqlite_master WHERE name = 'revision'").fetchall()
+    token = db.execute("SELECT token FROM revision").fetchall() if has_token else None
+    # Older releases write no token. Their additions change the last face, and their removals the header.
+    last_face = db.execute("SELECT id, person, digest FROM faces ORDER BY id DESC LIMIT 1").fetchall()
+    return token, last_face, _header(db)
 
 
 def _header(db: sqlite3.Connection) -> tuple[int, ...]:
