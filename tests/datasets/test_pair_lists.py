@@ -103,6 +103,7 @@ def listed(row="{a}.jpg,{b}.jpg,{label}", header="", labels=("1", "0")):
         listed("{a}.jpg;{label};{b}.jpg;0,75", "Left;Match;Right;Score\n"),
         listed(header="Exported,2024\nfile1,file2,label\n"),
         listed(header="Staff pairs 2024\n"),
+        listed(header="Test set 1\nfile1,file2,label\n", labels=("1.0e+00", "0.0e+00")),
         "".join(f"{name}.jpg {at % 2 == 0}\n" for at, pair in enumerate(FILES) for name in pair),
     ],
 )

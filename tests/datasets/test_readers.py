@@ -87,6 +87,12 @@ def test_a_bad_file_says_what_was_found_and_expected(name, content, cause):
         read(name, content)
 
 
+@pytest.mark.parametrize("name", ["list.csv", "list.txt"])
+def test_a_long_note_of_many_lines_is_one_cell(name):
+    note = "Taken twice\n" * 9 + "#2 is better"
+    assert read(name, CLEAN.replace(",x", f',"{note}"')).samples.columns == {"camera_type": [note, "", "y"]}
+
+
 def test_a_pack_cannot_run_code():
     class Touch:
         def __reduce__(self):

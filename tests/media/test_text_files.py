@@ -36,3 +36,8 @@ def test_well_written_backslashes_are_kept():
     settings = {"a": r"C:\new", "b": r"C:\new", "note": "Two lines\nof prose"}
     assert parse_text(text, "file", "TOML", fp.ConfigError) == settings
     assert parse_assignments([r'a="C:\new"', r"b=C:\Users"]) == {"a": r"C:\new", "b": r"C:\Users"}
+
+
+def test_an_invisible_character_is_shown():
+    with pytest.raises(fp.ConfigError, match=r"The line is 'b =\\xa02'"):
+        parse_text("a = 1\nb =\xa02\n", "file", "TOML", fp.ConfigError)

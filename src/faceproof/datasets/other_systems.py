@@ -60,10 +60,15 @@ def is_score_file(file: PathLike) -> bool:
     """By bob's header, or by any of the first rows, so that a broken first row is reported as one."""
     if _is_titled(file):
         return True
-    top = [fields for _, fields in islice(read_rows(file), MAX_TITLE_ROWS)]
-    if Path(file).suffix.lower() == ".csv" or any(names_samples(fields) for fields in top if not _is_scored(fields)):
+    if Path(file).suffix.lower() == ".csv" or any(
+        names_samples(fields) and not _is_scored(fields) for fields in _top_rows(file, table=True)
+    ):
         return False
-    return any(map(_is_scored, top))
+    return any(map(_is_scored, _top_rows(file, table=False)))
+
+
+def _top_rows(file: PathLike, *, table: bool) -> Iterator[list[str]]:
+    return (fields for _, fields in islice(read_rows(file, table=table), MAX_TITLE_ROWS))
 
 
 def _is_scored(fields: list[str]) -> bool:
@@ -75,7 +80,7 @@ def _is_header(titles: list[str]) -> bool:
 
 
 def _is_titled(file: PathLike) -> bool:
-    return any(_is_header(list(map(column_name, fields))) for _, fields in islice(read_rows(file), MAX_TITLE_ROWS))
+    return any(_is_header(list(map(column_name, fields))) for fields in _top_rows(file, table=True))
 
 
 def _plain_rows(file: PathLike) -> Iterator[Row]:

@@ -10,6 +10,7 @@ from faceproof.datasets.text_tables import (
     MAX_TITLE_ROWS,
     Row,
     column_name,
+    decimal_number,
     is_photo_name,
     read_list,
     trimmed,
@@ -37,7 +38,6 @@ _IMPOSTOR_WORDS = (
     "falso",
 )
 _LABELS = dict.fromkeys(_GENUINE_WORDS, 1) | dict.fromkeys(_IMPOSTOR_WORDS, 0)
-_SIGNED_ONE = re.compile(r"([+\-\N{MINUS SIGN}])1(?:[.,]0+)?")
 _LABEL_TITLE = re.compile(r"(is_?)?(label|same|same_?(person|identity|id)|genuine|match|mated|target|ground_truth)\??")
 _REVERSED_TITLE = re.compile(r"(is_?)?(diff|different(_person)?|impost[eo]r|mismatch|not_same|non_?match)\??")
 _SAMPLE_ROWS = 200
@@ -55,8 +55,7 @@ class ListedPairs:
 def read_pair_rows(file: PathLike, files: FileIndex) -> ListedPairs:
     """Every row below the titles is a pair, or an error that names its line."""
     rows = list(read_list(file))
-    top = rows[: MAX_TITLE_ROWS + 1]
-    start = next((at for at, (_, cells) in enumerate(top) if _is_data(trimmed(cells), files)), None)
+    start = _first_pair([trimmed(cells) for _, cells in rows[: MAX_TITLE_ROWS + 1]], files)
     if start is None and len(rows) > 1:
         raise unexpected(file, rows[0], _ANY_STYLE)
     if start is None:
@@ -78,6 +77,18 @@ def read_pair_rows(file: PathLike, files: FileIndex) -> ListedPairs:
     return _by_columns(body, header, counts, files, file)
 
 
+def _first_pair(top: list[list[str]], files: FileIndex) -> int | None:
+    """The index of the first row that is no title. Above a header, only a row that names a photo is a pair."""
+    is_data = [_is_data(cells, files) for cells in top]
+    for at, cells in enumerate(top):
+        if is_data[at] and (_fixed_style(cells) or _names_photo(cells, files)):
+            break
+        if not is_data[at] and any(_LABEL_TITLE.fullmatch(column_name(cell)) for cell in cells):
+            is_data[:at] = [False] * at
+            break
+    return is_data.index(True) if any(is_data) else None
+
+
 def _is_data(cells: list[str], files: FileIndex) -> bool:
     """Whether a row at the top is a pair, even a broken one, and not a title, a header or LFW's counts."""
     words = [cell for cell in cells if cell and whole_number(cell) is None]
@@ -88,11 +99,15 @@ def _is_data(cells: list[str], files: FileIndex) -> bool:
     if any(_LABEL_TITLE.fullmatch(column_name(word)) and _label(word) is None for word in words):
         return False
     has_label = any(cell.casefold() in ("0", "1", "-1", "true", "false") for cell in (cells[0], cells[-1]))
-    if any(map(files.named, words)) or (len(cells) == 3 and has_label):
+    if _names_photo(cells, files) or (len(cells) == 3 and has_label):
         return True
     # LFW's person, in a row that has lost its numbers or one of them.
     is_person = cells[0] in words and any(files.numbered(cells[0], number) for number in (1, 2, 3))
     return is_person and (len(cells) == 1 or len(words) < len(cells))
+
+
+def _names_photo(cells: list[str], files: FileIndex) -> bool:
+    return any(is_photo_name(cell) or files.named(cell) for cell in cells if cell and whole_number(cell) is None)
 
 
 def _numbers(cells: list[str]) -> list[int]:
@@ -101,9 +116,9 @@ def _numbers(cells: list[str]) -> list[int]:
 
 def _label(cell: str) -> int | None:
     """A whole number, -1, or 1 or 0 for a word."""
-    if match := _SIGNED_ONE.fullmatch(cell):
-        return 1 if match[1] == "+" else -1
-    return _LABELS.get(cell.casefold(), whole_number(cell))
+    if (number := decimal_number(cell)) is None:
+        return _LABELS.get(cell.casefold())
+    return int(number) if number.is_integer() and number >= -1 and "_" not in cell else None
 
 
 def _fixed_style(cells: list[str]) -> str | None:

@@ -36,14 +36,23 @@ def parse_text(text: str, origin: str, language: str, error: type[FaceproofError
     except RecursionError as cause:
         raise error(f"{origin} is nested too deeply.") from cause
     except ValueError as cause:
-        advice = f" {_BACKSLASH_ADVICE}" if re.search("escape|hex value", str(cause), re.IGNORECASE) else ""
-        raise error(f"{origin} is not valid {language}: {cause}.{advice}") from cause
+        raise error(f"{origin} is not valid {language}: {cause}.{_explained(str(cause), text)}") from cause
     if not isinstance(settings, dict):
         raise error(f"{origin} holds no keys and values.")
     for key, value in _texts(settings) if "\\" in text else ():
         if key not in _PROSE_KEYS and _is_garbled_path(value):
             raise error(f"In {origin}, `{key}` is {value[:80]!r}, with a control character. {_BACKSLASH_ADVICE}")
     return settings
+
+
+def _explained(problem: str, text: str) -> str:
+    """What to add to a parser's message: the cause if it is a backslash, or else the line with what is unseen in it."""
+    if re.search("escape|hex value", problem, re.IGNORECASE):
+        return f" {_BACKSLASH_ADVICE}"
+    if (place := re.search(r"line (\d+),? column", problem)) and text.strip():
+        line = "".join(text.split("\n")[int(place[1]) - 1 :][:1])
+        return f" The line is {line.strip(' ')[:80]!r}."
+    return ""
 
 
 def _texts(settings: dict[str, Any]) -> Iterator[tuple[str, str]]:
@@ -166,8 +175,11 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     """Without comments too, which the Basel generator's files hold as keys."""
     table: dict[str, Any] = {}
     for key, value in pairs:
-        if not key.lstrip("_").lower().startswith("comment") and table.setdefault(key, value) != value:
+        if key.lstrip("_").lower().startswith("comment"):
+            continue
+        if key in table and table[key] != value:
             raise ValueError(f"the key `{key}` has two values")
+        table[key] = value
     return table
 
 
