@@ -64,6 +64,37 @@ def write_onnx(
     return path
 
 
+def write_relabelled(path, form, traced=1):
+    """`features` as a graph that holds the size of batch that it was traced with, though its input claims any."""
+    node, weights = helper.make_node, projection()
+    constants = {"w": weights, "rows": [traced, -1]}
+    tails = {
+        "fails": [node("Reshape", ["p", "rows"], ["f"]), node("MatMul", ["f", "w"], ["y"])],
+        "one long row": [
+            node("Flatten", ["p"], ["f"]),
+            node("MatMul", ["f", "w"], ["m"]),
+            node("Reshape", ["m", "rows"], ["y"]),
+        ],
+        "mixes crops": [  # the right shape, with the wrong numbers
+            node("Reshape", ["p", "planes"], ["a"]),
+            node("Transpose", ["a"], ["t"], perm=[0, 2, 1]),
+            node("Reshape", ["t", "flat"], ["f"]),
+            node("MatMul", ["f", "w"], ["y"]),
+        ],
+        "squeezed": [node("Flatten", ["p"], ["f"]), node("MatMul", ["f", "w"], ["m"]), node("Squeeze", ["m"], ["y"])],
+    }
+    if form == "mixes crops":
+        channels_last = weights.reshape(3, 49, 32).transpose(1, 0, 2).reshape(-1, 32)
+        constants = {"w": channels_last, "planes": [traced, 3, -1], "flat": [-1, 147]}
+    nodes = [node("AveragePool", ["x"], ["p"], kernel_shape=[16, 16], strides=[16, 16]), *tails[form]]
+    source = helper.make_tensor_value_info("x", TensorProto.FLOAT, [traced, 3, 112, 112])
+    target = helper.make_tensor_value_info("y", TensorProto.FLOAT, [32] if form == "squeezed" else [traced, 32])
+    model = onnx.shape_inference.infer_shapes(graph_model(nodes, [source], [target], constants))
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "None"
+    onnx.save(model, path)
+    return path
+
+
 def graph_model(nodes, inputs, outputs, constants):
     tensors = [numpy_helper.from_array(np.asarray(value), name) for name, value in constants.items()]
     graph = helper.make_graph(nodes, "test", inputs, outputs, tensors)

@@ -16,6 +16,7 @@ from faceproof.errors import ModelError
 from faceproof.nets.onnx_operators import OPERATORS
 from faceproof.nets.tuned import Tuned
 from faceproof.runtime.convert.graph import HEAD, is_head
+from faceproof.runtime.onnx_files import traced_batch
 
 _QUANTISED = re.compile("QuantizeLinear|^QLinear|^QGemm|Integer|NBits|Dequantize")
 _LAYERS = ("Conv", "Gemm", "MatMul")
@@ -30,7 +31,7 @@ class OnnxGraph(nn.Module):
         stored = {key: torch.from_numpy(numpy_helper.to_array(tensor).copy()) for key, tensor in _stored(graph)}
         (source,) = (value for value in graph.input if value.name not in stored)
         self.input, self.output = source.name, graph.output[0].name
-        self._fixed_batch = next((one.dim_value for one in source.type.tensor_type.shape.dim), 0)
+        self._traced_batch = traced_batch(graph)
         needed, nodes = {self.output}, list[onnx.NodeProto]()
         for node in reversed(graph.node):
             if node.output[0] in needed and node.output[0] not in stored:
@@ -77,8 +78,8 @@ class OnnxGraph(nn.Module):
         of_batch = {self.input: batch}
         for at, (operator, keys, attributes, output) in enumerate(self._steps):
             inputs: list[Any] = [of_batch.get(key, known.get(key)) for key in keys]
-            if operator == "Reshape" and keys[0] in of_batch and keys[1] in known and inputs[1][0] == self._fixed_batch:
-                inputs[1] = torch.cat([torch.tensor([len(batch)]), inputs[1][1:]])  # exported for one size of batch
+            if operator == "Reshape" and keys[0] in of_batch and keys[1] in known:
+                inputs[1] = self._for_batch(inputs[1], inputs[0], len(batch))
             try:
                 result = OPERATORS[operator](*inputs, **attributes)
             except (RuntimeError, ValueError, IndexError) as error:
@@ -88,6 +89,12 @@ class OnnxGraph(nn.Module):
             else:
                 of_batch = {key: one for key, one in of_batch.items() if last_use.get(key, 0) > at} | {output: result}
                 yield at, inputs, result
+
+    def _for_batch(self, shape: Tensor, reshaped: Tensor, batch_size: int) -> Tensor:
+        """A constant shape that begins with the size of batch that the graph was traced with, for another size."""
+        if not reshaped.is_floating_point() or shape[:1].tolist() != [self._traced_batch]:
+            return shape
+        return torch.cat([torch.tensor([batch_size]), shape[1:]])
 
     def outputs_of(self, operator: str) -> list[str]:
         return [output for own, _, _, output in self._steps if own == operator and not output.startswith(HEAD)]

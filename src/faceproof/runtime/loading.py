@@ -111,7 +111,8 @@ def _load_onnx(path: Path, overrides: Settings | None, engine: Engine) -> Model:
 def _graph_model(path: Path, spec: ModelSpec, engine: Engine, file: OnnxFile | None = None) -> Model:
     file = file or inspect_onnx(path)
     _check_shape(spec, file.shape_settings)
-    return Model(spec, Network(f'"{spec.name}"', partial(Path, path), engine), file.input_type, file.fixed_batch)
+    network = Network(f'"{spec.name}"', partial(Path, path), engine)
+    return Model(spec, network, file.input_type, file.fixed_batch, file.traced_batch)
 
 
 def _load_code(code: UserCode, overrides: Settings | None) -> Model:

@@ -1,7 +1,7 @@
 """A loaded recogniser: its spec, and the function from its input to unit vectors."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,6 +16,7 @@ from faceproof.runtime.spec import ModelSpec
 from faceproof.runtime.user_code import UserCode
 
 _BATCH = 16
+_BATCH_TOLERANCE = 5e-3  # of a vector's length; rounding to float16 stays below it
 _MAX_DIMENSIONS = 2**14
 
 
@@ -25,6 +26,7 @@ class Model:
     network: Network | UserCode
     input_type: np.dtype = np.dtype(np.float32)  # noqa: RUF009 (a dtype is immutable)
     fixed_batch: int | None = None
+    traced_batch: int | None = None  # of a graph that is not known to take the batches that its input claims
 
     @property
     def device(self) -> str:
@@ -42,15 +44,38 @@ class Model:
         return (both[::2] + both[1::2]) / 2
 
     def _outputs(self, crops: Sequence[np.ndarray]) -> np.ndarray:
-        run: Callable[[np.ndarray], np.ndarray | None]
-        run = self.network if isinstance(self.network, Network) else self.network.numbers
-        size = self.fixed_batch or _BATCH
+        fixed = self.fixed_batch
+        if not fixed and self.traced_batch and len(crops) not in (0, self.traced_batch):
+            fixed = None if self._takes_any_batch else self.traced_batch
+        size = fixed or _BATCH
         outputs = []
         for start in range(0, len(crops), size):
             batch = list(crops[start : start + size])
-            padded = batch + batch[-1:] * (size - len(batch) if self.fixed_batch else 0)
-            outputs.append(self._checked(run(self.preprocess(padded)), len(padded))[: len(batch)])
+            padded = batch + batch[-1:] * (size - len(batch) if fixed else 0)
+            outputs.append(self._run(padded)[: len(batch)])
         return np.concatenate(outputs) if outputs else np.empty((0, 0), np.float32)
+
+    def _run(self, crops: list[np.ndarray]) -> np.ndarray:
+        if not isinstance(self.network, Network):
+            return self._checked(self.network.numbers(self.preprocess(crops)), len(crops))
+        output = self.network(self.preprocess(crops))
+        is_squeezed = len(crops) == 1 and np.ndim(output) == 1  # a graph may drop the axis of a batch of one
+        return self._checked(output[None] if is_squeezed else output, len(crops))
+
+    @cached_property
+    def _takes_any_batch(self) -> bool:
+        """Whether two crops get the same vectors together as alone.
+
+        A graph that is tied to its traced batch may fail on another, give another shape, or silently mix the crops.
+        """
+        noise = np.random.default_rng(0).integers(0, 128, (2, self.spec.size, self.spec.size, 3), np.uint8)
+        crops = [noise[0], noise[1] + 128]  # one dark and one bright, so that mixing them shows
+        try:
+            alone = np.concatenate([self._run([crop]) for crop in crops])
+            gaps = np.linalg.norm(self._run(crops) - alone, axis=1)
+        except (ModelError, InferenceError, ValueError):
+            return False
+        return bool((gaps <= _BATCH_TOLERANCE * np.linalg.norm(alone, axis=1)).all())
 
     def embed_photo(self, image: np.ndarray) -> np.ndarray | None:
         """A whole pipeline's unit vector for an RGB photo, or None if it sees no face."""

@@ -21,6 +21,7 @@ class OnnxFile:
     sha256: str  # of the file; with external weights, of all its files' hashes
     input_type: np.dtype
     fixed_batch: int | None
+    traced_batch: int  # the size of batch that the graph may be tied to, whatever its input says
     shape_settings: dict[str, Any]  # the layout and size that the input's shape demands
     scales_input: bool
     metadata: dict[str, Any] | None
@@ -54,11 +55,23 @@ def inspect_onnx(path: Path) -> OnnxFile:
         sha256=_checksum(path, model.graph.initializer),
         input_type=input_type,
         fixed_batch=shape[0] if shape else None,
+        traced_batch=traced_batch(model.graph),
         shape_settings=_shape_settings(path, shape),
         scales_input=input_type == np.uint8 or first_operators in (["Sub", "Mul"], ["Sub", "Div"]),
         metadata=None if text is None else parse_settings(text, f"The metadata of {path}"),
         graph_sha256="" if text is None else graph_sha256(model),
     )
+
+
+def traced_batch(graph: Any) -> int:
+    """The size of batch that a graph was probably exported with.
+
+    Scripts such as InsightFace's torch2onnx.py trace one crop, and then relabel only the input as dynamic.
+    """
+    constants = {tensor.name for tensor in graph.initializer}
+    ends = [value for value in graph.input if value.name not in constants][:1] + graph.output[:1]
+    shapes = [value.type.tensor_type.shape.dim for value in ends]
+    return next((int(shape[0].dim_value) for shape in shapes if len(shape) > 1 and shape[0].dim_value > 0), 1)
 
 
 def graph_sha256(model: Any) -> str:
