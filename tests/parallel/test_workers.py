@@ -61,3 +61,20 @@ def test_a_workers_warning_reaches_the_caller():
 def test_a_dead_worker_is_named():
     with pytest.raises(FaceproofError, match="worker process died"):
         list(map_chunks(lambda _: os._exit(9), [[1], [2]], workers=2))
+
+
+@pytest.mark.parametrize(
+    ("asked", "threads"),
+    [("3", 3), ("1000", 64), ("9" * 20, 2), ("9" * 5000, 2), ("0", 2), ("-4", 2), ("4,2", 2), ("", 2)],
+    ids=lambda value: str(value)[:8],
+)
+def test_omp_num_threads_is_followed_within_reason(asked, threads, monkeypatch):
+    monkeypatch.setattr(workers, "usable_cores", lambda: 2)
+    monkeypatch.setenv("OMP_NUM_THREADS", asked)
+    assert workers.default_threads() == threads
+
+
+def test_far_more_workers_than_cores_are_not_started(monkeypatch):
+    monkeypatch.setattr(workers, "usable_cores", lambda: 2)
+    monkeypatch.setattr(workers, "_map_in_processes", lambda job, chunks, count: [count])
+    assert list(map_chunks(list, chunked(range(2000), 1), workers=1000)) == [64]

@@ -73,3 +73,10 @@ def test_without_openvino_auto_goes_on_and_asking_for_it_names_the_extra(monkeyp
     assert fp.Recognizer().device == "onnxruntime on CPU"
     with pytest.raises(fp.ModelError, match=r"faceproof\[openvino\]"):
         fp.Recognizer(engine="openvino")
+
+
+@pytest.mark.parametrize("option", ["threads", "workers"])
+@pytest.mark.parametrize("count", [0, -1, 1025, 2**31, 10**20, 2.5, "2"])
+def test_an_absurd_number_of_threads_or_workers_is_refused(option, count):
+    with pytest.raises(fp.UsageError, match=f"number of {option}"):
+        fp.Recognizer(**{option: count})

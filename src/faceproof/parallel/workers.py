@@ -1,5 +1,6 @@
 """Run one job over chunks of items, in this process, in worker processes, or on a cluster."""
 
+import io
 import os
 import pickle
 import signal
@@ -11,6 +12,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Future
 from itertools import chain, islice
+from numbers import Integral
 from typing import Any, TypeVar
 
 from tqdm import tqdm
@@ -26,6 +28,8 @@ Workers = int | Cluster | None
 # Starting workers takes about a second, so by default they join only a job that has outlasted that.
 _SECONDS_BEFORE_WORKERS = 1.5
 _SECONDS_TO_LOAD = 2.0  # of the first chunk's time, which also loads the models
+_MAX_COUNT = 1024  # of threads or workers that a user may ask for
+_MAX_BEYOND_CORES = 64  # more are started only on a machine with as many cores
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OPENCV_FOR_THREADS_NUM")
 
 _worker_job: Job | None = None
@@ -33,13 +37,29 @@ _worker_job: Job | None = None
 
 def chosen_workers(workers: int | None, cluster: Any = None) -> Workers:
     """From the two arguments that the public functions take."""
-    if workers is not None and workers < 1:
-        raise UsageError(f"The number of workers must be at least 1, not {workers}.")
+    check_count(workers, "workers")
     if cluster is None:
         return workers
     if workers not in (None, 1):
         raise UsageError("A cluster has its own workers. Leave out --workers.")
     return cluster if isinstance(cluster, Cluster) else Cluster(cluster)
+
+
+def check_count(count: int | None, what: str) -> None:
+    """Refuse a number of threads or workers that cannot be meant."""
+    if count is None:
+        return
+    if not isinstance(count, Integral):
+        raise UsageError(f"The number of {what} must be a whole number, not {count!r}.")
+    if count < 1:
+        raise UsageError(f"The number of {what} must be at least 1, not {count}.")
+    if count > _MAX_COUNT:
+        raise UsageError(f"The number of {what} must be at most {_MAX_COUNT}. Leave it out to use every core.")
+
+
+def bounded(count: int) -> int:
+    """How many threads or processes to start when `count` are asked for."""
+    return count if count <= _MAX_BEYOND_CORES else min(count, max(_MAX_BEYOND_CORES, usable_cores()))
 
 
 def usable_cores() -> int:
@@ -51,8 +71,11 @@ def usable_cores() -> int:
 
 def default_threads() -> int:
     """Threads for one network: OMP_NUM_THREADS, which workers are started with, or else every core."""
-    asked = os.environ.get("OMP_NUM_THREADS", "")
-    return int(asked) if asked.isdecimal() and int(asked) > 0 else usable_cores()
+    try:
+        asked = int(os.environ.get("OMP_NUM_THREADS", ""))
+    except ValueError:
+        return usable_cores()
+    return bounded(asked) if 1 <= asked <= _MAX_COUNT else usable_cores()
 
 
 def chunked(items: Iterable[Item], limit: float, weight: Callable[[Item], float] = lambda _: 1) -> Iterator[list[Item]]:
@@ -74,13 +97,15 @@ def map_chunks(
 ) -> Iterator[Result]:
     """Yield the results of `job` on each chunk, in order, with a bounded number of chunks in flight.
 
-    `workers=None` starts in this process, and goes on with one worker per core if the job proves long.
+    `workers=None` starts in this process, and goes on with one worker per core if the job proves long. A job that
+    holds a model on a GPU stays in this process, as each worker would open a CUDA context and load the model there.
     The job is sent to each worker once, so a model that it holds loads once per worker.
     """
     chunks = iter(chunks)
     if isinstance(workers, Cluster):
         yield from workers.map_chunks(job, chunks)
         return
+    is_automatic = workers is None
     if workers is None:
         busy = 0.0
         for index, chunk in enumerate(chunks):
@@ -94,9 +119,9 @@ def map_chunks(
             return
         workers = usable_cores()
 
-    head = list(islice(chunks, workers))
-    workers, chunks = min(workers, len(head)), chain(head, chunks)
-    pickled_job = _pickled(job) if workers > 1 else None
+    head = list(islice(chunks, bounded(workers)))
+    workers, chunks = len(head), chain(head, chunks)
+    pickled_job = _pickled(job, allow_gpu=not is_automatic) if workers > 1 else None
     if pickled_job is None:
         for chunk in chunks:
             yield from job(chunk)
@@ -104,15 +129,30 @@ def map_chunks(
         yield from _map_in_processes(pickled_job, chunks, workers)
 
 
-def _pickled(job: object) -> bytes | None:
+class _OnGpuError(Exception):
+    """Ends the pickling of a job that holds a model on a GPU."""
+
+
+def _pickled(job: object, *, allow_gpu: bool) -> bytes | None:
+    """The job as workers receive it, or None if it must stay in this process."""
     import multiprocessing
 
     import cloudpickle
 
+    class Pickler(cloudpickle.Pickler):
+        def reducer_override(self, part: object) -> Any:
+            # Both our networks and PyTorch's tensors have this property.
+            if not allow_gpu and hasattr(type(part), "is_cuda") and part.is_cuda is True:  # type: ignore[attr-defined]
+                raise _OnGpuError
+            return super().reducer_override(part)
+
     if multiprocessing.current_process().daemon:  # a pool's worker may not have children
         return None
     try:
-        return bytes(cloudpickle.dumps(job))
+        Pickler(file := io.BytesIO()).dump(job)
+        return file.getvalue()
+    except _OnGpuError:
+        return None
     except (pickle.PicklingError, TypeError, RuntimeError, ValueError) as error:
         warnings.warn(
             f"The model cannot be sent to other processes ({error}), so one worker does the job. "

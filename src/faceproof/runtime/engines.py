@@ -11,8 +11,9 @@ import threading
 import warnings
 import weakref
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -20,17 +21,22 @@ import numpy as np
 
 from faceproof.errors import FaceproofWarning, ModelError, UsageError
 from faceproof.parallel.inside import once_per_worker
-from faceproof.parallel.workers import default_threads
+from faceproof.parallel.workers import bounded, check_count, default_threads
 
 ENGINES = ("auto", "onnxruntime", "openvino")
 PRECISIONS = ("auto", "float32")
-_CUDA = "CUDAExecutionProvider"
+_CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+_CUDA_OPTIONS = {
+    "cudnn_conv_algo_search": "HEURISTIC",
+    "use_tf32": "0",  # else newer GPUs multiply with 10 bits of mantissa, and scores differ by machine
+}
 
-Run = Callable[[np.ndarray], np.ndarray]
 GraphSource = Callable[[], bytes | Path]
 
 _networks: "weakref.WeakSet[Network]" = weakref.WeakSet()
 _forked_after_openvino = False
+_cuda_has_failed = False
+_stdout_lock = threading.Lock()  # two threads that redirect standard output at once would not restore it
 
 
 @dataclass(frozen=True)
@@ -48,8 +54,7 @@ class Engine:
             raise ModelError('OpenVINO is not installed. Install the extra: pip install "faceproof[openvino]"')
         if self.precision not in PRECISIONS:
             raise UsageError(f'There is no precision "{self.precision}". Choose from {", ".join(PRECISIONS)}.')
-        if self.threads is not None and self.threads < 1:
-            raise UsageError(f"The number of threads must be at least 1, not {self.threads}.")
+        check_count(self.threads, "threads")
 
     @property
     def uses_cuda(self) -> bool:
@@ -71,13 +76,20 @@ class Engine:
         return "openvino" if _has_openvino() and not self.uses_cuda else "onnxruntime"
 
 
+@dataclass(frozen=True)
+class _Session:
+    run: Callable[[np.ndarray], np.ndarray]
+    engine: str
+    is_cuda: Callable[[], bool]  # asked each time, as a GPU may fail later
+
+
 class Network:
     """A graph from one batch to its first output. It loads on first use, and may be pickled or shared by threads."""
 
     def __init__(self, name: str, graph: GraphSource, engine: Engine, int8_graph: GraphSource | None = None) -> None:
         self._name, self.graph, self._engine, self._int8_graph = name, graph, engine, int8_graph
         self._lock, self._token = threading.Lock(), secrets.token_hex(8)
-        self._loaded: tuple[Run, str] | None = None
+        self._loaded: _Session | None = None
         _networks.add(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -85,28 +97,34 @@ class Network:
 
     def __call__(self, batch: np.ndarray) -> np.ndarray:
         with self._lock:
-            run, _ = self._load()
+            session = self._load()
             try:
-                return run(batch)
+                return session.run(batch)
             except Exception as error:  # the engines' own errors share no base class
+                if session.engine == "openvino":  # after one failure, it may fail on batches that it took before
+                    self._loaded = None
                 raise ModelError(f"{self._name} failed on a batch of shape {batch.shape}: {_brief(error)}") from error
 
     @property
     def device(self) -> str:
-        """What really runs the graph, such as "onnxruntime on CUDA"."""
-        with self._lock:
-            # Only CUDA can fail to start. Loading just to ask would hold up a job that workers are to do.
-            loaded = self._load() if self._engine.uses_cuda else self._loaded
-            return (loaded[1] if loaded else f"{self._engine.resolved} on CPU") + " in int8" * self.in_int8
+        """What runs the graph, such as "onnxruntime on CUDA". Asking loads nothing, as workers may do the job."""
+        engine = self._loaded.engine if self._loaded else self._engine.resolved
+        device = f"{engine} on {'CUDA' if self.is_cuda else 'CPU'}"
+        return f"{device} in int8" if self.in_int8 else device
+
+    @property
+    def is_cuda(self) -> bool:
+        """Whether the graph runs on a GPU or, before it is loaded, is expected to."""
+        return self._loaded.is_cuda() if self._loaded else self._engine.uses_cuda and not _cuda_has_failed
 
     @property
     def in_int8(self) -> bool:
         return self._int8_graph is not None and self._engine.prefers_int8
 
-    def _load(self) -> tuple[Run, str]:
+    def _load(self) -> _Session:
         if self._loaded is None:
             source = self._int8_graph if self._int8_graph and self.in_int8 else self.graph
-            graph, threads = source(), self._engine.threads or default_threads()
+            graph, threads = source(), bounded(self._engine.threads or default_threads())
             loaders = [_load_onnxruntime]
             if self._engine.resolved == "openvino":  # it lacks some operators, so "auto" keeps a second choice
                 loaders = [_load_openvino] + loaders * (self._engine.name == "auto")
@@ -129,26 +147,53 @@ class Network:
         self._lock, self._loaded = threading.Lock(), None
 
 
-def _load_onnxruntime(graph: bytes | Path, threads: int) -> tuple[Run, str]:
+def _load_onnxruntime(graph: bytes | Path, threads: int) -> _Session:
     runtime = _onnxruntime()
     options = runtime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 4  # errors are raised anyway; InsightFace's files would warn on every batch
     options.enable_mem_pattern = False  # it keeps a plan for each input shape, and shapes vary
     options.add_session_config_entry("session.force_spinning_stop", "1")  # four networks take turns on the cores
-    providers: list[Any] = ["CPUExecutionProvider"]
-    if _has_cuda():
-        providers.insert(0, (_CUDA, {"cudnn_conv_algo_search": "HEURISTIC"}))
-    session = runtime.InferenceSession(graph if isinstance(graph, bytes) else str(graph), options, providers=providers)
-    on_cuda = _CUDA in session.get_providers()
-    if _has_cuda() and not on_cuda:
-        message = "onnxruntime-gpu could not start CUDA, so the CPU is used. Check the driver, CUDA and cuDNN."
-        warnings.warn(message, FaceproofWarning, stacklevel=2)
-    source, target = session.get_inputs()[0].name, session.get_outputs()[0].name
-    return lambda batch: session.run([target], {source: batch})[0], f"onnxruntime on {'CUDA' if on_cuda else 'CPU'}"
+    model = graph if isinstance(graph, bytes) else str(graph)
+    wants_cuda = _has_cuda() and not _cuda_has_failed
+    if wants_cuda:
+        with _stdout_lock, redirect_stdout(sys.stderr):  # where CUDA fails, onnxruntime prints why
+            _preload_cuda()
+            session = runtime.InferenceSession(model, options, providers=[(_CUDA, _CUDA_OPTIONS), _CPU])
+    else:
+        session = runtime.InferenceSession(model, options, providers=[_CPU], enable_fallback=False)
+    session.disable_fallback()  # it would print to standard output, so `_run_onnxruntime` falls back instead
+    if wants_cuda and _CUDA not in session.get_providers():
+        _give_up_cuda("onnxruntime-gpu could not start CUDA")
+    return _Session(partial(_run_onnxruntime, session), "onnxruntime", lambda: _CUDA in session.get_providers())
 
 
-def _load_openvino(graph: bytes | Path, threads: int) -> tuple[Run, str]:
+def _run_onnxruntime(session: Any, batch: np.ndarray) -> np.ndarray:
+    outputs, inputs = [session.get_outputs()[0].name], {session.get_inputs()[0].name: batch}
+    try:
+        return session.run(outputs, inputs)[0]
+    except _onnxruntime().capi.onnxruntime_pybind11_state.EPFail as error:
+        if _CUDA not in session.get_providers():
+            raise
+        _give_up_cuda(f"CUDA failed ({_brief(error)})")
+    session.set_providers([_CPU])
+    return session.run(outputs, inputs)[0]
+
+
+@cache
+def _preload_cuda() -> None:
+    """Find CUDA and cuDNN where pip puts them, which is on no library path. Older versions of onnxruntime cannot."""
+    if hasattr(_onnxruntime(), "preload_dlls"):
+        _onnxruntime().preload_dlls()
+
+
+def _give_up_cuda(cause: str) -> None:
+    global _cuda_has_failed
+    _cuda_has_failed = True
+    warnings.warn(f"{cause}, so the CPU is used. Check the driver, CUDA and cuDNN.", FaceproofWarning, stacklevel=2)
+
+
+def _load_openvino(graph: bytes | Path, threads: int) -> _Session:
     core = _openvino_core()
     settings = {
         "INFERENCE_NUM_THREADS": threads,
@@ -164,7 +209,7 @@ def _load_openvino(graph: bytes | Path, threads: int) -> tuple[Run, str]:
         batch = np.require(batch, requirements=["C", "W"])
         return request.infer(tensor(batch, shared_memory=True))[0]
 
-    return run, "openvino on CPU"
+    return _Session(run, "openvino", lambda: False)
 
 
 @cache
@@ -216,7 +261,8 @@ def _brief(error: Exception) -> str:
 
 
 def _after_fork() -> None:
-    global _forked_after_openvino
+    global _forked_after_openvino, _stdout_lock
+    _stdout_lock = threading.Lock()
     _forked_after_openvino = _forked_after_openvino or _openvino_core.cache_info().currsize > 0
     for network in _networks:
         network._forget_after_fork()
