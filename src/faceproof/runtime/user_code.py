@@ -1,6 +1,5 @@
 """A user's function or PyTorch module, given as an object or named as "module:function"."""
 
-import hashlib
 import importlib
 import inspect
 import re
@@ -10,17 +9,21 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from operator import attrgetter
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from faceproof.errors import ITEM_ERRORS, InferenceError, ModelError
+from faceproof.media.files import file_sha256
 from faceproof.media.sources import change_key
 from faceproof.parallel.inside import once_per_worker
+from faceproof.runtime.imported_files import imported_files
 
 _REFERENCE = re.compile(r"(?P<module>.+\.py|[\w.]{2,}):(?P<attribute>[^\W\d][\w.]*)")
 
 _imported: dict[str, list[bytes]] = {}  # the modules that were first imported here, and the state of their files
+_helpers: dict[str, dict[Path, bytes]] = {}  # for each of them, the state of the user's files that it imports
 
 
 def is_reference(text: object) -> bool:
@@ -82,10 +85,12 @@ def instantiate(reference: str, arguments: Mapping[str, Any]) -> Any:
 
 
 def source_digest(reference: str) -> str:
-    """Changes when the file is edited that holds the class or function."""
+    """Changes when the file is edited that holds the class or function, or one of the user's that it imports."""
     with _loading(reference):
-        file = getattr(inspect.getmodule(_find(reference, Path.cwd())), "__file__", None)
-        return hashlib.sha256(Path(file).read_bytes()).hexdigest() if file else ""
+        target, named = _find(reference, Path.cwd()), reference.rpartition(":")[0]
+        modules = (inspect.getmodule(target), sys.modules.get(Path(named).stem if named.endswith(".py") else named))
+        files = dict.fromkeys(file for module in modules for file in imported_files(module))
+        return "".join(map(file_sha256, files))
 
 
 def _import(reference: str, folder: Path) -> Callable[..., Any]:
@@ -119,6 +124,11 @@ def _find(reference: str, folder: Path) -> Any:
     # A cluster's worker lives on while the file is edited, or while another user names one alike.
     if module in _imported and any(now and now != then for now, then in zip(files(), _imported[module], strict=True)):
         sys.modules.pop(module, None)
+    if any(change_key(file) not in (b"", then) for file, then in _helpers.get(module, {}).items()):
+        stale = set(map(str, _helpers.pop(module)))
+        for name, loaded in list(sys.modules.items()):
+            if name != "__main__" and isinstance(loaded, ModuleType) and vars(loaded).get("__file__") in stale:
+                del sys.modules[name]
     is_new = module not in sys.modules
     for base in map(str, folders):
         if is_new or base not in sys.path:
@@ -127,6 +137,7 @@ def _find(reference: str, folder: Path) -> Any:
         importlib.invalidate_caches()
         importlib.import_module(module)
         _imported[module] = files()
+        _helpers[module] = {file: change_key(file) for file in imported_files(sys.modules[module])}
     return attrgetter(attribute)(sys.modules[module])
 
 
