@@ -37,6 +37,7 @@ from faceproof.runtime.catalog import models
 from faceproof.runtime.spec import ModelSpec
 from faceproof.workflows.aggregate import write_aggregate
 from faceproof.workflows.audit import audit
+from faceproof.workflows.cache import cache_contents, clear_cache
 from faceproof.workflows.complete import write_completions
 from faceproof.workflows.crops import write_crops
 from faceproof.workflows.group import group
@@ -101,7 +102,9 @@ __all__ = [
     "UsageError",
     "Verdict",
     "audit",
+    "cache_contents",
     "calibrate",
+    "clear_cache",
     "evaluate",
     "evaluate_many",
     "generate",

@@ -2,6 +2,7 @@
 
 import hashlib
 import http.server
+import re
 import threading
 from dataclasses import replace
 
@@ -18,9 +19,9 @@ from tests.support.photos import grace
 class Hub(http.server.BaseHTTPRequestHandler):
     def do_HEAD(self):
         self.server.requests.append(self.path)
-        content = self.server.files.get(self.path.replace("/resolve/main", "").lstrip("/"))
+        content = self.server.files.get(re.sub(r"/resolve/\w+", "", self.path).lstrip("/"))
         self.send_response(404 if content is None else 200)
-        self.send_header("X-Repo-Commit", "0" * 40)
+        self.send_header("X-Repo-Commit", self.path.split("/")[-2].replace("main", "0" * 40))
         self.send_header("ETag", '"1234"')
         self.send_header("Content-Length", str(len(content or b"")))
         self.end_headers()
@@ -91,6 +92,36 @@ def test_a_broken_download_does_not_stay_in_the_cache(hub, tmp_path):
     cached.write_bytes(b"damaged later")
     fp.Recognizer("auraface")
     assert cached.read_bytes() == file.read_bytes()
+
+
+def test_a_download_names_a_commit(hub, tmp_path):
+    hub.publish(RECOGNIZERS, "auraface", write_onnx(tmp_path / "m.onnx"))
+    fp.Recognizer("auraface")
+    assert set(hub.requests) == {"/fal/AuraFace-v1/resolve/af6d057c9b0ec4071d4c49c80e3539258798b609/glintr100.onnx"}
+
+
+def test_a_file_that_was_fetched_without_a_revision_works_offline(hub, tmp_path):
+    hub.publish(RECOGNIZERS, "auraface", write_onnx(tmp_path / "m.onnx"))
+    huggingface_hub.hf_hub_download("fal/AuraFace-v1", "glintr100.onnx")
+    hub.requests.clear()
+    fp.Recognizer("auraface")
+    assert not hub.requests
+
+
+@pytest.mark.parametrize("place", ["link", "linked blob", "copy"])
+def test_a_users_file_in_the_hubs_cache_survives_a_wrong_checksum(place, hub, tmp_path, monkeypatch):
+    monkeypatch.setenv("FACEPROOF_CACHE", str(tmp_path / "cache"))
+    hub.publish(RECOGNIZERS, "auraface", write_onnx(tmp_path / "m.onnx"))
+    fp.Recognizer("auraface")
+    (cached,) = (tmp_path / "hub").rglob("glintr100.onnx")
+    replaced = cached.resolve() if place == "linked blob" else cached
+    replaced.unlink()
+    own = replaced if place == "copy" else tmp_path / "mine.onnx"
+    own.write_bytes(b"my own weights")
+    if place != "copy":
+        replaced.symlink_to(own)
+    assert fp.Recognizer("auraface").embed(grace()).any()
+    assert own.read_bytes() == cached.read_bytes() == b"my own weights"
 
 
 def test_a_failed_download_is_named(hub):

@@ -8,17 +8,18 @@ from typing import Annotated
 import typer
 
 from faceproof import __version__
-from faceproof.cli import about, audit, complete, faces, gallery, generate, measure, sets, study, train
+from faceproof.cli import about, audit, cache, complete, faces, gallery, generate, measure, sets, study, train
+from faceproof.cli.options import Command
 from faceproof.cli.output import note, say
 from faceproof.errors import FaceproofError, FaceproofWarning, UsageError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (about.demo, faces.detect, faces.align, faces.embed, faces.verify, gallery.identify):
-    app.command()(command)
+    app.command(cls=Command)(command)
 for command in (sets.group, sets.aggregate, measure.calibrate, measure.evaluate, audit.audit, generate.generate):
-    app.command()(command)
-for command in (train.train, train.harden, complete.complete, study.study, about.models):
-    app.command()(command)
+    app.command(cls=Command)(command)
+for command in (train.train, train.harden, complete.complete, study.study, about.models, cache.cache):
+    app.command(cls=Command)(command)
 app.add_typer(gallery.app, name="gallery")
 
 

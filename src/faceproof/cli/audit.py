@@ -7,10 +7,10 @@ import typer
 
 from faceproof.cli.options import Json, PairList, comparing, note_device
 from faceproof.cli.output import note, note_failures, say, say_json
-from faceproof.media.files import check_writable
 from faceproof.recognition.decisions import DEFAULT_FMR, DEFAULT_FPIR
 from faceproof.recognition.journal import Journal
 from faceproof.recognition.recognizer import Recognizer
+from faceproof.report.folder import check_report_folder
 from faceproof.workflows import audit as workflow
 
 _NOT_MET = 3
@@ -61,7 +61,7 @@ def audit(
     as_json: Json = False,
 ) -> None:
     """Find the conditions under which a model fails. After an interruption, the same command goes on."""
-    check_writable(Path(out, "report.html"))
+    check_report_folder(out)
     for recognizer in recognizers:
         note_device(recognizer, as_json)
     with Journal(Path(out, "audit.partial")) as journal:

@@ -2,22 +2,28 @@
 
 `pixels` holds the crops end to end, and `index` a row for each photo. Both only grow, pixels first, so an interrupted
 job goes on, a changed folder costs only its changes, and a run may read while another adds.
+Nothing tells whether a user's own detector has changed, so its crops serve one run only.
 """
 
 import hashlib
 import os
+import secrets
 import shutil
+import weakref
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from faceproof.datasets.crops import Crop, Crops
 from faceproof.datasets.tables import Samples
 from faceproof.errors import DatasetError, Failure, MediaError, NoFaceError, OutputError
 from faceproof.geometry.alignment import alignment_matrix, moved
-from faceproof.media.cache import cache_folder, filling_cache
+from faceproof.media.cache import cache_folder, cache_lock, filling_cache, is_leased, lease
+from faceproof.media.files import touch_private
 from faceproof.media.images import NamedSource, Source
 from faceproof.media.sources import change_key, content_digest
 from faceproof.media.video import Video
@@ -29,6 +35,8 @@ from faceproof.recognition.pipeline import Pipeline
 _FORMAT = 1
 _FACELESS = -1
 _PHOTOS_PER_WRITE = 256
+_SINGLE_USE = "single-use-"
+CROP_FILES = ("pixels", "lock", "index")
 ROW = np.dtype([("key", "S16"), ("content", "S8"), ("slot", "<i8"), ("landmarks", "<f4", (5, 2))])
 
 
@@ -37,7 +45,12 @@ class CachedCrops(Crops):
 
     def __init__(self, name: str, samples: Samples, pipeline: Pipeline, workers: Workers) -> None:
         self.name, self.detector, self._side = name, pipeline.detector_name, pipeline.model.spec.size
-        folder = cache_of(samples, pipeline)
+        self.folder = folder = cache_of(samples, pipeline)
+        self.is_reusable = not folder.name.startswith(_SINGLE_USE)
+        self._lease = lease(folder)
+        _remove_abandoned_crops()
+        if not self.is_reusable:
+            weakref.finalize(self, _remove_own_crops, folder, os.getpid())
         self._pixels, self._index = folder / "pixels", folder / "index"
         sources: Sequence[Source] = samples.paths
         if samples.contents is not None:
@@ -66,14 +79,21 @@ class CachedCrops(Crops):
             pixels = np.array(np.memmap(file, np.uint8, "r", offset, (self._side, self._side, 3)))
         return Crop(pixels, self._rows["landmarks"][row])
 
+    def mean_crop(self) -> list[float]:
+        """The mean of all crops, at 4×4 pixels. It shows another alignment, and hardly moves with rounding errors."""
+        total = np.zeros((4, 4, 3))
+        for row in progress(range(len(self._rows)), "Checking crops"):
+            total += cv2.resize(self.read(row).pixels.astype(np.float32), (4, 4), interpolation=cv2.INTER_AREA)
+        return (total / len(self._rows)).round(4).ravel().tolist()
+
     @property
     def _crop_bytes(self) -> int:
         return 3 * self._side**2
 
     def _find(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The index's row for each key, and whether it has one. What a kill left half written is cut off first."""
-        for file in (self._pixels, self._index):
-            file.touch()
+        for file in (self._index, self._pixels):
+            touch_private(file)
         slots = self._pixels.stat().st_size // self._crop_bytes
         rows = np.fromfile(self._index, ROW, self._index.stat().st_size // ROW.itemsize)
         rows = rows[np.maximum.accumulate(rows["slot"]) < slots]
@@ -115,15 +135,31 @@ class CachedCrops(Crops):
 
 
 def cache_of(samples: Samples, pipeline: Pipeline) -> Path:
-    finder = pipeline.finder
-    parts = (
-        Path(samples.root).resolve(),
-        pipeline.model.spec.alignment,
-        pipeline.aligned,
-        finder.checksum or finder.name,
-        finder.min_face,
-    )
-    return cache_folder() / "crops" / hashlib.sha256(ascii((_FORMAT, *parts)).encode()).hexdigest()[:16]
+    detector = "none" if pipeline.aligned else pipeline.finder.settings
+    if detector is None:
+        return cache_folder() / "crops" / f"{_SINGLE_USE}{secrets.token_hex(8)}"
+    parts = (_FORMAT, Path(samples.root).resolve(), pipeline.model.spec.alignment, pipeline.aligned, detector)
+    return cache_folder() / "crops" / hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
+
+
+def _remove_own_crops(folder: Path, owner: int) -> None:
+    if os.getpid() == owner:  # a forked child that ends must leave them to its parent
+        _remove_crops(folder)
+
+
+def _remove_abandoned_crops() -> None:
+    """Those of killed runs with a user's own detector."""
+    for folder in cache_folder().glob(f"crops/{_SINGLE_USE}{16 * '[0-9a-f]'}"):
+        with suppress(OSError), cache_lock("erasing"):
+            if not folder.is_symlink() and not is_leased(folder):
+                _remove_crops(folder)
+
+
+def _remove_crops(folder: Path) -> None:
+    with suppress(OSError):
+        for name in CROP_FILES:
+            (folder / name).unlink(missing_ok=True)
+        folder.rmdir()
 
 
 def photo_keys(paths: Sequence[Source]) -> np.ndarray:

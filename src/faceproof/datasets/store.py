@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from faceproof.media.cache import cache_folder, filling_cache
+from faceproof.media.cache import cache_folder, filling_cache, lease
+from faceproof.media.files import touch_private
 from faceproof.parallel.progress import progress
 from faceproof.parallel.workers import Workers, chunked, map_chunks
 
@@ -26,14 +27,17 @@ class Store:
 
     def fill(self, make: Callable[[list[int]], list[Any]], label: str, workers: Workers) -> None:
         size = self._record.itemsize
-        with filling_cache(self._file.with_suffix(".lock"), "pictures"), self._file.open("ab") as file:
-            done = file.tell() // size
+        self._lease = lease(self._file)
+        with filling_cache(self._file.with_suffix(".lock"), "pictures"):
+            touch_private(self._file)
+            done = self._file.stat().st_size // size
             os.truncate(self._file, done * size)
             if (needed := (self._count - done) * size) > shutil.disk_usage(self._file).free:
                 raise OSError(0, f"they need {needed / 1e9:.1f} GB, and less is free")
             records = map_chunks(make, chunked(range(done, self._count), _CHUNK), workers=workers)
-            for record in progress(records, label, total=self._count, done=done, unit="picture"):
-                file.write(np.array(record, self._record).tobytes())
+            with self._file.open("ab") as file:
+                for record in progress(records, label, total=self._count, done=done, unit="picture"):
+                    file.write(np.array(record, self._record).tobytes())
         self.is_filled = True
 
     def __getitem__(self, row: int) -> np.void:

@@ -1,23 +1,28 @@
 """Embed a sample table row for row: as it is, and under any number of degradations."""
 
 import hashlib
+import time
+import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from faceproof.datasets.tables import Samples
-from faceproof.errors import ITEM_ERRORS, DatasetError, Failure, ModelError, NoFaceError
+from faceproof.errors import ITEM_ERRORS, DatasetError, FaceproofWarning, Failure, ModelError, NoFaceError, OutputError
 from faceproof.evaluation.clips import PLAIN_MEAN, ClipJob, ClipView
 from faceproof.evaluation.views import CLEAN, View, ViewJob, item_of
 from faceproof.geometry.alignment import align
-from faceproof.media.cache import cache_folder
+from faceproof.media.cache import cache_folder, cache_lock, is_leased
 from faceproof.media.sources import open_media
 from faceproof.media.video import Video
-from faceproof.recognition.journal import Journal
+from faceproof.recognition.journal import Journal, remove_journal
 from faceproof.recognition.pooling import Pooling
 from faceproof.recognition.recognizer import Recognizer
+
+_ABANDONED_SECONDS = 7 * 24 * 3600
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,4 +98,19 @@ class Embedder:
 def cached_journal(*job: object) -> Journal:
     """A journal in the cache folder, for a job that has no output folder to keep it in."""
     name = hashlib.sha256(ascii((Path.cwd(), job)).encode()).hexdigest()[:16]
-    return Journal(cache_folder() / "interrupted" / f"{name}.sqlite")
+    path = cache_folder() / "interrupted" / f"{name}.sqlite"
+    _remove_abandoned_journals(keep=path)
+    try:
+        return Journal(path)
+    except (OSError, OutputError) as error:  # it is damaged or another user's, and the caller did not ask for it
+        warnings.warn(f"An interrupted job would start again, as {path} cannot be used: {error}", FaceproofWarning, 2)
+        return Journal(None)
+
+
+def _remove_abandoned_journals(keep: Path) -> None:
+    for path in keep.parent.glob(16 * "[0-9a-f]" + ".sqlite"):
+        with suppress(OSError):
+            if path != keep and time.time() - path.stat().st_mtime > _ABANDONED_SECONDS:
+                with cache_lock("erasing"):
+                    if not is_leased(path):
+                        remove_journal(path)

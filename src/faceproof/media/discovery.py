@@ -25,6 +25,8 @@ Sources = Source | Iterable[Source]
 def is_folder(source: object) -> bool:
     if isinstance(source, os.DirEntry) and source.is_file(follow_symlinks=False):
         return False  # known from the listing, which tells on a million files
+    if isinstance(source, os.DirEntry) and source.is_dir(follow_symlinks=False):
+        return True  # even if its path is too long to open
     return isinstance(source, str | os.PathLike) and os.path.isdir(source)  # noqa: PTH112 (Path("") is a folder)
 
 
@@ -56,10 +58,10 @@ def find_media(folder: PathLike) -> Iterator[str]:
     """
     root = Path(folder).resolve()
     visited = set(root.parents)
-    stack = [os.fspath(folder)]
+    stack = [(os.fspath(folder), root)]
     while stack:
-        current = stack.pop()
-        if (real := Path(current).resolve()) in visited:
+        current, real = stack.pop()
+        if real in visited:
             continue
         visited.add(real)
         try:
@@ -68,7 +70,10 @@ def find_media(folder: PathLike) -> Iterator[str]:
             yield current
             continue
         yield from (entry.path for entry in entries if not is_folder(entry) and is_media(entry.path))
-        stack.extend(entry.path for entry in reversed(entries) if is_folder(entry))
+        for entry in filter(is_folder, reversed(entries)):
+            # Resolving takes time in proportion to the depth. Windows has junctions, which do not count as links.
+            may_be_link = entry.is_symlink() or os.name == "nt"
+            stack.append((entry.path, Path(entry).resolve() if may_be_link else real / entry.name))
 
 
 def list_folder(folder: PathLike) -> list[os.DirEntry[str]]:

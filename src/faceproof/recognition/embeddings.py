@@ -9,9 +9,9 @@ from typing import IO
 
 import numpy as np
 
-from faceproof.errors import DatasetError, Failure, MediaError, ModelError, NoFaceError, check_format
-from faceproof.media.files import PathLike, atomic_path
-from faceproof.media.images import Source, describe
+from faceproof.errors import DatasetError, Failure, MediaError, ModelError, NoFaceError, OutputError, check_format
+from faceproof.media.files import PathLike, atomic_path, check_writable
+from faceproof.media.images import Source, describe, is_image_file
 from faceproof.parallel.workers import Workers
 from faceproof.recognition.jobs import ScanJob
 from faceproof.recognition.journal import Journal, Outcome
@@ -40,6 +40,7 @@ class Embeddings:
 
     def save(self, path: PathLike) -> None:
         """Write an `.npz` file that `numpy.load` opens without pickle."""
+        check_embeddings_output(path)
         facts = {"format": EMBEDDINGS_FORMAT, "model": self.model, "fingerprint": self.fingerprint}
         columns: dict[str, list[str] | np.ndarray] = {
             "paths": list(map(str, self.paths)),
@@ -87,6 +88,20 @@ class Embeddings:
             raise DatasetError(
                 f"{path} is not an .npz file with `paths` (as strings) and `embeddings`, row for row ({error})."
             ) from error
+
+
+def check_embeddings_output(path: PathLike) -> None:
+    """Refuse a path that cannot be written, or that holds a photo, a model or any other archive than ours."""
+    check_writable(file := Path(path))
+    if not file.exists() or not file.stat().st_size:
+        return
+    try:
+        with zipfile.ZipFile(file) as archive:
+            is_foreign = "embeddings.npy" not in archive.namelist()
+    except zipfile.BadZipFile:
+        is_foreign = file.suffix.lower() != ".npz" or is_image_file(file)
+    if is_foreign:
+        raise OutputError(f"{path} holds something other than embeddings, which would be lost. Name another file.")
 
 
 def collect(job: ScanJob, sources: Iterable[Source], workers: Workers, journal: Journal) -> Embeddings:

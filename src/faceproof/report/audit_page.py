@@ -47,6 +47,7 @@ def write_audit_page(
     write_page(
         path,
         "audit.html",
+        private=faces,
         results=results,
         unmet=unmet,
         verdict=verdict,

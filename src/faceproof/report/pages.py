@@ -11,7 +11,8 @@ from faceproof.media.files import atomic_path
 from faceproof.report import wording
 
 
-def write_page(path: Path, template: str, **values: object) -> None:
+def write_page(path: Path, template: str, *, private: bool, **values: object) -> None:
+    """A page that shows faces is `private`: only its owner can read it."""
     import jinja2
 
     environment = jinja2.Environment(
@@ -24,7 +25,7 @@ def write_page(path: Path, template: str, **values: object) -> None:
     environment.filters["percent"] = wording.percent
     environment.globals["interval"] = wording.interval
     text = environment.get_template(template).render(values)
-    with atomic_path(path) as temporary:
+    with atomic_path(path, private=private) as temporary:
         temporary.write_text(text, encoding="utf-8", errors="backslashreplace")
 
 

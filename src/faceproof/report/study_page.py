@@ -21,7 +21,7 @@ def write_study(
     totals, seeds = results.totals(), results.seeds()
     for name, rows in (("results.csv", results.rows), ("totals.csv", totals)):
         header = list(rows[0]) if rows else []
-        write_csv(out / name, header, ([_rounded(row[column]) for column in header] for row in rows))
+        write_csv(out / name, header, ([_rounded(row[column]) for column in header] for row in rows), private=False)
     notes = [note] * bool(note) + results.notes
     notes += [
         f"{network_name(run['architecture'])} learnt only {percent(run['training_rate'])} of its training pictures in "
@@ -45,10 +45,11 @@ def write_study(
             name = "-".join(words)[:50]
             files[f"{name}-{len(files)}" if name in files or not name else name] = plot
     for name, plot in files.items():
-        write_bytes(out / "plots" / f"{name}.svg", svg_of(plot))
+        write_bytes(out / "plots" / f"{name}.svg", svg_of(plot), private=False)
     write_page(
         out / "report.html",
         "study.html",
+        private=any(len(case.examples) for case in results.cases.values()),
         title=title,
         description=description,
         notes=notes,

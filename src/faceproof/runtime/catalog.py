@@ -64,6 +64,13 @@ DETECTORS = {
     ),
 }
 
+# The commit of each repository on the hub that holds the files with the checksums above.
+HUB_REVISIONS = {
+    "opencv/face_recognition_sface": "3d7082438a6e4551e840c9b2bb60b71e8da4b524",
+    "fal/AuraFace-v1": "af6d057c9b0ec4071d4c49c80e3539258798b609",
+    "opencv/face_detection_yunet": "3cc26e7f1014a5ee5d74a42acee58bafc9d0a310",
+}
+
 COMPLETER = "c2f-dan-cpu"
 COMPLETERS = {
     COMPLETER: Weights(

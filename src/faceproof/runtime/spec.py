@@ -126,7 +126,7 @@ class ModelSpec(BaseModel):
         path = Path(path)
         spec = self.model_copy(update={"source": _source_from(path.parent, self.source)})
         existing = self.check_may_replace(path)
-        with atomic_path(path) as temporary:
+        with atomic_path(path, private=False) as temporary:
             temporary.write_text(spec.to_toml(existing), encoding="utf-8")
 
     def check_may_replace(self, path: Path) -> str:

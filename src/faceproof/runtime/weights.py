@@ -7,11 +7,10 @@ import warnings
 from collections.abc import Callable
 from pathlib import Path
 
-from filelock import FileLock
-
 from faceproof.errors import FaceproofWarning, ModelError, OutputError
-from faceproof.media.cache import cache_folder
-from faceproof.media.files import TEMPORARY_SUFFIX, atomic_path, file_sha256
+from faceproof.media.cache import cache_folder, cache_lock
+from faceproof.media.files import file_sha256, write_bytes
+from faceproof.runtime.catalog import HUB_REVISIONS
 from faceproof.runtime.detector_files import network_of
 
 # Raise it when a converter's output changes, so that cached graphs are built again.
@@ -60,28 +59,40 @@ def hub_file(location: str, sha256: str) -> Path:
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     repository, _, name = location.rpartition("/")
-    cached = try_to_load_from_cache(repository, name)
-    if isinstance(cached, str) and _keep_if_whole(Path(cached), sha256):
-        return Path(cached)
+    revision, own_cache = HUB_REVISIONS[repository], cache_folder() / "hub"
+
+    def cached(revision: str, folder: Path | None = None) -> Path | None:
+        found = try_to_load_from_cache(repository, name, cache_dir=folder, revision=revision)
+        return Path(found) if isinstance(found, str) else None
+
+    pinned, own = cached(revision), cached(revision, own_cache)
+    for path in (pinned, cached("main"), own):
+        if path and file_sha256(path) == sha256:
+            return path
+    # A wrong file that somebody put in the hub's cache by hand, or linked there, is not ours to replace.
+    is_taken = pinned is not None and not (pinned.is_symlink() and _lies_in_hub_cache(pinned))
+    folder, damaged = (own_cache, own) if is_taken else (None, pinned)
     try:
-        path = Path(hf_hub_download(repository, name))
+        path = Path(
+            hf_hub_download(repository, name, revision=revision, cache_dir=folder, force_download=bool(damaged))
+        )
     except Exception as error:  # the hub client passes on the errors of whichever HTTP library it uses
         cause = str(error.__cause__ or error).strip().partition("\n")[0]
         raise ModelError(
             f"{name} cannot be downloaded from huggingface.co/{repository} ({cause}). "
             "Check the connection, or copy the Hugging Face cache from a machine that has it."
         ) from error
-    if not _keep_if_whole(path, sha256):
-        raise ModelError(f"The download of {location} has the wrong SHA-256 and was deleted. Try again.")
+    if file_sha256(path) != sha256:
+        if _lies_in_hub_cache(path):
+            path.resolve().unlink(missing_ok=True)
+            path.unlink(missing_ok=True)
+        raise ModelError(f"The download of {location} has the wrong SHA-256, and is not used. Try again.")
     return path
 
 
-def _keep_if_whole(path: Path, sha256: str) -> bool:
-    if file_sha256(path) == sha256:
-        return True
-    path.resolve().unlink(missing_ok=True)
-    path.unlink(missing_ok=True)
-    return False
+def _lies_in_hub_cache(path: Path) -> bool:
+    """Whether CACHE/REPOSITORY/snapshots/COMMIT/NAME, with its links followed, is still under CACHE."""
+    return path.resolve().is_relative_to(path.parents[3].resolve())
 
 
 def package_file(location: str, sha256: str) -> Path:
@@ -96,15 +107,20 @@ def package_file(location: str, sha256: str) -> Path:
     return paths[0]
 
 
+def _is_start_of(graph: bytes, path: Path) -> bool:
+    return path.is_file() and 0 < path.stat().st_size <= len(graph) and graph.startswith(path.read_bytes())
+
+
 def _cached_graph(name: str, build: Callable[[], bytes]) -> bytes:
     """A converted graph. Its file is named after its own hash, so a damaged one is noticed and replaced."""
     folder, stem = cache_folder() / "graphs", f"{name}-v{_CONVERTER_VERSION}"
+    pattern = f"{stem}-{16 * '[0-9a-f]'}.onnx"
 
     def file_for(graph: bytes) -> Path:
         return folder / f"{stem}-{hashlib.sha256(graph).hexdigest()[:16]}.onnx"
 
     def read_whole() -> bytes | None:
-        for path in folder.glob(f"{stem}-*.onnx"):
+        for path in folder.glob(pattern):
             try:
                 graph = path.read_bytes()
             except OSError:
@@ -118,12 +134,12 @@ def _cached_graph(name: str, build: Callable[[], bytes]) -> bytes:
     graph = build()
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder / ".lock"):
+        with cache_lock("graphs"):
             if read_whole() is None:
-                for leftover in [*folder.glob(f"{stem}-*.onnx"), *folder.glob(f".*{TEMPORARY_SUFFIX}")]:
+                cut_short = [path for path in folder.glob(".*.tmp") if _is_start_of(graph, path)]
+                for leftover in [*folder.glob(pattern), *cut_short]:
                     leftover.unlink()
-                with atomic_path(file_for(graph)) as temporary:
-                    temporary.write_bytes(graph)
+                write_bytes(file_for(graph), graph, private=False)
     except (OSError, OutputError):
         message = f"The cache {folder} cannot be written, so every start is slower. Set FACEPROOF_CACHE to a folder."
         warnings.warn(message, FaceproofWarning, stacklevel=2)

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import secrets
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -16,6 +17,7 @@ from faceproof.evaluation.audit.suites import suite_conditions, summary_keys
 from faceproof.evaluation.audit.table import Key, key_of
 from faceproof.evaluation.clips import PLAIN_MEAN
 from faceproof.evaluation.protocols import evaluate
+from faceproof.media.files import files_under
 from faceproof.media.settings import merged
 from faceproof.media.sources import change_key
 from faceproof.parallel.cluster import Cluster
@@ -83,7 +85,10 @@ class _Variant(Job):
 
     def __post_init__(self) -> None:
         tests = [(name, test.settings.model_dump(), test.fingerprint) for name, test in self.tests.items()]
-        self.tested_on = ascii((Recognizer(self.model).spec.fingerprint, self.template, tests))
+        spec = Recognizer(self.model).spec
+        # Only a user's code has no checksum. Nothing tells whether it has changed, so it is tested in every call.
+        model = spec.fingerprint if spec.sha256 else secrets.token_hex(16)
+        self.tested_on = ascii((model, self.template, tests))
 
     def task(self, *, resuming: bool, workers: Workers = 1) -> "Task":
         assert self.recipe
@@ -206,5 +211,4 @@ def _open_tests(study: Ablation, places: Places, workshop: Workshop) -> tuple[di
 
 
 def _fingerprint(data: Path) -> str:
-    files = [os.path.join(folder, name) for folder, _, names in os.walk(data) for name in names]  # noqa: PTH118
-    return hashlib.sha256(b"".join(map(change_key, sorted(files) or [os.fspath(data)]))).hexdigest()
+    return hashlib.sha256(b"".join(map(change_key, sorted(files_under(data)) or [os.fspath(data)]))).hexdigest()

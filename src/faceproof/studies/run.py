@@ -13,6 +13,7 @@ from faceproof.media.cache import cache_folder
 from faceproof.media.files import PathLike, check_writable
 from faceproof.parallel.cluster import Cluster
 from faceproof.parallel.workers import chosen_workers, usable_cores
+from faceproof.report.folder import check_report_folder
 from faceproof.report.study_page import write_study
 from faceproof.report.wording import duration
 from faceproof.studies.ablation import AblationPlan
@@ -68,8 +69,8 @@ def study(
     # On a cluster, this machine only times the runs, and need not have the workers' GPUs.
     machine = Machine(device, precision, workers) if cluster is None else Machine("auto", "auto", None)
     workshop = Workshop(Path(runs or cache_folder() / "studies").absolute(), device, precision)
-    for file in (Path(out, "report.html"), workshop.folder / "run"):
-        check_writable(file)
+    check_report_folder(out, "totals.csv")
+    check_writable(workshop.folder / "run")
     chosen, places = _with_data(load_study(find_study(name), preset, settings or {}), data, settings or {})
     design = _narrowed(chosen.study, [only] if isinstance(only, str) else only)
     if len(design.cases) * len(design.seeds) * len(getattr(design, "architectures", [0])) > MAX_RUNS:

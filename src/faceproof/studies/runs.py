@@ -13,10 +13,11 @@ from typing import TYPE_CHECKING, Any
 from filelock import FileLock
 
 from faceproof.errors import DatasetError, FaceproofError, InferenceError, OutputError, TrainingError, check_format
+from faceproof.media.cache import lease
 from faceproof.media.files import file_sha256, write_bytes
 from faceproof.parallel.progress import progress
 from faceproof.parallel.workers import Workers, map_chunks
-from faceproof.runtime.user_code import source_digest
+from faceproof.runtime.spec import read_settings, spec_beside
 from faceproof.training.recipe import LABELS, Recipe
 from faceproof.workflows.train import Run
 
@@ -89,11 +90,15 @@ class Job(ABC):
 def files_digest(recipe: Recipe) -> str:
     """Of the code and the weights that a recipe names, as they may change under the same name."""
     from faceproof.training.checkpoints import CHECKPOINT
+    from faceproof.training.outputs import backbone_digest
 
-    backbone = getattr(getattr(recipe, "network", None), "backbone", None)
-    paths = [Path(name) for key in ("init", "model", "spec") if isinstance(name := getattr(recipe, key, None), str)]
+    named = {key: getattr(recipe, key, None) for key in ("init", "model", "spec", "teacher")}
+    paths = [Path(name) for name in named.values() if isinstance(name, str)]
+    for model in (Path(name) for key in ("model", "teacher") if (name := named[key]) and Path(name).is_file()):
+        is_spec = model.suffix.lower() == ".toml"
+        paths.append(model.parent / read_settings(model).get("source", "") if is_spec else spec_beside(model))
     files = [file for path in paths if (file := path / CHECKPOINT if path.is_dir() else path).is_file()]
-    return "".join(map(file_sha256, files)) + (source_digest(backbone) if backbone else "")
+    return "".join(map(file_sha256, files)) + backbone_digest(recipe)
 
 
 def unfinished(jobs: Sequence[Job], workshop: Workshop) -> list[Job]:
@@ -146,11 +151,12 @@ class _Worker:
 
     def _finish(self, job: Job) -> FaceproofError | None:
         folder, file = job.folder(self.workshop), job.result_file(self.workshop)
+        _lease = lease(folder)  # held until this method returns
         with FileLock(folder.with_suffix(".lock")):  # another study may be at the same run
             try:
                 if not file.exists():
                     facts = {"format": RESULT_FORMAT, "machine": self.workshop.machine()}
-                    write_bytes(file, json.dumps(facts | job.work(self.workshop, folder)).encode())
+                    write_bytes(file, json.dumps(facts | job.work(self.workshop, folder)).encode(), private=False)
             except (TrainingError, InferenceError, DatasetError) as error:
                 return error
         return None

@@ -31,6 +31,8 @@ class State:
     unlogged: list[dict[str, float]] = field(default_factory=list)  # the steps since the log's last row
     failed_rows: list[int] = field(default_factory=list)
     loss_scaler: dict[str, Any] = field(default_factory=dict)
+    mean_crops: list[float] = field(default_factory=list)  # of each set, if the detector is a user's code or file
+    backbone: str = ""  # a hash of the source files of a user's own
 
 
 def save_checkpoint(path: Path, state: State, tensors: dict[str, Tensor]) -> None:

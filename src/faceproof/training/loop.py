@@ -41,7 +41,7 @@ class Loop:
         self._saved_at = time.monotonic()
         stored = outputs.resumable(task.fingerprint) if machine.rank == 0 else None
         stored = self._fabric.broadcast(stored)  # so other machines need not see the folder
-        self.state: State = stored[0] if stored else State(task.recipe.model_dump(mode="json"), task.fingerprint)
+        self.state: State = stored[0] if stored else outputs.new_state(task.fingerprint)
         self._stored: dict[str, Tensor] = stored[1] if stored else {}
         self.state.ends = self.state.ends or self._planned
 

@@ -6,18 +6,21 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
 
 from faceproof.errors import FaceproofWarning, Failure, OutputError, TrainingError
-from faceproof.media.files import PathLike, check_writable, claimed, remove_leftovers, write_bytes, write_csv
+from faceproof.media.files import PathLike, check_writable, claimed, write_bytes, write_csv
 from faceproof.media.settings import settings_text
 from faceproof.report.curves import curves_picture
+from faceproof.runtime.user_code import source_digest
 from faceproof.training.checkpoints import CHECKPOINT, State, read_state, read_tensors, save_checkpoint
 from faceproof.training.recipe import LABELS, Recipe
 from faceproof.training.recipe_files import as_recipe
 
 _FILES = ("model.onnx", "recipe.toml", "log.csv", "curves.png", "failures.csv")
+_SAME_CROPS = 0.1  # grey levels between mean crops, as a detector on a GPU does not repeat itself exactly
 
 
 class Outputs:
@@ -27,6 +30,7 @@ class Outputs:
         self.folder, self._recipe, self._writes = Path(folder), recipe, writes
         self.checkpoint = self.folder / CHECKPOINT
         self.model, self._recipe_file, self.table, self.curves, self.failures = (self.folder / one for one in _FILES)
+        self.mean_crops: list[float] = []
         self._board: SummaryWriter | None = None
         if writes:
             check_writable(self.checkpoint)
@@ -47,11 +51,26 @@ class Outputs:
             raise self._refusal(f"another recipe ({'; '.join(keys)})")
         return state
 
+    def new_state(self, data: str) -> State:
+        recipe = self._recipe.model_dump(mode="json")
+        return State(recipe, data, mean_crops=self.mean_crops, backbone=backbone_digest(self._recipe))
+
     def resumable(self, data: str) -> tuple[State, dict[str, Tensor]] | None:
         if (state := self.earlier_state()) is None:
             return None
         if state.data != data:
             raise self._refusal("other data")
+        if state.mean_crops and not (
+            len(state.mean_crops) == len(self.mean_crops)
+            and np.allclose(state.mean_crops, self.mean_crops, rtol=0, atol=_SAME_CROPS)
+        ):
+            raise self._refusal("other crops, as the detector has changed since")
+        if state.backbone not in ("", backbone_digest(self._recipe)):
+            message = (
+                f"The backbone's code has changed since the run in {self.folder} began, and its {state.step:,} steps "
+                "so far are kept. To train the new code from the start, choose another folder."
+            )
+            warnings.warn(message, FaceproofWarning, stacklevel=2)
         return state, read_tensors(self.checkpoint)
 
     @contextmanager
@@ -60,8 +79,6 @@ class Outputs:
             yield
             return
         with claimed(self.folder):
-            if self.checkpoint.exists():
-                remove_leftovers(self.folder, nested=False)
             yield
 
     @contextmanager
@@ -91,11 +108,11 @@ class Outputs:
         if self._board:
             self._board.flush()
         comment = "The whole recipe of this run. Name this file as the `base` of another to vary it."
-        write_bytes(self._recipe_file, settings_text(self._recipe, comment).encode())
+        write_bytes(self._recipe_file, settings_text(self._recipe, comment).encode(), private=False)
         header = list(dict.fromkeys(name for row in state.log[::-1] for name in row))
-        write_csv(self.table, header, ([row.get(name, "") for name in header] for row in state.log))
+        write_csv(self.table, header, ([row.get(name, "") for name in header] for row in state.log), private=False)
         if state.step:
-            write_bytes(self.curves, curves_picture(state.log))
+            write_bytes(self.curves, curves_picture(state.log), private=False)
 
     def list_failures(self, failures: Iterable[Failure]) -> None:
         if self._writes:
@@ -106,6 +123,12 @@ class Outputs:
             f"{self.folder} holds a run with {cause}. Repeat its command to resume it, or choose another folder; "
             f"there, `--set init={self.folder}` starts from its weights."
         )
+
+
+def backbone_digest(recipe: Recipe) -> str:
+    """Of the source files of a user's own backbone. Empty for a built-in one."""
+    backbone = getattr(getattr(recipe, "network", None), "backbone", None)
+    return source_digest(backbone) if backbone else ""
 
 
 def _differences(theirs: dict[str, Any], ours: dict[str, Any], prefix: str = "") -> Iterator[str]:

@@ -1,7 +1,7 @@
 """From what a user names as data to crops."""
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ from faceproof.media.sources import content_digest
 from faceproof.parallel.progress import progress
 from faceproof.parallel.workers import Workers
 from faceproof.recognition.pipeline import Pipeline
+from faceproof.runtime.catalog import DETECTORS
 from faceproof.runtime.spec import ModelSpec
 from faceproof.synth.faces import GeneratedFaces
 from faceproof.training.recipe import Recipe
@@ -37,6 +38,7 @@ class Sources:
     recipe: Recipe
     pipeline: Pipeline  # finds and aligns faces; its model is never run
     workers: Workers
+    mean_crops: list[float] = field(default_factory=list)  # of the sets that a user's detector has aligned
 
     def open(
         self,
@@ -83,7 +85,10 @@ class Sources:
 
     def aligned(self, name: str, samples: Samples, spec: ModelSpec) -> Crops:
         pipeline = replace(self.pipeline, model=replace(self.pipeline.model, spec=spec))
-        return CachedCrops(name, samples, pipeline, self.workers)
+        crops = CachedCrops(name, samples, pipeline, self.workers)
+        if crops.detector not in (*DETECTORS, "none"):  # it may change under its name
+            self.mean_crops.extend(crops.mean_crop())
+        return crops
 
 
 def size_of(data: PathLike) -> int:

@@ -1,10 +1,12 @@
 """Copies of photos and videos with what was found drawn on them."""
 
+import warnings
 from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 
+from faceproof.errors import FaceproofWarning, MediaError
 from faceproof.media.images import write_image
 from faceproof.media.sources import open_media
 from faceproof.media.video import Frame, Video, write_video
@@ -12,16 +14,25 @@ from faceproof.parallel.progress import progress
 from faceproof.recognition.gallery.results import Identified
 from faceproof.recognition.jobs import Detections
 from faceproof.report.drawing import Mark, draw_marks
-from faceproof.workflows.outputs import OutputTree
+from faceproof.workflows.outputs import OutputTree, writing_for_one_input
 
 
-def annotate(result: Detections | Identified, tree: OutputTree, every: float) -> Path:
-    """Write the marked copy, a JPEG or an MP4. `every` is what the video was searched with."""
+def annotate(result: Detections | Identified, tree: OutputTree, every: float) -> Path | None:
+    """Write the marked copy, a JPEG or an MP4, or warn that this one cannot be. `every` is that of the search."""
+    try:
+        return _write_copy(result, tree, every)
+    except MediaError as error:
+        warnings.warn(f"{result.path} gets no marked copy. {error}", FaceproofWarning, stacklevel=2)
+        return None
+
+
+def _write_copy(result: Detections | Identified, tree: OutputTree, every: float) -> Path:
     marks = _marks(result)
     media = open_media(result.path)
     if not isinstance(media, Video):
         target = tree.file(result.path, ".jpg")
-        write_image(target, draw_marks(media, marks[0.0]))
+        with writing_for_one_input(target):
+            write_image(target, draw_marks(media, marks[0.0]))
         return target
 
     times = np.array(sorted(marks))
@@ -37,7 +48,8 @@ def annotate(result: Detections | Identified, tree: OutputTree, every: float) ->
         )
 
     target = tree.file(result.path, ".mp4")
-    write_video(target, map(marked, progress(media.frames(), "Drawing", total=media.frame_count, unit="frame")))
+    with writing_for_one_input(target):
+        write_video(target, map(marked, progress(media.frames(), "Drawing", total=media.frame_count, unit="frame")))
     return target
 
 

@@ -22,6 +22,7 @@ from faceproof.recognition.journal import Journal, journal_at
 from faceproof.recognition.recognizer import Recognizer
 from faceproof.report.audit_page import write_audit_page
 from faceproof.report.findings import baseline, comparison, findings
+from faceproof.report.folder import check_report_folder
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,7 +70,8 @@ class Audit:
 
     def save(self, out: PathLike, *, faces: bool = True) -> Path:
         """Write `results.csv` and `report.html`, whose path is returned. `faces=False` leaves out all photos."""
-        write_csv(Path(out, "results.csv"), COLUMNS, (list(row.values()) for row in self.rows))
+        check_report_folder(out)
+        write_csv(Path(out, "results.csv"), COLUMNS, (list(row.values()) for row in self.rows), private=False)
         unmet = self.unmet if self._settings.require else None
         page = Path(out, "report.html")
         write_audit_page(page, self._results, self._provenance(), unmet, self._verdict, faces=faces)
@@ -109,6 +111,7 @@ class Audit:
         given = {name: value for name, value in recognizers[0].given.items() if name != "model" and value != "auto"}
         options += [word for name, value in given.items() for word in (f"--{name}", value)]
         options += ["--detector", pipeline.finder.name, "--min-face", str(pipeline.finder.min_face)]
+        options += ["--min-score", f"{pipeline.finder.min_score:g}"]
         options += ["--crop-template", pipeline.aligned] if isinstance(pipeline.aligned, str) else []
         options += ["--aligned"] * (pipeline.aligned is True)
         for field in fields(AuditSettings):

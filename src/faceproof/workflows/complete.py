@@ -19,9 +19,10 @@ from faceproof.recognition.completion import NOTICE, Completion
 from faceproof.recognition.jobs import PipelineJob, no_face
 from faceproof.recognition.pipeline import Pipeline
 from faceproof.recognition.recognizer import Recognizer
-from faceproof.workflows.outputs import OutputTree
+from faceproof.workflows.outputs import OutputTree, writing_for_one_input
 
 _MASK = ".mask.png"
+_ENDINGS = (".png", _MASK, ".strip.png")
 _STRIP_PANEL = 800
 
 
@@ -47,7 +48,8 @@ def write_completions(
 
     `mask` is the picture of one photo's mask, or a folder with masks that are named as this function names them.
     """
-    tree = OutputTree(paths, out, endings=(".mask", ".strip"), skip=partial(_is_mask, mask))
+    written = _ENDINGS if strip else _ENDINGS[:2]
+    tree = OutputTree(paths, out, endings=(".mask", ".strip"), skip=partial(_is_mask, mask), written=lambda _: written)
     if mask is not None:
         if Path(mask).resolve().is_relative_to(Path(out).resolve()):
             raise OutputError(f"{out} holds {mask}, which could be overwritten. Choose another folder.")
@@ -80,10 +82,10 @@ class _CompleteJob(PipelineJob[Completed]):
     def _one(self, path: str, image: np.ndarray) -> Completed | Failure:
         given = None
         if self.mask is not None:
-            given = read_mask(Path(self.mask, f"{self.tree.stem(path)}{_MASK}") if is_folder(self.mask) else self.mask)
+            given = read_mask(Path(self.mask, self.tree.name(path, _MASK)) if is_folder(self.mask) else self.mask)
         if (done := self.pipeline.completion(image, given, path)) is None:
             return no_face(path)
-        files = [self.tree.file(path, ending) for ending in (".png", _MASK, ".strip.png")]
+        files = [self.tree.file(path, ending) for ending in (_ENDINGS if self.strip else _ENDINGS[:2])]
         layers = read_layers(path)
         if lost := layers.info.get("converted_from"):
             warnings.warn(f"{path} is {lost}, and is written as 8-bit {layers.mode}.", FaceproofWarning, 1)
@@ -116,5 +118,5 @@ def _write(path: Path, picture: Image.Image) -> None:
     texts = PngImagePlugin.PngInfo()
     texts.add_text("Software", "faceproof")
     texts.add_text("Warning", NOTICE)
-    with atomic_path(path) as temporary:
+    with writing_for_one_input(path), atomic_path(path) as temporary:
         picture.save(temporary, "PNG", compress_level=3, pnginfo=texts, dpi=picture.info.get("dpi"))

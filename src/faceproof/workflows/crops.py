@@ -8,13 +8,14 @@ import numpy as np
 
 from faceproof.errors import Failure
 from faceproof.geometry.alignment import Template
+from faceproof.media.discovery import has_video_name
 from faceproof.media.files import PathLike
 from faceproof.media.images import Source, describe, write_image
 from faceproof.media.video import Video
 from faceproof.recognition.jobs import PipelineJob, frame_batches, no_face
 from faceproof.recognition.pipeline import Pipeline, Which
 from faceproof.recognition.recognizer import Recognizer
-from faceproof.workflows.outputs import OutputTree
+from faceproof.workflows.outputs import OutputTree, writing_for_one_input
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ def write_crops(
 
     Further faces are `STEM.2.png` and so on. A video gives a folder `STEM`, with crops named by the second.
     """
-    tree = OutputTree(paths, out, numbered=all_faces)
+    tree = OutputTree(paths, out, numbered=all_faces, written=lambda path: [] if has_video_name(path) else [".png"])
     job = _CropJob(
         recognizer.pipeline, recognizer.pipeline.template(template, size), "all" if all_faces else "first", tree
     )
@@ -59,10 +60,9 @@ class _CropJob(PipelineJob[Written]):
 
     def video(self, source: Source, video: Video) -> Written | Failure:
         written = []
+        pipeline = self.pipeline.for_video()
         for frames in frame_batches(video, math.inf):
-            found = self.pipeline.crops(
-                [frame.image for frame in frames], self.which, turns=False, template=self.template
-            )
+            found = pipeline.crops([frame.image for frame in frames], self.which, template=self.template)
             for frame, (crops, _) in zip(frames, found, strict=True):
                 written += self._write(video.name, f"/{frame.time:09.3f}s", [crop for crop, _ in crops])
         return Written(video.name, written) if written else no_face(source)
@@ -71,5 +71,6 @@ class _CropJob(PipelineJob[Written]):
         files = []
         for number, crop in enumerate(crops, 1):
             files.append(self.tree.file(path, f"{moment}.png" if number == 1 else f"{moment}.{number}.png"))
-            write_image(files[-1], crop)
+            with writing_for_one_input(files[-1]):
+                write_image(files[-1], crop)
         return [str(file) for file in files]

@@ -13,9 +13,11 @@ from faceproof.media.images import read_image, write_image
 from faceproof.recognition.gallery.gallery import Gallery
 from faceproof.recognition.recognizer import Recognizer
 from faceproof.report.drawing import Mark, draw_marks
+from faceproof.report.folder import check_report_folder
 from faceproof.report.sheets import contact_sheet
 from faceproof.synth.faces import GeneratedFaces
 from faceproof.workflows.audit import audit
+from faceproof.workflows.earlier_outputs import refuse_foreign
 from faceproof.workflows.generate import generate
 
 _NAMES = ("Ada", "Ben", "Cleo", "Dev", "Esi")
@@ -28,7 +30,9 @@ _SIDE = 227
 def run_demo(out: PathLike) -> Iterator[str]:
     """Yield an account line by line."""
     picture, recognizer = Path(out, "demo.png"), Recognizer(workers=None)
+    check_report_folder(out)
     check_writable(picture)
+    refuse_foreign(picture, is_sheet=True)
     yield "1. Generating people who do not exist. The first run also compiles the renderer."
     made = generate(out=Path(out, "people"), identities=len(_NAMES), per_identity=_PHOTOS)
     faces = GeneratedFaces(made.metadata.parent)

@@ -15,7 +15,7 @@ import numpy as np
 from faceproof.datasets.text_tables import column_name, decimal_number, read_rows
 from faceproof.errors import ConfigError, FaceproofWarning, OutputError, UsageError
 from faceproof.media.files import PathLike, write_bytes
-from faceproof.media.images import write_image
+from faceproof.media.images import encoded
 from faceproof.parallel.progress import progress
 from faceproof.parallel.workers import chosen_workers, chunked, map_chunks
 from faceproof.report.sheets import contact_sheet
@@ -81,7 +81,7 @@ class _WriteJob:
         for name, scene in tasks:
             face = self.faces[scene] if isinstance(scene, int) else self.faces.face_of(scene)
             for file, content in files_of(face, self.faces.config, name).items():
-                write_bytes(self.out / file, content)
+                write_bytes(self.out / file, content, private=False)
             rows.append({"file_name": name} | face.row)
         return rows
 
@@ -132,7 +132,7 @@ def generate(
     sheet = folder.path / "contact-sheet.jpg"
     with folder.claimed():
         if not sheet.exists():  # first, so that a long run can be judged while it lasts
-            write_image(sheet, _sheet(plan))
+            write_bytes(sheet, encoded(_sheet(plan), sheet.suffix), private=False)
         deque(rendered(lost(done), left - len(plan) + done), maxlen=0)
         if (done := folder.rows_done(len(plan))) < len(plan):
             folder.record(rendered(islice(plan.tasks(), done, None), len(plan) - done))

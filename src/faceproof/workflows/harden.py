@@ -16,17 +16,21 @@ from faceproof.degrade.conditions import KINDS, Degradation
 from faceproof.errors import DatasetError, FaceproofWarning, Failure, OutputError, UsageError
 from faceproof.evaluation.audit.sampling import choose_photos
 from faceproof.evaluation.calibration import calibrate
+from faceproof.media.discovery import list_folder
 from faceproof.media.files import PathLike
 from faceproof.media.images import write_image
 from faceproof.recognition.decisions import DEFAULT_FMR
 from faceproof.recognition.detection.finder import DEFAULT_MIN_FACE, DetectorArgument
+from faceproof.recognition.journal import Journal
 from faceproof.recognition.recognizer import Recognizer
+from faceproof.report.folder import check_report_folder
 from faceproof.report.verdict import judge
 from faceproof.training.hardening.aims import named_aims, read_results, worst_of
 from faceproof.training.hardening.recipe import HardeningRecipe
 from faceproof.training.recipe import Choice
 from faceproof.training.recipe_files import load_recipe
 from faceproof.workflows.audit import Audit, audit
+from faceproof.workflows.earlier_outputs import refuse_foreign
 from faceproof.workflows.train import Announce, Run
 
 if TYPE_CHECKING:
@@ -90,9 +94,13 @@ def harden(
         raise OutputError(f"{out} holds the model itself, which is never changed. Choose another folder.")
     if Path(out, "results.csv").exists() and not Path(out, "recipe.toml").exists():
         raise OutputError(f"{out} holds an audit, which the closing one would replace. Choose another folder.")
+    check_report_folder(out)
+    journal = Journal(Path(out, "audit.partial"))
     if validate is not None:
         _check_labelled(validate)
     run = Run(chosen, out, device=device, precision=precision, workers=workers, checkpoint_seconds=checkpoint_seconds)
+    if validate is None:
+        _check_held_out(Path(out, "held-out"), data, resuming=run.resuming)
     options: dict[str, Any] = {"detector": detector, "min_face": min_face, "aligned": aligned, "workers": workers}
     task: HardeningTask = run.prepare(data, validate, Recognizer(chosen.model, spec=chosen.spec, **options).pipeline)  # type: ignore[assignment]
 
@@ -121,7 +129,7 @@ def harden(
         conditions=conditions,
         probes=probes,
         same_references=True,
-        checkpoint=Path(out, "audit.partial"),
+        checkpoint=journal,
     )
     verdict, worse = judge(result.rows, {choice.kind for choice in _choices(chosen)})
     result = replace(result, _verdict=(verdict, worse))
@@ -164,6 +172,16 @@ def _aims(against: PathLike | Audit | Sequence[str]) -> list[Any]:
     if len(names) == 1 and names[0] not in KINDS and (names[0].lower().endswith(".csv") or os.path.exists(names[0])):  # noqa: PTH110
         return worst_of(read_results(names[0]), names[0])
     return named_aims(names)
+
+
+def _check_held_out(folder: Path, data: PathLike, *, resuming: bool) -> None:
+    """The closing audit writes its faces to this folder, and reads all that it holds."""
+    if Path(data).resolve().is_relative_to(folder.resolve()) or (
+        folder.exists() and not resuming and list_folder(folder)
+    ):
+        raise OutputError(f"{folder} holds files that the held-out faces would replace. Choose another folder.")
+    for file in folder.glob("[0-9][0-9][0-9][0-9].png"):
+        refuse_foreign(file)
 
 
 def _check_labelled(data: PathLike) -> None:

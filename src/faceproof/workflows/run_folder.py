@@ -9,7 +9,15 @@ from typing import Any
 
 from faceproof.errors import FaceproofError, OutputError
 from faceproof.media.discovery import list_folder
-from faceproof.media.files import PathLike, check_writable, claimed, remove_leftovers, write_bytes, write_csv
+from faceproof.media.files import (
+    PathLike,
+    check_writable,
+    claimed,
+    remove_leftovers,
+    touch_private,
+    write_bytes,
+    write_csv,
+)
 from faceproof.synth.config import Config
 from faceproof.synth.config_files import RUN_CONFIG, config_text, load_config
 
@@ -31,12 +39,13 @@ class RunFolder:
         with claimed(self.path):
             self._check_owner()
             if (self.path / RUN_CONFIG).exists():
-                remove_leftovers(self.path, nested=True)
+                remove_leftovers(self.path)
             else:
-                write_bytes(self.path / RUN_CONFIG, config_text(self._config).encode())
+                write_bytes(self.path / RUN_CONFIG, config_text(self._config).encode(), private=False)
             yield
 
     def record(self, rows: Iterator[dict[str, Any]]) -> None:
+        touch_private(self._rows)
         with self._rows.open("ab", buffering=0) as file:
             os.truncate(self._rows, sum(map(len, self._whole_lines())))
             for row in rows:
@@ -45,7 +54,8 @@ class RunFolder:
     def finish(self) -> None:
         if not self.metadata.exists():
             header = list(json.loads(next(self._whole_lines())))
-            write_csv(self.metadata, header, (list(json.loads(line).values()) for line in self._whole_lines()))
+            rows = (list(json.loads(line).values()) for line in self._whole_lines())
+            write_csv(self.metadata, header, rows, private=False)
         self._rows.unlink(missing_ok=True)
 
     def _whole_lines(self) -> Iterator[bytes]:

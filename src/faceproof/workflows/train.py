@@ -106,7 +106,10 @@ class Run:
         self.resuming = self._outputs.earlier_state() is not None
 
     def prepare(self, data: PathLike, validate: PathLike | None, finder: Pipeline) -> "Task":
-        return prepare(Sources(self._recipe, finder, self._machine.preparers), data, validate, resuming=self.resuming)
+        sources = Sources(self._recipe, finder, self._machine.preparers)
+        task = prepare(sources, data, validate, resuming=self.resuming)
+        self._outputs.mean_crops = sources.mean_crops
+        return task
 
     def train(self, task: "Task", seconds: float, announce: Announce, *, export: bool = True) -> Trained | None:
         from faceproof.training.loop import Loop

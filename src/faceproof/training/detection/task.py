@@ -131,7 +131,7 @@ class DetectionTask(Task[DetectionRecipe]):
             given = Network(name, graph.SerializeToString, Engine("onnxruntime"))(self._held_out.patches[name][1])
             if not np.allclose(given.reshape(expected.shape), expected, atol=1e-2):
                 raise TrainingError(f"The ONNX graph of {name} differs from PyTorch's, so it is not written.")
-        write_bytes(path, joined(graphs).SerializeToString())
+        write_bytes(path, joined(graphs).SerializeToString(), private=False)
 
     def _outputs(self, name: str, windows: Windows) -> tuple[Tensor, Tensor, Tensor]:
         """The student's for the degraded windows, the original's for the clean ones, and the overlaps."""

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from faceproof.datasets.crop_cache import CachedCrops
 from faceproof.datasets.crops import Crop, Crops
-from faceproof.media.cache import cache_folder, filling_cache
-from faceproof.media.files import atomic_path
+from faceproof.media.cache import cache_folder, filling_cache, lease
+from faceproof.media.files import atomic_path, touch_private
 from faceproof.parallel.progress import progress
 from faceproof.parallel.workers import Workers, chunked, map_chunks
 from faceproof.runtime.models import Model
+from faceproof.runtime.user_code import UserCode
 
 _CHUNK = 32
 
@@ -18,17 +20,26 @@ _CHUNK = 32
 def teacher_targets(teacher: Model, crops: Crops, rows: np.ndarray, workers: Workers) -> np.ndarray:
     """(N, D), with zeros for a crop that cannot be read."""
     job, chunks = _TeacherJob(teacher, crops), list(chunked(rows.tolist(), _CHUNK))
-    # The first answers show whatever else has changed: the engine, its precision, the detector.
-    key = hashlib.sha256(f"{crops.fingerprint} {teacher.spec.fingerprint}".encode() + rows.tobytes())
+
+    def targets() -> np.ndarray:
+        taught = map_chunks(job, chunks, workers=workers)
+        features = list(progress(taught, "Asking the original", total=len(rows), unit="face"))
+        nothing = np.zeros(max((len(one) for one in features if one is not None), default=0), np.float32)
+        return np.array([nothing if one is None else one for one in features])
+
+    if isinstance(teacher.network, UserCode) or (isinstance(crops, CachedCrops) and not crops.is_reusable):
+        return targets()  # a user's code may change unseen
+    aligned_by = crops.folder.name if isinstance(crops, CachedCrops) else ""
+    key = hashlib.sha256(f"{crops.fingerprint} {aligned_by} {teacher.spec.fingerprint}".encode() + rows.tobytes())
+    # The first answers show whatever else has changed, such as the engine or its precision.
     key.update(b"".join(one.tobytes() for one in job(chunks[0]) if one is not None))
     file = cache_folder() / "crops" / f"targets-{key.hexdigest()[:16]}.npy"
+    _lease = lease(file)  # held until this function returns
     with filling_cache(file.with_suffix(".lock"), "original's embeddings"):
         if not file.exists():
-            taught = map_chunks(job, chunks, workers=workers)
-            features = list(progress(taught, "Asking the original", total=len(rows), unit="face"))
-            nothing = np.zeros(max((len(one) for one in features if one is not None), default=0), np.float32)
             with atomic_path(file) as temporary, temporary.open("wb") as stream:
-                np.save(stream, [nothing if one is None else one for one in features])
+                np.save(stream, targets())
+        touch_private(file)  # version 0.1.0 left it readable by all
         return np.load(file)
 
 

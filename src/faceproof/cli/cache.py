@@ -1,0 +1,50 @@
+"""`cache`."""
+
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from faceproof.cli.options import Json
+from faceproof.cli.output import counted, note, say, say_json, say_table
+from faceproof.workflows.cache import CacheEntry, cache_contents, clear_cache
+
+
+def cache(
+    clear: Annotated[bool, typer.Option("--clear", help="Erase it, but for what running jobs use.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Show what the cache holds of people: crops, pictures, embeddings and the weights of studies."""
+    contents = clear_cache() if clear else cache_contents()
+    if as_json:
+        say_json(asdict(contents))
+        return
+    if contents.erased:
+        say(f"Erased {_summary(contents.erased)} from {contents.folder}.")
+    if contents.entries:
+        rows = (
+            [
+                one.kind,
+                one.path.relative_to(contents.folder),
+                _size(one.bytes),
+                "yes" if one.readable_by_others else "no",
+            ]
+            for one in contents.entries
+        )
+        say_table(["Kind", "Path", "Size", "Readable by others"], rows)
+        remedy = "Running jobs use these. Clear it again when they end." if clear else "Erase them with --clear."
+        say(f"{contents.folder} holds {_summary(contents.entries)}. {remedy}")
+    elif not contents.erased:
+        say(f"Nothing of people was found in {contents.folder}.")
+    for link in contents.links:
+        note(f"note: {link} is a link, which is never followed. What lies behind it is neither listed nor erased.")
+
+
+def _summary(entries: list[CacheEntry]) -> str:
+    return f"{counted(len(entries), 'entry', 'entries')} ({_size(sum(one.bytes for one in entries))})"
+
+
+def _size(count: int) -> str:
+    from rich.filesize import decimal
+
+    return decimal(count)
