@@ -1,36 +1,20 @@
 import io
+import re
 import struct
 import zlib
 
+import cv2
 import numpy as np
-import pillow_heif
 import pytest
-from PIL import Image, ImageOps
+import tifffile
+from PIL import Image, ImageFile, ImageOps
 
 from faceproof import MediaError, read_image
-from tests.support.photos import encoded, grace
-
-
-def difference(a, b):
-    assert a.shape == b.shape
-    assert a.dtype == np.uint8
-    return np.abs(a.astype(int) - b).mean()
+from tests.support.photos import difference, encoded, grace, heic, with_orientation
 
 
 def grey():
     return np.asarray(Image.fromarray(grace()).convert("L"))
-
-
-def with_orientation(orientation):
-    exif = Image.Exif()
-    exif[274] = orientation
-    return exif
-
-
-def heic(image, **options):
-    file = io.BytesIO()
-    pillow_heif.from_pillow(Image.fromarray(image)).save(file, quality=90, **options)
-    return file.getvalue()
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF", "AVIF"])
@@ -74,6 +58,66 @@ def test_grey_modes_give_the_same_picture(mode, kind):
 @pytest.mark.parametrize("kind", ["PNG", "TIFF", "PPM"])
 def test_sixteen_bits_are_scaled_and_not_clipped(kind):
     assert difference(read_image(encoded(grey().astype(np.uint16) * 257, kind)), np.dstack([grey()] * 3)) == 0
+
+
+def with_bits(image, bits):
+    return np.rint(image / 255 * (2**bits - 1)).astype(np.uint16)
+
+
+@pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])
+@pytest.mark.parametrize("channels", [1, 3, 4])
+@pytest.mark.parametrize("suffix", [".png", ".tiff", ".pnm", "array"])
+def test_sixteen_bits_of_which_fewer_are_used_give_the_same_picture(bits, channels, suffix):
+    expected = np.dstack([grey()] * 3) if channels == 1 else grace()
+    source = with_bits(expected[..., :channels], bits)
+    opaque = [np.full(source.shape[:2], 65535, np.uint16)] if channels == 4 and suffix != ".pnm" else []
+    if suffix == "array":
+        source = np.dstack([source, *opaque])
+    else:
+        source = cv2.imencode(suffix, np.dstack([source[..., ::-1], *opaque]))[1].tobytes()
+    assert difference(read_image(source), expected) < 0.5
+
+
+@pytest.mark.parametrize("orientation", [1, 3, 6])
+def test_twelve_bit_colour_is_turned_once(orientation):
+    stored = with_bits(np.rot90(grace(), {1: 0, 3: 2, 6: 1}[orientation]), 12)
+    tifffile.imwrite(tiff := io.BytesIO(), stored, extratags=[(274, "H", 1, orientation)])
+    png = cv2.imencode(".png", stored[..., ::-1])[1].tobytes()
+    png = png[:33] + chunk(b"eXIf" + with_orientation(orientation).tobytes()[6:]) + png[33:]
+    assert difference(read_image(tiff), grace()) < 0.5
+    assert difference(read_image(png), grace()) < 0.5
+
+
+def test_a_dark_picture_in_all_sixteen_bits_stays_dark():
+    assert difference(read_image((grace() // 5).astype(np.uint16) * 257), grace() // 5) == 0
+
+
+JPEG_OPTIONS = [
+    {},
+    {"quality": 100, "subsampling": 0},
+    {"progressive": True},
+    {"restart_marker_blocks": 5},
+    {"progressive": True, "restart_marker_rows": 1},
+]
+
+
+@pytest.mark.parametrize("options", JPEG_OPTIONS)
+@pytest.mark.parametrize("mode", ["RGB", "L", "CMYK"])
+@pytest.mark.parametrize("missing", [1, 2])
+def test_a_jpeg_without_its_end_marker_equals_the_whole_one(options, mode, missing):
+    data = encoded(Image.fromarray(grace()).convert(mode), "JPEG", exif=with_orientation(6), **options)
+    assert difference(read_image(data[:-missing]), read_image(data)) == 0
+    assert not ImageFile.LOAD_TRUNCATED_IMAGES
+
+
+@pytest.mark.parametrize("options", JPEG_OPTIONS)
+def test_a_jpeg_that_lacks_any_of_its_picture_is_refused(options):
+    data = encoded(grace()[60:140, 90:170], "JPEG", **options)
+    # A cut where a scan or a restart interval ends leaves no half-read code to give it away.
+    at_markers = [marker.start() for marker in re.finditer(rb"\xff[\xd0-\xd7\xda\xc4]", data)]
+    for end in [*at_markers, *range(len(data) - 40, len(data) - 4), *range(200, len(data) - 40, 97)]:
+        with pytest.raises(MediaError, match="damaged"):
+            read_image(data[:end])
 
 
 def test_what_is_transparent_shows_white():
@@ -126,10 +170,11 @@ def test_a_cut_off_file_is_named(kind, share, tmp_path):
         read_image(tmp_path / "cut.jpg")
 
 
-def png_header_only(width, height):
-    def chunk(content):
-        return struct.pack(">I", len(content) - 4) + content + struct.pack(">I", zlib.crc32(content))
+def chunk(content):
+    return struct.pack(">I", len(content) - 4) + content + struct.pack(">I", zlib.crc32(content))
 
+
+def png_header_only(width, height):
     return (
         b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR" + struct.pack(">IIBBBBB", width, height, 8, 0, 0, 0, 0)) + chunk(b"IDAT")
     )

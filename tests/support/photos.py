@@ -6,6 +6,7 @@ from functools import cache
 
 import av
 import numpy as np
+import pillow_heif
 import skimage.data
 from PIL import Image
 
@@ -57,6 +58,24 @@ def encoded(image, kind="PNG", **options):
     file = io.BytesIO()
     (Image.fromarray(image) if isinstance(image, np.ndarray) else image).save(file, kind, **options)
     return file.getvalue()
+
+
+def heic(image, **options):
+    file = io.BytesIO()
+    pillow_heif.from_pillow(Image.fromarray(image)).save(file, quality=90, **options)
+    return file.getvalue()
+
+
+def with_orientation(orientation):
+    exif = Image.Exif()
+    exif[274] = orientation
+    return exif
+
+
+def difference(a, b):
+    assert a.shape == b.shape
+    assert a.dtype == np.uint8
+    return np.abs(a.astype(int) - b).mean()
 
 
 def write_clip(

@@ -1,6 +1,5 @@
 """Find the photos and videos under folders."""
 
-import io
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 from faceproof.errors import MediaError
 from faceproof.media.files import PathLike
 from faceproof.media.images import NamedSource, Source, is_image_file
+from faceproof.media.inputs import buffered, is_open_file
 
 _IMAGE_SUFFIXES = frozenset(
     {".avif", ".bmp", ".gif", ".heic", ".heif", ".hif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".mpo"}
@@ -37,7 +37,8 @@ def has_video_name(source: object) -> bool:
 
 def as_sources(sources: Sources) -> Iterable[Source]:
     """One source, or several, as several."""
-    single = isinstance(sources, str | bytes | bytearray | io.IOBase) or hasattr(sources, "__array__")
+    single = isinstance(sources, str | bytes | bytearray | memoryview) or hasattr(sources, "__array__")
+    single = single or is_open_file(sources)
     return sources if isinstance(sources, Iterable) and not single else [sources]  # type: ignore[list-item,return-value]
 
 
@@ -47,7 +48,7 @@ def expand(sources: Sources) -> Iterator[Source]:
         if isinstance(source, str | os.PathLike) and is_folder(source):
             yield from list(find_media(source)) or [os.fspath(source)]
         else:
-            yield source
+            yield buffered(source)
 
 
 def find_media(folder: PathLike) -> Iterator[str]:

@@ -1,52 +1,29 @@
 """Photos in any form to upright RGB uint8 arrays (H, W, 3), and back to files."""
 
 import io
-import os
-import stat
 import threading
 import warnings
-from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import BinaryIO
 
+import cv2
 import numpy as np
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from faceproof.errors import FaceproofWarning, MediaError
 from faceproof.media.files import PathLike, write_bytes
-
-
-class LazyImage(ABC):
-    """A picture that is made when it is read."""
-
-    @abstractmethod
-    def pixels(self) -> np.ndarray: ...
-
-    @abstractmethod
-    def digest(self) -> bytes:
-        """Changes whenever the pixels would."""
-
-
-@dataclass(frozen=True, eq=False)
-class NamedSource:
-    """A source that goes by another name, such as an image inside a pack."""
-
-    name: str
-    source: PathLike | bytes | np.ndarray | LazyImage
-    detail: bytes  # whatever else its results depend on
-
-
-Source = PathLike | bytes | Image.Image | np.ndarray | LazyImage | NamedSource
-
-MAX_PIXELS = 250_000_000
+from faceproof.media.heif import read_heif
+from faceproof.media.heif_items import is_heif
+from faceproof.media.inputs import LazyImage, NamedSource, Source, buffered, describe, open_binary
+from faceproof.media.jpeg import with_end_marker
+from faceproof.media.pixels import MAX_PIXELS, check_size, rgb_from_array, sixteen_to_eight_bits
+from faceproof.media.previews import raw_format, seek_full_picture
 
 # Pillow's other formats include some that start outside programs, and some that match any file.
 _COMMON_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM")
-_OTHER_FORMATS = ("WEBP", "TIFF", "AVIF", "JPEG2000", "HEIF")
+_OTHER_FORMATS = ("WEBP", "TIFF", "AVIF", "JPEG2000")
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -63,37 +40,30 @@ class NotAnImageError(MediaError):
     """The bytes are in no known image format. They may still be a video."""
 
 
-def describe(source: object) -> str:
-    """What to call a source in results and messages."""
-    if isinstance(source, NamedSource):
-        return source.name
-    if isinstance(source, str | os.PathLike):
-        return os.fspath(source)
-    return "<image>" if isinstance(source, Image.Image) else f"<{type(source).__name__}>"
-
-
 def read_image(source: Source) -> np.ndarray:
-    """A path, encoded bytes, a PIL image or an array as an upright RGB uint8 array (H, W, 3)."""
-    name = describe(source)
-    source = source.source if isinstance(source, NamedSource) else source
-    if isinstance(source, LazyImage):
-        return source.pixels()
-    if isinstance(source, np.ndarray):
-        return _from_array(source, name)
+    """A path, encoded bytes, an open binary file, a PIL image or an array as an upright RGB uint8 array (H, W, 3)."""
+    name, source = describe(source), buffered(source)
+    content = source.source if isinstance(source, NamedSource) else source
+    if isinstance(content, LazyImage):
+        return content.pixels()
+    if isinstance(content, np.ndarray):
+        return rgb_from_array(content, name)
     with _decoding(name):
-        if isinstance(source, Image.Image):
-            return _from_pillow(source, name)
-        with open_binary(source) as file, _open_image(file, name) as image:
-            if image.format in ("GIF", "PNG", "WEBP", "TIFF") and getattr(image, "is_animated", False):
-                warnings.warn(f"{name} holds several pictures; only the first is read.", FaceproofWarning, stacklevel=2)
-            return _from_pillow(image, name)
+        if isinstance(content, Image.Image):
+            _load(content, name)
+            return _pixels(_upright(content), name)
+        image, holds_more = _decode(source, name)
+        if holds_more:
+            warnings.warn(f"{name} holds several pictures; only the first is read.", FaceproofWarning, stacklevel=2)
+        return _pixels(_upright(image), name)
 
 
-def read_layers(path: PathLike) -> Image.Image:
+def read_layers(source: Source) -> Image.Image:
     """The upright picture in mode L, LA, RGB or RGBA, with its `dpi`, and its colour profile if that still applies."""
-    name = describe(path)
-    with _decoding(name), open_binary(path) as file, _open_image(file, name) as image:
-        upright, profile = _upright(image, name), image.info.get("icc_profile")
+    name = describe(source)
+    with _decoding(name):
+        image, _ = _decode(source, name)
+        upright, profile = _upright(image), image.info.get("icc_profile")
         lost = "of more than 8 bits" if _is_deep(image) else "in CMYK" if image.mode == "CMYK" else None
         info: dict = {"dpi": image.info.get("dpi"), "converted_from": lost}
         mode = "L" if image.mode in ("1", "L", "LA") or _is_deep(image) else "RGB"
@@ -108,10 +78,13 @@ def read_layers(path: PathLike) -> Image.Image:
 
 
 def is_image_file(path: PathLike) -> bool:
-    """Whether the file opens with the header of a known image format, whatever its name."""
+    """Whether the file has the header of a known image format, whatever its name.
+
+    A camera's raw file counts, so that it is reported and does not vanish from a folder.
+    """
     try:
-        with _decoding(describe(path)), open_binary(path) as file, _open_image(file, describe(path)):
-            return True
+        with _decoding(describe(path)), open_binary(path) as file:
+            return bool(raw_format(file) or is_heif(file) or _open_image(file, describe(path)))
     except MediaError:
         return False
 
@@ -128,37 +101,6 @@ def encoded(image: np.ndarray, suffix: str) -> bytes:
     else:
         Image.fromarray(image).save(file, "JPEG", quality=92)
     return file.getvalue()
-
-
-def open_binary(source: object) -> BinaryIO:
-    """A path or bytes as an open file that is not empty."""
-    name = describe(source)
-    source = source.source if isinstance(source, NamedSource) else source
-    if isinstance(source, bytes | bytearray):
-        return io.BytesIO(source)
-    if not isinstance(source, str | os.PathLike):
-        raise MediaError(f"{name} is not a photo. Pass a path, a file's bytes, a PIL image or an RGB array.")
-    try:
-        status = Path(source).stat()
-        if not stat.S_ISREG(status.st_mode):
-            raise MediaError(f"{name} is {'a folder, ' if stat.S_ISDIR(status.st_mode) else ''}not a regular file.")
-        if status.st_size == 0:
-            raise MediaError(f"{name} is empty.")
-        return Path(source).open("rb")
-    except FileNotFoundError as error:
-        raise MediaError(f"{name} does not exist.") from error
-    except (OSError, ValueError) as error:
-        raise MediaError(f"{name} cannot be read: {getattr(error, 'strerror', error)}.") from error
-
-
-def check_size(width: int, height: int, name: str) -> None:
-    if width * height > MAX_PIXELS:
-        raise MediaError(
-            f"{name} has {width * height / 1e6:.0f} megapixels, above the limit of {MAX_PIXELS // 10**6}. "
-            "Scale it down or crop it."
-        )
-    if width * height == 0:
-        raise MediaError(f"{name} has no pixels.")
 
 
 @contextmanager
@@ -182,38 +124,78 @@ def _without_pillow_limit() -> Iterator[None]:
             Image.MAX_IMAGE_PIXELS = limit
 
 
-@cache
-def _register_other_formats() -> None:
-    import pi_heif
+def _decode(source: Source, name: str) -> tuple[Image.Image, bool]:
+    """A file's picture before its EXIF orientation is applied, and whether the file holds further pictures."""
+    with open_binary(source) as file:
+        if kind := raw_format(file):
+            raise MediaError(
+                f"{name} is a camera's raw file ({kind}), which cannot be read. Export it as a JPEG, PNG or TIFF."
+            )
+        if is_heif(file) and (heif := read_heif(file, name)):
+            return heif, False
+        image = _open_image(file, name)
+        with _without_pillow_limit():
+            holds_more = seek_full_picture(image, name)
+        has_deep_colour = _has_deep_colour(image)
+        try:
+            _load(image, name)
+        except OSError:
+            file.seek(0)
+            if image.format == "JPEG" and (whole := with_end_marker(file.read())):
+                return whole, False
+            raise
+        image.getexif()  # while the file is open
+        return _with_low_bits(image, file) if has_deep_colour else image, holds_more
 
-    Image.init()
-    if "HEIF" not in Image.OPEN:
-        pi_heif.register_heif_opener()
 
-
-def _open_image(file: BinaryIO, name: str) -> Image.Image:
+def _open_image(file: BinaryIO, name: str) -> ImageFile.ImageFile:
     with _without_pillow_limit():
         try:
             return Image.open(file, formats=_COMMON_FORMATS)
         except UnidentifiedImageError:
-            _register_other_formats()  # only now, as it takes a tenth of a second
+            Image.init()  # only now, as it takes a tenth of a second
         try:
             return Image.open(file, formats=[known for known in _OTHER_FORMATS if known in Image.OPEN])
         except UnidentifiedImageError as error:
             raise NotAnImageError(f"{name} is not a photo in a known format, or its header is damaged.") from error
 
 
-def _from_pillow(image: Image.Image, name: str) -> np.ndarray:
-    return _pixels(_upright(image, name), name)
-
-
-def _upright(image: Image.Image, name: str) -> Image.Image:
+def _load(image: Image.Image, name: str) -> None:
     check_size(*image.size, name)
     above_pillow_limit = image.width * image.height > (Image.MAX_IMAGE_PIXELS or MAX_PIXELS)
     with _without_pillow_limit() if above_pillow_limit else nullcontext():
         image.load()
+
+
+def _upright(image: Image.Image) -> Image.Image:
     turn = _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
     return image if turn is None else image.transpose(turn)
+
+
+def _has_deep_colour(image: ImageFile.ImageFile) -> bool:
+    """Whether a file that is not yet loaded has 16 bits for each colour, of which Pillow keeps the upper eight."""
+    if image.format not in ("PNG", "TIFF", "PPM") or image.mode not in ("RGB", "RGBA") or not image.tile:
+        return False
+    arguments = image.tile[0].args
+    return ";16" in str(arguments) or arguments == ("RGB", 65535)
+
+
+def _with_low_bits(image: Image.Image, file: BinaryIO) -> Image.Image:
+    """The picture from all 16 bits, if it uses 14 or fewer."""
+    if np.asarray(image)[..., :3].max() > 2**14 // 256:
+        return image
+    file.seek(0)
+    page = image.tell()
+    is_read, pages = cv2.imdecodemulti(
+        np.frombuffer(file.read(), np.uint8), cv2.IMREAD_UNCHANGED, None, (page, page + 1)
+    )
+    if not is_read:
+        raise ValueError("its 16-bit colours cannot be decoded")
+    order = [2, 1, 0, 3] if image.mode == "RGBA" else [2, 1, 0]
+    full = Image.fromarray(sixteen_to_eight_bits(pages[0][..., order]))
+    full.info = image.info
+    full.getexif()[ExifTags.Base.Orientation] = image.getexif().get(ExifTags.Base.Orientation, 1)
+    return full
 
 
 def _is_deep(image: Image.Image) -> bool:
@@ -225,43 +207,7 @@ def _pixels(image: Image.Image, name: str) -> np.ndarray:
         pixels = np.asarray(image)
         # Pillow opens 16-bit PGM as 32-bit integers, and its own conversion would clip them.
         sixteen_bit = image.mode != "F" and pixels.min() >= 0 and 255 < pixels.max() < 2**16
-        return _from_array(pixels.astype(np.uint16) if sixteen_bit else pixels, name)
+        return rgb_from_array(pixels.astype(np.uint16) if sixteen_bit else pixels, name)
     if image.has_transparency_data:
-        return _from_array(np.asarray(image.convert("RGBA")), name)
+        return rgb_from_array(np.asarray(image.convert("RGBA")), name)
     return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
-
-
-def _from_array(array: np.ndarray, name: str) -> np.ndarray:
-    shape = array.shape
-    if array.ndim == 2:
-        array = array[:, :, None]
-    elif array.ndim == 3 and shape[0] in (1, 3, 4) and shape[2] > 4:
-        array = array.transpose(1, 2, 0)
-    if array.ndim != 3 or array.shape[2] not in (1, 2, 3, 4):
-        raise MediaError(f"{name} has shape {shape}, which is not one image. Pass (height, width, 3) in RGB order.")
-    check_size(array.shape[1], array.shape[0], name)
-    array = _to_bytes(array, name)
-    if array.shape[2] in (2, 4):  # what is transparent shows white, as in a viewer
-        layer = Image.fromarray(np.ascontiguousarray(array))
-        canvas = Image.new("RGB", layer.size, "white")
-        canvas.paste(layer, mask=layer)
-        return np.asarray(canvas)
-    return np.ascontiguousarray(np.repeat(array, 3, axis=2) if array.shape[2] == 1 else array)
-
-
-def _to_bytes(array: np.ndarray, name: str) -> np.ndarray:
-    if array.dtype == np.uint8:
-        return array
-    if array.dtype.kind == "u" and array.dtype.itemsize == 2:
-        return (array >> 8).astype(np.uint8)
-    if array.dtype.kind not in "iuf":
-        raise MediaError(f"{name} has type {array.dtype}. Pass uint8, uint16, or floats from 0 to 1.")
-    low, high = float(array.min()), float(array.max())
-    if array.dtype.kind == "f" and low >= -1e-3 and high <= 1.001:
-        return np.rint(array.clip(0, 1) * 255).astype(np.uint8)
-    # Floats that only just pass 1 may be an overshoot or a normalised tensor: guessing would give a black picture.
-    if low >= 0 and high <= 255 and (array.dtype.kind != "f" or high >= 16):
-        return np.rint(array).astype(np.uint8)
-    raise MediaError(
-        f"{name} has {array.dtype} values from {low:g} to {high:g}. Pass uint8, or floats from 0 to 1 or 0 to 255."
-    )

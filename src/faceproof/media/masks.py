@@ -5,15 +5,15 @@ import os
 import numpy as np
 
 from faceproof.errors import MediaError
-from faceproof.media.files import PathLike
-from faceproof.media.images import describe, read_layers
+from faceproof.media.images import read_layers
+from faceproof.media.inputs import Source, describe, is_open_file
 
 _MOST = 0.6  # a mask of more is surely meant the other way round
 
 
-def read_mask(source: PathLike | np.ndarray) -> np.ndarray:
+def read_mask(source: Source) -> np.ndarray:
     """Bools (H, W): what is light; on a layer that is partly transparent, what is painted."""
-    if isinstance(source, str | os.PathLike):
+    if isinstance(source, str | os.PathLike | bytes | bytearray | memoryview) or is_open_file(source):
         layers, name = read_layers(source), describe(source)
         is_layer = layers.mode.endswith("A") and np.asarray(layers.getchannel("A")).min() == 0
         levels = np.asarray(layers.getchannel("A") if is_layer else layers.convert("RGB"))

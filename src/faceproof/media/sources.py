@@ -8,12 +8,14 @@ from PIL import Image
 
 from faceproof.errors import MediaError
 from faceproof.media.discovery import is_folder, list_folder
-from faceproof.media.images import LazyImage, NamedSource, NotAnImageError, Source, describe, open_binary, read_image
+from faceproof.media.images import NotAnImageError, read_image
+from faceproof.media.inputs import LazyImage, NamedSource, Source, buffered, describe, open_binary
 from faceproof.media.video import Video
 
 
 def open_media(source: Source) -> np.ndarray | Video:
     """An RGB array for a photo, a `Video` for a video."""
+    source = buffered(source)
     if isinstance(source, np.ndarray | Image.Image | LazyImage):
         return read_image(source)
     _refuse_folder(source)

@@ -14,7 +14,8 @@ import numpy as np
 from faceproof.errors import FaceproofWarning, MediaError
 from faceproof.media.display_matrix import displayed
 from faceproof.media.files import PathLike, atomic_path
-from faceproof.media.images import MAX_PIXELS, NamedSource, check_size, describe, open_binary
+from faceproof.media.inputs import Source, buffered, describe, open_binary
+from faceproof.media.pixels import MAX_PIXELS, check_size
 
 if TYPE_CHECKING:
     from av import VideoFrame
@@ -53,8 +54,8 @@ class Video:
     `duration` is the time of the last frame in seconds or, if that frame is held, the time at which it ends.
     """
 
-    def __init__(self, source: PathLike | bytes | NamedSource) -> None:
-        self._source = source
+    def __init__(self, source: Source) -> None:
+        self._source = buffered(source)
         self.name = describe(source)
         with self._open() as (container, stream):
             check_size(stream.width or 1, stream.height or 1, self.name)

@@ -1,0 +1,153 @@
+"""HEIC photos. FFmpeg decodes their tiles; PyAV does not tell how to join, crop and turn them, so that is done here."""
+
+from typing import TYPE_CHECKING, BinaryIO
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from faceproof.errors import MediaError
+from faceproof.media.heif_items import Fields, HeifItems, Item
+from faceproof.media.pixels import MAX_PIXELS, check_size
+
+if TYPE_CHECKING:
+    from av import VideoFrame
+
+_ALPHA_KINDS = (b"urn:mpeg:hevc:2015:auxid:1\0", b"urn:mpeg:mpegB:cicp:systems:auxiliary:alpha")
+# The shares of red and blue in the luma, by the matrix's number in ITU-T H.273. All others are taken for BT.601.
+_LUMA_SHARES = {1: (0.2126, 0.0722), 4: (0.30, 0.11), 7: (0.212, 0.087), 9: (0.2627, 0.0593), 10: (0.2627, 0.0593)}
+_BT601_SHARES = (0.299, 0.114)
+_GBR_MATRIX, _FULL_RANGE = 0, 2
+_MOST_DECODED_PIXELS = 5 * MAX_PIXELS  # for a picture, its transparency, and the tiles of both
+_LEAST_ITEM_COST = 256 * 256
+
+
+def read_heif(file: BinaryIO, name: str) -> Image.Image | None:
+    """The upright primary picture in RGB or RGBA, with its colour profile. None if the file holds only a video."""
+    contents = HeifItems(file)
+    if contents.primary is None:
+        return None
+    number = contents.items[contents.primary].references.get(b"thmb", [contents.primary])[0]
+    item, image = contents.items[number], _Decoder(contents, name).with_alpha(number)
+    image.info["icc_profile"] = item.find(b"colr", b"prof") or item.find(b"colr", b"rICC")
+    return image
+
+
+class _Decoder:
+    def __init__(self, contents: HeifItems, name: str) -> None:
+        self._contents, self._name, self._pixels_left = contents, name, _MOST_DECODED_PIXELS
+        alphas = [item for item in contents.items.values() if (item.find(b"auxC") or b"")[4:].startswith(_ALPHA_KINDS)]
+        self._alphas = {number: item for item in alphas for number in item.references.get(b"auxl", [])}
+
+    def with_alpha(self, number: int) -> Image.Image:
+        """An item in RGB, or in RGBA if another item holds its transparency."""
+        image = Image.fromarray(self.picture(self._contents.items[number]))
+        if alpha := self._alphas.get(number):
+            image.putalpha(Image.fromarray(self.picture(alpha)).getchannel(0).resize(image.size))
+        return image
+
+    def picture(self, item: Item, colour: bytes | None = None) -> np.ndarray:
+        """RGB uint8 (H, W, 3). `colour` is the `nclx` property of the picture that this item is a part of."""
+        colour = item.find(b"colr", b"nclx") or colour
+        if size := item.find(b"ispe"):
+            check_size(int.from_bytes(size[4:8]), int.from_bytes(size[8:12]), self._name)
+        parts = [self._contents.items[number] for number in item.references.get(b"dimg", [])]
+        if item.kind == b"hvc1":
+            image = _rgb(self._frame(item), colour)
+        elif item.kind == b"grid":
+            image = self._grid(Fields(self._contents.data(item)), parts, colour)
+        elif item.kind == b"iovl":
+            image = self._overlay(Fields(self._contents.data(item)), item.references[b"dimg"])
+        elif item.kind == b"iden":
+            image = self.picture(parts[0], colour)
+        else:
+            kind = item.kind.decode("latin-1")
+            raise MediaError(f"{self._name} is a HEIF file of a kind that cannot be read ({kind!r}). Save it as JPEG.")
+        self._count(image.shape[0] * image.shape[1])
+        for kind, data in item.properties:
+            if kind == b"clap":
+                image = _cropped(image, Fields(data))
+            elif kind == b"irot":
+                image = np.rot90(image, data[0] & 3)
+            elif kind == b"imir":
+                image = np.flip(image, data[0] & 1)
+        return image
+
+    def _count(self, pixels: int) -> None:
+        """Bound the work, as items can refer to the same tiles many times over."""
+        self._pixels_left -= max(pixels, _LEAST_ITEM_COST)
+        if self._pixels_left < 0:
+            raise ValueError("it has more tiles than a picture needs")
+
+    def _frame(self, item: Item) -> "VideoFrame":
+        import av
+
+        codec = av.CodecContext.create("hevc", "r")
+        codec.extradata, codec.thread_count = item.find(b"hvcC"), 1
+        codec.options = {"max_pixels": str(MAX_PIXELS), "err_detect": "explode"}
+        frames = codec.decode(av.Packet(self._contents.data(item))) + codec.decode(None)
+        if not frames:
+            raise ValueError("a tile holds no picture")
+        return frames[0]
+
+    def _grid(self, layout: Fields, tiles: list[Item], colour: bytes | None) -> np.ndarray:
+        _, flags, rows, columns = layout.number(1), layout.number(1), layout.number(1) + 1, layout.number(1) + 1
+        width, height = (layout.number(4 if flags & 1 else 2) for _ in range(2))
+        check_size(width, height, self._name)
+        if len(tiles) != rows * columns:
+            raise ValueError("its tiles do not match their grid")
+        canvas = np.zeros((height, width, 3), np.uint8)
+        for index, tile in enumerate(tiles):
+            image, (row, column) = self.picture(tile, colour), divmod(index, columns)
+            tile_height, tile_width = image.shape[:2]
+            if rows * tile_height < height or columns * tile_width < width:
+                raise ValueError("its tiles do not cover the picture")
+            place = canvas[row * tile_height :, column * tile_width :][:tile_height, :tile_width]
+            place[:] = image[: place.shape[0], : place.shape[1]]
+        return canvas
+
+    def _overlay(self, layout: Fields, layers: list[int]) -> np.ndarray:
+        _, flags = layout.number(1), layout.number(1)
+        red, green, blue, _ = (layout.number(2) >> 8 for _ in range(4))
+        field_size = 4 if flags & 1 else 2
+        width, height = layout.number(field_size), layout.number(field_size)
+        check_size(width, height, self._name)
+        self._count(width * height)
+        canvas = Image.new("RGB", (width, height), (red, green, blue))
+        for layer in map(self.with_alpha, layers):
+            corner = layout.number(field_size, signed=True), layout.number(field_size, signed=True)
+            canvas.paste(layer, corner, layer if layer.mode == "RGBA" else None)
+        return np.asarray(canvas)
+
+
+def _cropped(image: np.ndarray, aperture: Fields) -> np.ndarray:
+    width, height, right, down = (aperture.number(4, signed=True) / aperture.number(4) for _ in range(4))
+    left, top = int((image.shape[1] - width) / 2 + right), int((image.shape[0] - height) / 2 + down)
+    return image[max(top, 0) : top + round(height), max(left, 0) : left + round(width)]
+
+
+def _rgb(frame: "VideoFrame", colour: bytes | None) -> np.ndarray:
+    """PyAV's own conversion knows other matrices in each version, and the container's word beats the stream's."""
+    matrix, is_full = frame.colorspace, frame.color_range == _FULL_RANGE
+    if colour:
+        matrix, is_full = int.from_bytes(colour[4:6]), colour[6] >= 128
+    bits = frame.format.components[0].bits
+    planes = []
+    for plane in frame.planes[:3]:
+        rows = np.frombuffer(memoryview(plane), np.uint8 if bits == 8 else np.uint16).reshape(plane.height, -1)
+        planes.append(cv2.resize(rows[:, : plane.width], (frame.width, frame.height)))
+    unit = 2 ** (bits - 8)
+    black, luma_span, chroma_span = (0, 2**bits - 1, 2**bits - 1) if is_full else (16 * unit, 219 * unit, 224 * unit)
+    zeros, spans = [black] * 3, [luma_span] * 3
+    if len(planes) == 1:
+        planes, mix = planes * 3, np.eye(3)
+    elif matrix == _GBR_MATRIX:
+        mix = np.eye(3)[[2, 0, 1]]
+    else:
+        red, blue = _LUMA_SHARES.get(matrix, _BT601_SHARES)
+        luma = np.array([red, 1 - red - blue, blue])
+        mix = np.linalg.inv([luma, ([0, 0, 1] - luma) / (2 - 2 * blue), ([1, 0, 0] - luma) / (2 - 2 * red)])
+        zeros, spans = [black, 128 * unit, 128 * unit], [luma_span, chroma_span, chroma_span]
+    mix = mix * 255 / spans
+    # The transform clips at 0, and the conversion to bytes at 255.
+    return cv2.convertScaleAbs(cv2.transform(cv2.merge(planes), np.column_stack([mix, -mix @ zeros])))

@@ -1,0 +1,119 @@
+"""Files whose first image is only a preview: find the full picture, or name the camera's raw format."""
+
+import struct
+from collections.abc import Iterator
+from itertools import islice
+from typing import BinaryIO
+
+from PIL import ExifTags, Image, TiffImagePlugin
+
+from faceproof.errors import MediaError
+
+_Tag = ExifTags.Base
+_Directory = TiffImagePlugin.ImageFileDirectory_v2
+
+_SIGNATURES = (  # the offset, the bytes there, and the format
+    (0, b"FUJIFILMCCD-RAW", "Fujifilm RAF"),
+    (0, (b"IIRO", b"IIRS", b"MMOR"), "Olympus ORF"),
+    (0, b"IIU\0", "Panasonic RW2"),
+    (0, b"\0MRM", "Minolta MRW"),
+    (0, b"FOVb", "Sigma X3F"),
+    (4, b"ftypcrx ", "Canon CR3"),
+    (6, b"HEAPCCDR", "Canon CRW"),
+)
+_TIFF_STARTS = (b"II*\0", b"MM\0*")
+_TIFF_SIGNATURES = ((8, b"CR\x02", "Canon CR2"), (8, (b"IIII", b"MMMM"), "Phase One IIQ"))
+_FORMAT_OF_MAKER = {
+    "NIKON": "Nikon NEF",
+    "SONY": "Sony ARW",
+    "PENTAX": "Pentax PEF",
+    "RICOH": "Pentax PEF",
+    "SAMSUNG": "Samsung SRW",
+    "HASSELBLAD": "Hasselblad 3FR",
+    "EPSON": "Epson ERF",
+    "KODAK": "Kodak DCR",
+}
+_SENSOR_PHOTOMETRICS = (32803, 34892)  # a colour filter array, and linear raw
+_SENSOR_COMPRESSIONS = (32767, 32769, 32770, 32772, 34713, 65000, 65535)  # the makers' own
+_MOST_IMAGES = 16  # a full picture lies among the first few
+
+
+def raw_format(file: BinaryIO) -> str | None:
+    """The name of the camera's raw format that this file is in, by its content."""
+    file.seek(0)
+    header = file.read(16)
+    is_tiff = header.startswith(_TIFF_STARTS)
+    for offset, signature, kind in _SIGNATURES + _TIFF_SIGNATURES if is_tiff else _SIGNATURES:
+        if header.startswith(signature, offset):
+            return kind
+    try:
+        directories = list(islice(_directories(file, header[:8]), _MOST_IMAGES)) if is_tiff else []
+    except (OSError, ValueError, TypeError, struct.error):  # Pillow will say what is wrong with it
+        return None
+    if not directories:
+        return None
+    first = directories[0]
+    if _Tag.DNGVersion in first:
+        return "DNG"
+    maker = str(first.get(_Tag.Make, "")).upper()
+    makers_format = next((kind for word, kind in _FORMAT_OF_MAKER.items() if word in maker), None)
+    holds_sensor_data = any(
+        one.get(_Tag.PhotometricInterpretation) in _SENSOR_PHOTOMETRICS
+        or one.get(_Tag.Compression) in _SENSOR_COMPRESSIONS
+        for one in directories
+    )
+    if holds_sensor_data or (makers_format and _is_preview(first) and _Tag.SubIFDs in first):
+        return makers_format or "TIFF/EP"
+    return None
+
+
+def seek_full_picture(image: Image.Image, name: str) -> bool:
+    """Go to the picture that an open file stands for. Return whether it holds further pictures of their own."""
+    if image.format == "MPO":  # its other images are previews, depth maps or a second eye's view
+        orientation = image.getexif().get(_Tag.Orientation, 1)
+        areas = [page.width * page.height for page in _pages(image)]
+        image.seek(areas.index(max(areas)))
+        image.getexif().setdefault(_Tag.Orientation, orientation)
+        return False
+    if not isinstance(image, TiffImagePlugin.TiffImageFile):
+        return getattr(image, "is_animated", False) and image.format in ("GIF", "PNG", "WEBP")
+    has_sub_images, full = _Tag.SubIFDs in image.tag_v2, _full_pages(image)
+    if has_sub_images and not full:
+        raise MediaError(
+            f"{name} is a TIFF with a preview as its first image, and its picture in a SubIFD, which cannot be read. "
+            "Export it as a JPEG, a PNG or a plain TIFF."
+        )
+    image.seek(full[0] if full else 0)
+    return len(full) > 1
+
+
+def _full_pages(image: TiffImagePlugin.TiffImageFile) -> list[int]:
+    return [page.tell() for page in _pages(image) if not _is_preview(image.tag_v2)]
+
+
+def _pages(image: Image.Image) -> Iterator[Image.Image]:
+    """The image at each of its first pages in turn, as far as they can be opened."""
+    for number in range(_MOST_IMAGES):
+        try:
+            image.seek(number)
+        except (EOFError, OSError, SyntaxError, TypeError, ValueError, struct.error):
+            return
+        yield image
+
+
+def _is_preview(directory: _Directory) -> bool:
+    return bool(directory.get(_Tag.NewSubfileType, 0) & 1) or directory.get(_Tag.SubfileType) == 2
+
+
+def _directories(file: BinaryIO, header: bytes) -> Iterator[_Directory]:
+    """The tags of each image in a TIFF file, with those of its sub-images. A damaged file may give them without end."""
+    offsets = [_Directory(header).next]
+    while offsets:
+        file.seek(offsets.pop(0))
+        directory = _Directory(header)
+        directory.load(file)
+        yield directory
+        children = directory.get(_Tag.SubIFDs, ())
+        offsets += children[:_MOST_IMAGES] if isinstance(children, tuple) else [children]
+        if directory.next and directory.next != directory.offset and len(directory):
+            offsets.append(directory.next)
