@@ -91,3 +91,18 @@ def test_what_cannot_spot_or_be_spotted_is_named():
         fp.Recognizer(spotter=STORED / "completer-1.onnx")
     with pytest.raises(fp.ModelError, match="takes whole photos"):
         fp.Recognizer(lambda photo: photo[0, 0], spotter="spotter")
+
+
+@pytest.mark.parametrize("flags", [["--robust"], ["--spotter", "spotter"], ["--complete"]])
+def test_results_say_where_pixels_were_invented(flags, here, cli, recognizer):
+    write_image("word.png", WORD(grace(), recognizer.detect(grace())[0].landmarks))
+    run = cli("verify", "eileen.png", "word.png", *flags, "--json")
+    assert (run.json["inpainted"], run.json["b"]["inpainted"]) == (True, True)
+    assert "c2f-dan-cpu" in run.json["inpainter"]
+    assert "invented pixels" in run.err
+    assert "word.png: part of the face was filled" in cli("verify", "grace.png", "word.png", *flags).out
+    assert cli("gallery", "add", "g.db", "word.png", "--name", "G", *flags, "--json").json["added"][0]["inpainted"]
+    faces = [line["faces"][0] for line in cli("identify", "g.db", "word.png", "grace.png", *flags, "--json").lines]
+    assert [face["inpainted"] for face in faces] == [True, False]
+    plain = cli("verify", "grace.png", "word.png", "--json").json
+    assert (plain["inpainted"], plain["inpainter"]) == (False, None)

@@ -37,7 +37,7 @@ def test_each_person_comes_with_their_times_at_a_variable_rate(gallery):
     ]
     clip = write_clip("clip.mkv", [image for _, image in shots], [time for time, _ in shots])
     found = {person.name: person.times for person in gallery.identify(clip)}
-    assert found == {"Grace": ((0, 0.1), (9, 9)), None: ((2, 2.5),)}
+    assert found == {"Grace": ((0, 2), (9, 9)), None: ((2, 3),)}
 
 
 def test_a_short_visit_between_the_samples_of_a_long_recording_is_found(recognizer, tmp_path):
@@ -75,3 +75,13 @@ def test_real_talkers_are_told_apart_and_timed_across_cuts(data, recognizer, tmp
     np.testing.assert_allclose(
         [person.times for person in people], [[(3 * n, 3 * n + 2.9)] for n in range(4)], atol=0.3
     )
+
+
+def test_a_frame_that_is_held_for_seconds_is_seen_for_that_time(gallery, recognizer):
+    times = [n / 25 for n in range(51)] + [7 + n / 25 for n in range(50)]
+    frames = [resized(alone(person), 0.5) for person in [grace] * 50 + [eileen] + [grace] * 50]
+    clip = write_clip("held.mp4", frames, times)
+    found = {person.name: person.times for person in gallery.identify(clip)}
+    np.testing.assert_allclose(found["Grace"], [(0, 2), (7, 9)], atol=0.2)
+    np.testing.assert_allclose(found[None], [(2, 7)], atol=0.05)
+    assert recognizer.verify(clip, eileen())  # She is on screen for the longest.

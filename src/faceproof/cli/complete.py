@@ -14,6 +14,7 @@ from faceproof.cli.options import (
     EnginePrecision,
     Json,
     MinFace,
+    MinScore,
     Threads,
     Workers,
 )
@@ -42,6 +43,7 @@ def complete(
     cluster: Cluster = None,
     threads: Threads = None,
     as_json: Json = False,
+    min_score: MinScore = None,
     precision: EnginePrecision = "auto",
 ) -> None:
     """Remove captions, scribbles and blocks from faces. The built-in weights are for non-commercial research only."""
@@ -50,6 +52,7 @@ def complete(
             complete=True if completer is None else completer,
             detector=detector,
             min_face=min_face,
+            min_score=min_score,
             aligned=crop_template or aligned,
             engine=engine,
             precision=precision,

@@ -127,10 +127,10 @@ def verify(
 ) -> None:
     """Do A and B show the same person?"""
     verdict = recognizer.verify(a, b, fmr=fmr, threshold=threshold)
+    note_device(recognizer, as_json)
     if as_json:
         say_json(verdict.to_dict() | model_facts(recognizer))
         return
-    note_device(recognizer, as_json)
     say(
         f"{'Match' if verdict.match else 'No match'}: similarity {verdict.similarity:.4f}, "
         f"threshold {verdict.threshold:.4f} (false match rate {rate_text(verdict.fmr, verdict.extrapolated)})"
@@ -140,4 +140,6 @@ def verify(
             say(f"{side.path}: {side.faces_pooled} faces were pooled.")
         if side.faces_seen > 1:
             say(chosen_face_text(side.path, side.face, side.faces_seen))
+        if side.inpainted:
+            say(f"{side.path}: part of the face was filled with invented pixels, which may have decided this.")
         note_failures(side.left_out)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from faceproof.cli.options import Draw, Every, Json, Paths, Threshold, model_facts, note_device, recognising
+from faceproof.cli.options import Command, Draw, Every, Json, Paths, Threshold, model_facts, note_device, recognising
 from faceproof.cli.output import (
     box_text,
     chosen_face_text,
@@ -33,7 +33,7 @@ app = typer.Typer(no_args_is_help=True, help="Enrol people, and manage the galle
 Database = Annotated[str, typer.Argument(metavar="DB", help="The gallery file.")]
 
 
-@app.command()
+@app.command(cls=Command)
 @recognising
 def add(
     recognizer: Recognizer,
@@ -56,6 +56,8 @@ def add(
         for one in report.added:
             if one.faces_seen > 1:
                 say(chosen_face_text(one.path, one.face, one.faces_seen))
+            if one.inpainted:
+                say(f"{one.path}: part of the face was filled with invented pixels before it was enrolled.")
         people = counted(len({one.name for one in report.added}), "person", "people")
         say(
             f"Enrolled {counted(len(report.added), 'face')} of {people}; "
@@ -79,7 +81,7 @@ def list_people(database: Database, as_json: Json = False) -> None:
         say("Nobody is enrolled.")
 
 
-@app.command()
+@app.command(cls=Command)
 def remove(
     database: Database,
     names: Annotated[list[str] | None, typer.Argument(metavar="NAME...", help="Whom to erase.")] = None,
@@ -98,7 +100,7 @@ def remove(
         say(f"Erased {counted(faces, 'face')} of {', '.join(everyone)}.")
 
 
-@app.command()
+@app.command(cls=Command)
 def export(
     database: Database,
     out: Annotated[str, typer.Option(metavar="FILE", help="A file ending in .npz or .csv.")],
@@ -151,6 +153,8 @@ def _describe(person: Identification) -> str:
         where = " at " + ", ".join(f"{a:.1f} s" if a == b else f"{a:.1f} to {b:.1f} s" for a, b in person.times)
     else:
         where = f" at {box_text(person.face)}" if person.face else ""
+    if person.inpainted:
+        where += ", partly filled with invented pixels"
     if not person.candidates:
         return f"unknown{where}; nobody is enrolled"
     nearest = ", ".join(f"{candidate.name} {candidate.similarity:.3f}" for candidate in person.candidates)

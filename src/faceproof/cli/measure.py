@@ -5,11 +5,11 @@ from typing import Annotated
 
 import typer
 
-from faceproof.cli.options import Json, PairList, note_device, recognising
+from faceproof.cli.options import Json, PairList, comparing, note_device, recognising
 from faceproof.cli.output import note, note_failures, say, say_json, say_table
 from faceproof.evaluation import calibration
-from faceproof.evaluation.protocols import evaluate_many
-from faceproof.evaluation.results import Evaluation, with_variants
+from faceproof.evaluation.protocols import OTHER_SYSTEM, evaluate_many
+from faceproof.evaluation.results import Evaluation, titles, with_variants
 from faceproof.media.files import check_writable
 from faceproof.recognition.recognizer import Recognizer
 from faceproof.report.evaluation_page import save_evaluations
@@ -48,9 +48,9 @@ def calibrate(
     say(f"Rates below {measured.fmr[-1]:g} will be marked as extrapolated. Use the spec with {usage}")
 
 
-@recognising
+@comparing
 def evaluate(
-    recognizer: Recognizer,
+    recognizers: list[Recognizer],
     data: Annotated[
         list[str], typer.Argument(metavar="DATA...", help="Benchmarks, folders per person, CSV, .npz or score files.")
     ],
@@ -62,14 +62,15 @@ def evaluate(
     """Run each data set's benchmark protocol. After an interruption, the same command goes on."""
     if out:
         check_writable(Path(out, "report.html"))
-    results = evaluate_many(recognizer, data, pairs=pairs, protocol=protocol)
+    results = evaluate_many(recognizers, data, pairs=pairs, protocol=protocol)
     report = save_evaluations(results, out) if out else None
     if as_json:
         for result in results:
             say_json(result.to_dict() | {"failed": result.failures, "report": report})
     else:
-        if any(result.model == recognizer.label for result in results):
-            note_device(recognizer, as_json)
+        if any(result.model != OTHER_SYSTEM for result in results):
+            for recognizer in recognizers:
+                note_device(recognizer, as_json)
         _say_results(with_variants(results))
     if report:
         note(f"Report: {report}")
@@ -80,13 +81,13 @@ def _say_results(runs: list[Evaluation]) -> None:
         return "n/a" if rate is None else f"{rate:.2%}"
 
     rows = []
-    for run in runs:
+    for run, title in zip(runs, titles(runs), strict=True):
         note_failures(run.failures)
         spread = "" if run.accuracy_std is None else f" ± {run.accuracy_std:.2%}"
         failed = f"{run.failed_images:,} of {run.images:,}"
         rows.append(
             [
-                run.label,
+                title,
                 run.layout,
                 shown(run.accuracy) + spread,
                 run.accuracy_kind,
@@ -96,7 +97,7 @@ def _say_results(runs: list[Evaluation]) -> None:
             ]
         )
     say_table(["Data", "Layout", "Accuracy", "Kind", "EER", "Pairs", "Failed images"], rows)
-    for run in runs:
+    for run, title in zip(runs, titles(runs), strict=True):
         for name, rates in (
             ("TAR at FAR", run.tar_at_far),
             ("found by rank", run.rank),
@@ -106,4 +107,4 @@ def _say_results(runs: list[Evaluation]) -> None:
             known = [f"{key}: {rate:.2%}" for key, rate in rates.items() if rate is not None]
             beyond = [f"too few pairs for {key} and below" for key, rate in rates.items() if rate is None][:1]
             if rates:
-                say(f"{run.label}, {name} {', '.join(known + beyond)}")
+                say(f"{title}, {name} {', '.join(known + beyond)}")

@@ -2,14 +2,17 @@
 
 import functools
 import inspect
+from collections import Counter
 from collections.abc import Callable
 from typing import Annotated, Any
 
 import cv2
 import typer
+from typer.core import TyperCommand, TyperOption
 
 from faceproof.cli.output import note, only_results_on_stdout
 from faceproof.errors import UsageError
+from faceproof.recognition.completion import inpainting_notice
 from faceproof.recognition.detection.finder import DEFAULT_MIN_FACE
 from faceproof.recognition.recognizer import Recognizer
 
@@ -44,6 +47,10 @@ Detector = Annotated[
 ]
 Completer = Annotated[str | None, typer.Option(metavar="FILE", help="Complete with this network of `train`.")]
 MinFace = Annotated[int, typer.Option(metavar="PIXELS", help="The smallest face to look for.")]
+MinScore = Annotated[
+    float | None,
+    typer.Option(metavar="SCORE", help="Leave out detections below this score, from 0 to 1. Default: the detector's."),
+]
 Aligned = Annotated[bool, typer.Option("--aligned", help="The inputs are aligned crops already.")]
 CropTemplate = Annotated[
     str | None, typer.Option(metavar="NAME", help="As --aligned, in this template: arcface, custom or dlib.")
@@ -51,6 +58,17 @@ CropTemplate = Annotated[
 Device = Annotated[str, typer.Option(metavar="NAME", help="auto (a GPU, if there is one), cpu or cuda.")]
 Precision = Annotated[str, typer.Option(metavar="NAME", help="auto (the fastest), float32, bf16 or float16.")]
 Steps = Annotated[int | None, typer.Option(metavar="N", help="Fit the schedule into so many steps.")]
+
+
+class Command(TyperCommand):
+    """Says so when an option that takes one value is repeated, as only the last value counts."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        values, _, given = self.make_parser(ctx).parse_args(list(args))
+        for option, count in Counter(given).items():
+            if count > 1 and isinstance(option, TyperOption) and not (option.multiple or option.is_flag):
+                note(f'note: {option.opts[0]} takes one value, so only the last is used: "{values[str(option.name)]}".')
+        return super().parse_args(ctx, args)
 
 
 def changes_option(example: str) -> Any:
@@ -69,6 +87,7 @@ def _recognizer(
     spotter: Annotated[str | None, typer.Option(metavar="FILE", help=_SPOTTER_HELP)] = None,
     pool: Annotated[str | None, typer.Option(metavar="NAME", help=_POOL_HELP)] = None,
     min_face: MinFace = DEFAULT_MIN_FACE,
+    min_score: MinScore = None,
     aligned: Aligned = False,
     crop_template: CropTemplate = None,
     engine: Engine = "auto",
@@ -77,11 +96,7 @@ def _recognizer(
     cluster: Cluster = None,
     threads: Threads = None,
 ) -> Recognizer:
-    if threads is not None and threads > 0:
-        cv2.setNumThreads(threads)  # global, so only a program of our own may set it
-    if complete or completer:
-        note("note: What covers a face is filled with invented pixels, which may decide a match.")
-    return Recognizer(
+    recognizer = Recognizer(
         model,
         spec=spec,
         detector=detector,
@@ -90,6 +105,7 @@ def _recognizer(
         spotter=spotter,
         pool=pool,
         min_face=min_face,
+        min_score=min_score,
         aligned=crop_template or aligned,
         engine=engine,
         precision=precision,
@@ -97,6 +113,9 @@ def _recognizer(
         cluster=cluster,
         threads=threads,
     )
+    if threads is not None:
+        cv2.setNumThreads(threads)  # global, so only a program of our own may set it
+    return recognizer
 
 
 def recognising(command: Callable[..., None]) -> Callable[..., None]:
@@ -135,8 +154,10 @@ def refuse_completion(recognizer: Recognizer) -> None:
 def note_device(recognizer: Recognizer, as_json: bool) -> None:
     if not as_json:
         note(f"Model {recognizer.label}, run by {recognizer.device}.")
+    if inpainter := recognizer.pipeline.inpainter_name:
+        note(f"note: {inpainting_notice(inpainter)}")
 
 
 def model_facts(recognizer: Recognizer) -> dict[str, object]:
     """For JSON, in place of `note_device`."""
-    return {"model": recognizer.label, "device": recognizer.device}
+    return {"model": recognizer.label, "inpainter": recognizer.pipeline.inpainter_name, "device": recognizer.device}

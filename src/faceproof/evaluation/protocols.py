@@ -25,8 +25,9 @@ from faceproof.evaluation.results import Evaluation
 from faceproof.evaluation.views import CLEAN
 from faceproof.media.files import PathLike, file_sha256
 from faceproof.metrics.pair_scores import pair_scores
-from faceproof.recognition.recognizer import Recognizer
+from faceproof.recognition.recognizer import Recognizer, distinct_labels
 
+OTHER_SYSTEM = "another system"  # The model of embeddings or scores that were read from a file.
 CONVENTIONS = ("thesis", "insightface")
 
 
@@ -38,30 +39,43 @@ def evaluate(
 
 
 def evaluate_many(
-    recognizer: Recognizer, data: Sequence[PathLike], *, pairs: PathLike | None = None, protocol: str = "thesis"
+    recognizer: Recognizer | Sequence[Recognizer],
+    data: Sequence[PathLike],
+    *,
+    pairs: PathLike | None = None,
+    protocol: str = "thesis",
 ) -> list[Evaluation]:
-    """`evaluate` for each set. All are read before any is embedded, and an interrupted call goes on."""
+    """`evaluate` for each recogniser and set. All sets are read first, and an interrupted call goes on."""
+    recognizers = [recognizer] if isinstance(recognizer, Recognizer) else list(recognizer)
     if protocol not in CONVENTIONS:
         raise UsageError(f'There is no protocol "{protocol}". Choose from {", ".join(CONVENTIONS)}.')
     insightface = protocol == "insightface"
-    if recognizer.pipeline.pooling.asked and (insightface or recognizer.spec.input == "photo"):
+    if any(one.pipeline.pooling.asked and (insightface or one.spec.input == "photo") for one in recognizers):
         cause = "InsightFace's protocol" if insightface else "A model that takes whole photos"
         raise UsageError(f"{cause} is evaluated with the benchmark's own pooling. Leave out --pool.")
     sets = [[_completed(variant) for variant in read_dataset(one, pairs)] for one in data]
-    results = []
-    with cached_journal(list(map(str, data)), pairs, protocol, recognizer.pipeline.settings) as journal:
-        for variants in sets:
-            views, pooling = [CLEAN], recognizer.pipeline.pooling
-            if pooling.asked and variants[0].sets and variants[0].samples.embeddings is None:
-                variants, views = [replace(as_clips(variants[0]), variant=pooling.name)], [ClipView(pool=pooling.name)]
-            samples, embed = variants[0].samples, Embedder(recognizer, journal, mirror=insightface, simulates=False)
-            embedded = embed(samples, views) if len(samples) else None
-            model = recognizer.label if embedded and samples.embeddings is None else "another system"
-            if insightface and variants[0].layout == "IJB":
-                variants = variants[1:]  # it pools by medium only
-            first, *others = (_run(variant, embedded, model, insightface) for variant in variants)
-            results.append(replace(first, variants=[replace(other, failures=[]) for other in others]))
-    return results
+    settings = [one.pipeline.settings for one in recognizers]
+    with cached_journal(list(map(str, data)), pairs, protocol, *settings) as journal:
+        return [
+            _evaluate_set(Embedder(one, journal, mirror=insightface, simulates=False), name, variants, insightface)
+            for one, name in zip(recognizers, distinct_labels(recognizers), strict=True)
+            for variants in sets
+        ]
+
+
+def _evaluate_set(embed: Embedder, model: str, variants: list[Protocol], insightface: bool) -> Evaluation:
+    views, pipeline = [CLEAN], embed.recognizer.pipeline
+    pooling, inpainter = pipeline.pooling, pipeline.inpainter_name
+    if pooling.asked and variants[0].sets and variants[0].samples.embeddings is None:
+        variants, views = [replace(as_clips(variants[0]), variant=pooling.name)], [ClipView(pool=pooling.name)]
+    samples = variants[0].samples
+    embedded = embed(samples, views) if len(samples) else None
+    if embedded is None or samples.embeddings is not None:
+        model, inpainter = OTHER_SYSTEM, None
+    if insightface and variants[0].layout == "IJB":
+        variants = variants[1:]  # it pools by medium only
+    first, *others = (replace(_run(one, embedded, model, insightface), inpainter=inpainter) for one in variants)
+    return replace(first, variants=[replace(other, failures=[]) for other in others])
 
 
 def _completed(protocol: Protocol) -> Protocol:

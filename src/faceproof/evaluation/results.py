@@ -43,6 +43,7 @@ class Evaluation:
     variants: list["Evaluation"] = field(default_factory=list, repr=False)
     curve: ErrorCurve | None = field(default=None, repr=False)
     cmc: np.ndarray | None = field(default=None, repr=False)
+    inpainter: str | None = None  # The network that filled occlusions with invented pixels, if one did.
 
     @property
     def label(self) -> str:
@@ -61,6 +62,13 @@ class Evaluation:
             elif not isinstance(value, list):
                 row[name] = value
         return row
+
+
+def titles(runs: list[Evaluation]) -> list[str]:
+    """What to call each run in a table or plot: its set and, if the runs have several, its model."""
+    if len({run.model for run in runs}) == 1:
+        return [run.label for run in runs]
+    return [f"{run.label}, {run.model}" for run in runs]
 
 
 def with_variants(results: list[Evaluation]) -> list[Evaluation]:

@@ -29,6 +29,10 @@ _WIDER, _LOWER = 0.82, 0.08
 NOTICE = "The filled pixels were invented by a neural network. They are no evidence of what was hidden."
 
 
+def inpainting_notice(inpainter: str) -> str:
+    return f"Occlusions of a face are filled with invented pixels by {inpainter}, which may decide a match."
+
+
 @dataclass(frozen=True, eq=False)
 class Completion:
     """`mask` says from 0 to 255 how far each pixel of `image` is invented. Where it is 0, the pixel is the input's."""

@@ -29,6 +29,7 @@ class Side:
     faces_seen: int  # above 1, the most prominent was chosen
     faces_pooled: int
     left_out: list[Failure]  # the files of a set that gave no face, or someone else's
+    inpainted: bool = False  # Whether the model saw invented pixels, which may have decided the verdict.
 
     def to_dict(self) -> dict[str, object]:
         return {
@@ -37,6 +38,7 @@ class Side:
             "faces_seen": self.faces_seen,
             "faces_pooled": self.faces_pooled,
             "left_out": [failure.to_dict() for failure in self.left_out],
+            "inpainted": self.inpainted,
         }
 
 
@@ -56,15 +58,24 @@ class Verdict:
     a: Side
     b: Side
 
+    @property
+    def inpainted(self) -> bool:
+        """Whether the model saw invented pixels on either side, which may have decided the verdict."""
+        return self.a.inpainted or self.b.inpainted
+
     def __bool__(self) -> bool:
         return self.match
 
     def __repr__(self) -> str:
         figures = f"similarity={self.similarity:.4f}, threshold={self.threshold:.4f}, fmr={self.fmr}"
-        return f"Verdict(match={self.match}, {figures}{', extrapolated=True' * self.extrapolated})"
+        if self.extrapolated:
+            figures += ", extrapolated=True"
+        if self.inpainted:
+            figures += ", inpainted=True"
+        return f"Verdict(match={self.match}, {figures})"
 
     def to_dict(self) -> dict[str, object]:
-        return vars(self) | {"a": self.a.to_dict(), "b": self.b.to_dict()}
+        return vars(self) | {"inpainted": self.inpainted, "a": self.a.to_dict(), "b": self.b.to_dict()}
 
 
 def check_rate(rate: float) -> None:

@@ -20,6 +20,7 @@ from faceproof.parallel.workers import Workers, chunked, map_chunks
 from faceproof.recognition.aggregation import GROUP
 from faceproof.recognition.detection.finder import FaceFinder
 from faceproof.recognition.pipeline import Found, Pipeline, Which
+from faceproof.recognition.portraits import recorded_face
 from faceproof.recognition.quality import judged_faces
 from faceproof.recognition.subjects import Subject
 from faceproof.recognition.tracking import Tracker
@@ -122,8 +123,9 @@ class DetectJob(MediaJob[Detections]):
     def video(self, source: Source, video: Video) -> Detections:
         faces: list[Face] = []
         times: list[float] = []
+        finder = self.finder.for_video()
         for frames in frame_batches(video, self.every):
-            found = self.finder.find([frame.image for frame in frames], turns=False)
+            found = finder.find([frame.image for frame in frames])
             for frame, in_frame in zip(frames, found, strict=True):
                 faces += judged_faces(frame.image, in_frame)
                 times += [frame.time] * len(in_frame)
@@ -147,7 +149,7 @@ class ScanJob(PipelineJob[Scan]):
     judged: bool = True  # False spares the photos' quality
 
     def photos(self, sources: list[Source], images: list[np.ndarray]) -> list[Scan | Failure]:
-        found = self.pipeline.subjects(images, self.which, judged=self.judged)
+        found = self.pipeline.subjects(images, self.which, judged=self.judged, known=self._known(sources, images))
         return [Scan(describe(s), people) if people else no_face(s) for s, people in zip(sources, found, strict=True)]
 
     def video(self, source: Source, video: Video) -> Scan | Failure:
@@ -163,18 +165,22 @@ class ScanJob(PipelineJob[Scan]):
             people = people[:1]
         return Scan(video.name, people) if people else no_face(source)
 
+    def _known(self, sources: list[Source], images: list[np.ndarray]) -> list[Face | None]:
+        """Where one face is wanted, a crop that `group` wrote says which."""
+        return [] if self.which == "all" else list(map(recorded_face, sources, images))
+
     def _follow(self, video: Video, every: float, run: int = 1) -> list[Subject]:
-        pipeline, times = self.pipeline, deque[float]()
+        pipeline, times = self.pipeline, deque[tuple[float, float]]()
         tracker = Tracker(pipeline.model.spec.calibration, self.threshold, pipeline.pooling, keep_boxes=self.keep_boxes)
 
         def batches() -> Iterator[list[np.ndarray]]:
             for frames in frame_batches(video, every, run):
                 self.check(video.name, frames[0].image)
-                times.extend(frame.time for frame in frames)
+                times.extend((frame.time, frame.until) for frame in frames)
                 yield [frame.image for frame in frames]
 
         for seen in pipeline.in_frames(batches(), self.which):
-            tracker.add(times.popleft(), seen)
+            tracker.add(*times.popleft(), _sample_step(video, every, run) / run, seen)
         return tracker.people()
 
 
@@ -187,7 +193,7 @@ class FramesJob(ScanJob):
         return GROUP
 
     def photos(self, sources: list[Source], images: list[np.ndarray]) -> list[Scan | Failure]:
-        found = zip(sources, self.pipeline.crops(images, self.which), strict=True)
+        found = zip(sources, self.pipeline.crops(images, self.which, known=self._known(sources, images)), strict=True)
         return [_Waiting(describe(source), [], own) if own[0] else no_face(source) for source, own in found]
 
     def __call__(self, sources: list[Source]) -> list[Scan | Failure]:
@@ -207,10 +213,14 @@ class _Waiting(Scan):
 
 def frame_batches(video: Video, every: float, run: int = 1) -> Iterator[list[Frame]]:
     """With a `run`, so many frames in a row at each of ten moments."""
-    step = video.sample_step(every) if run == 1 else video.duration / (_MOMENTS - 0.5)
+    step = _sample_step(video, every, run)
     total = min(video.frame_count, run * int(video.duration / step + 1.001)) if step else video.frame_count
     frames = progress(video.frames(step, run), video.name, total=total, unit="frame")
     return chunked(frames, 1, lambda frame: max(1 / _CHUNK, frame.image.size / 3 / _BATCH_PIXELS))
+
+
+def _sample_step(video: Video, every: float, run: int) -> float:
+    return video.sample_step(every) if run == 1 else video.duration / (_MOMENTS - 0.5)
 
 
 def item_failure(source: Source, error: FaceproofError) -> Failure:

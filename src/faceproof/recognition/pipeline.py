@@ -54,8 +54,7 @@ class Pipeline:
         parts = (
             spec.fingerprint,
             spec.calibration,
-            self.finder.checksum or self.finder.name,
-            self.finder.min_face,
+            self.finder.settings,
             self.aligned,
             self.pooling.name,
             *(one.checksum for one in (self.completer, self.pooling.aggregator) if one),
@@ -66,21 +65,33 @@ class Pipeline:
         return hashlib.sha256(described.encode()).hexdigest()[:16]
 
     @property
+    def inpainter_name(self) -> str | None:
+        """The network that invents pixels before the model sees a face, if one does."""
+        inpainter = self.completer or self.retoucher
+        return inpainter.name if inpainter else None
+
+    @property
     def detector_name(self) -> str:
         return "none" if self.aligned or self.model.spec.input == "photo" else self.finder.name
 
-    def subjects(self, images: Sequence[np.ndarray], which: Which, *, judged: bool = True) -> list[list[Subject]]:
+    def subjects(
+        self, images: Sequence[np.ndarray], which: Which, *, judged: bool = True, known: Sequence[Face | None] = ()
+    ) -> list[list[Subject]]:
         """For each RGB image its subjects, the most prominent first; none if it shows no face."""
         if self.model.spec.input == "photo":
-            vectors = [None if _is_blank(image) else self.model.embed_photo(self._mended(image)) for image in images]
-            return [[] if vector is None else [Subject(vector)] for vector in vectors]
-        return self.embedded(self.crops(images, which), judged=judged)
+            return [self._in_whole_photo(image) for image in images]
+        return self.embedded(self.crops(images, which, known=known), judged=judged)
+
+    def for_video(self) -> "Pipeline":
+        """A pipeline for the frames of one video, in their order."""
+        return replace(self, finder=self.finder.for_video())
 
     def in_frames(self, batches: Iterable[Sequence[np.ndarray]], which: Which) -> Iterator[list[Subject]]:
         """`subjects` for each frame of a clip."""
         if self.model.spec.input == "photo":
             return (seen for images in batches for seen in self.subjects(images, which))
-        found = (one for images in batches for one in self.crops(images, which, turns=False))
+        in_video = self.for_video()
+        found = (one for images in batches for one in in_video.crops(images, which))
         return (seen for group in chunked(found, GROUP) for seen in self.embedded(group, as_clip=True))
 
     def embedded(self, found: Sequence[Found], *, judged: bool = True, as_clip: bool = False) -> list[list[Subject]]:
@@ -93,12 +104,13 @@ class Pipeline:
             groups = shots(crops, moments, [at for at, face in enumerate(faces) if is_profile(face)])
             shown = [aggregator([crops[at] for at in group]) for group in groups]
         subjects: dict[int, Subject] = {}
-        for group, crop, features in zip(groups, shown, self.model.features(self.completed(shown)), strict=True):
+        completed = self.completed(shown)
+        for group, crop, seen, features in zip(groups, shown, completed, self.model.features(completed), strict=True):
             own = judge(crop, self.model.spec.alignment, faces[group[len(group) // 2]]) if judged else Quality(1, "")
             views = (Portrait(crop, [crops[at] for at in group], own.score),) if self.keep_views else ()
             norm = float(np.linalg.norm(features))
             shared = Subject((features / norm).astype(np.float32), quality=own.score, fault=own.fault, norm=norm)
-            shared = replace(shared, thumbnail=thumbnail(crop)) if judged else shared
+            shared = replace(shared, thumbnail=thumbnail(crop) if judged else None, inpainted=_differ(crop, seen))
             for at in group:
                 subjects[at] = replace(shared, face=faces[at], faces_seen=found[moments[at]][1], views=views)
         places = count()
@@ -124,9 +136,17 @@ class Pipeline:
         return done
 
     def crops(
-        self, images: Sequence[np.ndarray], which: Which, *, turns: bool = True, template: Template | None = None
+        self,
+        images: Sequence[np.ndarray],
+        which: Which,
+        *,
+        template: Template | None = None,
+        known: Sequence[Face | None] = (),
     ) -> list[Found]:
-        """For each image its aligned crops with their faces, and the number of faces seen."""
+        """For each image its aligned crops with their faces, and the number of faces seen.
+
+        An image whose face is `known` is not searched.
+        """
         template = template or self.model.spec.alignment
         if self.aligned:
             self._doubt_alignment(images[0])
@@ -134,7 +154,10 @@ class Pipeline:
                 ([], 0) if _is_blank(image) else ([(refit(image, self._template_of(image), template), None)], 1)
                 for image in images
             ]
-        found = self.finder.find(images, prominent_only=which == "first", turns=turns)
+        known = known or [None] * len(images)
+        unknown = [image for image, face in zip(images, known, strict=True) if face is None]
+        searched = iter(self.finder.find(unknown, prominent_only=which == "first"))
+        found = [next(searched) if face is None else [face] for face in known]
         limit = None if which == "all" else 1
         return [
             ([(align(image, face.landmarks, template), face) for face in faces[:limit]], len(faces))
@@ -153,8 +176,12 @@ class Pipeline:
         if self.aligned and max(height, width) > _MAX_CROP_ASPECT * min(height, width):
             raise MediaError(f"{name} is {width}×{height}, but an aligned crop is square. Leave out --aligned.")
 
-    def _mended(self, image: np.ndarray) -> np.ndarray:
-        return completion.image if self.completer and (completion := self.completion(image)) else image
+    def _in_whole_photo(self, image: np.ndarray) -> list[Subject]:
+        if _is_blank(image):
+            return []
+        seen = completion.image if self.completer and (completion := self.completion(image)) else image
+        vector = self.model.embed_photo(seen)
+        return [] if vector is None else [Subject(vector, inpainted=_differ(image, seen))]
 
     def _doubt_alignment(self, crop: np.ndarray) -> None:
         """Whole photos that are taken for crops all look alike to a model. One look per batch shows the mistake."""
@@ -178,6 +205,10 @@ class Pipeline:
             message = "Crops of 112 px are taken to follow the ArcFace template. Name theirs with --crop-template."
             warnings.warn(message, FaceproofWarning, stacklevel=1)
         return own
+
+
+def _differ(image: np.ndarray, other: np.ndarray) -> bool:
+    return image is not other and not np.array_equal(image, other)
 
 
 def _is_blank(image: np.ndarray) -> bool:

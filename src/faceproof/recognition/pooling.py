@@ -63,6 +63,7 @@ class Pooling:
             quality=float(np.average([one.quality for one in subjects], weights=weights)),
             norm=float(np.average([one.norm for one in subjects], weights=counts)),
             views=best_views(view for one in subjects for view in one.views),
+            inpainted=any(one.inpainted for one in subjects),
         )
         return with_mean(whole, mean, sum(counts))
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from faceproof.errors import FaceproofWarning, Failure, ModelError, NoFaceError
+from faceproof.errors import ITEM_ERRORS, FaceproofWarning, Failure, ModelError, NoFaceError
 from faceproof.geometry.alignment import named_template
 from faceproof.geometry.faces import Face
 from faceproof.media.discovery import Sources, as_sources, expand
@@ -72,6 +72,7 @@ class Recognizer:
         cluster: A `distributed.Client` or a Dask scheduler's address, whose workers then do the batches.
         threads: Threads for each network. None: the cores, shared among the workers.
         min_face: The smallest face to look for, in pixels.
+        min_score: Detections below this score, from 0 to 1, are no faces. None takes the detector's own limit.
     """
 
     def __init__(
@@ -91,6 +92,7 @@ class Recognizer:
         cluster: Any = None,
         threads: int | None = None,
         min_face: int = DEFAULT_MIN_FACE,
+        min_score: float | None = None,
     ) -> None:
         if isinstance(aligned, str):
             named_template(aligned)
@@ -114,7 +116,7 @@ class Recognizer:
             retoucher = Retoucher(spotter, Completer(COMPLETER if source is None else source, chosen), chosen)
         elif source is not None:
             completer = Completer(source, chosen)
-        finder = FaceFinder(detector, chosen, min_face)
+        finder = FaceFinder(detector, chosen, min_face, min_score)
         pooling = Pooling.named((ROBUST_POOL if robust else DEFAULT_POOL) if pool is None else pool, chosen)
         pooling = replace(pooling, asked=pool is not None)
         self.pipeline = Pipeline(loaded, finder, aligned, completer, pooling, retoucher=retoucher)
@@ -212,7 +214,7 @@ class Recognizer:
         A `threshold` for single faces replaces `fmr`. Raises `NoFaceError` if a side shows no face.
         """
         point = self.operating_point(fmr, threshold)
-        (first, side_a), (second, side_b) = (self._one_person(side, "counted", threshold) for side in (a, b))
+        (first, side_a), (second, side_b) = self._side("a", a, threshold), self._side("b", b, threshold)
         if first.embedding.shape != second.embedding.shape:
             raise ModelError(f'"{self.spec.name}" gave embeddings of different lengths.')
         similarity = float(np.clip(first.embedding @ second.embedding, -1, 1))
@@ -250,6 +252,16 @@ class Recognizer:
     def run_job(self, job: MediaJob[Result], sources: Sources, label: str) -> Iterator[Result | Failure]:
         return job.run(_listed(sources), label, self.workers)
 
+    def _side(self, label: str, sources: Sources, threshold: float | None) -> tuple[Subject, Side]:
+        try:
+            return self._one_person(sources, "counted", threshold)
+        except ITEM_ERRORS as error:
+            if isinstance(sources, str | os.PathLike):
+                raise
+            # Two arrays have the same name, so the error must say which of them it means.
+            ordinal = "first" if label == "a" else "second"
+            raise type(error)(f"{error} That is the {ordinal} argument, side {label}.") from error
+
     def _one_person(
         self, sources: Sources, which: Which, threshold: float | None = None, pipeline: Pipeline | None = None
     ) -> tuple[Subject, Side]:
@@ -272,7 +284,13 @@ class Recognizer:
         subject = pipeline.pooling(
             [scan.subjects[0] for scan, is_stranger in zip(scans, apart, strict=True) if not is_stranger]
         )
-        return subject, Side(name, subject.face, subject.faces_seen, subject.count, left_out)
+        return subject, Side(name, subject.face, subject.faces_seen, subject.count, left_out, subject.inpainted)
+
+
+def distinct_labels(recognizers: Sequence[Recognizer]) -> list[str]:
+    """What to call each recogniser in results. Those that share a name get their position too."""
+    names = [recognizer.label for recognizer in recognizers]
+    return [name if names.count(name) == 1 else f"{name} ({number})" for number, name in enumerate(names, 1)]
 
 
 def _listed(sources: Sources) -> Iterable[Source]:

@@ -20,6 +20,7 @@ class Retoucher:
 
     def __init__(self, spotter: PathLike, completer: Completer, engine: Engine) -> None:
         self._completer, self._spotter = completer, SPOTTERS.load(spotter, engine)
+        self.name = f"{self._spotter.name} + {completer.name}"
 
     @property
     def settings(self) -> str:

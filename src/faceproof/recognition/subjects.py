@@ -41,6 +41,7 @@ class Subject:
     norm: float = 1.0  # of the features
     thumbnail: np.ndarray | None = None
     views: tuple[Portrait, ...] = ()  # the best, if asked for
+    inpainted: bool = False  # Whether the model saw invented pixels in any of the faces.
 
     @property
     def mean(self) -> np.ndarray:

@@ -19,6 +19,7 @@ _FMR_BY_LOOKS = 1e-4
 _FMR_IN_PLACE = 3e-3
 _IN_PLACE_OVERLAP = 0.3
 _BRIDGED_SECONDS = 0.5  # a shorter absence is a missed detection, not a new appearance
+_HELD_SECONDS = 0.25  # A frame that is shown for longer is a span of time, and not a moment.
 
 
 @dataclass
@@ -32,6 +33,7 @@ class _Track:
     views: tuple[Portrait, ...] = ()
     count: int = 0
     presence: float = 0.0
+    inpainted: bool = False
     last_frame: int = -1
     times: list[tuple[float, float]] = field(default_factory=list)
     boxes: array = field(default_factory=lambda: array("d"))
@@ -58,8 +60,13 @@ class Tracker:
         self._tracks: list[_Track] = []
         self._frame = -1
 
-    def add(self, time: float, seen: list[Subject]) -> None:
-        """Take the next sampled frame's faces, the most prominent first. Two of them are never one person."""
+    def add(self, time: float, until: float, step: float, seen: list[Subject]) -> None:
+        """Take the next sampled frame's faces, the most prominent first. Two of them are never one person.
+
+        The frame is on screen from `time` to `until`, and frames are sampled every `step` seconds.
+        """
+        end = until if until - time > _HELD_SECONDS else time
+        seconds = max(until - time, step, 1e-3)
         self._frame += 1
         if self._frame == 1 and self._by_looks == math.inf:
             message = (
@@ -74,7 +81,7 @@ class Tracker:
         for index, subject in enumerate(seen):
             if index not in joined:
                 self._tracks.append(_Track(np.zeros(len(subject.embedding)), replace(subject, time=time), subject))
-            self._extend(self._tracks[joined.get(index, -1)], time, subject, leads=index == 0)
+            self._extend(self._tracks[joined.get(index, -1)], (time, end), subject, seconds if index == 0 else 0)
 
     def people(self) -> list[Subject]:
         """Everyone seen; first whoever was the most prominent face for the longest, weighted by size."""
@@ -84,6 +91,7 @@ class Tracker:
                 quality=track.quality / track.weight,
                 norm=track.norm / track.count,
                 views=track.views,
+                inpainted=track.inpainted,
                 times=tuple(track.times),
                 track=np.array(track.boxes).reshape(-1, 5) if self._keep_boxes else None,
             )
@@ -113,11 +121,12 @@ class Tracker:
             return True
         return bool(overlap(subject.face.box, track.last.face.box[None])[0] > _IN_PLACE_OVERLAP)
 
-    def _extend(self, track: _Track, time: float, subject: Subject, *, leads: bool) -> None:
+    def _extend(self, track: _Track, span: tuple[float, float], subject: Subject, seconds_in_lead: float) -> None:
+        time, end = span
         if track.times and (track.last_frame == self._frame - 1 or time - track.times[-1][1] <= _BRIDGED_SECONDS):
-            track.times[-1] = (track.times[-1][0], time)
+            track.times[-1] = (track.times[-1][0], end)
         else:
-            track.times.append((time, time))
+            track.times.append(span)
         weight = self._pooling.weight(subject)
         track.total += weight * subject.embedding
         track.weight += weight
@@ -125,7 +134,8 @@ class Tracker:
         track.norm += subject.norm
         track.views = best_views(track.views + subject.views)
         track.count += 1
-        track.presence += leads * (subject.face.area if subject.face else 1)
+        track.presence += seconds_in_lead * (subject.face.area if subject.face else 1)
+        track.inpainted |= subject.inpainted
         track.last_frame, track.last = self._frame, subject
         if subject.face and track.best.face:
             if subject.face.score * subject.quality > track.best.face.score * track.best.quality:

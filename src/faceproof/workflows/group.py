@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 
 from faceproof.errors import Failure, ModelError, NoFaceError, OutputError
-from faceproof.geometry.alignment import TEMPLATES, Template, align
+from faceproof.geometry.faces import Face
 from faceproof.media.discovery import expand
-from faceproof.media.files import PathLike, check_writable, claimed, write_csv
+from faceproof.media.files import PathLike, check_writable, claimed, write_bytes, write_csv
 from faceproof.media.images import NamedSource, Source, write_image
 from faceproof.media.video import Video
 from faceproof.parallel.workers import Workers
@@ -21,14 +21,13 @@ from faceproof.recognition.clustering import Faces, cluster
 from faceproof.recognition.decisions import DEFAULT_FMR
 from faceproof.recognition.jobs import DEFAULT_EVERY, MediaJob, ScanJob, check_every
 from faceproof.recognition.journal import Journal, Outcome
+from faceproof.recognition.portraits import portrait_jpeg
 from faceproof.recognition.recognizer import Recognizer
 from faceproof.recognition.subjects import Subject
 
 _LINKS = 0.4  # the least quality of a face that may link others: profiles lie below it, and strangers' are alike
 _ROUNDING = 0.002  # seconds, as times are kept in float32
 _SCRATCH, _TABLE = ".unfinished", "groups.csv"
-# With room around the head, so that a detector finds it again.
-_PORTRAIT = Template(256, tuple((x + 53, y + 63) for x, y in TEMPLATES["dlib"].points), border=128)
 # The columns of a face's row in the journal.
 _BOX, _LANDMARKS, _QUALITY, _TIME, _SPANS, _MEAN = slice(4), slice(4, 14), 14, 15, slice(16, 32), slice(32, None)
 _MOST_SPANS = 8  # further appearances in a video are joined to the last
@@ -176,5 +175,10 @@ class _CropJob(MediaJob[None]):
     def _write(self, source: Source, image: np.ndarray, time: float | None) -> None:
         assert isinstance(source, _Order)
         for face, landmarks in source.faces:
-            if face.time == time:
-                write_image(self.out / face.crop, image if face.x1 is None else align(image, landmarks, _PORTRAIT))
+            if face.time != time:
+                continue
+            if face.x1 is None:  # The input was a crop already.
+                write_image(self.out / face.crop, image)
+            else:
+                box = np.array([face.x1, face.y1, face.x2, face.y2])
+                write_bytes(self.out / face.crop, portrait_jpeg(image, Face(box, landmarks)))

@@ -74,6 +74,7 @@ def harden(
     spec: PathLike | None = None,
     detector: DetectorArgument = "mtcnn",
     min_face: int = DEFAULT_MIN_FACE,
+    min_score: float | None = None,
     aligned: bool | str = False,
     device: str = "auto",
     precision: str = "auto",
@@ -101,7 +102,8 @@ def harden(
     run = Run(chosen, out, device=device, precision=precision, workers=workers, checkpoint_seconds=checkpoint_seconds)
     if validate is None:
         _check_held_out(Path(out, "held-out"), data, resuming=run.resuming)
-    options: dict[str, Any] = {"detector": detector, "min_face": min_face, "aligned": aligned, "workers": workers}
+    options: dict[str, Any] = {"detector": detector, "min_face": min_face, "min_score": min_score}
+    options |= {"aligned": aligned, "workers": workers}
     task: HardeningTask = run.prepare(data, validate, Recognizer(chosen.model, spec=chosen.spec, **options).pipeline)  # type: ignore[assignment]
 
     conditions, limit = _audited(chosen), chosen.minutes or math.inf

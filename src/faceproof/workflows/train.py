@@ -54,6 +54,7 @@ def train(
     validate: PathLike | None = None,
     detector: DetectorArgument = "mtcnn",
     min_face: int = DEFAULT_MIN_FACE,
+    min_score: float | None = None,
     aligned: bool | str = False,
     device: str = "auto",
     precision: str = "auto",
@@ -70,7 +71,8 @@ def train(
     """
     chosen = load_recipe(recipe, settings)
     run = Run(chosen, out, device=device, precision=precision, workers=workers, checkpoint_seconds=checkpoint_seconds)
-    task = run.prepare(data, validate, Recognizer(detector=detector, min_face=min_face, aligned=aligned).pipeline)
+    aligner = Recognizer(detector=detector, min_face=min_face, min_score=min_score, aligned=aligned)
+    task = run.prepare(data, validate, aligner.pipeline)
     return run.train(task, 60 * (chosen.minutes or math.inf), announce)
 
 

@@ -20,9 +20,10 @@ from faceproof.evaluation.audit.video import methods, simulation_caveat
 from faceproof.evaluation.embedding import Embedder
 from faceproof.media.discovery import has_video_name
 from faceproof.media.files import PathLike
+from faceproof.recognition.completion import inpainting_notice
 from faceproof.recognition.decisions import DEFAULT_FMR, DEFAULT_FPIR, check_rate, check_threshold
 from faceproof.recognition.journal import Journal
-from faceproof.recognition.recognizer import Recognizer
+from faceproof.recognition.recognizer import Recognizer, distinct_labels
 from faceproof.synth.stagings import Staging
 
 _PROBES, _QUICK_PROBES, _MAX_PROBES = 1000, 300, 4000
@@ -104,8 +105,7 @@ def run_audit(
         protocol = read_dataset(data, settings.pairs, own_pairs=bool(settings.suite))[0]
     if protocol.samples.embeddings is not None or protocol.scores is not None:
         raise DatasetError(f"{data} holds {protocol.layout}, and an audit needs photos to degrade. Use `evaluate`.")
-    names = [recognizer.label for recognizer in recognizers]
-    names = [name if names.count(name) == 1 else f"{name} ({at + 1})" for at, name in enumerate(names)]
+    names = distinct_labels(recognizers)
     models = [
         ModelAudit(name, Embedder(one, journal, settings.seed)) for name, one in zip(names, recognizers, strict=True)
     ]
@@ -118,6 +118,8 @@ def run_audit(
             results = _run_suite(models, protocol, settings, settings.suite)
         else:
             results = _run_in_service(models, protocol, settings, conditions)
+    inpainters = dict.fromkeys(recognizer.pipeline.inpainter_name for recognizer in recognizers)
+    results = replace(results, notes=[*results.notes, *(inpainting_notice(name) for name in inpainters if name)])
     return replace(results, caveat=f"{_SYNTHETIC} {results.caveat}".strip()) if data is None else results
 
 

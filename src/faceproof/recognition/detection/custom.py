@@ -11,6 +11,7 @@ from faceproof.runtime.user_code import UserCode
 
 
 class CustomDetector:
+    min_score = min_turned_score = 0.0  # Its scores have a scale of their own, and it has chosen what to return.
     sure_score = None  # its misses are part of the user's system, so no quarter turns make up for them
 
     def __init__(self, code: UserCode) -> None:

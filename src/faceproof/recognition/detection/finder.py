@@ -1,8 +1,10 @@
-"""The search that all detectors share: quarter turns, and the order of prominence."""
+"""The search that all detectors share: quarter turns, the lowest score that counts, and the order of prominence."""
 
+import copy
 import math
 import os
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
@@ -10,7 +12,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from faceproof.errors import ModelError, UsageError
-from faceproof.geometry.faces import Face, by_prominence, turn_back
+from faceproof.geometry.faces import Face, by_prominence, overlap, turn_back, without_repeats
 from faceproof.media.files import PathLike, file_sha256
 from faceproof.recognition.detection.custom import CustomDetector
 from faceproof.recognition.detection.mtcnn import Mtcnn
@@ -23,29 +25,55 @@ from faceproof.runtime.user_code import UserCode, is_reference
 from faceproof.runtime.weights import hub_file, shipped_detector_graph
 
 DEFAULT_MIN_FACE = 32
-_CLEARLY_SURER = 5  # times less doubt, where doubt is 1 - score
-_LEAST_TURNED_SCORE = 0.9  # three more searches are three more chances to see a face in a texture
+
+_SEARCH_VERSION = 2  # Raise it when the search finds other faces, so that cached results are made again.
+_OTHER_TURNS = (1, 3, 2)  # Quarter turns, the most common first.
+_SURROUNDINGS = 1.2  # How far from a face's centre it is searched again, in lengths of its longer side.
+_FRAMES_BETWEEN_TURNS = 10  # Most frames of a camera show nobody, so only some are searched in all four turns.
 
 DetectorArgument = PathLike | Callable[[np.ndarray], Any]
 
 
 class Detector(Protocol):
     @property
+    def min_score(self) -> float:
+        """Detections below this score are left out, unless the user sets another."""
+
+    @property
+    def min_turned_score(self) -> float:
+        """What a face needs in another quarter turn. Three more searches are three more chances to err."""
+
+    @property
     def sure_score(self) -> float | None:
-        """Below this score a face may be one that lies on its side. None: never try turns."""
+        """Below this score a face may be one that lies on its side. With None, turns are never tried."""
 
     def __call__(
         self, images: Sequence[np.ndarray], min_faces: Sequence[float], *, prominent_only: bool
     ) -> list[list[Face]]:
-        """The faces of each image. Both options only allow a detector to save work."""
+        """The faces of each image, doubtful ones included. Both options only allow a detector to save work."""
+
+
+@dataclass
+class _VideoState:
+    turns: int = 0  # The quarter turns in which the video last showed a face.
+    frames_without_sure_face: int = 0
 
 
 class FaceFinder:
-    def __init__(self, detector: DetectorArgument, engine: Engine, min_face: int = DEFAULT_MIN_FACE) -> None:
+    def __init__(
+        self,
+        detector: DetectorArgument,
+        engine: Engine,
+        min_face: int = DEFAULT_MIN_FACE,
+        min_score: float | None = None,
+    ) -> None:
         if min_face < WINDOW:
             raise UsageError(f"The smallest face must be at least {WINDOW} pixels, not {min_face}.")
+        if min_score is not None and not 0 <= min_score <= 1:
+            raise UsageError(f"A detector's score runs from 0 to 1, so the lowest one cannot be {min_score:g}.")
         self.min_face = min_face
         self._detector: Detector
+        self._video: _VideoState | None = None
         self.checksum = ""  # of a file, which may change under its name
         if detector == "mtcnn":
             self.name, self._detector = "mtcnn", Mtcnn(engine)
@@ -67,51 +95,109 @@ class FaceFinder:
             raise ModelError(
                 f'There is no detector "{detector}". Choose {", ".join(DETECTORS)}, a trained one or module:function.'
             )
+        self.min_score = self._detector.min_score if min_score is None else min_score
 
     @property
     def is_custom(self) -> bool:
         return isinstance(self._detector, CustomDetector)
+
+    @property
+    def settings(self) -> str | None:
+        """All that the faces found depend on. None for a user's code, which may change unseen."""
+        if self.is_custom:
+            return None
+        return repr((_SEARCH_VERSION, self.checksum or self.name, self.min_face, self.min_score))
+
+    def for_video(self) -> "FaceFinder":
+        """A finder for the frames of one video, in their order. It remembers which way up the video is."""
+        finder = copy.copy(self)
+        finder._video = _VideoState()
+        return finder
 
     def find(
         self, images: Sequence[np.ndarray], *, prominent_only: bool = False, turns: bool = True
     ) -> list[list[Face]]:
         """The faces of each RGB image, the most prominent first.
 
-        With `prominent_only` the first face is the same, but smaller ones may be missing.
+        With `prominent_only` the first face is the same, but smaller ones may be missing. Without `turns`, only
+        upright faces are looked for.
         """
-        found = self._detector(images, [self.min_face] * len(images), prominent_only=prominent_only)
-        if turns and (sure := self._detector.sure_score) is not None:
-            found = [
-                faces if _best_score(faces) >= sure else self._turned(image, faces, sure)
-                for image, faces in zip(images, found, strict=True)
-            ]
-        return [by_prominence(faces, image.shape) for image, faces in zip(images, found, strict=True)]
+        if turns and self._detector.sure_score is not None:
+            found = self._find_in_any_turn(images, self._detector.sure_score, prominent_only)
+        else:
+            found = self._detector(images, [self.min_face] * len(images), prominent_only=prominent_only)
+        return [
+            by_prominence((face for face in faces if face.score >= self.min_score), image.shape)
+            for image, faces in zip(images, found, strict=True)
+        ]
 
-    def _turned(self, image: np.ndarray, upright: list[Face], sure: float) -> list[Face]:
-        """The faces of the quarter turn that is clearly better than upright, if there is one.
+    def _find_in_any_turn(self, images: Sequence[np.ndarray], sure: float, prominent_only: bool) -> list[list[Face]]:
+        video = self._video
+        first_turns = video.turns if video else 0
+        views = [_turned(image, first_turns) for image in images]
+        found = self._detector(views, [self.min_face] * len(views), prominent_only=prominent_only)
+        results = []
+        for image, view, faces in zip(images, views, found, strict=True):
+            turns = first_turns
+            if video and video.turns != first_turns:  # An earlier frame of this batch has shown a better turn.
+                turns, view = video.turns, _turned(image, video.turns)
+                (faces,) = self._detector([view], [self.min_face], prominent_only=prominent_only)
+            if _best_score(faces) >= sure or not self._is_due_for_turns():
+                faces = self._with_doubtful_faces_turned(view, faces, sure)
+            elif better := self._better_turn(view, faces, sure):
+                turns = (turns + better[0]) % 4
+                view = _turned(image, turns)
+                faces = self._detector([view], [self.min_face], prominent_only=False)[0] or better[1]
+                faces = self._with_doubtful_faces_turned(view, faces, sure)
+                if video:
+                    video.turns = turns
+            results.append([turn_back(face, turns, view.shape) for face in faces] if turns else faces)
+        return results
 
-        It is not enough to turn photos without a face: MTCNN sees four in ten faces that lie on their side, with a
+    def _is_due_for_turns(self) -> bool:
+        """Whether the next picture without a sure face is searched whole in the other turns."""
+        if self._video is None:
+            return True
+        self._video.frames_without_sure_face += 1
+        return self._video.frames_without_sure_face % _FRAMES_BETWEEN_TURNS == 1
+
+    def _better_turn(self, image: np.ndarray, upright: list[Face], sure: float) -> tuple[int, list[Face]] | None:
+        """The quarter turns in which the image shows a better face than upright, and the faces of that view.
+
+        It is not enough to turn photos without a face: a detector sees many faces that lie on their side, with a
         lower score and with landmarks that give a meaningless embedding.
         """
-        doubt = 1 - _best_score(upright)
-        needed = min(sure, max(1 - doubt / _CLEARLY_SURER, _LEAST_TURNED_SCORE))
+        needed = max(_best_score(upright), self._detector.min_turned_score)
         # A face that was half seen is about as large when turned, so smaller windows can be spared.
         min_face = max(self.min_face, math.sqrt(max((face.area for face in upright), default=0)) / 2)
-        best = upright
-        for turns in (1, 3, 2):
-            turned = np.ascontiguousarray(np.rot90(image, turns))
-            (faces,) = self._detector([turned], [min_face], prominent_only=False)
+        best = None
+        for turns in _OTHER_TURNS:
+            (faces,) = self._detector([_turned(image, turns)], [min_face], prominent_only=False)
             if _best_score(faces) >= needed:
-                best_turn, needed = (turned, turns), _best_score(faces)
-                best = faces
+                best, needed = (turns, faces), _best_score(faces)
                 if needed >= sure:
                     break
-        if best is upright:
-            return upright
-        turned, turns = best_turn
-        if min_face > self.min_face:
-            best = self._detector([turned], [self.min_face], prominent_only=False)[0] or best
-        return [turn_back(face, turns, turned.shape) for face in best]
+        return best
+
+    def _with_doubtful_faces_turned(self, image: np.ndarray, faces: list[Face], sure: float) -> list[Face]:
+        """Search the surroundings of each doubtful face in the other turns, for faces that lie another way up."""
+        checked = [face if face.score >= sure else self._in_its_own_turn(image, face, sure) for face in faces]
+        return without_repeats(sorted(checked, key=lambda face: -face.score))
+
+    def _in_its_own_turn(self, image: np.ndarray, face: Face, sure: float) -> Face:
+        centre, reach = (face.box[:2] + face.box[2:]) / 2, _SURROUNDINGS * max(face.box[2:] - face.box[:2])
+        (left, top), (right, bottom) = (np.maximum(centre + step, 0).astype(int) for step in (-reach, reach))
+        region = image[top:bottom, left:right]
+        if not region.size or (better := self._better_turn(region, [face], sure)) is None:
+            return face
+        best = max(better[1], key=lambda other: other.score)
+        best = turn_back(best, better[0], np.rot90(region, better[0]).shape)
+        best = Face(best.box + np.array([left, top, left, top]), best.landmarks + np.array([left, top]), best.score)
+        return best if overlap(face.box, best.box[None], of_smaller=True)[0] > 0.5 else face
+
+
+def _turned(image: np.ndarray, turns: int) -> np.ndarray:
+    return np.ascontiguousarray(np.rot90(image, turns)) if turns else image
 
 
 def _best_score(faces: list[Face]) -> float:

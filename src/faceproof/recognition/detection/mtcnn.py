@@ -23,6 +23,7 @@ _LEVELS_PER_BAND = 2
 _REACH = 1.5  # a window finds faces of up to this many times its side
 _PATCHES_PER_CALL = 64
 _BEYOND_DOUBT = 0.9995
+_TIGHTER = 0.15  # The share by which the second box of a doubtful face is smaller.
 # In logits. Where O-Net judges twice, P-Net and R-Net may pass more large windows in a photo that showed no face.
 _LENIENCY = 4.0
 
@@ -42,10 +43,13 @@ class Mtcnn:
     could be more prominent, gives the very landmarks of a full search.
     """
 
+    min_turned_score = 0.975
     sure_score = 0.99
 
     def __init__(self, engine: Engine, graph: Callable[[str], bytes] = mtcnn_graph, *, refines: bool = False) -> None:
         self._refines = refines
+        # A fine-tuned MTCNN sees fewer false faces, and is there to find occluded ones, which score lower.
+        self.min_score = 0.9 if refines else 0.93
         self._pnet, self._rnet, self._onet = (
             Network(f"MTCNN's {name}", partial(graph, name), engine) for name in ("pnet", "rnet", "onet")
         )
@@ -72,7 +76,28 @@ class Mtcnn:
         for index in [index for index, own in enumerate(faces) if self._refines and not own]:
             large = [window for band in _bands(min(images[index].shape[:2]), min_faces[index])[:1] for window in band]
             (faces[index],) = self._search([pyramids[index]], [large], _LENIENCY)
-        return faces
+        return [
+            [face if face.score >= self.sure_score else self._scored_again(pyramid, face) for face in own]
+            for pyramid, own in zip(pyramids, faces, strict=True)
+        ]
+
+    def _scored_again(self, pyramid: Pyramid, face: Face) -> Face:
+        """Score a doubtful face by several views, as the one window that found it was picked for its high score.
+
+        R-Net and O-Net see its box, a tighter box and their mirror images. O-Net also sees the box in the other
+        quarter turns, which counts against it: a texture looks like a face in any direction, a face only upright.
+        """
+        square = _squared(face.box[None])
+        inset = (square[0, 2] - square[0, 0]) * _TIGHTER / 2 * np.array([1, 1, -1, -1])
+        squares = np.concatenate([square, square + inset])
+        small, large = (pyramid.patches(squares, size) for size in (24, 48))
+        small, large = (np.concatenate([patches, patches[:, :, ::-1]]) for patches in (small, large))
+        turned = [np.rot90(large[::2], turns, axes=(1, 2)) for turns in (1, 2, 3)]
+        upright, turned_output = np.split(self._onet(np.concatenate([large, *turned])), [len(large)])
+        logit = (self._rnet(small)[:, 0].mean() + upright[:, 0].mean() - turned_output[:, 0].mean()) / 2
+        if not self._refines:  # The face's own box gives better landmarks than the loose window that found it.
+            face = replace(face, landmarks=_faces(square, _mean_with_mirror(upright[:1], upright[2:3]))[0].landmarks)
+        return replace(face, score=1 / (1 + math.exp(-logit)))
 
     def _search(self, pyramids: list[Pyramid], bands: list[list[float]], leniency: float = 0) -> list[list[Face]]:
         proposals = self._propose(pyramids, bands, leniency)
@@ -98,7 +123,7 @@ class Mtcnn:
         squares = _squared(np.array([face.box for face in faces]))
         patches = pyramid.patches(squares, 48)
         plain, mirrored = np.split(self._onet(np.concatenate([patches, patches[:, :, ::-1]])), 2)
-        output = (plain + mirrored[:, _MIRRORED] * _MIRROR_SIGNS + _MIRROR_SHIFTS) / 2
+        output = _mean_with_mirror(plain, mirrored)
         accepted = output[:, 0] > _OUTPUT_LOGIT
         return _faces(squares[accepted], output[accepted])
 
@@ -176,6 +201,11 @@ def _second_look(bands: list[list[float]]) -> list[list[float]]:
     """Levels between those of the first bands, for a photo with no sure face. They find a quarter of the masked
     faces that the first look missed."""
     return [[window * math.sqrt(_PYRAMID_FACTOR) for band in bands[:2] for window in band]] if bands else []
+
+
+def _mean_with_mirror(plain: np.ndarray, mirrored: np.ndarray) -> np.ndarray:
+    """The mean of O-Net's outputs for patches and for their mirror images."""
+    return (plain + mirrored[:, _MIRRORED] * _MIRROR_SIGNS + _MIRROR_SHIFTS) / 2
 
 
 def _regress(boxes: np.ndarray, output: np.ndarray) -> np.ndarray:

@@ -16,7 +16,9 @@ _SCORE_THRESHOLD = 0.7
 
 
 class YuNet:
-    sure_score = 0.9
+    min_score = 0.8
+    min_turned_score = 0.86
+    sure_score = 0.92
 
     def __init__(self, path: Path) -> None:
         self._path = path

@@ -208,7 +208,9 @@ class Gallery:
                 for row in rows
             ]
             name = candidates[0].name if candidates and candidates[0].match else None
-            found = Identification(name, candidates, point.rate, point.extrapolated, subject.face)
+            found = Identification(
+                name, candidates, point.rate, point.extrapolated, subject.face, inpainted=subject.inpainted
+            )
             results.append(replace(found, time=subject.time, times=subject.times, track=subject.track))
         return results
 
@@ -229,9 +231,8 @@ class Gallery:
                 if self._is_new(name, digest, scan.path, report):
                     self._store.insert(name, digest, scan.path, subject.embedding, subject.coherence)
                     warning = _warning(scan.path, subject)
-                    report.added.append(
-                        Enrolled(name, scan.path, subject.face, subject.faces_seen, subject.quality, warning)
-                    )
+                    face = Enrolled(name, scan.path, subject.face, subject.faces_seen, subject.quality, warning)
+                    report.added.append(replace(face, inpainted=subject.inpainted))
         return report
 
     def _not_yet_stored(

@@ -18,10 +18,11 @@ class Enrolled:
     faces_seen: int
     quality: float = 1.0
     warning: str | None = None  # if it is a poor face to enrol
+    inpainted: bool = False  # Whether the model saw invented pixels.
 
     def to_dict(self) -> dict[str, object]:
         box = self.face.to_dict()["box"] if self.face else None
-        judged = {"quality": round(self.quality, 3), "warning": self.warning}
+        judged = {"quality": round(self.quality, 3), "warning": self.warning, "inpainted": self.inpainted}
         return {"name": self.name, "path": self.path, "box": box, "faces_seen": self.faces_seen} | judged
 
 
@@ -69,10 +70,11 @@ class Identification:
     time: float | None = field(default=None, repr=False)
     times: tuple[tuple[float, float], ...] = ()
     track: np.ndarray | None = field(default=None, repr=False)
+    inpainted: bool = False  # Whether the model saw invented pixels, which may have decided the name.
 
     def to_dict(self) -> dict[str, object]:
         decision = {"name": self.name, "candidates": [candidate.to_dict() for candidate in self.candidates]}
-        rate = {"fpir": self.fpir, "extrapolated": self.extrapolated}
+        rate = {"fpir": self.fpir, "extrapolated": self.extrapolated, "inpainted": self.inpainted}
         when = {"time": self.time, "times": self.times} if self.times else {}
         return decision | rate | (self.face.to_dict() if self.face else {}) | when
 
@@ -100,5 +102,6 @@ def join_by_name(people: list[Identification], gap: float) -> list[Identificatio
             else:
                 times.append((start, end))
         tracks = [one.track for one in (first, person) if one.track is not None]
-        joined[key] = replace(first, times=tuple(times), track=np.concatenate(tracks) if tracks else None)
+        track = np.concatenate(tracks) if tracks else None
+        joined[key] = replace(first, times=tuple(times), track=track, inpainted=first.inpainted or person.inpainted)
     return list(joined.values())

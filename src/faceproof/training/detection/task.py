@@ -126,7 +126,7 @@ class DetectionTask(Task[DetectionRecipe]):
     def export(self, path: Path) -> None:
         graphs = {name: part.to_onnx() for name, part in self.parts.items()}
         for name, graph in graphs.items():
-            with torch.no_grad():
+            with torch.no_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):  # TF32 is too coarse.
                 expected = self._outputs(name, self._held_out)[0].cpu().numpy()
             given = Network(name, graph.SerializeToString, Engine("onnxruntime"))(self._held_out.patches[name][1])
             if not np.allclose(given.reshape(expected.shape), expected, atol=1e-2):

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from faceproof.datasets.text_tables import column_name, decimal_number, read_rows
+from faceproof.datasets.header_tables import read_table
+from faceproof.datasets.text_tables import column_name, decimal_number
 from faceproof.degrade.conditions import KINDS
 from faceproof.errors import DatasetError, UsageError
 from faceproof.evaluation.audit.table import MAPS, Row
@@ -52,13 +53,11 @@ def worst_of(rows: Sequence[Row], origin: object) -> list[Any]:
 def read_results(path: PathLike) -> list[Row]:
     """An audit's folder, or its `results.csv`."""
     file = Path(path, "results.csv") if Path(path).is_dir() else Path(path)
-    header: list[str] = []
+    expected = "the results of an audit, with the columns `condition`, `level` and `fnmr`"
+    header, body = read_table(file, lambda names: {"condition", "level", "fnmr"} <= set(names), expected)
     rows = []
-    for line, cells in read_rows(file, table=True):
-        if not header:
-            header = names if {"condition", "level", "fnmr"} <= set(names := list(map(column_name, cells))) else []
-            continue
-        row: Row = dict(zip(header, cells + [""] * len(header), strict=False))
+    for line, cells in body:
+        row: Row = dict(zip(header, cells, strict=True))
         row["condition"] = column_name(row["condition"])
         for name in ("level", "fnmr"):
             text = row[name]
@@ -68,7 +67,7 @@ def read_results(path: PathLike) -> list[Row]:
             row[name] = value and value / (100 if text.endswith("%") else 1)
         rows.append(row)
     if not rows:
-        raise DatasetError(f"{file} holds no results of an audit, with the columns `condition`, `level` and `fnmr`.")
+        raise DatasetError(f"{file} has a header, but no results.")
     return rows
 
 

@@ -208,7 +208,8 @@ class HardeningTask(Task[HardeningRecipe]):
 
 
 def _embed(student: Student, crops: list[np.ndarray], placer: Placer | None = None) -> np.ndarray:
-    with torch.no_grad():
+    # An export is checked against these vectors, and TF32 on a GPU would be too coarse for that.
+    with torch.no_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
         batches = (torch.from_numpy(np.stack(some)).to(student.mean.device) for some in chunked(crops, _CHUNK))
         return unit_vectors(torch.cat([student(placer(batch) if placer else batch).cpu() for batch in batches]).numpy())
 
