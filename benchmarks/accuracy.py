@@ -5,6 +5,7 @@ import numpy as np
 import faceproof as fp
 from benchmarks.common import ENGINES, SETTINGS, data_folder, lfw_photos, publish
 from faceproof.datasets.validation import validation_files
+from faceproof.media.discovery import find_media
 
 
 def protocol(name, **settings):
@@ -37,11 +38,15 @@ def agreement():
 
 
 def detection():
-    recognizer = fp.Recognizer(workers=None)
-    textures = validation_files(data_folder(), "textures")
-    results = {"textures": len(textures), "textures_with_a_face": sum(bool(recognizer.detect(t)) for t in textures)}
-    for name in ("london", "utkface"):
-        files = validation_files(data_folder(), name)
+    recognizer, lenient = fp.Recognizer(workers=None), fp.Recognizer(workers=None, min_score=0)
+    textures = list(find_media(data_folder() / "textures"))
+    results = {
+        "textures": len(textures),
+        "textures_with_a_face": len(recognizer.embed_many(textures)),
+        "textures_with_a_face_at_any_score": len(lenient.embed_many(textures)),
+    }
+    fairface = list(find_media(data_folder() / "fairface/validation"))[-1000:]
+    for name, files in (("london", validation_files(data_folder(), "london")), ("fairface", fairface)):
         upright = recognizer.embed_many(files)
         rows = enumerate(upright.paths)
         turned = recognizer.embed_many((np.rot90(fp.read_image(path), 1 + row % 3) for row, path in rows))
@@ -49,6 +54,8 @@ def detection():
         results[name] = {
             "photos": len(files),
             "found": len(upright) / len(files),
+            "found_at_any_score": len(lenient.embed_many(files)) / len(files),
+            "found_after_a_quarter_turn": len(turned) / len(upright),
             "same_embedding_after_a_quarter_turn": float((nearest > 0.99).sum() / len(upright)),
         }
     return results
@@ -58,5 +65,6 @@ if __name__ == "__main__":
     results = {
         "lfw": {name: protocol("lfw", **settings) for name, settings in SETTINGS.items()},
         "mfr2": protocol("mfr2"),
+        "mfr2 at any score": protocol("mfr2", min_score=0),
     }
     publish("accuracy", results | {"agreement": agreement(), "detection": detection()})

@@ -170,7 +170,7 @@ def test_models_lists_licences_and_prints_a_spec_that_loads(cli):
         ("gallery export staff.db --out staff.db", 2, "must end in"),
         ("evaluate .", 1, "4 photos and no identities"),
         ("evaluate grace.png", 1, "one photo or video"),
-        ("evaluate staff.db", 1, "Expected a header"),
+        ("evaluate staff.db", 1, "is not UTF-8, UTF-16 or Windows-1252 text"),
         ("evaluate . --protocol mine", 2, 'no protocol "mine"'),
         ("audit gone --out o", 1, "does not exist"),
         ("audit . --out blank.png", 1, "cannot be written"),

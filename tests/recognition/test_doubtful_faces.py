@@ -39,7 +39,7 @@ def test_a_sideways_video_is_recognised_in_every_frame(turns, recognizer, tmp_pa
 
 def test_a_camera_that_is_turned_while_it_records_keeps_its_person(recognizer, tmp_path):
     frames = [np.rot90(variant(eileen(), 2 * n), n // 12) for n in range(24)]
-    assert len(recognizer.embed_many(write_clip(tmp_path / "clip.mp4", frames), all_faces=True)) == 1
+    assert recognizer.verify(write_clip(tmp_path / "clip.mp4", frames), eileen()).a.faces_pooled == 24
 
 
 def test_sideways_talkers_match_their_own_photo_and_no_stranger(data, recognizer, tmp_path):

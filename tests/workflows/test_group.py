@@ -87,7 +87,7 @@ def test_an_interrupted_call_goes_on(album, recognizer, monkeypatch):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
-        patch.setattr(grouping, "write_image", interrupt)
+        patch.setattr(grouping, "write_bytes", interrupt)
         fp.group(recognizer, album, "out")
     monkeypatch.setattr(ScanJob, "video", interrupt)
     assert list(fp.group(recognizer, album, "out").sizes.values()) == [5, 2]
@@ -104,3 +104,10 @@ def test_what_cannot_be_grouped_is_named(here, recognizer):
 
 def test_real_talkers_are_six_people(data, recognizer, tmp_path):
     assert list(fp.group(recognizer, data / "grid", tmp_path / "out").sizes.values()) == [1] * 6
+
+
+def test_files_of_the_user_in_the_scratch_folder_are_left_alone(here, recognizer):
+    write_image("out/.unfinished/holiday.png", grace())
+    with pytest.raises(fp.OutputError, match="files of yours"):
+        fp.group(recognizer, "both.png", "out")
+    assert Path("out/.unfinished/holiday.png").exists()

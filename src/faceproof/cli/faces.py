@@ -28,8 +28,8 @@ from faceproof.cli.output import (
     successes,
 )
 from faceproof.errors import Failure, MediaError, UsageError
-from faceproof.media.files import check_writable
 from faceproof.recognition.decisions import DEFAULT_FMR
+from faceproof.recognition.embeddings import check_embeddings_output
 from faceproof.recognition.jobs import DEFAULT_EVERY, Detections, no_face
 from faceproof.recognition.journal import Journal
 from faceproof.recognition.recognizer import Recognizer
@@ -99,7 +99,7 @@ def embed(
     """Write one unit vector per photo or video. After an interruption, the same command goes on."""
     if not out.lower().endswith(".npz"):
         raise UsageError(f"--out must end in .npz, unlike {out}.")
-    check_writable(out)
+    check_embeddings_output(out)
     note_device(recognizer, as_json)
     with Journal(f"{out}.partial") as journal:
         table = recognizer.embed_many(paths, all_faces=all_faces, checkpoint=journal)

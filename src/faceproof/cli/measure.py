@@ -13,6 +13,7 @@ from faceproof.evaluation.results import Evaluation, titles, with_variants
 from faceproof.media.files import check_writable
 from faceproof.recognition.recognizer import Recognizer
 from faceproof.report.evaluation_page import save_evaluations
+from faceproof.report.folder import check_report_folder
 
 
 @recognising
@@ -61,7 +62,7 @@ def evaluate(
 ) -> None:
     """Run each data set's benchmark protocol. After an interruption, the same command goes on."""
     if out:
-        check_writable(Path(out, "report.html"))
+        check_report_folder(out, "roc.csv", "cmc.csv")
     results = evaluate_many(recognizers, data, pairs=pairs, protocol=protocol)
     report = save_evaluations(results, out) if out else None
     if as_json:

@@ -12,7 +12,6 @@ from faceproof.cli.options import (
     Device,
     Json,
     MinFace,
-    MinScore,
     Precision,
     Spec,
     Steps,
@@ -28,6 +27,9 @@ _DATA_HELP = 'A folder per person, a CSV file, a .rec pack, "synthetic", or a co
 Out = typer.Option(metavar="DIR", help="A new folder, or that of an interrupted run.")
 Workers = Annotated[int | None, typer.Option(help="Processes that align, render and augment faces.")]
 CheckpointSeconds = Annotated[float, typer.Option(metavar="SECONDS", help="Time between checkpoints.")]
+MinScore = Annotated[
+    float | None, typer.Option(metavar="SCORE", help="Learn only from faces with this detection score, from 0 to 1.")
+]
 Seed = Annotated[int | None, typer.Option(metavar="S", help="Of weights, order and augmentation.")]
 
 

@@ -135,11 +135,15 @@ class CachedCrops(Crops):
 
 
 def cache_of(samples: Samples, pipeline: Pipeline) -> Path:
-    detector = "none" if pipeline.aligned else pipeline.finder.settings
-    if detector is None:
+    finder = pipeline.finder
+    if finder.is_custom and not pipeline.aligned:
         return cache_folder() / "crops" / f"{_SINGLE_USE}{secrets.token_hex(8)}"
-    parts = (_FORMAT, Path(samples.root).resolve(), pipeline.model.spec.alignment, pipeline.aligned, detector)
-    return cache_folder() / "crops" / hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
+    # An interrupted run goes on only with the same faces, so this key must outlast improvements of the search.
+    parts = [_FORMAT, Path(samples.root).resolve(), pipeline.model.spec.alignment, pipeline.aligned]
+    parts += [finder.checksum or finder.name, finder.min_face]
+    if finder.min_score:
+        parts.append(finder.min_score)
+    return cache_folder() / "crops" / hashlib.sha256(ascii(tuple(parts)).encode()).hexdigest()[:16]
 
 
 def _remove_own_crops(folder: Path, owner: int) -> None:

@@ -30,7 +30,7 @@ def checked(
 ) -> Iterator[tuple[Recognizer, np.ndarray]]:
     """The graph as a recogniser, and its embeddings of the crops, once they prove to be PyTorch's."""
     with tempfile.TemporaryDirectory() as folder:
-        write_bytes(bare := Path(folder, "model.onnx"), model.SerializeToString())
+        write_bytes(bare := Path(folder, "model.onnx"), model.SerializeToString(), private=False)
         recognizer = Recognizer(bare, spec=spec.model_dump(exclude={"sha256"}), engine="onnxruntime")
         embeddings, alone = (recognizer.pipeline.model.embed_crops(some) for some in (crops, crops[:1]))
         gap = max(np.linalg.norm(embeddings - expected, axis=1).max(), np.linalg.norm(alone - expected[:1]))
@@ -51,7 +51,7 @@ def write_crop_network(path: Path, network: nn.Module, crops: np.ndarray, kind: 
         gap = np.abs(given - network(torch.from_numpy(crops)).numpy()).mean()
     if not gap < 0.05:
         raise TrainingError(f"The ONNX graph differs from PyTorch's by {gap:.2g} grey levels, so it is not written.")
-    write_bytes(path, model.SerializeToString())
+    write_bytes(path, model.SerializeToString(), private=False)
 
 
 def write_with_spec(path: Path, model: onnx.ModelProto, spec: ModelSpec) -> None:
@@ -62,7 +62,7 @@ def write_with_spec(path: Path, model: onnx.ModelProto, spec: ModelSpec) -> None
         spec = spec.model_copy(update={"calibration": spec.calibration.model_copy(update={"fingerprint": fingerprint})})
     others = {entry.key: entry.value for entry in model.metadata_props}
     onnx.helper.set_model_props(model, others | {METADATA_KEY: spec.to_toml()})
-    write_bytes(path, model.SerializeToString())
+    write_bytes(path, model.SerializeToString(), private=False)
 
 
 def to_onnx(network: nn.Module, example: torch.Tensor, input_name: str, output_name: str) -> onnx.ModelProto:

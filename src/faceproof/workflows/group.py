@@ -10,11 +10,13 @@ from pathlib import Path
 
 import numpy as np
 
+from faceproof.datasets.text_tables import read_rows
 from faceproof.errors import Failure, ModelError, NoFaceError, OutputError
 from faceproof.geometry.faces import Face
 from faceproof.media.discovery import expand
-from faceproof.media.files import PathLike, check_writable, claimed, write_bytes, write_csv
+from faceproof.media.files import PathLike, check_writable, claimed, files_under, write_bytes, write_csv
 from faceproof.media.images import NamedSource, Source, write_image
+from faceproof.media.temporary import TEMPORARY_NAME
 from faceproof.media.video import Video
 from faceproof.parallel.workers import Workers
 from faceproof.recognition.clustering import Faces, cluster
@@ -28,6 +30,7 @@ from faceproof.recognition.subjects import Subject
 _LINKS = 0.4  # the least quality of a face that may link others: profiles lie below it, and strangers' are alike
 _ROUNDING = 0.002  # seconds, as times are kept in float32
 _SCRATCH, _TABLE = ".unfinished", "groups.csv"
+_OWN_SCRATCH = re.compile(r"faces\.sqlite(-\w+)?|crops/groups\.csv|crops/person-\d+/[^/]+-\d+\.jpg")
 # The columns of a face's row in the journal.
 _BOX, _LANDMARKS, _QUALITY, _TIME, _SPANS, _MEAN = slice(4), slice(4, 14), 14, 15, slice(16, 32), slice(32, None)
 _MOST_SPANS = 8  # further appearances in a video are joined to the last
@@ -74,8 +77,9 @@ def group(
     job, scratch = ScanJob(recognizer.pipeline, "all", check_every(every), threshold=threshold), Path(out, _SCRATCH)
     check_writable(Path(out, _TABLE))
     with claimed(Path(out)):
-        _check_unused(Path(out), crops := scratch / "crops")
         files = list({os.path.realpath(path): path for path in map(str, expand(paths))}.values())
+        _check_scratch(scratch, files)
+        _check_unused(Path(out), crops := scratch / "crops")
         with Journal(scratch / "faces.sqlite") as journal:
             found, failed = _scan(job, files, recognizer.workers, journal)
             faces = _sorted_faces(found, recognizer, threshold)
@@ -91,9 +95,20 @@ def group(
     return Groups(faces, failed)
 
 
+def _check_scratch(scratch: Path, inputs: list[str]) -> None:
+    """The scratch folder is deleted in the end, so it must hold only what an earlier call left there."""
+    held = (Path(file).relative_to(scratch) for file in files_under(scratch))
+    foreign = any(not (_OWN_SCRATCH.fullmatch(one.as_posix()) or TEMPORARY_NAME.fullmatch(one.name)) for one in held)
+    has_input = any(Path(os.path.realpath(file)).is_relative_to(scratch.resolve()) for file in inputs)
+    if scratch.is_symlink() or scratch.is_file() or foreign or has_input:
+        raise OutputError(f"{scratch} holds files of yours, and `group` needs that name. Choose a new folder.")
+
+
 def _check_unused(out: Path, crops: Path) -> None:
     entries = [entry for entry in out.iterdir() if not entry.name.startswith(".")]
-    if (crops / _TABLE).exists() and all(re.fullmatch(r"person-\d+", entry.name) for entry in entries):
+    listed = {row[1] for _, row in read_rows(crops / _TABLE, table=True)} if (crops / _TABLE).exists() else set()
+    held = {Path(file).relative_to(out).as_posix() for entry in entries for file in files_under(entry)}
+    if listed and held <= listed and all(re.fullmatch(r"person-\d+", entry.name) for entry in entries):
         for entry in entries:  # the last run was stopped while it moved its folders here
             entry.rename(crops / entry.name)
     elif entries:

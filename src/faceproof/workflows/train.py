@@ -67,11 +67,12 @@ def train(
 
     `data` is a folder per person, a CSV file, a `.rec` pack, "synthetic", or a configuration of the generator.
     `validate` names other people to validate and calibrate on, in place of some that are held out of `data`.
+    Doubtful faces are learnt from too, unless `min_score` sets a limit.
     `announce` is told the size of the job. Under `torchrun`, all processes but the first return None.
     """
     chosen = load_recipe(recipe, settings)
     run = Run(chosen, out, device=device, precision=precision, workers=workers, checkpoint_seconds=checkpoint_seconds)
-    aligner = Recognizer(detector=detector, min_face=min_face, min_score=min_score, aligned=aligned)
+    aligner = Recognizer(detector=detector, min_face=min_face, min_score=min_score or 0, aligned=aligned)
     task = run.prepare(data, validate, aligner.pipeline)
     return run.train(task, 60 * (chosen.minutes or math.inf), announce)
 

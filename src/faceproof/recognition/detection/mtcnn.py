@@ -94,9 +94,13 @@ class Mtcnn:
         small, large = (np.concatenate([patches, patches[:, :, ::-1]]) for patches in (small, large))
         turned = [np.rot90(large[::2], turns, axes=(1, 2)) for turns in (1, 2, 3)]
         upright, turned_output = np.split(self._onet(np.concatenate([large, *turned])), [len(large)])
-        logit = (self._rnet(small)[:, 0].mean() + upright[:, 0].mean() - turned_output[:, 0].mean()) / 2
-        if not self._refines:  # The face's own box gives better landmarks than the loose window that found it.
-            face = replace(face, landmarks=_faces(square, _mean_with_mirror(upright[:1], upright[2:3]))[0].landmarks)
+        upright_logit, turned_logits = upright[:, 0].mean(), turned_output[:, 0].reshape(3, -1).mean(axis=1)
+        if turned_logits.max() > upright_logit:  # It may be a face, but it is not an upright one.
+            return replace(face, score=1 / (1 + math.exp(turned_logits.max() - upright_logit)))
+        logit = (self._rnet(small)[:, 0].mean() + upright_logit - turned_logits.mean()) / 2
+        if not self._refines:  # The mean of all views gives better landmarks than the one window that found it.
+            views = _landmarks(squares, _mean_with_mirror(*np.split(upright, 2)))
+            face = replace(face, landmarks=np.mean([face.landmarks, *views], axis=0))
         return replace(face, score=1 / (1 + math.exp(-logit)))
 
     def _search(self, pyramids: list[Pyramid], bands: list[list[float]], leniency: float = 0) -> list[list[Face]]:
@@ -128,13 +132,13 @@ class Mtcnn:
         return _faces(squares[accepted], output[accepted])
 
     def _doubt_turned(self, pyramids: list[Pyramid], faces: list[list[Face]]) -> list[list[Face]]:
-        """Give the lowest score to faces whose patch looks more like a face when it is turned.
+        """Make faces doubtful whose patch looks more like a face when it is turned, so that they are scored again.
 
         O-Net is sure of about one in a hundred faces that lie on their side, and puts their landmarks upright.
         R-Net is asked first, as it clears most faces for a sixth of the cost.
         """
         suspects = [(photo, face) for photo, own in enumerate(faces) for face in own if face.score < _BEYOND_DOUBT]
-        for network, size, margin in ((self._rnet, 24, -1), (self._onet, 48, 3)):  # margins in logits
+        for network, size, margin in ((self._rnet, 24, -2), (self._onet, 48, 0)):  # margins in logits
             remaining: list[tuple[int, Face]] = []
             for group in chunked(suspects, _PATCHES_PER_CALL // 4):
                 patches = np.concatenate([pyramids[at].patches(_squared(face.box[None]), size) for at, face in group])
@@ -230,14 +234,19 @@ def _suppress(candidates: np.ndarray, iou: float) -> np.ndarray:
     return candidates[_survivors(candidates, candidates[:, 4], iou)] if len(candidates) > 1 else candidates
 
 
+def _landmarks(squares: np.ndarray, output: np.ndarray) -> np.ndarray:
+    """O-Net's landmarks (N, 5, 2) in the photo."""
+    fractions = output[:, 5:].reshape(-1, 2, 5).transpose(0, 2, 1)
+    # Boxes run along pixel edges, and landmarks count from pixel centres.
+    return squares[:, None, :2] + fractions * (squares[:, None, 2:] - squares[:, None, :2]) - 0.5
+
+
 def _faces(squares: np.ndarray, output: np.ndarray) -> list[Face]:
     """O-Net's faces, surest first."""
     if not len(squares):
         return []
     boxes = _regress(squares, output)[:, :4]
-    fractions = output[:, 5:].reshape(-1, 2, 5).transpose(0, 2, 1)
-    # Boxes run along pixel edges, and landmarks count from pixel centres.
-    landmarks = squares[:, None, :2] + fractions * (squares[:, None, 2:] - squares[:, None, :2]) - 0.5
+    landmarks = _landmarks(squares, output)
     scores = 1 / (1 + np.exp(-output[:, 0].astype(float)))
     order = np.argsort(-scores, kind="stable")
     return without_repeats([Face(boxes[index], landmarks[index], float(scores[index])) for index in order])

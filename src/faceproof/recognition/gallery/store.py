@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from faceproof.errors import FaceproofWarning, GalleryError, check_format
+from faceproof.errors import FaceproofWarning, GalleryError, OutputError, check_format
 from faceproof.media.files import PathLike, check_writable
 from faceproof.recognition.gallery.cache import Cache
 from faceproof.recognition.gallery.connections import BUSY_SECONDS, error_code, log_state
@@ -106,7 +106,11 @@ class Store:
         if not file.is_file():
             if not create:
                 raise GalleryError(f"There is no gallery {path}. Enrol someone with `faceproof gallery add`.")
-            check_writable(file)
+            try:
+                check_writable(file)
+            except OutputError:
+                if not file.is_file():  # Otherwise another process has just made the gallery.
+                    raise
             file.parent.mkdir(parents=True, exist_ok=True)
             with suppress(FileExistsError):
                 file.touch(mode=0o600, exist_ok=False)
