@@ -1,9 +1,12 @@
 PYTHON ?= python3
+# The newest Python for which all dependencies have wheels, and the oldest that faceproof supports.
+NEWEST_PYTHON ?= python3.14
+OLDEST_PYTHON ?= python3.11
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint benchmarks
+.PHONY: demo test test-newest test-oldest lint benchmarks
 
 demo: $(VENV)/.installed
 	$(BIN)/faceproof demo
@@ -11,6 +14,19 @@ demo: $(VENV)/.installed
 # Idle threads must sleep: spinning, they take the cores from the other test process.
 test: lint
 	OMP_WAIT_POLICY=passive OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/pytest --numprocesses 2 --dist loadgroup
+
+# A short run as a user, after a plain install with the newest versions of everything.
+test-newest:
+	$(NEWEST_PYTHON) -m venv --clear .venv-newest
+	.venv-newest/bin/python -m pip install --quiet --no-compile .
+	.venv-newest/bin/python tests/smoke.py
+
+# The same run, and one of each extra, with every dependency at its lower bound.
+test-oldest:
+	$(OLDEST_PYTHON) -m venv --clear .venv-oldest
+	sed -n 's/.*"\([A-Za-z][A-Za-z0-9_-]*\)>=\([0-9.]*\)".*/\1==\2/p' pyproject.toml > .venv-oldest/bounds.txt
+	.venv-oldest/bin/python -m pip install --quiet --no-compile --constraint .venv-oldest/bounds.txt ".[cluster,openvino,train]"
+	.venv-oldest/bin/python tests/smoke.py
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check

@@ -27,7 +27,7 @@ def _matrix(frame: "VideoFrame") -> tuple[float, float, float, float]:
 
     try:
         # In older PyAV, `frame.side_data` makes a reference cycle that keeps the frame's pixels alive.
-        side_data = SideDataContainer(frame).get("DISPLAYMATRIX")
+        side_data = SideDataContainer(frame).get("DISPLAYMATRIX")  # type: ignore[call-arg]
     except ValueError:  # older PyAV fails on any kind of side data that it does not know, but still gives the angle
         angle = math.radians(frame.rotation)
         return math.cos(angle), -math.sin(angle), math.sin(angle), math.cos(angle)

@@ -61,8 +61,8 @@ class _Decoder:
         elif item.kind == b"iden":
             image = self.picture(parts[0], colour)
         else:
-            kind = item.kind.decode("latin-1")
-            raise MediaError(f"{self._name} is a HEIF file of a kind that cannot be read ({kind!r}). Save it as JPEG.")
+            coding = item.kind.decode("latin-1")
+            raise MediaError(f"{self._name} is a HEIF file of a kind that cannot be read ({coding!r}). Export a JPEG.")
         self._count(image.shape[0] * image.shape[1])
         for kind, data in item.properties:
             if kind == b"clap":
@@ -134,7 +134,7 @@ def _rgb(frame: "VideoFrame", colour: bytes | None) -> np.ndarray:
     bits = frame.format.components[0].bits
     planes = []
     for plane in frame.planes[:3]:
-        rows = np.frombuffer(memoryview(plane), np.uint8 if bits == 8 else np.uint16).reshape(plane.height, -1)
+        rows: np.ndarray = np.frombuffer(memoryview(plane), "u1" if bits == 8 else "u2").reshape(plane.height, -1)
         planes.append(cv2.resize(rows[:, : plane.width], (frame.width, frame.height)))
     unit = 2 ** (bits - 8)
     black, luma_span, chroma_span = (0, 2**bits - 1, 2**bits - 1) if is_full else (16 * unit, 219 * unit, 224 * unit)
