@@ -1,3 +1,4 @@
+import re
 import struct
 import wave
 
@@ -77,6 +78,13 @@ def test_a_constant_rate_gives_the_first_frame_at_or_after_each_time(step, tmp_p
     assert video.duration == pytest.approx(39.9)
     assert [frame.time for frame in frames] == pytest.approx(times)
     assert [frame.until for frame in frames[:-1]] == pytest.approx(times[:-1] + 0.1)
+
+
+def test_a_late_fragment_of_a_recording_has_its_own_duration(tmp_path):
+    fragments = {"movflags": "frag_keyframe+empty_moov+default_base_moof"}
+    data = write_clip(tmp_path / "clip.mp4", numbered(100), options=fragments).read_bytes()
+    first, _, third, _ = (box.start() - 4 for box in re.finditer(b"moof", data))
+    assert Video(data[:first] + data[third : data.rindex(b"mfra") - 4]).duration == pytest.approx(4.9)
 
 
 def test_joined_recordings_run_on_in_time(tmp_path):

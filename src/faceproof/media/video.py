@@ -58,9 +58,10 @@ class Video:
         self._source = buffered(source)
         self.name = describe(source)
         with self._open() as (container, stream):
-            check_size(stream.width or 1, stream.height or 1, self.name)
+            check_size(stream.codec_context.width or 1, stream.codec_context.height or 1, self.name)
             self._rate = float(stream.average_rate or _DEFAULT_RATE)
-            self.frame_count, stamps, last, last_length, end = 0, array("d"), -math.inf, 0.0, 0.0
+            self.frame_count, stamps = 0, array("d")
+            last, last_length, longest, end = -math.inf, 0.0, 0.0, 0.0
             clock = _Clock(self._rate)
             for packet in container.demux():
                 is_frame = packet.size > 0 and packet.stream.index == stream.index
@@ -73,6 +74,7 @@ class Video:
                         if packet.dts is not None:  # unlike pts, it rises from packet to packet
                             time += clock.offset(float(packet.dts * packet.time_base))
                         stamps.append(time)
+                        longest = max(longest, length)
                         if time > last:
                             last, last_length = time, length
             if self.frame_count == 0:
@@ -84,7 +86,8 @@ class Video:
             self.duration = float(self._times[-1])
             if container.format.name.startswith("mov") and stream.duration and stream.time_base:
                 # Where frames are reordered, an MP4 packet's duration may be that of another frame.
-                last_length = float(stream.duration * stream.time_base) - self.duration
+                # The stream's own duration is right, except in a fragment that was cut from a longer recording.
+                last_length = min(float(stream.duration * stream.time_base) - self.duration, longest)
         gap = float(np.median(np.diff(self._times))) if len(self._times) > 1 else 1 / self._rate
         self._held_beyond = min(_HELD_GAPS * gap, _HELD_SECONDS) + _ROUNDING
         self._last_length = last_length if last_length > _ROUNDING else gap
@@ -247,11 +250,12 @@ def write_video(path: PathLike, frames: Iterable[Frame]) -> None:
 
     with atomic_path(path) as temporary, av.open(str(temporary), "w", format="mp4") as container:
         stream = container.add_stream("libx264", options={"crf": "20", "preset": "veryfast"})
-        stream.codec_context.time_base = _MILLISECOND
+        codec = stream.codec_context
+        codec.time_base = _MILLISECOND
         last = -1
         for frame in frames:
             if last < 0:
-                stream.height, stream.width = (side + side % 2 for side in frame.image.shape[:2])
+                codec.height, codec.width = (side + side % 2 for side in frame.image.shape[:2])
             picture = av.VideoFrame.from_ndarray(frame.image, format="rgb24")
             last = picture.pts = max(last + 1, round(frame.time / _MILLISECOND))
             picture.time_base = _MILLISECOND
