@@ -131,7 +131,7 @@ class ClipJob(ViewJob):
             return pooling(faces)
         tracker = Tracker(calibration, None, pooling)
         for at, face in enumerate(faces):
-            tracker.add(at, [face])
+            tracker.add(at, at, 1, [face])
         return tracker.people()[0]
 
     def _faces(self, item: Item) -> list[Located]:

@@ -244,6 +244,15 @@ class _Nameless:
             return -1
 
 
+def _with_held_end(frames: Iterable[Frame]) -> Iterator[Frame]:
+    """Repeat a held last frame at its end, as an encoder gives the last frame only the usual length."""
+    frame = None
+    for frame in frames:
+        yield frame
+    if frame is not None and frame.until - frame.time > _HELD_SECONDS:
+        yield Frame(frame.until, frame.image)
+
+
 def write_video(path: PathLike, frames: Iterable[Frame]) -> None:
     """Write frames, at their times, atomically as H.264 in MP4, without sound."""
     import av
@@ -253,7 +262,7 @@ def write_video(path: PathLike, frames: Iterable[Frame]) -> None:
         codec = stream.codec_context
         codec.time_base = _MILLISECOND
         last = -1
-        for frame in frames:
+        for frame in _with_held_end(frames):
             if last < 0:
                 codec.height, codec.width = (side + side % 2 for side in frame.image.shape[:2])
             picture = av.VideoFrame.from_ndarray(frame.image, format="rgb24")

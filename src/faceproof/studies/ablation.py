@@ -92,7 +92,9 @@ class _Variant(Job):
 
     def task(self, *, resuming: bool, workers: Workers = 1) -> "Task":
         assert self.recipe
-        return prepare(Sources(self.recipe, Recognizer(min_score=0).pipeline, workers), self.data, None, resuming=resuming)
+        return prepare(
+            Sources(self.recipe, Recognizer(min_score=0).pipeline, workers), self.data, None, resuming=resuming
+        )
 
     def trial_task(self) -> "Task":
         return replace(self, data=SYNTHETIC).task(resuming=False)

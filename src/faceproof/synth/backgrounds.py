@@ -11,6 +11,8 @@ from PIL import Image, ImageOps
 from faceproof.errors import ConfigError, FaceproofWarning
 from faceproof.media.discovery import find_media, has_video_name, is_folder
 from faceproof.media.images import is_image_file, read_image
+from faceproof.media.inputs import open_binary
+from faceproof.media.previews import raw_format
 from faceproof.media.sources import change_key
 from faceproof.synth.config import Background
 
@@ -52,11 +54,18 @@ class Backgrounds:
         return np.full((*self._size[::-1], 3), self._settings.colour or 0, np.uint8)
 
 
+def _is_readable(path: str) -> bool:
+    if not is_image_file(path):
+        return False
+    with open_binary(path) as file:
+        return not raw_format(file)
+
+
 def _pictures_in(folder: str, suffix: str) -> list[str]:
     if not is_folder(folder):
         raise ConfigError(f"The background folder {folder} does not exist.")
     named = [path for path in find_media(folder) if path.lower().endswith(suffix.lower()) and not has_video_name(path)]
-    usable = list(filter(is_image_file, named))
+    usable = list(filter(_is_readable, named))
     if not usable:
         raise ConfigError(f"The background folder {folder} holds no pictures{suffix and f' that end in {suffix}'}.")
     if left_out := sorted(set(named) - set(usable)):

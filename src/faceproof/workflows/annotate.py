@@ -43,9 +43,9 @@ def _write_copy(result: Detections | Identified, tree: OutputTree, every: float)
         """With the marks of the nearest frame that was searched."""
         after = int(np.searchsorted(times, frame.time))
         nearest = min(times[max(after - 1, 0) : after + 1], key=lambda time: abs(time - frame.time), default=np.inf)
-        return (
-            Frame(frame.time, draw_marks(frame.image, marks[nearest])) if abs(nearest - frame.time) <= reach else frame
-        )
+        if abs(nearest - frame.time) > reach:
+            return frame
+        return Frame(frame.time, draw_marks(frame.image, marks[nearest]), frame.until)
 
     target = tree.file(result.path, ".mp4")
     with writing_for_one_input(target):

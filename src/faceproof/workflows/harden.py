@@ -104,7 +104,8 @@ def harden(
         _check_held_out(Path(out, "held-out"), data, resuming=run.resuming)
     options: dict[str, Any] = {"detector": detector, "min_face": min_face, "min_score": min_score}
     options |= {"aligned": aligned, "workers": workers}
-    aligner = Recognizer(chosen.model, spec=chosen.spec, **(options | {"min_score": min_score or 0}))
+    lenient: dict[str, Any] = options | {"min_score": min_score or 0}
+    aligner = Recognizer(chosen.model, spec=chosen.spec, **lenient)
     task: HardeningTask = run.prepare(data, validate, aligner.pipeline)  # type: ignore[assignment]
 
     conditions, limit = _audited(chosen), chosen.minutes or math.inf

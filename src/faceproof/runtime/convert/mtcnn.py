@@ -4,10 +4,12 @@ Each graph takes RGB uint8 (B, H, W, 3) and gives one tensor whose channels are 
 offsets and, for O-Net, five x and five y of the landmarks.
 """
 
+import io
 from collections.abc import Iterator
 from pathlib import Path
 
 import joblib
+import lz4.frame
 import numpy as np
 from onnx import TensorProto
 
@@ -23,7 +25,9 @@ _LAYOUTS: dict[str, tuple[int | None, tuple[int | None, ...]]] = {
 
 def build(network: str, weights_file: Path) -> bytes:
     """Convert "pnet", "rnet" or "onet". The file is a pickle: the caller has checked its SHA-256."""
-    arrays = (np.asarray(array, np.float32) for array in joblib.load(weights_file))
+    # joblib leaves its own decompressor unclosed, for which Python 3.13 and later print a traceback.
+    pickled = io.BytesIO(lz4.frame.decompress(weights_file.read_bytes()))
+    arrays = (np.asarray(array, np.float32) for array in joblib.load(pickled))
     side, pools = _LAYOUTS[network]
     graph = Graph(["batch", side or "height", side or "width", 3], np.uint8)
     x = graph.add("Transpose", graph.add("Cast", graph.input, to=TensorProto.FLOAT), perm=[0, 3, 1, 2])
