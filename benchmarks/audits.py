@@ -9,7 +9,7 @@ from pathlib import Path
 
 import faceproof as fp
 from benchmarks.common import RESULTS, data_folder
-from faceproof.media.files import write_csv
+from faceproof.storage.files import write_csv
 
 REPORTS = Path(".reports")
 

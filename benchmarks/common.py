@@ -8,8 +8,8 @@ from importlib.metadata import version
 from pathlib import Path
 
 from faceproof.media.discovery import find_media
-from faceproof.media.files import atomic_path
 from faceproof.parallel.workers import usable_cores
+from faceproof.storage.files import atomic_path
 
 RESULTS = Path(__file__).with_name("results")
 ENGINES = ("openvino", "onnxruntime")

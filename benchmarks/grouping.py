@@ -12,8 +12,8 @@ from scipy.stats import spearmanr
 import faceproof as fp
 from benchmarks.common import lfw_photos, publish_parts
 from faceproof.datasets.validation import validation_files
+from faceproof.gallery.clustering import Faces, cluster
 from faceproof.media.discovery import find_media
-from faceproof.recognition.clustering import Faces, cluster
 from faceproof.recognition.quality import POOR
 from tools.fit_quality import losses
 

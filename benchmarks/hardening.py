@@ -7,8 +7,8 @@ from pathlib import Path
 import faceproof as fp
 from benchmarks.audits import REPORTS
 from benchmarks.common import publish
-from faceproof.evaluation.audit.table import MAPS
-from faceproof.report.verdict import judge
+from faceproof.auditing.results import MAPS
+from faceproof.hardening.verdict import judge
 from tests.support.graphs import exported, iresnet
 
 

@@ -14,8 +14,8 @@ from PIL import Image
 
 import faceproof as fp
 from benchmarks.common import publish
-from faceproof.datasets.crop_cache import ROW, cache_of, photo_keys
 from faceproof.datasets.layouts import read_dataset
+from faceproof.training.crop_cache import ROW, cache_of, photo_keys
 from faceproof.training.recipe_files import load_recipe
 from tests.support.packs import write_pack
 

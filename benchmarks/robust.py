@@ -22,7 +22,7 @@ from faceproof.evaluation.views import CLEAN, View
 from faceproof.media.discovery import find_media
 from faceproof.media.images import write_image
 from faceproof.parallel.workers import chunked
-from faceproof.recognition.journal import Journal
+from faceproof.storage.journal import Journal
 from tools.robust.data import write_data
 from tools.robust.validation import filled_shares, london
 

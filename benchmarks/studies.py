@@ -13,7 +13,7 @@ from pathlib import Path
 
 import faceproof as fp
 from benchmarks.common import FACEPROOF, RESULTS, publish_parts
-from faceproof.media.cache import cache_folder
+from faceproof.storage.cache import cache_folder
 
 SEEDS = {"exp-1": 3, "exp-3": 3, "exp-6": 3}
 LOSSES_AND_POOLING = [f"{pooling}, {loss}" for pooling in ("Pooled", "Not pooled") for loss in ("softmax", "ArcFace")]

@@ -7,11 +7,11 @@ from scipy.stats import spearmanr
 
 import faceproof as fp
 from benchmarks.common import RESULTS, data_folder, publish
+from faceproof.auditing.render_conditions import hard_light
 from faceproof.datasets.layouts import read_dataset
 from faceproof.geometry.alignment import align, similarity_transform
 from faceproof.metrics.verification import threshold_at
 from faceproof.report.plots import COLOURS
-from faceproof.synth.stagings import hard_light
 
 FMR = 1e-3
 LONDON_YAWS = {"front": 0, "3quarter": 45, "profile": 90}  # nominal: the set gives no angles

@@ -15,10 +15,10 @@ import faceproof as fp
 from benchmarks.audits import REPORTS
 from benchmarks.common import RESULTS, SETTINGS, lfw_photos, publish_parts
 from benchmarks.speed import one_core
+from faceproof.auditing.suites import design_suite
 from faceproof.datasets.layouts import read_dataset
 from faceproof.datasets.validation import validation_files
 from faceproof.degrade.clips import shaken
-from faceproof.evaluation.audit.suites import design_suite
 from faceproof.media.video import Video
 from faceproof.metrics.pair_scores import pair_scores
 from faceproof.metrics.verification import cross_validated, error_curve

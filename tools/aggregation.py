@@ -12,7 +12,7 @@ from faceproof.degrade.clips import shaken
 from faceproof.evaluation.clips import ClipView
 from faceproof.evaluation.embedding import Embedder
 from faceproof.media.video import Frame, write_video
-from faceproof.recognition.journal import Journal
+from faceproof.storage.journal import Journal
 
 BLUR = fp.Degradation("motion_blur", 19)
 CLIPS = {

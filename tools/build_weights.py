@@ -13,9 +13,9 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from faceproof.media.files import file_sha256, write_bytes
 from faceproof.parallel.workers import usable_cores
 from faceproof.runtime.catalog import AGGREGATOR, COMPLETER, SHIPPED, SPOTTER
+from faceproof.storage.files import file_sha256, write_bytes
 from tools.robust.data import write_data
 
 NAMES = ["mtcnn-robust", "dlib-robust", COMPLETER, SPOTTER, AGGREGATOR]

@@ -9,8 +9,8 @@ from pathlib import Path
 import tomlkit
 
 import faceproof as fp
-from faceproof.media.files import atomic_path
 from faceproof.runtime.catalog import ROBUST, spec_file
+from faceproof.storage.files import atomic_path
 
 
 def main(data: Path, name: str = "dlib") -> None:

@@ -13,12 +13,12 @@ import onnx
 import faceproof as fp
 from faceproof.datasets.validation import validation_files
 from faceproof.media.discovery import find_media
-from faceproof.media.files import atomic_path
 from faceproof.runtime.catalog import COMPLETERS, RECOGNIZERS, Weights
 from faceproof.runtime.convert.graph import is_head
-from faceproof.runtime.convert.integers import ranges_file
+from faceproof.runtime.convert.quantization import ranges_file
 from faceproof.runtime.engines import Engine, Network
 from faceproof.runtime.weights import built_in_graph
+from faceproof.storage.files import atomic_path
 
 HEADROOM = 1.1
 WHOLE_PIXELS = [0, 255 / 256]

@@ -10,8 +10,8 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 
 import faceproof as fp
+from faceproof.auditing.render_conditions import hard_light
 from faceproof.media.images import write_image
-from faceproof.synth.stagings import hard_light
 
 IMAGES = Path(__file__).parents[1] / "docs" / "images"
 

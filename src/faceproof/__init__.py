@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from faceproof.auditing.audit import audit
 from faceproof.degrade.conditions import Degradation
 from faceproof.errors import (
     CalibrationError,
@@ -22,46 +23,45 @@ from faceproof.errors import (
     UsageError,
 )
 from faceproof.evaluation.calibration import calibrate
+from faceproof.evaluation.page import save_evaluations
 from faceproof.evaluation.protocols import evaluate, evaluate_many
+from faceproof.gallery.gallery import Gallery
+from faceproof.gallery.grouping import group
 from faceproof.geometry.faces import Face
 from faceproof.media.images import read_image
 from faceproof.metrics.image_quality import psnr, ssim
-from faceproof.recognition.aggregates import Aggregate
 from faceproof.recognition.completion import Completion
 from faceproof.recognition.decisions import Verdict
 from faceproof.recognition.embeddings import Embeddings
-from faceproof.recognition.gallery.gallery import Gallery
+from faceproof.recognition.fused_face import Aggregate
 from faceproof.recognition.recognizer import Recognizer
-from faceproof.report.evaluation_page import save_evaluations
+from faceproof.recognition.writers.aggregate import write_aggregate
+from faceproof.recognition.writers.completions import write_completions
+from faceproof.recognition.writers.crops import write_crops
 from faceproof.runtime.catalog import models
 from faceproof.runtime.spec import ModelSpec
-from faceproof.workflows.aggregate import write_aggregate
-from faceproof.workflows.audit import audit
-from faceproof.workflows.cache import cache_contents, clear_cache
-from faceproof.workflows.complete import write_completions
-from faceproof.workflows.crops import write_crops
-from faceproof.workflows.group import group
+from faceproof.storage.cache_contents import cache_contents, clear_cache
 
 if TYPE_CHECKING:
+    from faceproof.hardening.harden import harden
     from faceproof.studies.files import shipped_studies
     from faceproof.studies.run import study
-    from faceproof.synth.faces import GeneratedFaces
+    from faceproof.synth.dataset import GeneratedFaces
+    from faceproof.synth.generate import generate
     from faceproof.training.recipe_files import recipes
-    from faceproof.workflows.generate import generate
-    from faceproof.workflows.harden import harden
-    from faceproof.workflows.train import train
+    from faceproof.training.train import train
 
 __version__ = "0.1.0"
 
 # Imported when first used, as they would slow the start of every program.
 _LATE = {
-    "GeneratedFaces": "synth.faces",
-    "generate": "workflows.generate",
-    "harden": "workflows.harden",
+    "GeneratedFaces": "synth.dataset",
+    "generate": "synth.generate",
+    "harden": "hardening.harden",
     "recipes": "training.recipe_files",
     "shipped_studies": "studies.files",
     "study": "studies.run",
-    "train": "workflows.train",
+    "train": "training.train",
 }
 
 

@@ -5,7 +5,7 @@ import csv
 import pytest
 
 import faceproof as fp
-from faceproof.datasets.header_tables import read_table
+from faceproof.storage.header_tables import read_table
 
 HEADERS = {"photos": "path,identity,note", "people": "age,identity,note"}
 

@@ -9,9 +9,9 @@ import pytest
 from PIL import Image
 
 import faceproof as fp
-from faceproof.datasets import crop_cache
 from faceproof.errors import Failure
 from faceproof.media.images import write_image
+from faceproof.training import crop_cache
 from faceproof.training.recipe_files import load_recipe
 from faceproof.training.sources import Sources
 from tests.support import photos

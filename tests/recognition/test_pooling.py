@@ -9,9 +9,9 @@ import faceproof as fp
 from faceproof.degrade.clips import shaken
 from faceproof.geometry.registration import registration, resampled
 from faceproof.media.images import write_image
+from faceproof.recognition.near_duplicates import shots
 from faceproof.recognition.pooling import POOLS
 from faceproof.recognition.quality import judge
-from faceproof.recognition.shots import shots
 from faceproof.runtime.models import Model
 from tests.support.photos import eileen, grace, resized, scene, write_clip
 from tests.test_stored_formats import STORED

@@ -11,7 +11,7 @@ from faceproof.datasets.heads import Heads
 from faceproof.datasets.pictures import held_out
 from faceproof.datasets.posed import read_posed
 from faceproof.datasets.validation import validation_files
-from faceproof.studies.files import Places, find_study, load_study
+from faceproof.studies.files import DataLocations, find_study, load_study
 from faceproof.studies.rules import Values, copies_by
 from faceproof.studies.splits import Splitter
 
@@ -20,7 +20,7 @@ YAWS = np.arange(-16, 17) * 5.625
 
 def split(name, case, preset="cpu"):
     study = load_study(find_study(name), preset, {"data": {"generator": {"identities": 4}}}).study
-    return Splitter(study, preset, Places({}, None, Path()), 1).split(case, 32)
+    return Splitter(study, preset, DataLocations({}, None, Path()), 1).split(case, 32)
 
 
 def trained(split, axis, rows=slice(None)):

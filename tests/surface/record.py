@@ -162,7 +162,7 @@ def surface():
         "commands": interface.commands(),
         "conditions": {
             "degradations": conditions(released("degrade.conditions").KINDS),
-            "rendered": conditions(released("synth.stagings").STAGINGS),
+            "rendered": conditions(released("synth.stagings").RENDER_KINDS),
         },
         "errors": {name: sorted(base.__name__ for base in error.__bases__) for name, error in errors.items()},
         "exports": sorted(fp.__all__),

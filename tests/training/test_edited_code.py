@@ -8,7 +8,7 @@ import pytest
 import faceproof as fp
 from faceproof.geometry.alignment import TEMPLATES
 from faceproof.studies.ablation import _Variant
-from faceproof.studies.runs import files_digest
+from faceproof.studies.training_jobs import files_digest
 from faceproof.training.checkpoints import read_state, read_tensors, save_checkpoint
 from faceproof.training.recipe_files import load_recipe
 from tests.support.models import write_onnx

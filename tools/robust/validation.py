@@ -11,7 +11,7 @@ from faceproof.evaluation.embedding import Embedder
 from faceproof.evaluation.views import CLEAN, View
 from faceproof.media.discovery import find_media
 from faceproof.metrics.verification import error_curve
-from faceproof.recognition.journal import Journal
+from faceproof.storage.journal import Journal
 
 ON_CROPS = {
     "rectangle": fp.Degradation("rectangle", 0.15, "nose"),

@@ -16,7 +16,7 @@ def demo(
     as_json: Json = False,
 ) -> None:
     """A tour, offline: generate people, enrol and identify them, and audit the model."""
-    from faceproof.workflows.demo import run_demo
+    from faceproof.demo import run_demo
 
     for line in run_demo(out):
         (note if as_json else say)(line)

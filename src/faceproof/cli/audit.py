@@ -5,13 +5,13 @@ from typing import Annotated
 
 import typer
 
+from faceproof.auditing import audit as workflow
 from faceproof.cli.options import Json, PairList, comparing, note_device
 from faceproof.cli.output import note, note_failures, say, say_json
 from faceproof.recognition.decisions import DEFAULT_FMR, DEFAULT_FPIR
-from faceproof.recognition.journal import Journal
 from faceproof.recognition.recognizer import Recognizer
 from faceproof.report.folder import check_report_folder
-from faceproof.workflows import audit as workflow
+from faceproof.storage.journal import Journal
 
 _NOT_MET = 3
 

@@ -7,7 +7,7 @@ import typer
 
 from faceproof.cli.options import Json
 from faceproof.cli.output import counted, note, say, say_json, say_table
-from faceproof.workflows.cache import CacheEntry, cache_contents, clear_cache
+from faceproof.storage.cache_contents import CacheEntry, cache_contents, clear_cache
 
 
 def cache(

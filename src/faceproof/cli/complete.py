@@ -22,7 +22,7 @@ from faceproof.cli.output import counted, note, only_results_on_stdout, say, say
 from faceproof.recognition.completion import NOTICE
 from faceproof.recognition.detection.finder import DEFAULT_MIN_FACE
 from faceproof.recognition.recognizer import Recognizer
-from faceproof.workflows.complete import write_completions
+from faceproof.recognition.writers.completions import write_completions
 
 
 def complete(

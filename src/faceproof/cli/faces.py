@@ -28,14 +28,14 @@ from faceproof.cli.output import (
     successes,
 )
 from faceproof.errors import Failure, MediaError, UsageError
+from faceproof.gallery.annotate import annotate
+from faceproof.media.output_tree import OutputTree
 from faceproof.recognition.decisions import DEFAULT_FMR
 from faceproof.recognition.embeddings import check_embeddings_output
 from faceproof.recognition.jobs import DEFAULT_EVERY, Detections, no_face
-from faceproof.recognition.journal import Journal
 from faceproof.recognition.recognizer import Recognizer
-from faceproof.workflows.annotate import annotate
-from faceproof.workflows.crops import write_crops
-from faceproof.workflows.outputs import OutputTree
+from faceproof.recognition.writers.crops import write_crops
+from faceproof.storage.journal import Journal
 
 
 @recognising

@@ -20,13 +20,13 @@ from faceproof.cli.output import (
     successes,
 )
 from faceproof.errors import GalleryError, MediaError, UsageError
+from faceproof.gallery.annotate import annotate
+from faceproof.gallery.gallery import DEFAULT_TOP, Gallery
+from faceproof.gallery.results import Identification
+from faceproof.media.output_tree import OutputTree
 from faceproof.recognition.decisions import DEFAULT_FPIR
-from faceproof.recognition.gallery.gallery import DEFAULT_TOP, Gallery
-from faceproof.recognition.gallery.results import Identification
 from faceproof.recognition.jobs import DEFAULT_EVERY
 from faceproof.recognition.recognizer import Recognizer
-from faceproof.workflows.annotate import annotate
-from faceproof.workflows.outputs import OutputTree
 
 app = typer.Typer(no_args_is_help=True, help="Enrol people, and manage the gallery file.", rich_markup_mode=None)
 

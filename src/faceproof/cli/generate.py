@@ -27,10 +27,10 @@ def generate(
     as_json: Json = False,
 ) -> None:
     """Render labelled faces. After an interruption, the same command goes on."""
-    from faceproof.media.settings import parse_assignments, without_arguments
+    from faceproof.storage.settings import parse_assignments, without_arguments
+    from faceproof.synth import generate as workflow
     from faceproof.synth.config import Config
     from faceproof.synth.config_files import INVALID
-    from faceproof.workflows import generate as workflow
 
     flags = {"identities": identities, "per_identity": per_identity, "seed": seed, "size": size, "layout": layout}
     settings = parse_assignments(changes or ()) | {key: value for key, value in flags.items() if value is not None}

@@ -8,12 +8,12 @@ import typer
 from faceproof.cli.options import Json, PairList, comparing, note_device, recognising
 from faceproof.cli.output import note, note_failures, say, say_json, say_table
 from faceproof.evaluation import calibration
+from faceproof.evaluation.page import save_evaluations
 from faceproof.evaluation.protocols import OTHER_SYSTEM, evaluate_many
 from faceproof.evaluation.results import Evaluation, titles, with_variants
-from faceproof.media.files import check_writable
 from faceproof.recognition.recognizer import Recognizer
-from faceproof.report.evaluation_page import save_evaluations
 from faceproof.report.folder import check_report_folder
+from faceproof.storage.files import check_writable
 
 
 @recognising

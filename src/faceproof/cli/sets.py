@@ -15,10 +15,10 @@ from faceproof.cli.options import (
     refuse_completion,
 )
 from faceproof.cli.output import counted, note_failures, say, say_json
+from faceproof.gallery.grouping import group as group_faces
 from faceproof.recognition.jobs import DEFAULT_EVERY
 from faceproof.recognition.recognizer import Recognizer
-from faceproof.workflows.aggregate import write_aggregate
-from faceproof.workflows.group import group as group_faces
+from faceproof.recognition.writers.aggregate import write_aggregate
 
 
 @recognising

@@ -7,9 +7,9 @@ import typer
 from faceproof.cli.options import Cluster, Device, Json, Precision, Steps, changes_option
 from faceproof.cli.output import note, note_failures, only_results_on_stdout, say, say_json, say_table
 from faceproof.errors import ConfigError, UsageError
-from faceproof.media.settings import MAX_SETTINGS_BYTES, merged, parse_assignments, read_settings
-from faceproof.media.text import read_text
 from faceproof.report.wording import percent
+from faceproof.storage.settings import MAX_SETTINGS_BYTES, merged, parse_assignments, read_settings
+from faceproof.storage.text import read_text
 
 
 def study(

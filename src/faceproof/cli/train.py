@@ -19,8 +19,8 @@ from faceproof.cli.options import (
 )
 from faceproof.cli.output import counted, note, note_failures, only_results_on_stdout, say, say_json, say_table
 from faceproof.errors import Failure, UsageError
-from faceproof.media.settings import parse_assignments
 from faceproof.recognition.detection.finder import DEFAULT_MIN_FACE
+from faceproof.storage.settings import parse_assignments
 
 _DATA_HELP = 'A folder per person, a CSV file, a .rec pack, "synthetic", or a configuration of `generate`.'
 
@@ -56,10 +56,10 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Train a network. After an interruption, the same command goes on."""
-    from faceproof.media.settings import settings_text, without_arguments
-    from faceproof.report.curves import figure_name
+    from faceproof.storage.settings import settings_text, without_arguments
+    from faceproof.training import train as workflow
+    from faceproof.training.curves import figure_name
     from faceproof.training.recipe_files import INVALID, load_recipe, recipes
-    from faceproof.workflows import train as workflow
 
     settings = _settings(changes, steps, seed)
     if show and recipe is not None:
@@ -139,10 +139,10 @@ def harden(
     as_json: Json = False,
 ) -> None:
     """Make a model fail less on covered, partial and poor faces. After an interruption, the same command goes on."""
-    from faceproof.media.settings import without_arguments
-    from faceproof.training.hardening.recipe import HardeningRecipe
+    from faceproof.hardening import harden as workflow
+    from faceproof.hardening.recipe import HardeningRecipe
+    from faceproof.storage.settings import without_arguments
     from faceproof.training.recipe_files import INVALID
-    from faceproof.workflows import harden as workflow
 
     settings: dict[str, Any] = {"model": model, "minutes": minutes, "spec": spec}
     settings |= without_arguments(HardeningRecipe, _settings(changes, steps, seed), INVALID)

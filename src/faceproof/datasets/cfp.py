@@ -8,8 +8,8 @@ import numpy as np
 from faceproof.datasets.file_index import path_parts, report_missing
 from faceproof.datasets.pairing import check_pairs
 from faceproof.datasets.tables import Pairs, Protocol, Samples
-from faceproof.datasets.text_tables import is_photo_name, read_rows, unexpected, whole_number
 from faceproof.errors import DatasetError
+from faceproof.storage.text_tables import is_photo_name, read_rows, unexpected, whole_number
 
 
 def is_cfp(folder: Path) -> bool:

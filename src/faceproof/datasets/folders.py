@@ -12,7 +12,7 @@ import numpy as np
 from faceproof.datasets.tables import Protocol, Samples
 from faceproof.errors import DatasetError, FaceproofWarning
 from faceproof.media.discovery import is_folder, labelled_media
-from faceproof.media.files import PathLike
+from faceproof.storage.files import PathLike
 
 RFW_GROUPS = ("African", "Asian", "Caucasian", "Indian")
 _YALE_FILE = re.compile(r"yaleB\d+_P\d+A([+-]\d+)E([+-]\d+)")

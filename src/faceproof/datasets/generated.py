@@ -1,16 +1,17 @@
 """Generated people as a sample table, rendered when they are read."""
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from faceproof.datasets.rendered import RenderedImage
 from faceproof.datasets.tables import Protocol, Samples
 from faceproof.geometry.alignment import TEMPLATES
-from faceproof.synth.face import identity_name
-from faceproof.synth.faces import GeneratedFaces
-from faceproof.synth.stagings import Stageable, Staging
+from faceproof.synth.dataset import GeneratedFaces
+from faceproof.synth.generated_face import identity_name
 
 # Two visits to a photo booth: enough change that a genuine pair is not one picture twice.
 _PORTRAITS: dict[str, Any] = {
@@ -22,7 +23,7 @@ _FRAMED = 0.6  # of the picture's side
 
 
 @dataclass(frozen=True, eq=False)
-class _Render(Stageable):
+class _Render(RenderedImage):
     faces: GeneratedFaces
     index: int
 
@@ -32,8 +33,8 @@ class _Render(Stageable):
     def digest(self) -> bytes:
         return hashlib.sha256(f"{self.faces.fingerprint} {self.index}".encode()).digest()
 
-    def staged(self, staging: Staging) -> tuple[np.ndarray, np.ndarray]:
-        face = self.faces.face_of(self.faces.scene(self.index).model_copy(update=staging.changes))
+    def render_with(self, changes: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray]:
+        face = self.faces.face_of(self.faces.scene(self.index).model_copy(update=changes))
         frame = TEMPLATES["dlib"].resized(round(_FRAMED * len(face.image))).landmarks
         centre = 0.3 * np.array(face.image.shape[1::-1]) / 2 + 0.7 * face.landmarks.mean(axis=0)
         return face.image, frame - frame.mean(axis=0) + centre

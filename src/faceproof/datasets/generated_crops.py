@@ -3,11 +3,11 @@
 import numpy as np
 
 from faceproof.datasets.crops import Crop, Crops
-from faceproof.datasets.store import Store
 from faceproof.errors import ConfigError
 from faceproof.geometry.alignment import Template, alignment_matrix, moved, warp
 from faceproof.parallel.workers import Workers
-from faceproof.synth.faces import GeneratedFaces
+from faceproof.storage.records import Store
+from faceproof.synth.dataset import GeneratedFaces
 from faceproof.synth.scene import stream
 
 GENERATED = "generated people"

@@ -11,14 +11,14 @@ import numpy as np
 
 from faceproof.datasets.generated_crops import GENERATED
 from faceproof.datasets.pictures import IDENTITY, Pictures
-from faceproof.datasets.store import Store
 from faceproof.errors import ConfigError
-from faceproof.media.settings import merged
 from faceproof.media.sources import change_key
 from faceproof.parallel.workers import Workers
+from faceproof.storage.records import Store
+from faceproof.storage.settings import merged
+from faceproof.synth.dataset import GeneratedFaces
 from faceproof.synth.expressions import NEUTRAL
-from faceproof.synth.face import identity_name
-from faceproof.synth.faces import GeneratedFaces
+from faceproof.synth.generated_face import identity_name
 from faceproof.synth.scene import Scene
 
 MAX_HEADS = 10**6

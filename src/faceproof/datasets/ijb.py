@@ -10,9 +10,9 @@ import numpy as np
 from faceproof.datasets.file_index import report_missing
 from faceproof.datasets.pairing import check_pairs
 from faceproof.datasets.tables import Pairs, Protocol, Samples, Search, Sets
-from faceproof.datasets.text_tables import decimal_number, is_photo_name, read_rows, unexpected
 from faceproof.errors import DatasetError
-from faceproof.media.text import read_text
+from faceproof.storage.text import read_text
+from faceproof.storage.text_tables import decimal_number, is_photo_name, read_rows, unexpected
 
 _IMAGE_LIST = "_face_tid_mid.txt"
 _MAX_PAIR_BYTES = 2**30

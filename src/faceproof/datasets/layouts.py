@@ -16,10 +16,10 @@ from faceproof.datasets.packs import read_pack
 from faceproof.datasets.pair_lists import read_pair_list
 from faceproof.datasets.rfw import read_rfw, rfw_folder, rfw_group_folder
 from faceproof.datasets.tables import Protocol
-from faceproof.datasets.text_tables import is_photo_name
 from faceproof.errors import DatasetError, UsageError
 from faceproof.media.discovery import find_media, is_folder, is_media, list_folder
-from faceproof.media.files import PathLike
+from faceproof.storage.files import PathLike
+from faceproof.storage.text_tables import is_photo_name
 
 # In order of preference; a corrected YTF list is used only if it is named, or the only one.
 _BENCHMARK_LISTS = ("pairs_calfw.txt", "pairs_cplfw.txt", "splits.txt", "splits_corrected.txt")

@@ -9,10 +9,10 @@ import numpy as np
 
 from faceproof.datasets.file_index import path_parts, report_missing
 from faceproof.datasets.tables import Protocol, Samples
-from faceproof.datasets.text_tables import MAX_LIST_BYTES, identities_in, is_photo_name, unexpected
 from faceproof.errors import DatasetError, MediaError
 from faceproof.media.images import read_image
-from faceproof.media.text import read_text
+from faceproof.storage.text import read_text
+from faceproof.storage.text_tables import MAX_LIST_BYTES, identities_in, is_photo_name, unexpected
 
 _SETS = ("facescrub", "megaface")
 _LIST_FOLDERS = (".", "data", "templatelists", "devkit/templatelists")

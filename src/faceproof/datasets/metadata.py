@@ -11,12 +11,12 @@ from pathlib import Path
 import numpy as np
 
 from faceproof.datasets.file_index import FileIndex, path_parts, report_missing
-from faceproof.datasets.header_tables import read_table
 from faceproof.datasets.tables import Samples
-from faceproof.datasets.text_tables import MAX_TITLE_ROWS, column_name, identities_in, read_rows, unexpected
 from faceproof.errors import DatasetError, FaceproofWarning
 from faceproof.media.discovery import find_media
-from faceproof.media.files import PathLike
+from faceproof.storage.files import PathLike
+from faceproof.storage.header_tables import read_table
+from faceproof.storage.text_tables import MAX_TITLE_ROWS, column_name, identities_in, read_rows, unexpected
 
 _PATH_TITLES = ("path", "file_name", "filename", "file", "file_path", "filepath", "image_path", "image", "photo")
 _IDENTITY_TITLES = ("identity", "person", "person_id", "subject", "subject_id", "face_id")

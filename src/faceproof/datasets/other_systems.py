@@ -11,12 +11,15 @@ from pathlib import Path
 import numpy as np
 
 from faceproof.datasets.file_index import FileIndex
-from faceproof.datasets.header_tables import read_table
 from faceproof.datasets.metadata import names_samples
 from faceproof.datasets.pair_lists import read_pair_list
 from faceproof.datasets.pairing import check_pairs
 from faceproof.datasets.tables import Pairs, Protocol, Samples
-from faceproof.datasets.text_tables import (
+from faceproof.errors import DatasetError
+from faceproof.recognition.embeddings import Embeddings
+from faceproof.storage.files import PathLike
+from faceproof.storage.header_tables import read_table
+from faceproof.storage.text_tables import (
     MAX_TITLE_ROWS,
     Row,
     column_name,
@@ -25,9 +28,6 @@ from faceproof.datasets.text_tables import (
     read_rows,
     unexpected,
 )
-from faceproof.errors import DatasetError
-from faceproof.media.files import PathLike
-from faceproof.recognition.embeddings import Embeddings
 
 _SCORE_TITLES = ("bio_ref_subject_id", "probe_subject_id", "score")
 

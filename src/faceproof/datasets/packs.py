@@ -11,7 +11,7 @@ import numpy as np
 from faceproof.datasets.pairing import check_pairs, linked_people
 from faceproof.datasets.tables import FOLDS, Pairs, Protocol, Samples
 from faceproof.errors import DatasetError
-from faceproof.media.files import PathLike
+from faceproof.storage.files import PathLike
 
 _MAX_BYTES = 2**31
 

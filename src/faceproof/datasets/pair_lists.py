@@ -14,7 +14,7 @@ from faceproof.datasets.pair_rows import read_pair_rows
 from faceproof.datasets.pairing import check_pairs, linked_people
 from faceproof.datasets.tables import FOLDS, Pairs, Protocol, Samples, Sets
 from faceproof.errors import DatasetError, FaceproofWarning
-from faceproof.media.files import PathLike
+from faceproof.storage.files import PathLike
 
 _STRAY_LABELS = 0.01
 

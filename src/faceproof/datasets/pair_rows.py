@@ -6,7 +6,9 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 
 from faceproof.datasets.file_index import FileIndex, path_parts
-from faceproof.datasets.text_tables import (
+from faceproof.errors import DatasetError
+from faceproof.storage.files import PathLike
+from faceproof.storage.text_tables import (
     MAX_TITLE_ROWS,
     Row,
     column_name,
@@ -17,8 +19,6 @@ from faceproof.datasets.text_tables import (
     unexpected,
     whole_number,
 )
-from faceproof.errors import DatasetError
-from faceproof.media.files import PathLike
 
 _LFW = "`name number number` for a genuine pair, or `name number name number` for an impostor pair"
 _YTF = "`split, pair, Name/1, Name/5, same`"

@@ -11,14 +11,14 @@ import numpy as np
 from PIL import Image
 
 from faceproof.datasets.crops import Crop, Crops
-from faceproof.datasets.store import Store
 from faceproof.datasets.tables import Samples
-from faceproof.datasets.text_tables import decimal_number
 from faceproof.errors import Failure, MediaError
 from faceproof.media.images import Source, read_image
 from faceproof.media.sources import change_key, content_digest
 from faceproof.parallel.progress import progress
 from faceproof.parallel.workers import Workers
+from faceproof.storage.records import Store
+from faceproof.storage.text_tables import decimal_number
 
 IDENTITY = "identity"
 _NO_LANDMARKS = np.zeros((5, 2))

@@ -11,7 +11,7 @@ from faceproof.datasets.tables import Protocol, Samples
 from faceproof.datasets.validation import validation_keys
 from faceproof.errors import DatasetError
 from faceproof.media.discovery import find_media, is_folder
-from faceproof.media.files import PathLike
+from faceproof.storage.files import PathLike
 
 MULTI_PIE = "Multi-PIE"
 _MULTI_PIE_FILE = re.compile(r"(\d{3})_(\d\d)_(\d\d)_(\d{3})_(\d\d)")

@@ -13,10 +13,10 @@ from faceproof.datasets.crops import Crop, Crops
 from faceproof.datasets.tables import Samples
 from faceproof.errors import DatasetError, FaceproofWarning, Failure, MediaError
 from faceproof.media.discovery import find_media, has_video_name
-from faceproof.media.files import PathLike
 from faceproof.media.images import LazyImage
 from faceproof.media.sources import change_key
 from faceproof.media.video import Video
+from faceproof.storage.files import PathLike
 
 _FRAMES_PER_CLIP = 5  # Hörmann, section 6.4.1
 

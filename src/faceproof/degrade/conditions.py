@@ -15,7 +15,9 @@ from faceproof.errors import UsageError
 class Kind:
     """What an audit and its report need to know of a condition."""
 
-    apply: Callable[[np.ndarray, FaceFrame, float, str, np.random.Generator], np.ndarray] | None  # None: see `Staging`
+    apply: (
+        Callable[[np.ndarray, FaceFrame, float, str, np.random.Generator], np.ndarray] | None
+    )  # None: rendered
     level: str  # what the level means
     phrase: str  # for a sentence, with the level and region filled in
     limits: tuple[float, float]

@@ -11,11 +11,11 @@ from faceproof.datasets.layouts import read_dataset
 from faceproof.datasets.tables import Samples
 from faceproof.errors import DatasetError, FaceproofWarning, Failure
 from faceproof.evaluation.embedding import Embedder, cached_journal
-from faceproof.media.files import PathLike
 from faceproof.metrics.all_pairs import all_pairs_curve
 from faceproof.recognition.recognizer import Recognizer
 from faceproof.runtime.calibration import Calibration
 from faceproof.runtime.spec import ModelSpec
+from faceproof.storage.files import PathLike
 
 _MIN_PEOPLE = 5
 _PHOTOS_PER_PERSON = 10  # so that a few much-photographed people do not set everyone's threshold

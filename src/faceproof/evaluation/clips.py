@@ -19,12 +19,12 @@ from faceproof.media.sources import open_media
 from faceproof.media.video import Video
 from faceproof.parallel.workers import chunked
 from faceproof.recognition.aggregation import GROUP
+from faceproof.recognition.face_templates import FaceTemplate
 from faceproof.recognition.jobs import frame_batches, item_failure, no_face
-from faceproof.recognition.journal import Outcome
+from faceproof.recognition.near_duplicates import shots
 from faceproof.recognition.pooling import Pooling
-from faceproof.recognition.shots import shots
-from faceproof.recognition.subjects import Subject
 from faceproof.recognition.tracking import Tracker
+from faceproof.storage.journal import Outcome
 
 PLAIN_MEAN = "plain_mean"  # the thesis's baseline, which keeps the frames of strangers
 _GROUPS = 4  # of a real clip, as in table 6.3
@@ -96,7 +96,7 @@ class ClipJob(ViewJob):
 
     def _pooled(self, item: Item, clean: list[Located]) -> np.ndarray:
         """Views share their frames, and each frame is embedded once."""
-        views, known = list(map(_as_clip_view, self.views)), dict[tuple[int, object], Subject]()
+        views, known = list(map(_as_clip_view, self.views)), dict[tuple[int, object], FaceTemplate]()
         other = self._stranger(item) if any(view.strangers for view in views) else []
 
         @cache
@@ -105,7 +105,7 @@ class ClipJob(ViewJob):
                 return other[at % len(other)].crop
             return clean[at].crop if fault is None else self.frame(item, clean[at], at, fault)
 
-        def embedded(keys: list[tuple[int, object]], pooling: Pooling) -> list[Subject]:
+        def embedded(keys: list[tuple[int, object]], pooling: Pooling) -> list[FaceTemplate]:
             found = [([(crop(*key), clean[key[0]].face)], 1) for key in keys]
             return [own[0] for own in replace(self.pipeline, pooling=pooling).embedded(found, as_clip=True)]
 
@@ -125,7 +125,7 @@ class ClipJob(ViewJob):
             rows.append(np.r_[pooling.weight_in_set(subject), subject.mean])
         return np.array(rows, np.float32)
 
-    def _followed(self, faces: list[Subject], pooling: Pooling, *, drops: bool) -> Subject:
+    def _followed(self, faces: list[FaceTemplate], pooling: Pooling, *, drops: bool) -> FaceTemplate:
         """As in a video file."""
         if not drops or (calibration := self.pipeline.model.spec.calibration) is None:
             return pooling(faces)

@@ -15,12 +15,12 @@ from faceproof.errors import ITEM_ERRORS, DatasetError, FaceproofWarning, Failur
 from faceproof.evaluation.clips import PLAIN_MEAN, ClipJob, ClipView
 from faceproof.evaluation.views import CLEAN, View, ViewJob, item_of
 from faceproof.geometry.alignment import align
-from faceproof.media.cache import cache_folder, cache_lock, is_leased
 from faceproof.media.sources import open_media
 from faceproof.media.video import Video
-from faceproof.recognition.journal import Journal, remove_journal
 from faceproof.recognition.pooling import Pooling
 from faceproof.recognition.recognizer import Recognizer
+from faceproof.storage.cache import cache_folder, cache_lock, is_leased
+from faceproof.storage.journal import Journal, remove_journal
 
 _ABANDONED_SECONDS = 7 * 24 * 3600
 

@@ -23,9 +23,9 @@ from faceproof.evaluation.figures import (
 )
 from faceproof.evaluation.results import Evaluation
 from faceproof.evaluation.views import CLEAN
-from faceproof.media.files import PathLike, file_sha256
 from faceproof.metrics.pair_scores import pair_scores
 from faceproof.recognition.recognizer import Recognizer, distinct_labels
+from faceproof.storage.files import PathLike, file_sha256
 
 OTHER_SYSTEM = "another system"  # The model of embeddings or scores that were read from a file.
 CONVENTIONS = ("thesis", "insightface")

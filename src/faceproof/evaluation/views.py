@@ -3,10 +3,12 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any, Protocol
 
 import cv2
 import numpy as np
 
+from faceproof.datasets.rendered import RenderedImage
 from faceproof.datasets.tables import Samples
 from faceproof.degrade.conditions import Degradation
 from faceproof.degrade.frame import SIDE, FaceFrame
@@ -17,9 +19,8 @@ from faceproof.media.images import NamedSource, Source
 from faceproof.media.video import Video
 from faceproof.parallel.workers import chunked
 from faceproof.recognition.jobs import MediaJob, ScanJob, no_face
-from faceproof.recognition.journal import Outcome
 from faceproof.recognition.pipeline import Pipeline
-from faceproof.synth.stagings import Stageable, Staging
+from faceproof.storage.journal import Outcome
 
 _BATCH = 16
 _PICTURES_PER_CHUNK = 128
@@ -28,11 +29,17 @@ _SURROUNDINGS = 3  # face crops a side
 _MAX_SCALE = 1.5  # pixels per pixel of the 160 px frame
 
 
+class SceneChange(Protocol):
+    @property
+    def changes(self) -> dict[str, Any]:
+        """The keys of a generated person's scene that are set anew before it is rendered."""
+
+
 @dataclass(frozen=True)
 class View:
     """A sample as it is, degraded before detection or after alignment, or, if it is generated, staged anew."""
 
-    degradation: Degradation | Staging | None = None
+    degradation: Degradation | SceneChange | None = None
     on_crop: bool = False
 
 
@@ -127,9 +134,9 @@ class ViewJob(MediaJob[np.ndarray]):
         for view in views:
             if view.degradation is None:
                 yield face.crop, face.crop_landmarks, True
-            elif isinstance(view.degradation, Staging):
-                assert isinstance(item.source, Stageable)
-                yield *item.source.staged(view.degradation), False
+            elif not isinstance(view.degradation, Degradation):
+                assert isinstance(item.source, RenderedImage)
+                yield *item.source.render_with(view.degradation.changes), False
             elif (view.on_crop or self.pipeline.aligned) and takes_crops:
                 crop = view.degradation(face.crop, face.crop_landmarks, seed=self.seed, item=item.key)
                 yield crop, face.crop_landmarks, True

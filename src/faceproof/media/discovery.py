@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from faceproof.errors import MediaError
-from faceproof.media.files import PathLike
 from faceproof.media.images import NamedSource, Source, is_image_file
 from faceproof.media.inputs import buffered, is_open_file
+from faceproof.storage.files import PathLike
 
 _IMAGE_SUFFIXES = frozenset(
     {".avif", ".bmp", ".gif", ".heic", ".heif", ".hif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".mpo"}

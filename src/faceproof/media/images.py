@@ -13,13 +13,13 @@ import numpy as np
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from faceproof.errors import FaceproofWarning, MediaError
-from faceproof.media.files import PathLike, write_bytes
 from faceproof.media.heif import read_heif
 from faceproof.media.heif_items import is_heif
 from faceproof.media.inputs import LazyImage, NamedSource, Source, buffered, describe, open_binary
 from faceproof.media.jpeg import with_end_marker
 from faceproof.media.pixels import MAX_PIXELS, check_size, rgb_from_array, sixteen_to_eight_bits
 from faceproof.media.previews import raw_format, seek_full_picture
+from faceproof.storage.files import PathLike, write_bytes
 
 # Pillow's other formats include some that start outside programs, and some that match any file.
 _COMMON_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM")

@@ -14,7 +14,7 @@ import numpy as np
 from PIL import Image
 
 from faceproof.errors import MediaError
-from faceproof.media.files import PathLike
+from faceproof.storage.files import PathLike
 
 MAX_OPEN_FILE_BYTES = 2 * 10**9
 

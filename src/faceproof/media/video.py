@@ -13,9 +13,9 @@ import numpy as np
 
 from faceproof.errors import FaceproofWarning, MediaError
 from faceproof.media.display_matrix import displayed
-from faceproof.media.files import PathLike, atomic_path
 from faceproof.media.inputs import Source, buffered, describe, open_binary
 from faceproof.media.pixels import MAX_PIXELS, check_size
+from faceproof.storage.files import PathLike, atomic_path
 
 if TYPE_CHECKING:
     from av import VideoFrame

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from faceproof.errors import ModelError
 from faceproof.nets.onnx_operators import OPERATORS
-from faceproof.nets.tuned import Tuned
+from faceproof.nets.weight_delta import WeightDelta
 from faceproof.runtime.convert.graph import HEAD, is_head
 from faceproof.runtime.onnx_files import traced_batch
 
@@ -61,7 +61,7 @@ class OnnxGraph(nn.Module):
                 self.register_buffer(self._buffered[key], values.float(), persistent=False)
             else:
                 self._trained.append(key)
-                self.weights.append(Tuned(values.float()))
+                self.weights.append(WeightDelta(values.float()))
 
     def forward(self, batch: Tensor) -> Tensor:
         return self.tensors(batch)[self.output]

@@ -17,7 +17,7 @@ from typing import Any
 
 from faceproof.errors import ClusterError, FaceproofWarning, UsageError, require_extra
 from faceproof.parallel import remote
-from faceproof.parallel.inside import Answer, Job, results_of
+from faceproof.parallel.worker_state import Answer, Job, results_of
 
 IN_FLIGHT_PER_WORKER = 3
 _SECONDS_TO_CONNECT = 5

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from tqdm import tqdm
 
-from faceproof.parallel.inside import in_worker
+from faceproof.parallel.worker_state import in_worker
 
 Item = TypeVar("Item")
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from faceproof.errors import ClusterError
 from faceproof.parallel import memory
-from faceproof.parallel.inside import Answer, Job, answer, as_worker
+from faceproof.parallel.worker_state import Answer, Job, answer, as_worker
 
 _MOST_JOBS = 8  # a killed client cannot take its job back
 

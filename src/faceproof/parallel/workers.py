@@ -19,7 +19,7 @@ from tqdm import tqdm
 
 from faceproof.errors import FaceproofError, FaceproofWarning, UsageError
 from faceproof.parallel.cluster import IN_FLIGHT_PER_WORKER, Cluster
-from faceproof.parallel.inside import Answer, Job, answer, results_of
+from faceproof.parallel.worker_state import Answer, Job, answer, results_of
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 
 from faceproof.geometry.registration import registration, resampled
-from faceproof.media.files import PathLike
 from faceproof.runtime.crop_networks import AGGREGATORS
 from faceproof.runtime.engines import Engine
+from faceproof.storage.files import PathLike
 
 GROUP = 10  # frames, Hörmann's N
 

@@ -9,10 +9,10 @@ import numpy as np
 from faceproof.errors import MediaError
 from faceproof.geometry.alignment import Template, alignment_matrix, centring, source_box, warp
 from faceproof.geometry.faces import Face
-from faceproof.media.files import PathLike
 from faceproof.parallel.workers import chunked
 from faceproof.runtime.crop_networks import COMPLETERS
 from faceproof.runtime.engines import Engine
+from faceproof.storage.files import PathLike
 
 _BATCH = 4
 # A spot is filled only if the network is sure of some of it, and of enough in the whole face.

@@ -10,12 +10,12 @@ from typing import IO
 import numpy as np
 
 from faceproof.errors import DatasetError, Failure, MediaError, ModelError, NoFaceError, OutputError, check_format
-from faceproof.media.files import PathLike, atomic_path, check_writable
 from faceproof.media.images import Source, describe, is_image_file
 from faceproof.parallel.workers import Workers
+from faceproof.recognition.face_templates import FaceTemplate
 from faceproof.recognition.jobs import ScanJob
-from faceproof.recognition.journal import Journal, Outcome
-from faceproof.recognition.subjects import Subject
+from faceproof.storage.files import PathLike, atomic_path, check_writable
+from faceproof.storage.journal import Journal, Outcome
 
 EMBEDDINGS_FORMAT = 1
 _ROWS_AT_ONCE = 1024
@@ -139,7 +139,7 @@ def collect(job: ScanJob, sources: Iterable[Source], workers: Workers, journal: 
     return Embeddings(paths, table[:, _LEADING:], table[:, :4], table[:, 4], spec.name, spec.fingerprint, failed)
 
 
-def _pack(subjects: list[Subject]) -> np.ndarray:
+def _pack(subjects: list[FaceTemplate]) -> np.ndarray:
     boxes = [np.full(4, np.nan) if subject.face is None else subject.face.box for subject in subjects]
     rows = [np.concatenate([box, [one.coherence], one.embedding]) for box, one in zip(boxes, subjects, strict=True)]
     return np.array(rows, np.float32)

@@ -19,10 +19,10 @@ from faceproof.parallel.progress import progress
 from faceproof.parallel.workers import Workers, chunked, map_chunks
 from faceproof.recognition.aggregation import GROUP
 from faceproof.recognition.detection.finder import FaceFinder
+from faceproof.recognition.face_templates import FaceTemplate
 from faceproof.recognition.pipeline import Found, Pipeline, Which
 from faceproof.recognition.portraits import recorded_face
 from faceproof.recognition.quality import judged_faces
-from faceproof.recognition.subjects import Subject
 from faceproof.recognition.tracking import Tracker
 
 Result = TypeVar("Result")
@@ -39,7 +39,7 @@ class Scan:
     """The people in one photo or video, the most prominent first."""
 
     path: str
-    subjects: list[Subject]
+    subjects: list[FaceTemplate]
 
 
 @dataclass(frozen=True)
@@ -169,7 +169,7 @@ class ScanJob(PipelineJob[Scan]):
         """Where one face is wanted, a crop that `group` wrote says which."""
         return [] if self.which == "all" else list(map(recorded_face, sources, images))
 
-    def _follow(self, video: Video, every: float, run: int = 1) -> list[Subject]:
+    def _follow(self, video: Video, every: float, run: int = 1) -> list[FaceTemplate]:
         pipeline, times = self.pipeline, deque[tuple[float, float]]()
         tracker = Tracker(pipeline.model.spec.calibration, self.threshold, pipeline.pooling, keep_boxes=self.keep_boxes)
 

@@ -17,11 +17,11 @@ from faceproof.parallel.workers import chunked
 from faceproof.recognition.aggregation import GROUP
 from faceproof.recognition.completion import Completer, Completion
 from faceproof.recognition.detection.finder import FaceFinder
+from faceproof.recognition.face_templates import FaceTemplate, Portrait
+from faceproof.recognition.gated_inpainting import GatedInpainter
+from faceproof.recognition.near_duplicates import shots, thumbnail
 from faceproof.recognition.pooling import Pooling
 from faceproof.recognition.quality import Quality, is_profile, judge
-from faceproof.recognition.retouching import Retoucher
-from faceproof.recognition.shots import shots, thumbnail
-from faceproof.recognition.subjects import Portrait, Subject
 from faceproof.runtime.engines import Network
 from faceproof.runtime.models import Model
 
@@ -43,7 +43,7 @@ class Pipeline:
     completer: Completer | None = None
     pooling: Pooling = Pooling()  # noqa: RUF009 (frozen)
     keep_views: bool = False
-    retoucher: Retoucher | None = None  # in the place of a completer
+    retoucher: GatedInpainter | None = None  # in the place of a completer
 
     @property
     def settings(self) -> str | None:
@@ -76,7 +76,7 @@ class Pipeline:
 
     def subjects(
         self, images: Sequence[np.ndarray], which: Which, *, judged: bool = True, known: Sequence[Face | None] = ()
-    ) -> list[list[Subject]]:
+    ) -> list[list[FaceTemplate]]:
         """For each RGB image its subjects, the most prominent first; none if it shows no face."""
         if self.model.spec.input == "photo":
             return [self._in_whole_photo(image) for image in images]
@@ -86,7 +86,7 @@ class Pipeline:
         """A pipeline for the frames of one video, in their order."""
         return replace(self, finder=self.finder.for_video())
 
-    def in_frames(self, batches: Iterable[Sequence[np.ndarray]], which: Which) -> Iterator[list[Subject]]:
+    def in_frames(self, batches: Iterable[Sequence[np.ndarray]], which: Which) -> Iterator[list[FaceTemplate]]:
         """`subjects` for each frame of a clip."""
         if self.model.spec.input == "photo":
             return (seen for images in batches for seen in self.subjects(images, which))
@@ -94,7 +94,9 @@ class Pipeline:
         found = (one for images in batches for one in in_video.crops(images, which))
         return (seen for group in chunked(found, GROUP) for seen in self.embedded(group, as_clip=True))
 
-    def embedded(self, found: Sequence[Found], *, judged: bool = True, as_clip: bool = False) -> list[list[Subject]]:
+    def embedded(
+        self, found: Sequence[Found], *, judged: bool = True, as_clip: bool = False
+    ) -> list[list[FaceTemplate]]:
         """In a clip, an aggregator turns each shot into one crop, whose embedding all its faces share."""
         crops, faces = [crop for own, _ in found for crop, _ in own], [face for own, _ in found for _, face in own]
         moments = [at for at, (own, _) in enumerate(found) for _ in own]
@@ -103,13 +105,13 @@ class Pipeline:
             # A profile's crop is mostly background, so it looks like any other.
             groups = shots(crops, moments, [at for at, face in enumerate(faces) if is_profile(face)])
             shown = [aggregator([crops[at] for at in group]) for group in groups]
-        subjects: dict[int, Subject] = {}
+        subjects: dict[int, FaceTemplate] = {}
         completed = self.completed(shown)
         for group, crop, seen, features in zip(groups, shown, completed, self.model.features(completed), strict=True):
             own = judge(crop, self.model.spec.alignment, faces[group[len(group) // 2]]) if judged else Quality(1, "")
             views = (Portrait(crop, [crops[at] for at in group], own.score),) if self.keep_views else ()
             norm = float(np.linalg.norm(features))
-            shared = Subject((features / norm).astype(np.float32), quality=own.score, fault=own.fault, norm=norm)
+            shared = FaceTemplate((features / norm).astype(np.float32), quality=own.score, fault=own.fault, norm=norm)
             shared = replace(shared, thumbnail=thumbnail(crop) if judged else None, inpainted=_differ(crop, seen))
             for at in group:
                 subjects[at] = replace(shared, face=faces[at], faces_seen=found[moments[at]][1], views=views)
@@ -176,12 +178,12 @@ class Pipeline:
         if self.aligned and max(height, width) > _MAX_CROP_ASPECT * min(height, width):
             raise MediaError(f"{name} is {width}×{height}, but an aligned crop is square. Leave out --aligned.")
 
-    def _in_whole_photo(self, image: np.ndarray) -> list[Subject]:
+    def _in_whole_photo(self, image: np.ndarray) -> list[FaceTemplate]:
         if _is_blank(image):
             return []
         seen = completion.image if self.completer and (completion := self.completion(image)) else image
         vector = self.model.embed_photo(seen)
-        return [] if vector is None else [Subject(vector, inpainted=_differ(image, seen))]
+        return [] if vector is None else [FaceTemplate(vector, inpainted=_differ(image, seen))]
 
     def _doubt_alignment(self, crop: np.ndarray) -> None:
         """Whole photos that are taken for crops all look alike to a model. One look per batch shows the mistake."""

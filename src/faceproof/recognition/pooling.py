@@ -7,14 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from faceproof.errors import UsageError
-from faceproof.media.files import PathLike
 from faceproof.recognition.aggregation import Aggregator
+from faceproof.recognition.face_templates import FaceTemplate, best_views, with_mean
+from faceproof.recognition.near_duplicates import NEAR_EACH, differences
 from faceproof.recognition.quality import POOR
-from faceproof.recognition.shots import NEAR_EACH, differences
-from faceproof.recognition.subjects import Subject, best_views, with_mean
 from faceproof.runtime.calibration import Calibration
 from faceproof.runtime.catalog import AGGREGATOR
 from faceproof.runtime.engines import Engine
+from faceproof.storage.files import PathLike
 
 POOLS = ("mean", "norm", "hierarchical", "quality", "pifan")
 DEFAULT_POOL, ROBUST_POOL = "quality", "pifan"
@@ -42,22 +42,22 @@ class Pooling:
             )
         return cls(os.fspath(source), Aggregator(source, engine))
 
-    def weight(self, face: Subject) -> float:
+    def weight(self, face: FaceTemplate) -> float:
         """Of one frame, within its medium."""
         if self.name in ("mean", "hierarchical"):
             return 1
         return face.norm if self.name == "norm" else face.quality**_POWER
 
-    def weight_in_set(self, medium: Subject) -> float:
+    def weight_in_set(self, medium: FaceTemplate) -> float:
         """Of a photo or a whole video, among others."""
         return self.weight(medium) * (medium.count if self.name in ("mean", "norm") else 1)
 
-    def __call__(self, subjects: Sequence[Subject]) -> Subject:
+    def __call__(self, subjects: Sequence[FaceTemplate]) -> FaceTemplate:
         if len(subjects) == 1:
             return subjects[0]
         weights, counts = [self.weight_in_set(one) for one in subjects], [one.count for one in subjects]
         mean = np.average([one.mean for one in subjects], axis=0, weights=weights)
-        whole = Subject(
+        whole = FaceTemplate(
             mean,
             faces_seen=max(one.faces_seen for one in subjects),
             quality=float(np.average([one.quality for one in subjects], weights=weights)),
@@ -68,14 +68,14 @@ class Pooling:
         return with_mean(whole, mean, sum(counts))
 
 
-def is_excused(a: Subject, b: Subject) -> bool:
+def is_excused(a: FaceTemplate, b: FaceTemplate) -> bool:
     """Blur carries a face far from its sharp self. That excuses a distance, if the two are nearly one picture."""
     if a.thumbnail is None or b.thumbnail is None or min(a.quality, b.quality) >= POOR:
         return False
     return bool(differences([a.thumbnail, b.thumbnail])[0, 1] < NEAR_EACH)
 
 
-def strangers(subjects: Sequence[Subject], calibration: Calibration | None) -> np.ndarray:
+def strangers(subjects: Sequence[FaceTemplate], calibration: Calibration | None) -> np.ndarray:
     """Which members of a set show someone else than most do. None, where no majority or no threshold tells."""
     nobody = np.zeros(len(subjects), bool)
     if len(subjects) < 3 or calibration is None:

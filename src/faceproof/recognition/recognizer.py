@@ -13,15 +13,16 @@ from faceproof.errors import ITEM_ERRORS, FaceproofWarning, Failure, ModelError,
 from faceproof.geometry.alignment import named_template
 from faceproof.geometry.faces import Face
 from faceproof.media.discovery import Sources, as_sources, expand
-from faceproof.media.files import PathLike
 from faceproof.media.images import Source, describe, read_image
 from faceproof.media.masks import read_mask
 from faceproof.parallel.workers import chosen_workers
-from faceproof.recognition.aggregates import Aggregate, joined, with_few_views
 from faceproof.recognition.completion import Completer, Completion
 from faceproof.recognition.decisions import DEFAULT_FMR, OperatingPoint, Side, Verdict, operating_point
 from faceproof.recognition.detection.finder import DEFAULT_MIN_FACE, DetectorArgument, FaceFinder
 from faceproof.recognition.embeddings import Embeddings, collect
+from faceproof.recognition.face_templates import FaceTemplate
+from faceproof.recognition.fused_face import Aggregate, joined, with_few_views
+from faceproof.recognition.gated_inpainting import GatedInpainter
 from faceproof.recognition.jobs import (
     DEFAULT_EVERY,
     Detections,
@@ -32,16 +33,15 @@ from faceproof.recognition.jobs import (
     check_every,
     no_face,
 )
-from faceproof.recognition.journal import Journal, journal_at
 from faceproof.recognition.pipeline import Pipeline, Which
 from faceproof.recognition.pooling import DEFAULT_POOL, ROBUST_POOL, Pooling, strangers
 from faceproof.recognition.quality import judged_faces
-from faceproof.recognition.retouching import Retoucher
-from faceproof.recognition.subjects import Subject
 from faceproof.runtime.catalog import COMPLETER, ROBUST, SPOTTER
 from faceproof.runtime.engines import Engine
 from faceproof.runtime.loading import ModelArgument, SpecArgument, load_model
 from faceproof.runtime.spec import ModelSpec
+from faceproof.storage.files import PathLike
+from faceproof.storage.journal import Journal, journal_at
 
 Result = TypeVar("Result")
 
@@ -113,7 +113,7 @@ class Recognizer:
         self.given = files | {"engine": engine, "precision": precision}  # for a report's command line
         self._engine, completer, retoucher = chosen, None, None
         if spotter is not None:
-            retoucher = Retoucher(spotter, Completer(COMPLETER if source is None else source, chosen), chosen)
+            retoucher = GatedInpainter(spotter, Completer(COMPLETER if source is None else source, chosen), chosen)
         elif source is not None:
             completer = Completer(source, chosen)
         finder = FaceFinder(detector, chosen, min_face, min_score)
@@ -252,7 +252,7 @@ class Recognizer:
     def run_job(self, job: MediaJob[Result], sources: Sources, label: str) -> Iterator[Result | Failure]:
         return job.run(_listed(sources), label, self.workers)
 
-    def _side(self, label: str, sources: Sources, threshold: float | None) -> tuple[Subject, Side]:
+    def _side(self, label: str, sources: Sources, threshold: float | None) -> tuple[FaceTemplate, Side]:
         try:
             return self._one_person(sources, "counted", threshold)
         except ITEM_ERRORS as error:
@@ -264,7 +264,7 @@ class Recognizer:
 
     def _one_person(
         self, sources: Sources, which: Which, threshold: float | None = None, pipeline: Pipeline | None = None
-    ) -> tuple[Subject, Side]:
+    ) -> tuple[FaceTemplate, Side]:
         name, pipeline = describe(sources), pipeline or self.pipeline
         job = FramesJob if pipeline.pooling.aggregator and self.spec.input == "crop" else ScanJob
         results = with_few_views(self.run_job(job(pipeline, which, threshold=threshold), sources, "Reading"))

@@ -9,8 +9,8 @@ import numpy as np
 
 from faceproof.errors import FaceproofWarning
 from faceproof.geometry.faces import overlap
+from faceproof.recognition.face_templates import FaceTemplate, Portrait, best_views, with_mean
 from faceproof.recognition.pooling import EXCUSED_FMR, Pooling, is_excused
-from faceproof.recognition.subjects import Portrait, Subject, best_views, with_mean
 from faceproof.runtime.calibration import MAX_EXTRAPOLATION, Calibration
 
 # To join two people is worse than to split one, so looks alone must be convincing. A face where one just was needs
@@ -25,8 +25,8 @@ _HELD_SECONDS = 0.25  # A frame that is shown for longer is a span of time, and 
 @dataclass
 class _Track:
     total: np.ndarray  # weighted, as `quality` is
-    best: Subject
-    last: Subject
+    best: FaceTemplate
+    last: FaceTemplate
     weight: float = 0.0
     quality: float = 0.0
     norm: float = 0.0
@@ -60,7 +60,7 @@ class Tracker:
         self._tracks: list[_Track] = []
         self._frame = -1
 
-    def add(self, time: float, until: float, step: float, seen: list[Subject]) -> None:
+    def add(self, time: float, until: float, step: float, seen: list[FaceTemplate]) -> None:
         """Take the next sampled frame's faces, the most prominent first. Two of them are never one person.
 
         The frame is on screen from `time` to `until`, and frames are sampled every `step` seconds.
@@ -83,7 +83,7 @@ class Tracker:
                 self._tracks.append(_Track(np.zeros(len(subject.embedding)), replace(subject, time=time), subject))
             self._extend(self._tracks[joined.get(index, -1)], (time, end), subject, seconds if index == 0 else 0)
 
-    def people(self) -> list[Subject]:
+    def people(self) -> list[FaceTemplate]:
         """Everyone seen; first whoever was the most prominent face for the longest, weighted by size."""
         return [
             replace(
@@ -98,7 +98,7 @@ class Tracker:
             for track in sorted(self._tracks, key=lambda track: (-track.presence, -track.count))
         ]
 
-    def _links(self, seen: list[Subject]) -> list[tuple[float, int, int]]:
+    def _links(self, seen: list[FaceTemplate]) -> list[tuple[float, int, int]]:
         if not seen or not self._tracks:
             return []
         means = np.array([track.total / track.weight for track in self._tracks])
@@ -109,19 +109,19 @@ class Tracker:
             if self._continues(seen[index], self._tracks[track], similarities[index, track])
         ]
 
-    def _continues(self, subject: Subject, track: _Track, similarity: float) -> bool:
+    def _continues(self, subject: FaceTemplate, track: _Track, similarity: float) -> bool:
         if similarity >= self._by_looks:
             return True
         return self._is_in_place(subject, track) and (similarity >= self._in_place or is_excused(subject, track.last))
 
-    def _is_in_place(self, subject: Subject, track: _Track) -> bool:
+    def _is_in_place(self, subject: FaceTemplate, track: _Track) -> bool:
         if self._by_looks < math.inf and self._frame - track.last_frame > 2:
             return False
         if subject.face is None or track.last.face is None:
             return True
         return bool(overlap(subject.face.box, track.last.face.box[None])[0] > _IN_PLACE_OVERLAP)
 
-    def _extend(self, track: _Track, span: tuple[float, float], subject: Subject, seconds_in_lead: float) -> None:
+    def _extend(self, track: _Track, span: tuple[float, float], subject: FaceTemplate, seconds_in_lead: float) -> None:
         time, end = span
         if track.times and (track.last_frame == self._frame - 1 or time - track.times[-1][1] <= _BRIDGED_SECONDS):
             track.times[-1] = (track.times[-1][0], end)

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from faceproof.errors import OutputError
-from faceproof.media.files import PathLike, check_writable, first_bytes
+from faceproof.storage.files import PathLike, check_writable, first_bytes
 
 # What the start of each file holds, if faceproof wrote it. A spreadsheet may have changed the separators since.
 _SIGNS = {

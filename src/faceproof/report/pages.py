@@ -7,16 +7,16 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from faceproof.media.files import atomic_path
 from faceproof.report import wording
+from faceproof.storage.files import atomic_path
 
 
-def write_page(path: Path, template: str, *, private: bool, **values: object) -> None:
+def write_page(path: Path, template: Path, *, private: bool, **values: object) -> None:
     """A page that shows faces is `private`: only its owner can read it."""
     import jinja2
 
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        loader=jinja2.FileSystemLoader([template.parent, Path(__file__).with_name("templates")]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -24,7 +24,7 @@ def write_page(path: Path, template: str, *, private: bool, **values: object) ->
     )
     environment.filters["percent"] = wording.percent
     environment.globals["interval"] = wording.interval
-    text = environment.get_template(template).render(values)
+    text = environment.get_template(template.name).render(values)
     with atomic_path(path, private=private) as temporary:
         temporary.write_text(text, encoding="utf-8", errors="backslashreplace")
 

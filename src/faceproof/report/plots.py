@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from faceproof.degrade.frame import CENTRES, SIDE
 from faceproof.metrics.verification import ErrorCurve
 
 if TYPE_CHECKING:
@@ -69,7 +68,7 @@ def styled_figure(width: float, height: float) -> Iterator["Figure"]:
 
 
 @contextmanager
-def _figure(width: float = 4.0, height: float = 2.9) -> Iterator[_Drawn]:
+def svg_plot(width: float = 4.0, height: float = 2.9) -> Iterator[_Drawn]:
     with styled_figure(width, height) as figure:
         drawn = _Drawn(figure.add_subplot())
         yield drawn
@@ -96,7 +95,7 @@ def rates_plot(
 ) -> str:
     """`ticks` stand at 0, 1, ... unless they have places. A `shaded` span has its ends, and a strength up to 1."""
     places = ticks if isinstance(ticks, Mapping) else dict(enumerate(ticks))
-    with _figure() as drawn:
+    with svg_plot() as drawn:
         axes = drawn.axes
         for start, end, strength in shaded:
             axes.axvspan(start, end, color=SHADE, alpha=0.1 + 0.25 * strength, linewidth=0, antialiased=False)
@@ -119,7 +118,7 @@ def det_plot(curves: Mapping[str, ErrorCurve]) -> str:
     """On normal-deviate axes, where two Gaussian score distributions give a straight line."""
     deviates = np.vectorize(lambda rate: NormalDist().inv_cdf(min(max(rate, 1e-9), 1 - 1e-9)))
     lowest = max(min(1 / curve.impostors for curve in curves.values()), 1e-7)
-    with _figure(4.4, 3.6) as drawn:
+    with svg_plot(4.4, 3.6) as drawn:
         for index, (name, curve) in enumerate(curves.items()):
             kept = np.unique(
                 np.r_[np.linspace(0, len(curve.fmr) - 1, 1500), np.arange(min(300, len(curve.fmr)))].astype(int)
@@ -144,7 +143,7 @@ def det_plot(curves: Mapping[str, ErrorCurve]) -> str:
 def scores_plot(
     edges: np.ndarray, genuine: np.ndarray, impostor: np.ndarray, threshold: float, span: Sequence[float]
 ) -> str:
-    with _figure(4.0, 2.3) as drawn:
+    with svg_plot(4.0, 2.3) as drawn:
         for counts, name, colour in ((impostor, "impostor", COLOURS[1]), (genuine, "genuine", COLOURS[0])):
             shape = drawn.axes.stairs(counts / max(counts.max(), 1), edges, fill=True, color=colour, alpha=0.55)
             drawn.legend.append((shape, name))
@@ -166,7 +165,7 @@ def heat_map(
     outlined: np.ndarray | None = None,
 ) -> str:
     """Rates (y, x), each written in its cell if there is room. NaN is a cell without one."""
-    with _figure(4.8, 3.7) as drawn:
+    with svg_plot(4.8, 3.7) as drawn:
         axes = drawn.axes
         image = axes.imshow(rates, colours, vmin=0, vmax=1, origin="lower", aspect="auto", interpolation="none")
         font: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": min(9.5, 100 / max(rates.shape))}
@@ -190,7 +189,7 @@ def heat_map(
 
 def totals_plot(names: Sequence[str], rates: Sequence[Sequence[float]], published: Sequence[float | None]) -> str:
     """A line for each name, with a dot for each seed and a mark for the published figure."""
-    with _figure(6.4, 0.75 + 0.27 * len(names)) as drawn:
+    with svg_plot(6.4, 0.75 + 0.27 * len(names)) as drawn:
         axes, marks = drawn.axes, {}
         for place, (own, theirs) in enumerate(zip(rates, published, strict=True)):
             axes.plot([min(own), max(own)], [place, place], color=COLOURS[0], linewidth=1, clip_on=False)
@@ -210,22 +209,3 @@ def svg_of(uri: str) -> bytes:
 
 def _printable(name: str, length: int) -> str:
     return re.sub(r"[\x00-\x1f\ud800-\udfff]", "?", name)[:length]
-
-
-def face_map(drops: np.ndarray) -> str:
-    """A grid of values over the outline of a face, which shows nobody."""
-    from matplotlib.patches import Arc, Ellipse
-
-    with _figure(3.8, 3.0) as drawn:
-        axes = drawn.axes
-        image = axes.imshow(drops, "YlOrRd", extent=(0, SIDE, SIDE, 0), vmin=0, vmax=max(np.nanmax(drops), 1e-6))
-        outline: dict[str, Any] = {"fill": False, "color": "#222222", "linewidth": 1.2}
-        axes.add_patch(Ellipse((80, 76), 122, 168, **outline))
-        for eye in ("left_eye", "right_eye"):
-            axes.add_patch(Ellipse(CENTRES[eye], 22, 9, **outline))
-        axes.add_patch(Arc((80, 117), 40, 16, theta1=0, theta2=180, **outline))
-        axes.plot([78, 70, 80, 90], [70, 98, 103, 98], color="#222222", linewidth=1.2)
-        axes.set(xlim=(0, SIDE), ylim=(SIDE, 0))
-        axes.set_axis_off()
-        axes.figure.colorbar(image, label="Drop in similarity", shrink=0.85)
-    return drawn.uri

@@ -1,10 +1,7 @@
-"""Figures and conditions in words."""
+"""Figures in words."""
 
-from faceproof.evaluation.audit.table import Key, Row
-from faceproof.evaluation.audit.video import CLIP_KINDS
-from faceproof.synth.stagings import CONDITIONS
-
-KNOWN_KINDS = CONDITIONS | CLIP_KINDS
+from collections.abc import Mapping
+from typing import Any
 
 
 def percent(value: float | None) -> str:
@@ -24,7 +21,7 @@ def duration(seconds: float) -> str:
     return "a minute"
 
 
-def interval(row: Row, name: str) -> str:
+def interval(row: Mapping[str, Any], name: str) -> str:
     if row.get(name) is None:
         return ""
     if row[f"{name}_count"] == 0:
@@ -32,24 +29,9 @@ def interval(row: Row, name: str) -> str:
     return f"{percent(row[f'{name}_low']).rstrip('%')} to {percent(row[f'{name}_high'])}"
 
 
-def with_interval(row: Row, name: str) -> str:
+def with_interval(row: Mapping[str, Any], name: str) -> str:
     return "n/a" if row.get(name) is None else f"{percent(row[name])} ({interval(row, name)})"
 
 
 def title(name: str) -> str:
     return "JPEG" if name == "jpeg" else name.replace("_", " ").capitalize()
-
-
-def label(key: Key) -> str:
-    """For a table or a legend."""
-    condition, region, level = key
-    condition = "all_conditions" if condition == "mean" and region else condition  # the region may be "mean" too
-    return ", ".join(filter(None, [title(condition), region.replace("_", " "), f"{level:g}" if level else ""]))
-
-
-def phrase(key: Key) -> str:
-    """For a sentence, after "with"."""
-    condition, region, level = key
-    if condition in KNOWN_KINDS and level is not None:
-        return KNOWN_KINDS[condition].words(level, region)
-    return f"{title(condition).lower()} patches of size {level:g} ({region.replace('_', ' ')})"

@@ -13,11 +13,11 @@ from typing import Any
 
 from faceproof.errors import ModelError, check_format
 from faceproof.geometry.alignment import TEMPLATES, Template
-from faceproof.media.files import PathLike, file_sha256
 from faceproof.runtime import catalog
 from faceproof.runtime.engines import Engine, Network
 from faceproof.runtime.trained_files import trained_file
 from faceproof.runtime.weights import built_in_graph, package_file
+from faceproof.storage.files import PathLike, file_sha256
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class FileKind:
 
     def load(self, source: PathLike, engine: Engine) -> CropNetwork:
         """`source` is a name from the catalogue, or a file that `train` made."""
-        from faceproof.runtime.convert.integers import ranges_file
+        from faceproof.runtime.convert.quantization import ranges_file
 
         named = self.named.get(source) if isinstance(source, str) else None
         path = package_file(named.location, named.sha256) if named else Path(source).absolute()

@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 
 from faceproof.errors import FaceproofWarning, ModelError, UsageError
-from faceproof.parallel.inside import once_per_worker
+from faceproof.parallel.worker_state import once_per_worker
 from faceproof.parallel.workers import bounded, check_count, default_threads
 
 ENGINES = ("auto", "onnxruntime", "openvino")

@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 from faceproof.errors import FaceproofWarning, ModelError
-from faceproof.media.files import PathLike
 from faceproof.runtime.catalog import RECOGNIZERS, named_settings
 from faceproof.runtime.engines import Engine, Network
 from faceproof.runtime.models import Model
@@ -21,6 +20,7 @@ from faceproof.runtime.onnx_files import OnnxFile, inspect_onnx
 from faceproof.runtime.spec import ModelSpec, build_spec, read_settings, spec_beside
 from faceproof.runtime.user_code import UserCode, is_reference
 from faceproof.runtime.weights import built_in_graph, hub_file
+from faceproof.storage.files import PathLike
 
 ModelArgument = PathLike | ModelSpec | Callable[..., Any]
 SpecArgument = PathLike | ModelSpec | Mapping[str, Any] | None

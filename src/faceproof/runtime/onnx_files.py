@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from faceproof.errors import ModelError
-from faceproof.media.files import file_sha256
 from faceproof.runtime.spec import parse_settings
+from faceproof.storage.files import file_sha256
 
 METADATA_KEY = "faceproof.spec"
 _MAX_FILE_BYTES = 2**31  # protobuf's own limit

@@ -12,10 +12,10 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from faceproof.errors import ModelError, OutputError, check_format
 from faceproof.geometry.alignment import TEMPLATES, Point, Template
-from faceproof.media.files import PathLike, atomic_path
-from faceproof.media.settings import MAX_SETTINGS_BYTES, Section, parse_text, validated
-from faceproof.media.text import read_text
 from faceproof.runtime.calibration import Calibration
+from faceproof.storage.files import PathLike, atomic_path
+from faceproof.storage.settings import MAX_SETTINGS_BYTES, Section, parse_text, validated
+from faceproof.storage.text import read_text
 
 SPEC_FORMAT = 1
 _PREPROCESSING_KEYS = ("input", "template", "size", "layout", "channel_order", "mean", "std")

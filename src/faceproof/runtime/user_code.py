@@ -15,10 +15,10 @@ from typing import Any
 import numpy as np
 
 from faceproof.errors import ITEM_ERRORS, InferenceError, ModelError
-from faceproof.media.files import file_sha256
 from faceproof.media.sources import change_key
-from faceproof.parallel.inside import once_per_worker
+from faceproof.parallel.worker_state import once_per_worker
 from faceproof.runtime.imported_files import imported_files
+from faceproof.storage.files import file_sha256
 
 _REFERENCE = re.compile(r"(?P<module>.+\.py|[\w.]{2,}):(?P<attribute>[^\W\d][\w.]*)")
 

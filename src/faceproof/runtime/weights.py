@@ -8,10 +8,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from faceproof.errors import FaceproofWarning, ModelError, OutputError
-from faceproof.media.cache import cache_folder, cache_lock
-from faceproof.media.files import file_sha256, write_bytes
 from faceproof.runtime.catalog import HUB_REVISIONS
 from faceproof.runtime.detector_files import network_of
+from faceproof.storage.cache import cache_folder, cache_lock
+from faceproof.storage.files import file_sha256, write_bytes
 
 # Raise it when a converter's output changes, so that cached graphs are built again.
 _CONVERTER_VERSION = 1
@@ -38,11 +38,12 @@ def built_in_graph(location: str, sha256: str, *, int8: bool = False) -> bytes:
     name = Path(location).stem if is_shipped else "dlib"
 
     def build() -> bytes:
-        from faceproof.runtime.convert import dlib, integers
+        from faceproof.runtime.convert import dlib
+        from faceproof.runtime.convert import quantization as integers
 
         file = package_file(location, sha256)
         graph = file.read_bytes() if is_shipped else dlib.build(file)
-        return integers.in_integers(name, graph) if int8 else graph
+        return integers.quantize_int8(name, graph) if int8 else graph
 
     if is_shipped and not int8:
         return build()

@@ -9,32 +9,32 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from faceproof.auditing.audit import audit
+from faceproof.auditing.results import Key, key_of
+from faceproof.auditing.selectors import Selector
+from faceproof.auditing.suites import suite_conditions, summary_keys
 from faceproof.datasets.generated_crops import GENERATED, GeneratedCrops
 from faceproof.datasets.layouts import read_dataset
 from faceproof.errors import ConfigError, FaceproofWarning
-from faceproof.evaluation.audit.selectors import Selector
-from faceproof.evaluation.audit.suites import suite_conditions, summary_keys
-from faceproof.evaluation.audit.table import Key, key_of
 from faceproof.evaluation.clips import PLAIN_MEAN
 from faceproof.evaluation.protocols import evaluate
-from faceproof.media.files import files_under
-from faceproof.media.settings import merged
 from faceproof.media.sources import change_key
 from faceproof.parallel.cluster import Cluster
 from faceproof.parallel.workers import Workers
 from faceproof.recognition.recognizer import Recognizer
-from faceproof.report.study_results import Case, StudyResults
-from faceproof.studies.files import Places
-from faceproof.studies.runs import Job, Result, Workshop, files_digest
+from faceproof.storage.files import files_under
+from faceproof.storage.settings import merged
+from faceproof.studies.files import DataLocations
+from faceproof.studies.results import Case, StudyResults
 from faceproof.studies.settings import Ablation, Test, Variant
+from faceproof.studies.training_jobs import Job, Result, RunConfig, files_digest
 from faceproof.synth.config_files import with_paths_from
-from faceproof.synth.faces import GeneratedFaces
+from faceproof.synth.dataset import GeneratedFaces
+from faceproof.synth.generate import generate
 from faceproof.training.recipe import Recipe
 from faceproof.training.recipe_files import load_recipe
 from faceproof.training.sources import SYNTHETIC, Sources, size_of
-from faceproof.workflows.audit import audit
-from faceproof.workflows.generate import generate
-from faceproof.workflows.train import prepare
+from faceproof.training.train import prepare
 
 if TYPE_CHECKING:
     from faceproof.training.task import Task
@@ -105,7 +105,7 @@ class _Variant(Job):
         if self.recipe and isinstance(crops := self.task(resuming=True, workers=workers).crops, GeneratedCrops):
             crops.keep(workers)
 
-    def work(self, workshop: Workshop, folder: Path) -> Result:
+    def work(self, workshop: RunConfig, folder: Path) -> Result:
         arguments: dict[str, Any] = {"model": self.model, "spec": self.template and {"template": self.template}}
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*thresholds", FaceproofWarning)  # no test here uses them
@@ -134,7 +134,7 @@ class _Variant(Job):
 class AblationPlan:
     """Whatever is wrong with the study is raised here, before anything trains."""
 
-    def __init__(self, study: Ablation, places: Places, workshop: Workshop) -> None:
+    def __init__(self, study: Ablation, places: DataLocations, workshop: RunConfig) -> None:
         self._study, self.jobs = study, dict[tuple[str, str, int], Job]()
         self._tests, self._notes = _open_tests(study, places, workshop)
         if (file := places.beside / study.model).is_file():
@@ -189,7 +189,7 @@ def recipe_of(study: Ablation, case: Variant, seed: int, folder: Path) -> Recipe
     return load_recipe(source, changes | {"stages": [*earlier, merged(last, case.last_stage, 1)]}, folder)
 
 
-def _open_tests(study: Ablation, places: Places, workshop: Workshop) -> tuple[dict[str, _Test], list[str]]:
+def _open_tests(study: Ablation, places: DataLocations, workshop: RunConfig) -> tuple[dict[str, _Test], list[str]]:
     """A test whose data the user lacks is left out, with a note."""
     tests, lacking, fingerprints = {}, [], dict[Path, str]()
     for name, test in study.tests.items():

@@ -11,15 +11,15 @@ import numpy as np
 from faceproof.datasets.heads import Heads
 from faceproof.datasets.pictures import IDENTITY, Chosen
 from faceproof.errors import ConfigError
-from faceproof.media.settings import merged
 from faceproof.parallel.workers import Workers
-from faceproof.report.study_results import Case, Row, StudyResults
 from faceproof.runtime.user_code import is_reference
-from faceproof.studies.files import Places
+from faceproof.storage.settings import merged
+from faceproof.studies.files import DataLocations
+from faceproof.studies.results import Case, Row, StudyResults
 from faceproof.studies.rules import in_words
-from faceproof.studies.runs import Job, Result, Workshop, files_digest
 from faceproof.studies.settings import BiasStudy
 from faceproof.studies.splits import Split, Splitter
+from faceproof.studies.training_jobs import Job, Result, RunConfig, files_digest
 from faceproof.training.classification.recipe import ClassificationRecipe, Kind
 from faceproof.training.recipe_files import load_recipe
 
@@ -50,7 +50,7 @@ class _Classifier(Job):
     def keep(self, workers: Workers) -> None:
         self.training.pictures.keep(workers)
 
-    def work(self, workshop: Workshop, folder: Path) -> Result:
+    def work(self, workshop: RunConfig, folder: Path) -> Result:
         task: Any
         task, figures = self.train(workshop, folder, export=False)
         recognised = task.recognises(self.test, np.arange(len(self.test)))
@@ -61,7 +61,7 @@ class _Classifier(Job):
 class BiasPlan:
     """Whatever is wrong with the study is raised here, before anything trains."""
 
-    def __init__(self, study: BiasStudy, preset: str, places: Places, workers: Workers) -> None:
+    def __init__(self, study: BiasStudy, preset: str, places: DataLocations, workers: Workers) -> None:
         self._study, splitter = study, Splitter(study, preset, places, workers)
         self.jobs: dict[tuple[str, str, int], Job] = {}
         self._splits: dict[tuple[str, str], Split] = {}

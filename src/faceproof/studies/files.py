@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from faceproof.errors import ConfigError, FaceproofError, UsageError
-from faceproof.media.files import PathLike
-from faceproof.media.settings import find_settings, merged, read_settings, validated
+from faceproof.storage.files import PathLike
+from faceproof.storage.settings import find_settings, merged, read_settings, validated
 from faceproof.studies.settings import Ablation, BiasStudy
 
 PRESETS = ("cpu", "paper")
@@ -69,7 +69,7 @@ def _as_study(settings: Mapping[str, Any], heading: str, error: type[FaceproofEr
 
 
 @dataclass(frozen=True)
-class Places:
+class DataLocations:
     """Where the user keeps data: by name, or one path that is the training set or holds the sets."""
 
     named: Mapping[str, Path]

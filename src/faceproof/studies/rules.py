@@ -8,10 +8,10 @@ import numpy as np
 from pydantic import BeforeValidator, Field, StrictBool, model_validator
 
 from faceproof.datasets.pictures import IDENTITY, Columns
-from faceproof.datasets.text_tables import column_name
 from faceproof.errors import ConfigError
-from faceproof.media.settings import Section
 from faceproof.metrics.labels import rows_by_label
+from faceproof.storage.settings import Section
+from faceproof.storage.text_tables import column_name
 from faceproof.synth.distributions import Distribution
 
 _NEAR = 1e-3  # 5.625 may be written 5.6251 in a table, or rounded by the generator

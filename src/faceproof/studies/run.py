@@ -9,20 +9,20 @@ from typing import Any
 
 from faceproof.datasets.posed import MULTI_PIE, is_multi_pie
 from faceproof.errors import ConfigError, Failure, UsageError
-from faceproof.media.cache import cache_folder
-from faceproof.media.files import PathLike, check_writable
 from faceproof.parallel.cluster import Cluster
 from faceproof.parallel.workers import chosen_workers, usable_cores
 from faceproof.report.folder import check_report_folder
-from faceproof.report.study_page import write_study
 from faceproof.report.wording import duration
+from faceproof.storage.cache import cache_folder
+from faceproof.storage.files import PathLike, check_writable
 from faceproof.studies.ablation import AblationPlan
 from faceproof.studies.bias import BiasPlan
-from faceproof.studies.files import Places, StudyFile, find_study, load_study
-from faceproof.studies.runs import Workshop, estimate, finish, read_result, unfinished
+from faceproof.studies.files import DataLocations, StudyFile, find_study, load_study
+from faceproof.studies.page import write_study
 from faceproof.studies.settings import MAX_RUNS, Ablation, BiasStudy
+from faceproof.studies.training_jobs import RunConfig, estimate, finish, read_result, unfinished
 from faceproof.training.sources import SYNTHETIC
-from faceproof.workflows.train import Announce
+from faceproof.training.train import Announce
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ def study(
     helpers, tell = chosen_workers(workers, cluster), announce or (lambda _: None)
     # On a cluster, this machine only times the runs, and need not have the workers' GPUs.
     machine = Machine(device, precision, workers) if cluster is None else Machine("auto", "auto", None)
-    workshop = Workshop(Path(runs or cache_folder() / "studies").absolute(), device, precision)
+    workshop = RunConfig(Path(runs or cache_folder() / "studies").absolute(), device, precision)
     check_report_folder(out, "totals.csv")
     check_writable(workshop.folder / "run")
     chosen, places = _with_data(load_study(find_study(name), preset, settings or {}), data, settings or {})
@@ -133,14 +133,14 @@ def study(
 
 def _with_data(
     chosen: StudyFile, data: PathLike | Mapping[str, PathLike] | None, settings: Mapping[str, Any]
-) -> tuple[StudyFile, Places]:
+) -> tuple[StudyFile, DataLocations]:
     """The study itself or, where the user lacks its data, its stand-in."""
     named = {name: Path(path) for name, path in data.items()} if isinstance(data, Mapping) else {}
     given = named.pop("", None) if isinstance(data, Mapping) or data is None else Path(data)
     for path in filter(None, (given, *named.values())):
         if not os.path.exists(path):  # noqa: PTH110 (never raises)
             raise ConfigError(f"{path} does not exist.")
-    design, places = chosen.study, Places(named, given, chosen.folder)
+    design, places = chosen.study, DataLocations(named, given, chosen.folder)
     if isinstance(design, Ablation):
         sets = {design.data, *(one.data for one in design.cases.values()), *(one.data for one in design.tests.values())}
         sets -= {None, SYNTHETIC}

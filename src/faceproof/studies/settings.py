@@ -4,9 +4,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, StrictInt, model_validator
 
+from faceproof.auditing.suites import SUITES
 from faceproof.errors import check_format
-from faceproof.evaluation.audit.suites import SUITES
-from faceproof.media.settings import Section
+from faceproof.storage.settings import Section
 from faceproof.studies.rules import Rules
 
 STUDY_FORMAT = 1

@@ -10,9 +10,9 @@ from faceproof.datasets.heads import Heads
 from faceproof.datasets.pictures import IDENTITY, Chosen, Columns, Photos, Pictures, columns_of, held_out
 from faceproof.datasets.posed import read_posed
 from faceproof.errors import ConfigError, DatasetError, FaceproofWarning
-from faceproof.media.settings import merged
 from faceproof.parallel.workers import Workers
-from faceproof.studies.files import Places
+from faceproof.storage.settings import merged
+from faceproof.studies.files import DataLocations
 from faceproof.studies.rules import axis_named, copies_by, matching
 from faceproof.studies.settings import BiasStudy
 from faceproof.synth.config_files import with_paths_from
@@ -32,7 +32,7 @@ class Split:
 
 
 class Splitter:
-    def __init__(self, study: BiasStudy, preset: str, places: Places, workers: Workers) -> None:
+    def __init__(self, study: BiasStudy, preset: str, places: DataLocations, workers: Workers) -> None:
         self._study, self._places, self._workers, data = study, places, workers, study.data
         training, test = (1, 1) if data.photos else _BACKGROUNDS[preset]
         self._copies = data.backgrounds or training, data.test_backgrounds or test

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StrictInt, field_va
 
 from faceproof.degrade.conditions import Degradation, kind_named
 from faceproof.errors import check_format
-from faceproof.media.settings import Section, merged
+from faceproof.storage.settings import Section, merged
 from faceproof.synth.distributions import Distribution, axis_values
 
 CONFIG_FORMAT = 1

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from faceproof.errors import ConfigError, UsageError
-from faceproof.media.files import PathLike
-from faceproof.media.settings import MAX_SETTINGS_BYTES, merged, parse_text, settings_text, validated
-from faceproof.media.text import read_text
+from faceproof.storage.files import PathLike
+from faceproof.storage.settings import MAX_SETTINGS_BYTES, merged, parse_text, settings_text, validated
+from faceproof.storage.text import read_text
 from faceproof.synth.basel.config_file import settings_from_basel
 from faceproof.synth.config import BUILT_IN, Config
 

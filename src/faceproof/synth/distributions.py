@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from pydantic import Field, model_serializer, model_validator
 
-from faceproof.media.settings import Section
+from faceproof.storage.settings import Section
 
 _KINDS = ("constant", "uniform", "normal", "choice", "mixture")
 _MAX_STEPS = 100_000

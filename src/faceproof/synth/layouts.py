@@ -8,7 +8,7 @@ import numpy as np
 from faceproof.media.images import encoded
 from faceproof.synth.basel.parameters import landmark_text, parameter_texts
 from faceproof.synth.config import Config
-from faceproof.synth.face import GeneratedFace, identity_name
+from faceproof.synth.generated_face import GeneratedFace, identity_name
 
 _HEAD = 400  # mm; correspondence is drawn as colours for a cube of this side
 

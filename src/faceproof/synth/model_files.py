@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from faceproof.media.files import atomic_path
 from faceproof.media.sources import change_key
+from faceproof.storage.files import atomic_path
 from faceproof.synth.config import BUILT_IN
 from faceproof.synth.model import HeadModel, LinearSpace, Population
 

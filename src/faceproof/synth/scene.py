@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field, field_validator
 
 from faceproof.degrade.conditions import Degradation
 from faceproof.errors import ConfigError
-from faceproof.media.settings import Section, validated
+from faceproof.storage.settings import Section, validated
 
 _SCENE_ID = r"^s([0-9]{1,19})p([0-9]{1,9})n([0-9]{1,9})$"
 _FROM_JSON = BeforeValidator(

@@ -10,7 +10,7 @@ import safetensors.torch
 from torch import Tensor, nn
 
 from faceproof.errors import TrainingError, check_format
-from faceproof.media.files import write_bytes
+from faceproof.storage.files import write_bytes
 
 CHECKPOINT = "checkpoint.safetensors"
 CHECKPOINT_FORMAT = 1

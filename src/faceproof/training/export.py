@@ -13,12 +13,12 @@ import torch
 from torch import nn
 
 from faceproof.errors import TrainingError
-from faceproof.media.files import write_bytes
 from faceproof.recognition.recognizer import Recognizer
 from faceproof.runtime.crop_networks import FileKind
 from faceproof.runtime.engines import Engine, Network
 from faceproof.runtime.onnx_files import METADATA_KEY, graph_sha256
 from faceproof.runtime.spec import ModelSpec
+from faceproof.storage.files import write_bytes
 
 _OPSET = 18
 TOLERANCE = 2e-3  # between unit vectors; float32 alone gives about a thousandth of it

@@ -8,8 +8,8 @@ from torch.nn import functional
 
 from faceproof.errors import ModelError
 from faceproof.geometry.alignment import alignment_matrix
-from faceproof.training.hardening.recipe import HardeningRecipe
-from faceproof.training.hardening.task import load_pair
+from faceproof.hardening.recipe import HardeningRecipe
+from faceproof.hardening.task import load_pair
 
 
 class Identity(nn.Module):

@@ -11,11 +11,11 @@ from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
 
 from faceproof.errors import FaceproofWarning, Failure, OutputError, TrainingError
-from faceproof.media.files import PathLike, check_writable, claimed, write_bytes, write_csv
-from faceproof.media.settings import settings_text
-from faceproof.report.curves import curves_picture
 from faceproof.runtime.user_code import source_digest
+from faceproof.storage.files import PathLike, check_writable, claimed, write_bytes, write_csv
+from faceproof.storage.settings import settings_text
 from faceproof.training.checkpoints import CHECKPOINT, State, read_state, read_tensors, save_checkpoint
+from faceproof.training.curves import curves_picture
 from faceproof.training.recipe import LABELS, Recipe
 from faceproof.training.recipe_files import as_recipe
 

@@ -5,11 +5,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, StrictInt, field_validator, model_validator
 
+from faceproof.auditing.selectors import Selector
 from faceproof.degrade.conditions import kind_named
 from faceproof.errors import UsageError, check_format
-from faceproof.evaluation.audit.selectors import Selector
-from faceproof.media.settings import Section, merged, validated
 from faceproof.runtime.user_code import is_reference
+from faceproof.storage.settings import Section, merged, validated
 from faceproof.synth.config import Condition, Config, Degrade
 
 RECIPE_FORMAT = 1

@@ -6,16 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from faceproof.errors import ConfigError, FaceproofError, UsageError
-from faceproof.media.files import PathLike
-from faceproof.media.settings import find_settings, merged, read_settings, validated
+from faceproof.hardening.recipe import HardeningRecipe
 from faceproof.runtime.catalog import RECOGNIZERS
 from faceproof.runtime.user_code import is_reference
+from faceproof.storage.files import PathLike
+from faceproof.storage.settings import find_settings, merged, read_settings, validated
 from faceproof.synth.config_files import with_paths_from
 from faceproof.training.aggregation.recipe import AggregationRecipe
 from faceproof.training.classification.recipe import ClassificationRecipe
 from faceproof.training.completion.recipe import CompletionRecipe
 from faceproof.training.detection.recipe import DetectionRecipe
-from faceproof.training.hardening.recipe import HardeningRecipe
 from faceproof.training.recipe import Recipe
 from faceproof.training.recognition.recipe import RecognitionRecipe
 from faceproof.training.spotting.recipe import SpottingRecipe

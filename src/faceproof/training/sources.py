@@ -7,25 +7,25 @@ from typing import Any
 
 import numpy as np
 
-from faceproof.datasets.crop_cache import CachedCrops
 from faceproof.datasets.crops import Crops
 from faceproof.datasets.generated import generated_samples
 from faceproof.datasets.generated_crops import GENERATED, GeneratedCrops
 from faceproof.datasets.layouts import read_dataset
 from faceproof.datasets.posed import read_posed
-from faceproof.datasets.records import RecordCrops
+from faceproof.datasets.recordio import RecordCrops
 from faceproof.datasets.tables import Protocol, Samples
 from faceproof.errors import DatasetError, MediaError, UsageError
 from faceproof.geometry.alignment import named_template
 from faceproof.media.discovery import find_media, is_folder, labelled_media
-from faceproof.media.files import PathLike
 from faceproof.media.sources import content_digest
 from faceproof.parallel.progress import progress
 from faceproof.parallel.workers import Workers
 from faceproof.recognition.pipeline import Pipeline
 from faceproof.runtime.catalog import DETECTORS
 from faceproof.runtime.spec import ModelSpec
-from faceproof.synth.faces import GeneratedFaces
+from faceproof.storage.files import PathLike
+from faceproof.synth.dataset import GeneratedFaces
+from faceproof.training.crop_cache import CachedCrops
 from faceproof.training.recipe import Recipe
 from faceproof.training.sampling import random_for
 

@@ -11,7 +11,7 @@ _SMALLEST = 5
 _PLACES = 13
 
 
-class Places(nn.Module):
+class PositionalEmbedding(nn.Module):
     """Adds a learnt vector for each place. In an aligned crop, that alone says where an eye belongs."""
 
     def __init__(self, channels: int) -> None:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from faceproof.nets.completion.aids import Places, roughness, seamless
+from faceproof.nets.completion.aids import PositionalEmbedding, roughness, seamless
 from faceproof.nets.completion.blocks import (
     LEAKY,
     Activation,
@@ -101,7 +101,7 @@ class Fine(nn.Module):
             SelfAttention(4 * width) if design.self_attention else nn.Identity(),
             MultiScaleFusion(4 * width),
         )
-        self.places = Places(4 * width) if design.aids else nn.Identity()
+        self.places = PositionalEmbedding(4 * width) if design.aids else nn.Identity()
         self.cross_attention = CrossAttention(2 * width) if design.cross_attention else None
         self.textures = MultiScaleFusion(width) if design.cross_attention else None
         self.half_size = nn.Sequential(

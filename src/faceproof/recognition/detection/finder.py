@@ -13,7 +13,6 @@ import numpy as np
 
 from faceproof.errors import ModelError, UsageError
 from faceproof.geometry.faces import Face, by_prominence, overlap, turn_back, without_repeats
-from faceproof.media.files import PathLike, file_sha256
 from faceproof.recognition.detection.custom import CustomDetector
 from faceproof.recognition.detection.mtcnn import Mtcnn
 from faceproof.recognition.detection.pyramid import WINDOW
@@ -23,6 +22,7 @@ from faceproof.runtime.detector_files import NETWORKS, network_of
 from faceproof.runtime.engines import Engine
 from faceproof.runtime.user_code import UserCode, is_reference
 from faceproof.runtime.weights import hub_file, shipped_detector_graph
+from faceproof.storage.files import PathLike, file_sha256
 
 DEFAULT_MIN_FACE = 32
 

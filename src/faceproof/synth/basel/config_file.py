@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import ConfigDict, Field, model_validator
 
 from faceproof.errors import ConfigError, FaceproofWarning
-from faceproof.media.settings import Section, validated
+from faceproof.storage.settings import Section, validated
 from faceproof.synth.config import Count, Side, Triple
 from faceproof.synth.distributions import axis_values
 

@@ -10,12 +10,12 @@ import numpy as np
 
 from faceproof.errors import ConfigError
 from faceproof.media.discovery import is_folder, list_folder
-from faceproof.media.settings import MAX_SETTINGS_BYTES, parse_text
-from faceproof.media.text import read_text
+from faceproof.storage.settings import MAX_SETTINGS_BYTES, parse_text
+from faceproof.storage.text import read_text
 from faceproof.synth.config import BUILT_IN, Config
 
 if TYPE_CHECKING:
-    from faceproof.synth.face import Setup
+    from faceproof.synth.generated_face import Setup
 
 _BLACK = [0.0, 0.0, 0.0]
 

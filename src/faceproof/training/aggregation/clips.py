@@ -11,7 +11,7 @@ from faceproof.degrade.clips import shaken
 from faceproof.degrade.conditions import Degradation
 from faceproof.geometry.alignment import align, moved
 from faceproof.geometry.registration import registration, resampled
-from faceproof.synth.faces import GeneratedFaces
+from faceproof.synth.dataset import GeneratedFaces
 from faceproof.training.aggregation.recipe import AggregationRecipe
 from faceproof.training.augment import at_random, framing, in_other_colours, later, one_of, with_surroundings
 from faceproof.training.batches import Batch, BatchJob

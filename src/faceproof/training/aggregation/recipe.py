@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, StrictInt, model_validator
 
 from faceproof.geometry.alignment import TEMPLATES, Template
-from faceproof.media.settings import Section
+from faceproof.storage.settings import Section
 from faceproof.training import recipe
 from faceproof.training.recipe import Choice, Recipe, Share, Weight
 

@@ -12,14 +12,14 @@ from torch.nn import functional
 from faceproof.datasets.videos import Clips, read_videos
 from faceproof.errors import UsageError
 from faceproof.media.discovery import is_folder
-from faceproof.media.files import PathLike
 from faceproof.nets.aggregation.losses import Centres, discriminative_loss, squared_distance, total_variation
 from faceproof.nets.aggregation.pifan import Design, Pifan
 from faceproof.nets.completion.discriminators import adversarial_loss, global_discriminator
 from faceproof.nets.completion.losses import log_squared_error, with_smooth_gradient
 from faceproof.parallel.workers import chunked
 from faceproof.runtime.crop_networks import AGGREGATORS
-from faceproof.synth.faces import GeneratedFaces
+from faceproof.storage.files import PathLike
+from faceproof.synth.dataset import GeneratedFaces
 from faceproof.training.aggregation.clips import ClipBatch, ClipJob
 from faceproof.training.aggregation.recipe import AggregationRecipe
 from faceproof.training.augment import with_surroundings

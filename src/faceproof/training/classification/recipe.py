@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field, StrictInt
 
-from faceproof.media.settings import Section
+from faceproof.storage.settings import Section
 from faceproof.training import recipe
 from faceproof.training.recipe import Below1, OwnBackbone, Recipe, Share, Weight
 

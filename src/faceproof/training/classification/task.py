@@ -11,10 +11,10 @@ from torch.nn import functional
 
 from faceproof.datasets.pictures import Chosen, Photos, held_out
 from faceproof.errors import ConfigError, DatasetError, InferenceError, UsageError
-from faceproof.media.files import PathLike, write_bytes
 from faceproof.nets.classifiers import alexnet, vgg16
 from faceproof.nets.resnet import ResNet
 from faceproof.parallel.workers import chunked
+from faceproof.storage.files import PathLike, write_bytes
 from faceproof.training.backbones import feature_count, own_backbone
 from faceproof.training.batches import Batch
 from faceproof.training.checkpoints import load_network

@@ -11,7 +11,6 @@ from torch.nn import functional
 
 from faceproof.datasets.crops import Crops
 from faceproof.errors import UsageError
-from faceproof.media.files import PathLike
 from faceproof.nets.completion.blocks import reconstructed
 from faceproof.nets.completion.discriminators import Discriminators, adversarial_loss
 from faceproof.nets.completion.generator import Design, Generator
@@ -24,6 +23,7 @@ from faceproof.nets.completion.losses import (
 )
 from faceproof.parallel.workers import chunked
 from faceproof.runtime.crop_networks import COMPLETERS
+from faceproof.storage.files import PathLike
 from faceproof.training.batches import Batch
 from faceproof.training.checkpoints import load_network
 from faceproof.training.completion.recipe import CompletionRecipe

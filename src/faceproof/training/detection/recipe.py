@@ -2,7 +2,7 @@
 
 from pydantic import Field, StrictInt
 
-from faceproof.media.settings import Section
+from faceproof.storage.settings import Section
 from faceproof.training.recipe import Recipe, Share, Weight
 
 

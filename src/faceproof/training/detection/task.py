@@ -13,7 +13,6 @@ from torch.nn import functional
 from faceproof.datasets.crops import Crops
 from faceproof.errors import ConfigError, Failure, MediaError, TrainingError, UsageError
 from faceproof.media.discovery import find_media, is_folder
-from faceproof.media.files import PathLike, write_bytes
 from faceproof.media.images import read_image
 from faceproof.media.sources import content_digest
 from faceproof.nets.onnx_graph import OnnxGraph
@@ -22,6 +21,7 @@ from faceproof.recognition.detection.mtcnn import Mtcnn
 from faceproof.runtime.detector_files import NETWORKS, joined
 from faceproof.runtime.engines import Engine, Network
 from faceproof.runtime.weights import mtcnn_graph
+from faceproof.storage.files import PathLike, write_bytes
 from faceproof.training.batches import Batch
 from faceproof.training.checkpoints import load_network
 from faceproof.training.detection.recipe import DetectionRecipe

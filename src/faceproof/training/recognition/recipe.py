@@ -4,8 +4,8 @@ from typing import Literal, Self
 
 from pydantic import Field, StrictInt, model_validator
 
-from faceproof.media.settings import Section
 from faceproof.runtime.spec import ModelSpec
+from faceproof.storage.settings import Section
 from faceproof.training.recipe import Below1, OwnBackbone, Recipe, Share, Weight
 
 

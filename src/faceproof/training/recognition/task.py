@@ -11,12 +11,12 @@ from torch.nn import functional
 from faceproof.datasets.crops import Crops
 from faceproof.datasets.generated_crops import GENERATED
 from faceproof.errors import ConfigError, DatasetError, FaceproofWarning, UsageError
-from faceproof.media.files import PathLike
 from faceproof.nets.attention import diversity_loss
 from faceproof.nets.margins import MarginHead
 from faceproof.nets.pairwise import CentreLoss, triplet_loss
 from faceproof.nets.pfrn import PFRN
 from faceproof.nets.resnet import ResNet
+from faceproof.storage.files import PathLike
 from faceproof.training.backbones import feature_count, own_backbone
 from faceproof.training.batches import Batch
 from faceproof.training.checkpoints import load_network

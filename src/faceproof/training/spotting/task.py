@@ -11,10 +11,10 @@ from torch.nn import functional
 
 from faceproof.datasets.crops import Crops
 from faceproof.errors import UsageError
-from faceproof.media.files import PathLike
 from faceproof.nets.spotter import Spotter
-from faceproof.recognition.retouching import SPOTTED
+from faceproof.recognition.gated_inpainting import SPOTTED
 from faceproof.runtime.crop_networks import SPOTTERS
+from faceproof.storage.files import PathLike
 from faceproof.training.batches import Batch
 from faceproof.training.checkpoints import load_network
 from faceproof.training.completion.scenes import Covered, CoverJob, scene_spec

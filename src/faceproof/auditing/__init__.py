@@ -1,0 +1,1 @@
+"""The audit: its conditions, its run, its findings and its page."""

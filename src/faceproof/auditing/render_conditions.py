@@ -1,0 +1,57 @@
+"""Conditions that only generated people can be put in: another pose, light or expression."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from faceproof.degrade.conditions import KINDS, Kind
+from faceproof.synth.light import ambient
+
+YAW_BY_LIGHT = "yaw_by_light"
+MAP_YAWS = (-75, -50, -25, 0, 25, 50, 75)
+MAP_LIGHTS = (-90, -60, -30, 0, 30, 60, 90)
+
+_SIGNS = {"left": -1, "right": 1, "up": -1, "down": 1, "below": -1, "above": 1}
+_HARD_LAMP, _ROOM = 0.95, 0.15
+
+# fmt: off
+RENDER_KINDS = {
+    "yaw": Kind(None, "degrees", "the head turned {level:g}° to the {region} of the picture",
+                (0, 180), (15, 30, 45, 60, 75, 90), ("left", "right")),
+    "pitch": Kind(None, "degrees", "the head tilted {region} by {level:g}°", (0, 90), (15, 30, 45), ("up", "down")),
+    "light": Kind(None, "a hard lamp's degrees from the camera", "a hard light {level:g}° off the camera ({region})",
+                  (0, 180), (30, 60, 90), ("left", "right", "above", "below")),
+    "expression": Kind(None, "strength", "an expression of strength {level:g} ({region})",
+                       (0, 1.5), (0.5, 0.75, 1), ("laugh", "surprise", "disgust", "blink", "smile")),
+    YAW_BY_LIGHT: Kind(None, "yaw, in degrees", "a yaw of {level:g}° ({region})",
+                       (-180, 180), (), tuple(f"light_{angle}" for angle in MAP_LIGHTS)),
+}
+# fmt: on
+CONDITIONS = RENDER_KINDS | KINDS
+
+
+@dataclass(frozen=True)
+class RenderCondition:
+    kind: str
+    level: float
+    region: str
+
+    def __post_init__(self) -> None:
+        RENDER_KINDS[self.kind].check(self.kind, self.level, self.region)
+
+    @property
+    def changes(self) -> dict[str, Any]:
+        """To a scene."""
+        if self.kind == "expression":
+            return {"expression": self.region, "expression_strength": self.level}
+        if self.kind == YAW_BY_LIGHT:
+            return {"yaw": self.level} | hard_light(float(self.region.removeprefix("light_")), 0)
+        angle = _SIGNS[self.region] * self.level
+        if self.kind == "light":
+            return hard_light(angle, 0) if self.region in ("left", "right") else hard_light(0, angle)
+        return {self.kind: angle}
+
+
+def hard_light(azimuth: float, elevation: float) -> dict[str, Any]:
+    """Changes to a scene: one white lamp that casts shadows, in a dim room."""
+    light = {"lamp": 3 * (_HARD_LAMP,), "harmonics": tuple(ambient(_ROOM).ravel().tolist()), "shadows": True}
+    return light | {"light": azimuth, "light_elevation": elevation}

@@ -1,0 +1,170 @@
+"""The thesis's benchmarks on aligned crops: occlusions (section 4.6.2), PartialLFW (5.4.2), video (6.5.2)."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from faceproof.auditing.results import CLEAN_KEY, Key, ModelAudit, Row, false_match_rate, miss_rates, rate_columns
+from faceproof.auditing.video_suite import video_views
+from faceproof.datasets.pairing import all_pairs
+from faceproof.datasets.tables import Pairs, Protocol, Samples
+from faceproof.degrade.conditions import KINDS, Degradation
+from faceproof.evaluation.views import CLEAN, View
+from faceproof.metrics.distractors import search_distractors
+from faceproof.metrics.intervals import people_rate
+from faceproof.metrics.pair_scores import pair_scores
+from faceproof.metrics.verification import cross_validated
+from faceproof.parallel.progress import progress
+
+SUITES = ("occlusion", "partial", "video")
+MEAN = "mean"
+
+_DRAWN_PAIRS = 3000  # of each kind, as LFW has, for a set without a pair list
+_QUICK_PAIRS = 150
+_QUICK_PROBES, _QUICK_DISTRACTORS = 300, 1000
+_PATCH_SIZES = tuple(round(0.5 - 0.05 * step, 2) for step in range(9))
+_PARTIAL_PROTOCOLS: dict[str, list[tuple[str, str | None]]] = {
+    "partial_holistic": [("left_eye", None), ("nose", None), ("mouth", None)],
+    "partial_same": [("left_eye", "left_eye"), ("nose", "nose"), ("mouth", "mouth")],
+    "partial_cross": [("left_eye", "right_eye"), ("left_eye", "nose"), ("left_eye", "mouth"), ("nose", "mouth")],
+}
+
+Variations = list[tuple[View, View]]  # what the two sides of a pair show
+
+
+def suite_conditions(suite: str, pools: Sequence[str] = ()) -> dict[Key, Variations]:
+    if suite == "video":
+        return {key: [(view, view)] for key, view in video_views(pools).items()}
+    conditions: dict[Key, Variations] = {CLEAN_KEY: [(CLEAN, CLEAN)]}
+    if suite == "occlusion":
+        for name in ("rectangle", "word"):
+            for region in KINDS[name].regions:
+                for level in KINDS[name].levels:
+                    view = View(Degradation(name, level, region), on_crop=True)
+                    conditions[name, region, level] = [(view, view)]
+        return conditions
+    for name, variations in _PARTIAL_PROTOCOLS.items():
+        for placement, kind in (("in_place", "patch"), ("centred", "centred_patch")):
+            for size in _PATCH_SIZES:
+                views = {at: View(Degradation(kind, size, at), on_crop=True) for at in KINDS[kind].regions}
+                sides = [(views[a], CLEAN if b is None else views[b]) for a, b in variations]
+                conditions[name, placement, size] = sides + [(b, a) for a, b in sides if a != b]
+    return conditions
+
+
+def summary_keys(suite: str, conditions: Iterable[Key]) -> dict[Key, list[Key]]:
+    """The means that the thesis reports, and the conditions that each is the mean of."""
+    keys = [key for key in conditions if key != CLEAN_KEY]
+    if suite == "video":
+        pools = dict.fromkeys(key[1] for key in keys)
+        return {(MEAN, pool, None): [key for key in keys if key[1] == pool] for pool in pools}
+    means: dict[Key, list[Key]] = {}
+    for key in keys:
+        means.setdefault((key[0], MEAN if suite == "occlusion" else key[1], None), []).append(key)
+    return means | {(MEAN, "", None): keys}
+
+
+@dataclass(frozen=True, eq=False)
+class SuiteDesign:
+    samples: Samples  # those that are degraded
+    pairs: Pairs
+    distractors: Samples | None  # MegaFace's; else the people with one photo serve
+    summary: str
+
+
+def design_suite(protocol: Protocol, stride: int, seed: int, *, quick: bool, noun: str = "photos") -> SuiteDesign:
+    samples, distractors = protocol.samples, None
+    if protocol.probes is not None and protocol.distractors is not None:
+        distractors = samples.take(protocol.distractors[: _QUICK_DISTRACTORS if quick else None])
+        samples = samples.take(protocol.probes[: _QUICK_PROBES if quick else None])
+    sets = protocol.sets
+    if protocol.pairs and (sets is None or np.array_equal(sets.of_sample, np.arange(len(samples)))):
+        pairs, origin, limit = protocol.pairs, "of its list", len(protocol.pairs.genuine)
+    else:
+        pairs, origin = all_pairs(Protocol(protocol.name, protocol.layout, samples), seed), "drawn from its people"
+        limit = min(_DRAWN_PAIRS, int(pairs.genuine.sum()), int((~pairs.genuine).sum()))
+    kinds = [np.flatnonzero(kind)[:limit] for kind in (pairs.genuine, ~pairs.genuine)]
+    stride = max(stride, len(kinds[0]) // _QUICK_PAIRS) if quick else stride
+    stride = max(1, min(stride, min(map(len, kinds)) // 2))
+    kept = np.sort(np.concatenate([rows[::stride] for rows in kinds]))
+    rows = np.arange(len(samples)) if distractors else np.unique(pairs.indices[kept])
+    chosen = Pairs.of(np.searchsorted(rows, pairs.indices[kept]), pairs.genuine[kept])
+    if pairs is protocol.pairs and len(np.unique(pairs.folds[kept])) > 1:
+        chosen = Pairs(chosen.indices, chosen.genuine, pairs.folds[kept])
+    share = f" (one in {stride})" if stride > 1 else ""
+    summary = f"{len(kept):,} pairs {origin}{share}, over {len(rows):,} {noun}. Crops are degraded after alignment."
+    return SuiteDesign(samples.take(rows), chosen, distractors, summary)
+
+
+def audit_suite(
+    model: ModelAudit,
+    design: SuiteDesign,
+    suite: str,
+    conditions: dict[Key, Variations],
+    *,
+    fmr: float,
+    threshold: float | None,
+) -> None:
+    whole = conditions[CLEAN_KEY][0][0]
+    views = list(dict.fromkeys(view for variations in conditions.values() for sides in variations for view in sides))
+    embedded = model.embedder(design.samples, views, f"{model.name}: {len(views)} views each")
+    vectors = dict(zip(views, embedded.vectors, strict=True))
+    model.failures, pairs, people = embedded.failed, design.pairs, design.samples.people()
+
+    def scores_of(first: View, second: View) -> np.ndarray:
+        return pair_scores(np.vstack([vectors[first], vectors[second]]), pairs.indices + np.array([0, len(people)]))
+
+    clean = scores_of(whole, whole)
+    model.choose_threshold(clean[~pairs.genuine], fmr, threshold)
+    model.keep_worst(clean, pairs.genuine, pairs.indices)
+    no_face = rate_columns("no_face", people_rate(~vectors[whole].any(axis=1), people))
+    sought, distractors = np.bincount(people)[people] > 1, None
+    if suite == "occlusion" and design.distractors:
+        others = model.embedder(design.distractors, label=f"{model.name}: distractors")
+        model.failures, distractors = model.failures + others.failed, others.vectors[0]
+    elif suite == "occlusion" and sought.any() and not sought.all():
+        distractors = vectors[CLEAN][~sought]
+
+    outcomes: dict[Key, _Outcome] = {}
+    for key, variations in progress(conditions.items(), "Scoring", total=len(conditions), unit="condition"):
+        scores = np.array([scores_of(*sides) for sides in variations])
+        correct = np.array([cross_validated(one, pairs.genuine, pairs.folds) for one in scores])
+        searched = None
+        if distractors is not None:
+            result = search_distractors(
+                vectors[variations[0][0]][sought], people[sought], distractors, [len(distractors)]
+            )
+            searched = result.ranks[len(distractors)] == 1, people[sought][result.trials[:, 0]]
+        outcomes[key] = _Outcome(scores, correct, searched)
+        eer = model.keep_distribution(key, scores.ravel(), np.tile(pairs.genuine, len(scores)))
+        note = "" if distractors is None else f"rank1 among {len(distractors)} clean distractors"
+        model.add(key, _figures([outcomes[key]], pairs, people, model.threshold) | no_face | {"eer": eer, "note": note})
+    for key, members in summary_keys(suite, conditions).items():
+        parts = [outcomes[member] for member in members]
+        # Each protocol counts once, though some have more variations than others.
+        accuracy = {"accuracy": float(np.mean([part.correct.mean() for part in parts]))}
+        figures = _figures(parts, pairs, people, model.threshold)
+        shift = accuracy["accuracy"] - figures["accuracy"]
+        accuracy |= {name: float(np.clip(figures[name] + shift, 0, 1)) for name in ("accuracy_low", "accuracy_high")}
+        model.add(key, figures | accuracy | no_face)
+
+
+@dataclass(frozen=True, eq=False)
+class _Outcome:
+    scores: np.ndarray  # (variations, pairs)
+    correct: np.ndarray
+    searched: tuple[np.ndarray, np.ndarray] | None  # whether each search succeeded, and whose it was
+
+
+def _figures(outcomes: Sequence[_Outcome], pairs: Pairs, people: np.ndarray, threshold: float) -> Row:
+    scores = np.concatenate([outcome.scores.ravel() for outcome in outcomes])
+    correct = np.concatenate([outcome.correct.ravel() for outcome in outcomes])
+    repeats = len(scores) // len(pairs.genuine)
+    genuine, (first, second) = np.tile(pairs.genuine, repeats), np.tile(people[pairs.indices].T, repeats)
+    row = miss_rates(scores[genuine], first[genuine], threshold)
+    row |= false_match_rate(scores[~genuine], first[~genuine], second[~genuine], threshold)
+    row |= rate_columns("accuracy", people_rate(correct, first, second))
+    if searches := [outcome.searched for outcome in outcomes if outcome.searched]:
+        row |= rate_columns("rank1", people_rate(*map(np.concatenate, zip(*searches, strict=True))))
+    return row

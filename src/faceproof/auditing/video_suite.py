@@ -1,0 +1,56 @@
+"""The conditions of the video suite: Hörmann's table 6.3, and clips in which someone else appears."""
+
+from collections.abc import Sequence
+
+from faceproof.auditing.results import CLEAN_KEY, Key
+from faceproof.datasets.clips import Frames
+from faceproof.datasets.tables import Samples
+from faceproof.degrade.conditions import KINDS, Degradation, Kind
+from faceproof.evaluation.clips import PLAIN_MEAN, ClipView
+from faceproof.media.discovery import has_video_name
+from faceproof.recognition.pooling import POOLS
+from faceproof.recognition.recognizer import Recognizer
+
+SHARP, STRANGERS = "sharp", "strangers"
+BLURRED = {f"{count}_of_10_blurred": count for count in (9, 10)}
+SIZES = range(3, 20, 2)
+
+_POOLED = ", pooled by {region}"
+CLIP_KINDS = {
+    SHARP: Kind(None, "", "no frame blurred" + _POOLED, (0, 0), ()),
+    STRANGERS: Kind(None, "frames of 10", "{level:g} of 10 frames showing someone else" + _POOLED, (0, 10), ()),
+} | {
+    name: Kind(
+        None, KINDS["motion_blur"].level, f"{count} of 10 frames blurred by {{level:g}} px{_POOLED}", (0, 56), (3, 19)
+    )
+    for name, count in BLURRED.items()
+}
+
+
+def methods(recognizers: Sequence[Recognizer]) -> list[str]:
+    """Every built-in one, and a user's own aggregator."""
+    return list(dict.fromkeys([PLAIN_MEAN, *POOLS, *(one.pipeline.pooling.name for one in recognizers)]))
+
+
+def video_views(pools: Sequence[str]) -> dict[Key, ClipView]:
+    """A key's region is the pooling."""
+    views: dict[Key, ClipView] = {CLEAN_KEY: ClipView()}
+    for pool in pools:
+        views[SHARP, pool, 0] = ClipView(pool=pool)
+        for name, count in BLURRED.items():
+            views |= {
+                (name, pool, size): ClipView(Degradation("motion_blur", size), True, pool, count) for size in SIZES
+            }
+        views[STRANGERS, pool, 2] = ClipView(pool=pool, strangers=2)
+    return views
+
+
+def simulation_caveat(samples: Samples) -> str:
+    stills = sum(not (isinstance(one, Frames) or has_video_name(one)) for one in samples.contents or samples.paths)
+    if not stills:
+        return ""
+    return (
+        f"{'These' if stills == len(samples) else f'{stills:,} of these'} clips are simulated: each is one still, "
+        "ten times, with small motions and landmark jitter. Real frames differ in pose, light and expression, so the "
+        "mean gains more from them, and they are harder to fuse."
+    )

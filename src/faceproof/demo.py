@@ -1,0 +1,64 @@
+"""The tour: generate a few people, enrol and identify them, and audit the model."""
+
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from faceproof.auditing.audit import audit
+from faceproof.gallery.gallery import Gallery
+from faceproof.media.bundled import sample_portrait
+from faceproof.media.earlier_outputs import refuse_foreign
+from faceproof.media.images import read_image, write_image
+from faceproof.recognition.recognizer import Recognizer
+from faceproof.report.drawing import Mark, draw_marks
+from faceproof.report.folder import check_report_folder
+from faceproof.report.sheets import contact_sheet
+from faceproof.storage.files import PathLike, check_writable
+from faceproof.synth.dataset import GeneratedFaces
+from faceproof.synth.generate import generate
+
+_NAMES = ("Ada", "Ben", "Cleo", "Dev", "Esi")
+_PHOTOS, _ENROLLED = 6, 3
+_CONDITIONS = ("yaw", "light/left", "light/above", "expression/laugh", "mask", "sunglasses", "low_resolution")
+_AUDITED_PEOPLE, _AUDIT_FMR = 24, 0.01
+_SIDE = 227
+
+
+def run_demo(out: PathLike) -> Iterator[str]:
+    """Yield an account line by line."""
+    picture, recognizer = Path(out, "demo.png"), Recognizer(workers=None)
+    check_report_folder(out)
+    check_writable(picture)
+    refuse_foreign(picture, is_sheet=True)
+    yield "1. Generating people who do not exist. The first run also compiles the renderer."
+    made = generate(out=Path(out, "people"), identities=len(_NAMES), per_identity=_PHOTOS)
+    faces = GeneratedFaces(made.metadata.parent)
+    yield f"   {made.images} labelled photos of {made.identities} people: {made.contact_sheet}"
+
+    yield f"2. Enrolling {_ENROLLED} photos of each, and identifying a new one."
+    with tempfile.TemporaryDirectory() as scratch, Gallery(Path(scratch, "demo.db"), recognizer) as gallery:
+        people = {
+            name: [face.image for face in faces[at * _PHOTOS : (at + 1) * _PHOTOS]] for at, name in enumerate(_NAMES)
+        }
+        for name, photos in people.items():
+            gallery.add(name, photos[:_ENROLLED])
+        stranger = np.asarray(ImageOps.fit(Image.fromarray(read_image(sample_portrait())), (_SIDE, _SIDE)))
+        tiles = []
+        for truth, photo in [*((name, photos[-1]) for name, photos in people.items()), ("A stranger", stranger)]:
+            seen = gallery.identify(photo)[:1]
+            marks = [Mark(one.face.box, one.name or "unknown", known=bool(one.name)) for one in seen if one.face]
+            answers = [f"{one.name or 'unknown'} (best similarity {one.candidates[0].similarity:.3f})" for one in seen]
+            yield f"   {truth:<12}is taken for {answers[0] if answers else 'no face'}"
+            tiles.append((draw_marks(photo, marks), truth))
+    write_image(picture, contact_sheet([tiles], _SIDE))
+    yield f"   {picture}"
+
+    yield f"3. Auditing the model on {_AUDITED_PEOPLE} generated people."
+    result = audit(recognizer, quick=True, conditions=_CONDITIONS, probes=_AUDITED_PEOPLE, fmr=_AUDIT_FMR)
+    report = result.save(out)
+    yield from (f"   - {sentence}" for sentence in result.findings[recognizer.spec.name][1:4])
+    yield "These faces are synthetic. For real figures: faceproof audit PHOTOS --out report --quick"
+    yield f"Report: {report}"

@@ -1,1 +1,0 @@
-"""Audits: a recogniser's error rates by condition, level and group."""

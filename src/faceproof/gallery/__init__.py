@@ -1,0 +1,1 @@
+"""Stored people: enrol, search and group them."""

@@ -1,0 +1,67 @@
+"""Copies of photos and videos with what was found drawn on them."""
+
+import warnings
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+
+from faceproof.errors import FaceproofWarning, MediaError
+from faceproof.gallery.results import Identified
+from faceproof.media.images import write_image
+from faceproof.media.output_tree import OutputTree, writing_for_one_input
+from faceproof.media.sources import open_media
+from faceproof.media.video import Frame, Video, write_video
+from faceproof.parallel.progress import progress
+from faceproof.recognition.jobs import Detections
+from faceproof.report.drawing import Mark, draw_marks
+
+
+def annotate(result: Detections | Identified, tree: OutputTree, every: float) -> Path | None:
+    """Write the marked copy, a JPEG or an MP4, or warn that this one cannot be. `every` is that of the search."""
+    try:
+        return _write_copy(result, tree, every)
+    except MediaError as error:
+        warnings.warn(f"{result.path} gets no marked copy. {error}", FaceproofWarning, stacklevel=2)
+        return None
+
+
+def _write_copy(result: Detections | Identified, tree: OutputTree, every: float) -> Path:
+    marks = _marks(result)
+    media = open_media(result.path)
+    if not isinstance(media, Video):
+        target = tree.file(result.path, ".jpg")
+        with writing_for_one_input(target):
+            write_image(target, draw_marks(media, marks[0.0]))
+        return target
+
+    times = np.array(sorted(marks))
+    step = media.sample_step(every)
+    reach = (step + media.duration / media.frame_count) * 0.6 if step else 0.0  # a sample may come a frame late
+
+    def marked(frame: Frame) -> Frame:
+        """With the marks of the nearest frame that was searched."""
+        after = int(np.searchsorted(times, frame.time))
+        nearest = min(times[max(after - 1, 0) : after + 1], key=lambda time: abs(time - frame.time), default=np.inf)
+        if abs(nearest - frame.time) > reach:
+            return frame
+        return Frame(frame.time, draw_marks(frame.image, marks[nearest]), frame.until)
+
+    target = tree.file(result.path, ".mp4")
+    with writing_for_one_input(target):
+        write_video(target, map(marked, progress(media.frames(), "Drawing", total=media.frame_count, unit="frame")))
+    return target
+
+
+def _marks(result: Detections | Identified) -> dict[float, list[Mark]]:
+    """By the time of their frame; a photo's are at 0."""
+    marks: dict[float, list[Mark]] = defaultdict(list)
+    if isinstance(result, Detections):
+        for face, time in zip(result.faces, result.times or [0.0] * len(result.faces), strict=True):
+            marks[time].append(Mark(face.box, f"{face.score:.2f}", landmarks=face.landmarks))
+        return marks
+    for person in result.faces:
+        if person.face is not None:
+            for row in [np.r_[0.0, person.face.box]] if person.track is None else person.track:
+                marks[row[0]].append(Mark(row[1:], person.name or "unknown", known=person.name is not None))
+    return marks

@@ -1,0 +1,299 @@
+"""Transactions on the gallery's SQLite file, shared safely among threads, processes and forks.
+
+No connection outlives an operation. Between operations the file is therefore whole, and may be copied or replaced.
+No connection crosses a fork either: a child would inherit SQLite's record of the file's locks, but not the locks.
+"""
+
+import ctypes
+import os
+import sqlite3
+import threading
+import time
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from faceproof.errors import GalleryError
+from faceproof.gallery.connections import (
+    connect,
+    error_code,
+    is_writable,
+    log_state,
+    read_without_writing,
+    share_log,
+)
+
+Result = TypeVar("Result")
+Hook = Callable[[sqlite3.Connection], None]
+
+_SECONDS_BEFORE_FORK = 10  # how long a fork waits for the transactions of other threads
+_NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN)
+_REMEDIES = {
+    sqlite3.SQLITE_NOTADB: "Name a file that `faceproof gallery add` made.",
+    sqlite3.SQLITE_BUSY: "Another program is writing to it; try again.",
+    sqlite3.SQLITE_CORRUPT: "It is damaged or cut off; restore it from a backup.",
+    sqlite3.SQLITE_FULL: "Free some space on its disk.",
+    sqlite3.SQLITE_IOERR: "Check that its disk has free space.",
+    sqlite3.SQLITE_READONLY: "A change needs the right to write to the file and to its folder.",
+    sqlite3.SQLITE_CANTOPEN: "Check that you may read it and any -wal and -shm files beside it, or have its owner "
+    "open it once.",
+}
+
+_databases: "weakref.WeakSet[Database]" = weakref.WeakSet()
+_fork_lock = threading.RLock()  # held during a fork, so that no new operation begins
+_held_for_fork: list["Database"] = []
+_busy_at_fork: set[Path] = set()  # files that this process inherited in the middle of a transaction
+
+
+class FileState(NamedTuple):
+    """What the file system says about the file."""
+
+    identity: tuple[int, int]  # device and inode
+    size: int
+    modified_ns: int
+    changed_ns: int
+    log: tuple[int, int] | None
+
+
+class Database:
+    """One gallery file.
+
+    Args:
+        check: Called at the start of each transaction, as another file may have taken the place of the first.
+        mark_changed: Called before a transaction that changed rows is committed.
+    """
+
+    state_at_start: FileState  # of the current operation
+
+    def __init__(self, path: Path, check: Hook, mark_changed: Hook) -> None:
+        self._name, self.path = path, Path(os.path.realpath(path))
+        self._check, self._mark_changed = check, mark_changed
+        self._lock = threading.RLock()
+        self._connection: sqlite3.Connection | None = None  # the one that may write
+        self._transaction: sqlite3.Connection | None = None  # the connection that is in a transaction
+        self._thread: int | None = None  # the thread that began it
+        self._keeps_connection = self._is_closed = False
+        self._depth = 0  # of nested operations
+        self.discarded_views = 0  # counts the views that were rolled back, or read while the file changed
+        with _fork_lock:
+            _databases.add(self)
+
+    def close(self) -> None:
+        with self._lock:
+            self._is_closed = True
+            self._disconnect()
+
+    @property
+    def in_transaction(self) -> bool:
+        """Whether the calling thread is within `read` or `write`."""
+        return self._own_transaction() is not None
+
+    def file_state(self) -> FileState:
+        try:
+            log = log_state(self.path)  # first, as changes move from the log to the file
+            status = self.path.stat()
+        except OSError as error:
+            raise GalleryError(f"The gallery {self._name} cannot be used: {error.strerror}.") from error
+        return FileState((status.st_dev, status.st_ino), status.st_size, status.st_mtime_ns, status.st_ctime_ns, log)
+
+    def read(self, read: Callable[[sqlite3.Connection], Result]) -> Result:
+        """Call `read` on one consistent view. It may be called more than once, so it must change nothing."""
+        if (db := self._own_transaction()) is not None:
+            return read(db)
+        with self._operation():
+            attempts = 0
+
+            def attempt(db: sqlite3.Connection) -> Result:
+                nonlocal attempts
+                if attempts:
+                    self.discarded_views += 1
+                attempts += 1
+                with self._in_transaction(db):
+                    return read(db)
+
+            if self._may_write():
+                try:
+                    with self._begun("BEGIN") as db:
+                        return attempt(db)
+                except sqlite3.OperationalError as error:
+                    if error_code(error) not in _NO_ROOM:  # for the log's index, which a search can do without
+                        raise
+                    self._disconnect()
+            return read_without_writing(self.path, attempt)
+
+    def peek(self, read: Callable[[sqlite3.Connection], Result], *, with_log: bool) -> Result:
+        """Read a file that may belong to another program: it is not checked, and its log is not merged into it."""
+        with self._operation():
+            if with_log and not self._may_write():
+                return read_without_writing(self.path, read)
+            with closing(connect(self.path, "mode=ro" if with_log else "immutable=1")) as db:
+                db.execute("PRAGMA writable_schema = ON")  # else a file that a writer is extending counts as cut off
+                return read(db)
+
+    @contextmanager
+    def write(self) -> Iterator[sqlite3.Connection]:
+        """All the changes of the block, or none. Reads and writes within it join its transaction."""
+        if (db := self._own_transaction()) is not None:
+            yield db
+            return
+        with self._operation():
+            try:
+                with self._begun("BEGIN IMMEDIATE") as db, self._in_transaction(db):
+                    changes = db.total_changes
+                    yield db
+                    self._check_usable()
+                    if db.total_changes != changes:
+                        self._mark_changed(db)
+            except BaseException:
+                self.discarded_views += 1
+                raise
+
+    @contextmanager
+    def connection(self) -> Iterator[sqlite3.Connection]:
+        """For the statements that SQLite does not allow in a transaction."""
+        with self._operation():
+            yield self._connect()
+
+    @contextmanager
+    def kept_open(self) -> Iterator[None]:
+        """Use one connection for many small transactions, as closing one waits for the disk. A fork still closes it."""
+        self._keeps_connection = True
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._keeps_connection = False
+                if not self._depth:
+                    self._disconnect()
+
+    @contextmanager
+    def _operation(self) -> Iterator[None]:
+        """Keep other threads out, name the gallery in errors, and close the connection at the end."""
+        self._lock.acquire()
+        if not self._depth:  # a fork that is waiting goes first
+            self._lock.release()
+            with _fork_lock:
+                pass
+            self._lock.acquire()
+        lock = self._lock
+        self._depth += 1
+        try:
+            self._check_usable()
+            if self._depth == 1:
+                self._note_file_state()
+            yield
+        except sqlite3.Error as error:
+            if self._depth > 1:
+                raise
+            remedy = _REMEDIES.get(error_code(error), "")
+            raise GalleryError(f"The gallery {self._name} cannot be used: {error}. {remedy}".strip()) from error
+        finally:
+            if lock is self._lock:  # else this is a child, which gave the operation up
+                try:
+                    self._depth -= 1
+                    if not self._depth and not self._keeps_connection:
+                        self._disconnect()
+                finally:
+                    lock.release()
+
+    def _own_transaction(self) -> sqlite3.Connection | None:
+        """The connection on which the calling thread has begun a transaction, if it has."""
+        return self._transaction if self._thread == threading.get_ident() else None
+
+    def _check_usable(self) -> None:
+        if self._is_closed:
+            raise GalleryError(f"The gallery {self._name} is closed. Open it again.")
+        if self.path in _busy_at_fork:
+            raise GalleryError(
+                f"This process was forked in the middle of a transaction on {self._name}, so it cannot use that "
+                'gallery safely. Fork when the transaction has ended, or start processes by the method "spawn".'
+            )
+
+    def _note_file_state(self) -> None:
+        state = self.file_state()
+        if self._connection is not None and state.identity != self.state_at_start.identity:
+            # The log beside the new file belongs to the old one, and must not be merged into the new.
+            self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+            self._disconnect()
+        self.state_at_start = state
+
+    @contextmanager
+    def _begun(self, begin: str) -> Iterator[sqlite3.Connection]:
+        db = self._connect()
+        db.execute(begin)
+        try:
+            yield db
+            self._check_usable()
+            db.commit()
+        finally:
+            if db is self._connection:
+                db.rollback()  # does nothing after a commit
+
+    @contextmanager
+    def _in_transaction(self, db: sqlite3.Connection) -> Iterator[None]:
+        self._transaction, self._thread = db, threading.get_ident()
+        try:
+            self._check(db)
+            yield
+        finally:
+            self._transaction = self._thread = None
+
+    def _may_write(self) -> bool:
+        return is_writable(self.path) and is_writable(self.path.parent)
+
+    def _connect(self) -> sqlite3.Connection:
+        if self._connection is None:
+            if not is_writable(self.path):  # SQLite would leave a log behind that the owner cannot write to
+                raise GalleryError(f"The gallery {self._name} is read-only for you, so it cannot be changed.")
+            self._connection = connect(self.path, "mode=rw")
+            try:
+                self._connection.execute("PRAGMA secure_delete = ON")
+                self._connection.execute("PRAGMA foreign_keys = ON")
+                self._connection.execute("PRAGMA schema_version").fetchall()  # makes the log
+            except BaseException:
+                self._disconnect()
+                raise
+            share_log(self.path)
+        return self._connection
+
+    def _disconnect(self) -> None:
+        connection, self._connection = self._connection, None
+        if connection is not None:
+            connection.close()
+
+    def _start_in_child(self) -> None:
+        if self._depth or self._connection is not None:
+            # To close the connection would roll back, in shared memory, what the parent is writing. So it is leaked.
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object((self._connection, self._transaction)))
+            _busy_at_fork.add(self.path)
+        self._lock, self._depth, self._keeps_connection = threading.RLock(), 0, False
+        self._connection = self._transaction = self._thread = None
+
+
+def _before_fork() -> None:
+    _fork_lock.acquire()
+    deadline = time.monotonic() + _SECONDS_BEFORE_FORK
+    for database in list(_databases):
+        if database._lock.acquire(timeout=max(0, deadline - time.monotonic())):
+            _held_for_fork.append(database)
+            if not database._depth:
+                database._disconnect()
+
+
+def _after_fork_in_parent() -> None:
+    while _held_for_fork:
+        _held_for_fork.pop()._lock.release()
+    _fork_lock.release()
+
+
+def _after_fork_in_child() -> None:
+    _held_for_fork.clear()
+    for database in _databases:
+        database._start_in_child()
+    _fork_lock.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork_in_parent, after_in_child=_after_fork_in_child)

@@ -1,0 +1,1 @@
+"""Fine-tune a recogniser on degraded faces, and judge the result."""

@@ -1,1 +1,0 @@
-"""Enrolled people: the file, the search, and the class that users hold."""

@@ -1,0 +1,1 @@
+"""Jobs that write crops, completed photos and fused faces to files."""

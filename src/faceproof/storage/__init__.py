@@ -1,0 +1,1 @@
+"""Atomic files, text and settings files, and the cache."""

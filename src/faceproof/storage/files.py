@@ -1,0 +1,186 @@
+"""Write files atomically, for their owner alone, and never over a gallery or a model."""
+
+import csv
+import hashlib
+import os
+import re
+import stat
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import takewhile
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from faceproof.errors import OutputError
+from faceproof.storage.temporary import TEMPORARY_NAME, remove_abandoned, temporary_file
+
+PathLike = str | os.PathLike[str]
+
+SQLITE_HEADER = b"SQLite format 3\0"
+_ONNX_HEADER = re.compile(rb"\x08[\x01-\x1f][\x12\x1a\x22\x28\x32\x3a]")  # `ir_version`, then the next field's tag
+_OWNER_ONLY, _EVERYONE = 0o600, 0o666
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+@contextmanager
+def atomic_path(path: PathLike, *, private: bool = True) -> Iterator[Path]:
+    """Yield an empty temporary file that replaces `path` if the block ends well, and vanishes if not.
+
+    Only its owner can read it. A file that holds nothing of people need not be `private`, and then follows the umask.
+    In both cases it gets no permission that the replaced file lacked.
+    """
+    try:
+        target = Path(os.path.realpath(path))
+        old = _check_replaceable(Path(path))
+        make_folder(target.parent)
+        remove_abandoned(target.parent)
+        with temporary_file(target.parent, _OWNER_ONLY if private else _EVERYONE) as temporary:
+            yield temporary
+            with temporary.open("rb+") as file:
+                os.fsync(file.fileno())
+                new = os.fstat(file.fileno())
+            if old is not None:
+                allowed = old.st_mode if old.st_gid == new.st_gid else old.st_mode & ~stat.S_IRWXG
+                _narrow_mode(temporary, allowed)
+            temporary.replace(target)
+    except OSError as error:
+        raise _unwritable(path, error) from error
+
+
+def write_bytes(path: PathLike, content: bytes, *, private: bool = True) -> None:
+    with atomic_path(path, private=private) as temporary:
+        temporary.write_bytes(content)
+
+
+def touch_private(path: Path) -> None:
+    """Create a file that will grow in place, or close an existing one to other users."""
+    if path.is_symlink():
+        raise OutputError(f"{path} is a link, where faceproof keeps a file of its own. Move it away.")
+    try:
+        path.touch(_OWNER_ONLY, exist_ok=False)
+    except FileExistsError:
+        _narrow_mode(path, _OWNER_ONLY)
+
+
+def _narrow_mode(path: Path, allowed: int) -> None:
+    with suppress(OSError):  # some file systems have no modes
+        path.chmod(stat.S_IMODE(path.stat().st_mode) & allowed)
+
+
+def make_folder(folder: Path) -> None:
+    """As `mkdir(parents=True, exist_ok=True)`, which recurses and so fails at a thousand levels."""
+    if not folder.is_dir():
+        missing = takewhile(lambda parent: not parent.exists(), folder.parents)
+        for one in reversed([folder, *missing]):
+            one.mkdir(exist_ok=True)
+
+
+def first_bytes(path: Path, count: int) -> bytes:
+    with path.open("rb") as file:
+        return file.read(count)
+
+
+def is_open_database(path: Path) -> bool:
+    """Such a file must not even be read: closing it would drop the locks that SQLite holds for this process."""
+    return os.path.lexists(f"{path}-wal")
+
+
+def _check_replaceable(path: Path) -> os.stat_result | None:
+    """Refuse what is never an earlier output. Returns the status of the file that is there, if any."""
+    try:
+        status = path.stat()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    if not stat.S_ISREG(status.st_mode):
+        kind = "a folder" if stat.S_ISDIR(status.st_mode) else "a device or a pipe"
+        raise OutputError(f"{path} is {kind}. Name a file to write.")
+    target = path.resolve() if path.is_symlink() else path
+    if status.st_size and target.suffix.lower() != path.suffix.lower():
+        raise OutputError(f"{path} is a link to {target}, a file of another kind, which would be lost. Name another.")
+    header = SQLITE_HEADER if is_open_database(target) else first_bytes(target, len(SQLITE_HEADER))
+    if header == SQLITE_HEADER:
+        raise OutputError(f"{path} is a gallery or another database, which is never overwritten. Name another file.")
+    if _ONNX_HEADER.match(header) and path.suffix.lower() != ".onnx":
+        raise OutputError(f"{path} is a model, which is never overwritten. Name another file.")
+    return status
+
+
+def _unwritable(path: PathLike, error: OSError) -> OutputError:
+    return OutputError(f"{path} cannot be written: {error.strerror or error}.")
+
+
+def check_writable(path: PathLike) -> None:
+    """Refuse an output file now, and not after the work that was to fill it."""
+    try:
+        _check_replaceable(Path(path))
+        folder = next(parent for parent in Path(path).absolute().parents if parent.exists())
+    except OSError as error:
+        raise _unwritable(path, error) from error
+    if not folder.is_dir() or not takes_files(folder):
+        raise OutputError(f"{path} cannot be written: {folder} is not a folder that you may write to.")
+
+
+def takes_files(folder: Path) -> bool:
+    """By trying, as Windows calls every folder writable."""
+    try:
+        with temporary_file(folder, _OWNER_ONLY):
+            return True
+    except OSError:
+        return False
+
+
+@contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    """Make a run's folder, and keep other runs out of it."""
+    lock = FileLock(folder / ".faceproof.lock", timeout=0)
+    try:
+        make_folder(folder)
+        lock.acquire()
+    except Timeout as error:
+        raise OutputError(f"Another run is writing to {folder}. Wait for it, or choose another folder.") from error
+    try:
+        yield
+    finally:
+        lock.release()
+    with suppress(OSError):
+        Path(lock.lock_file).unlink()
+
+
+def files_under(folder: PathLike) -> Iterator[str]:
+    """All files at any depth, hidden ones too. Links to folders are not followed. `os.walk` would recurse."""
+    stack = [os.fspath(folder)]
+    while stack:
+        with suppress(OSError), os.scandir(stack.pop()) as entries:
+            for entry in entries:
+                if entry.is_dir(follow_symlinks=False):
+                    stack.append(entry.path)
+                elif not (entry.is_symlink() and os.path.isdir(entry)):  # noqa: PTH112 (never raises)
+                    yield entry.path
+
+
+def remove_leftovers(folder: Path) -> None:
+    """Remove all temporary files under a run's own folder, which the caller has `claimed`."""
+    for file in map(Path, files_under(folder)):
+        if TEMPORARY_NAME.fullmatch(file.name):
+            file.unlink(missing_ok=True)
+
+
+def file_sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def write_csv(path: PathLike, header: Sequence[str], rows: Iterable[Sequence[object]], *, private: bool = True) -> None:
+    """Write a table. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    with (
+        atomic_path(path, private=private) as temporary,
+        temporary.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file,
+    ):
+        writer = csv.writer(file)
+        writer.writerow(map(_inert, header))
+        writer.writerows(map(_inert, row) for row in rows)
+
+
+def _inert(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_STARTS) else cell

@@ -1,0 +1,62 @@
+"""Tables with a header: find it below any titles, and check that each row is whole."""
+
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
+
+from faceproof.errors import DatasetError, FaceproofWarning
+from faceproof.storage.files import PathLike
+from faceproof.storage.text_tables import (
+    MAX_TITLE_ROWS,
+    Row,
+    column_name,
+    is_photo_name,
+    read_rows,
+    unexpected,
+    without_empty_end,
+)
+
+
+def read_table(path: PathLike, rank: Callable[[list[str]], int], expected: str) -> tuple[list[str], Iterator[Row]]:
+    """The column names of a table with a header, and its rows, each with one cell for each name.
+
+    The header is the first of the top rows whose names have the highest `rank`; a rank of 0 is no header. `expected`
+    describes it for the error message.
+    """
+    rows = read_rows(path, table=True)
+    top = list(islice(rows, MAX_TITLE_ROWS))
+    names = [[column_name(cell) for cell in cells] for _, cells in top]
+    ranks = [0 if any(map(is_photo_name, own)) else rank(own) for own in names]
+    if not any(ranks):
+        found = f"begins with {', '.join(top[0][1])[:80]!r}" if top else "is empty"
+        raise DatasetError(f"{path} {found}. Expected {expected}.")
+    start = ranks.index(max(ranks))
+    titles = without_empty_end(names[start])
+    lists_photos = any(is_photo_name(cell) for _, cells in top[start:] for cell in cells)
+    for line, cells in top[:start]:
+        if any(map(is_photo_name, cells)):
+            raise unexpected(path, (line, cells), f"the header of line {top[start][0]} above all rows")
+        if not lists_photos and sum(map(bool, cells)) >= len(titles) > 1:
+            message = f"{path}, line {line}, stands above the header, so it is taken for a title and not for a row."
+            warnings.warn(message, FaceproofWarning, stacklevel=2)
+    return titles, _body(chain(top[start + 1 :], rows), titles, path)
+
+
+def _body(rows: Iterable[Row], titles: list[str], path: PathLike) -> Iterator[Row]:
+    """Some programs leave out empty cells at the end of every row. A few short rows among whole ones are cut off."""
+    width, count, short, first_short = len(titles), 0, 0, None
+    for line, cells in rows:
+        if column_name(cells[0]) == titles[0] and without_empty_end(list(map(column_name, cells))) == titles:
+            continue  # joined files repeat the header
+        if any(cells[width:]):
+            raise unexpected(path, (line, cells), f"at most {width} cells; put quotes around one that holds a comma")
+        count += 1
+        if len(cells) < width:
+            short, first_short = short + 1, first_short or (line, len(cells))
+        yield line, cells[:width] + [""] * (width - len(cells))
+    if first_short:
+        summary = f"{path}, line {first_short[0]}, has {first_short[1]} of the header's {width} cells"
+        if short <= max(1, count // 10):
+            raise DatasetError(f"{summary}. Is it cut short? If the other cells are empty, add their separators.")
+        message = f"{summary}, and {short - 1} more rows are short. The cells that they lack are read as empty."
+        warnings.warn(message, FaceproofWarning, stacklevel=2)

@@ -1,0 +1,158 @@
+"""Rows of a list as people and spreadsheets save it."""
+
+import csv
+import io
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+from itertools import chain
+
+from faceproof.errors import DatasetError
+from faceproof.storage.files import PathLike
+from faceproof.storage.text import read_text
+
+MAX_LIST_BYTES = 2**28
+MAX_TITLE_ROWS = 10
+_DELIMITERS = "\t;,"
+_WHOLE_NUMBER = re.compile(r"([0-9]{1,9})(?:[.,]0+)?")  # a spreadsheet may write 3 as 3.0
+_COMMENT = re.compile(r"^[ \t]*#(?!N/A|[A-Z/0]{3,6}[!?]).*", re.MULTILINE)  # #N/A and #REF! are a spreadsheet's cells
+_PHOTO_NAME = re.compile(r"\.(jpe?g|jfif|png|bmp|gif|tiff?|webp|hei[cf]|avif|p[bgpn]m|mp4|mov|avi|mkv|mpg)$", re.I)
+
+Row = tuple[int, list[str]]  # the number of the line on which it starts, and its cells
+
+
+def read_rows(path: PathLike, *, table: bool = False) -> Iterator[Row]:
+    """The rows that are not blank, split at the tab, semicolon or comma that most lines hold.
+
+    A `table` keeps every cell in its column. Otherwise the rows are those of `read_list`, without empty cells at
+    either end.
+    """
+    if not table:
+        return ((line, trimmed(cells)) for line, cells in read_list(path))
+    text = _read(path)
+    return _split(text, _delimiter(text, spaces=False), path)
+
+
+def read_list(path: PathLike) -> Iterator[Row]:
+    """The rows of a plain list, which may also be split at spaces and may hold `#` comments."""
+    text = _COMMENT.sub("", _read(path))
+    delimiter = _delimiter(text, spaces=True)
+    for line, cells in _split(text.replace("\t", " ") if delimiter == " " else text, delimiter, path):
+        filled = trimmed(cells)
+        if not filled[0].startswith("sep=") and not _COMMENT.match(filled[0]):
+            yield line, filled[0].split() if len(filled) == 1 else cells
+
+
+def _read(path: PathLike) -> str:
+    text = read_text(path, limit=MAX_LIST_BYTES, error=DatasetError)
+    if (at := text.find("\0")) >= 0:
+        line = text.count("\n", 0, at) + 1
+        raise DatasetError(f"{path}, line {line}, holds zero bytes: it is damaged, or not UTF-8 text. Save it as CSV.")
+    return text.replace("\ufeff", "")  # each of several joined files brings its byte order mark
+
+
+def _delimiter(text: str, *, spaces: bool) -> str:
+    sample = [line for line in text[:100_000].split("\n") if line.strip()]
+    lines_with = {mark: sum(mark in line for line in sample) for mark in _DELIMITERS}
+    delimiter = max(_DELIMITERS, key=lines_with.__getitem__)
+    return " " if spaces and 2 * lines_with[delimiter] < len(sample) else delimiter
+
+
+def _split(text: str, delimiter: str, path: PathLike) -> Iterator[Row]:
+    lines: list[str] = []  # those of the row that is being read
+
+    def source() -> Iterator[str]:
+        for line in chain(io.StringIO(text), ["\n"]):  # so that a quote left open on the last line spans two lines
+            lines.append(line)
+            yield line
+
+    reader, start = csv.reader(source(), delimiter=delimiter, skipinitialspace=True), 1
+    try:
+        for cells in reader:
+            if len(lines) > 1 and _swallows_rows(lines, cells, delimiter):
+                raise _open_quote(path, start, lines[0])
+            if any(cells := [cell.strip() for cell in cells]):
+                yield start, cells
+            start = reader.line_num + 1
+            lines.clear()
+    except csv.Error as error:
+        if len(lines) > 1:
+            raise _open_quote(path, start, lines[0]) from error
+        raise DatasetError(f"{path}, line {start}, cannot be read as a table: {error}.") from error
+
+
+def _swallows_rows(lines: list[str], cells: list[str], delimiter: str) -> bool:
+    """Whether a row of several lines comes from a stray quote, and not from a cell with line breaks.
+
+    It does if its quote is not properly closed, or if its first line and a later one each look like a whole row.
+    """
+    try:
+        next(csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True))
+    except csv.Error:
+        return True
+    photos = sum(is_photo_name(cell.strip()) for cell in cells if "\n" not in cell)
+    # In a table that puts no space after its separators, a comma and a space are a sentence's.
+    is_spaced = f"{delimiter} " in lines[0].partition('"')[0]
+    separator = re.compile(delimiter if is_spaced else f"{delimiter}(?! )")
+
+    def is_row(line: str) -> bool:
+        if photos:
+            parts = line.split(delimiter)
+            return len(parts) > 1 and sum(is_photo_name(part.strip('" \n')) for part in parts) >= photos
+        return len(separator.split(line)) >= len(cells)
+
+    return delimiter == " " or (is_row(lines[0]) and any(map(is_row, lines[1:])))
+
+
+def _open_quote(path: PathLike, line: int, text: str) -> DatasetError:
+    return DatasetError(
+        f"{path}, line {line}, opens a quote that it does not close, so the rows below would become part of one cell: "
+        f"{text.strip()[:80]!r}. Close the quote on that line, or remove it."
+    )
+
+
+def trimmed(cells: list[str]) -> list[str]:
+    """Without empty cells at either end."""
+    if cells[0] and cells[-1]:
+        return cells
+    return without_empty_end(cells[next((at for at, cell in enumerate(cells) if cell), 0) :])
+
+
+def without_empty_end(cells: list[str]) -> list[str]:
+    return cells[: max((at + 1 for at, cell in enumerate(cells) if cell), default=0)]
+
+
+def is_photo_name(cell: str) -> bool:
+    """Whether the cell ends as the name of a photo or video does."""
+    return bool(_PHOTO_NAME.search(cell[-5:]))
+
+
+def column_name(title: str) -> str:
+    """`File Name` and `file-name` are `file_name`."""
+    return re.sub(r"[\s_-]+", "_", title.strip().casefold())
+
+
+def identities_in(names: Iterable[str], file: PathLike) -> list[str]:
+    """Names in one Unicode form. Two that differ only by case or spaces may or may not be one person: refuse them."""
+    normal = [unicodedata.normalize("NFC", name.strip()) for name in names]
+    spellings: dict[str, str] = {}
+    for name in dict.fromkeys(normal):
+        if (first := spellings.setdefault(" ".join(name.casefold().split()), name)) != name:
+            raise DatasetError(f'{file} has both "{first}" and "{name}". Spell one person one way, and two apart.')
+    return normal
+
+
+def whole_number(field: str) -> int | None:
+    return int(match[1]) if (match := _WHOLE_NUMBER.fullmatch(field)) else None
+
+
+def decimal_number(field: str) -> float | None:
+    """With a point or a comma."""
+    try:
+        return float(field.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+    except ValueError:
+        return None
+
+
+def unexpected(path: PathLike, row: Row, expected: str) -> DatasetError:
+    return DatasetError(f"{path}, line {row[0]}: found {' '.join(row[1])[:80]!r}. Expected {expected}.")

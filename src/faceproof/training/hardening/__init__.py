@@ -1,1 +1,0 @@
-"""A recogniser fine-tuned to give, for a degraded face, its own embedding of the clean one."""

@@ -1,1 +1,0 @@
-"""Whole jobs that end in files for a person to look at."""

@@ -1,0 +1,284 @@
+import csv
+import shutil
+import signal
+from pathlib import Path
+
+import cv2
+import numpy as np
+import onnx
+import pytest
+import torch
+from torch import nn
+
+import faceproof as fp
+from faceproof.hardening.conditions import read_results, worst_of
+from faceproof.hardening.task import load_pair
+from faceproof.hardening.thresholds import carried_over
+from faceproof.hardening.verdict import judge
+from faceproof.nets.patch_aligner import PatchAligner
+from faceproof.runtime.catalog import RECOGNIZERS
+from faceproof.runtime.convert.graph import Graph
+from faceproof.runtime.engines import Engine, Network
+from faceproof.runtime.models import Model
+from faceproof.runtime.weights import built_in_graph
+from faceproof.storage.files import write_bytes
+from faceproof.training.learners import Learner
+from faceproof.training.recipe_files import load_recipe
+from tests.support.graphs import exported, iresnet
+from tests.support.people import write_people
+from tests.support.photos import eileen, grace
+from tests.support.training import assert_same
+
+HARDEN = ("harden", "--model", "mine.onnx", "--data", "faces", "--aligned", "--precision", "float32", "--out", "run")
+
+
+@pytest.fixture
+def mine(lab):
+    """A calibrated model that sees coarse colours, 16 labelled `people`, and 150 other `faces` without labels."""
+    torch.manual_seed(0)
+    layers = [nn.Conv2d(3, 8, 2, 2), nn.Conv2d(8, 8, 2, 2), nn.LeakyReLU(0.8), nn.Flatten(), nn.Linear(512, 24)]
+    exported(nn.Sequential(*layers), "mine.onnx")
+    write_people("crowd", 166, 1)
+    write_people("people", 16, 4)
+    Path("faces").mkdir()
+    for person in range(16, 166):
+        shutil.move(f"crowd/{person}/0.png", f"faces/{person}.png")
+    fp.calibrate(fp.Recognizer("mine.onnx", spec={"licence": "MIT"}, aligned=True), "people").save("mine.toml")
+
+
+def test_a_second_round_with_the_original_as_teacher_moves_back_towards_it(mine):
+    common = {"data": "faces", "aligned": True, "precision": "float32", "invented": 0}
+    first = fp.train("harden", model="mine.onnx", out="first", steps=20, optimiser={"rate": 0.3}, **common)
+    again = common | {"model": first.model, "steps": 40, "augment": {"degraded": 0}, "loss": {"power": 0.5}}
+    again["optimiser"] = {"rate": 0.1}
+    rounds = [fp.train("harden", out=str(at), teacher=one, **again) for at, one in enumerate((None, "mine.onnx"))]
+    crops = [fp.read_image(f"people/{person}/0.png") for person in range(16)]
+    original, *new = (fp.Recognizer(one, aligned=True) for one in ("mine.onnx", *(made.model for made in rounds)))
+    alone, taught = (np.abs(one.embed_crops(crops) - original.embed_crops(crops)).mean() for one in new)
+    assert taught < 0.8 * alone
+    assert [one.name for one in new[1].spec.lineage] == ["mine", "mine-hardened"]
+    with pytest.raises(fp.ModelError, match='"mine" was not hardened from "mine-hardened"'):
+        fp.train("harden", model="mine.onnx", teacher=first.model, out="never", **common)
+
+
+def test_a_hardened_model_fails_less_keeps_its_form_and_opens_the_old_gallery(mine, cli):
+    original = Path("mine.onnx").read_bytes()
+    cli("gallery", "add", "staff.db", "people", "--model", "mine.onnx", "--aligned")
+    shutil.copy("people/0/0.png", "faces/also-in-people.png")
+    aim = ("--against", "sunglasses", "--steps", 150, "--set", "optimiser.rate=0.03", "--set", "invented=0.2")
+    made = cli(*HARDEN, *aim, "--validate", "people", "--json").json
+    assert (made["images"], made["steps"]) == (120, 150)
+    rows = csv.DictReader(Path(made["results"]).read_text(encoding="utf-8-sig").splitlines())
+    drops = {row["model"]: float(row["similarity_drop"]) for row in rows if row["condition"] == "sunglasses"}
+    assert drops["mine-hardened"] < 0.6 * drops["mine"]
+    assert "All references are those of mine" in Path(made["report"]).read_text()
+    assert "set for a false match rate of 0.01 on 720 clean impostor pairs" in Path(made["report"]).read_text()
+
+    old, new = onnx.load("mine.onnx").graph, onnx.load(made["model"]).graph
+    assert (new.input, new.output, Path("mine.onnx").read_bytes()) == (old.input, old.output, original)
+    hardened = fp.Recognizer(shutil.copy(made["model"], "moved.onnx"), aligned=True)
+    assert (hardened.spec.licence, [one.name for one in hardened.spec.lineage]) == ("MIT", ["mine"])
+    assert hardened.threshold(0.01) != fp.Recognizer("mine.onnx").threshold(0.01)
+    with fp.Gallery("staff.db", hardened) as gallery:
+        assert gallery.identify("people/3/1.png", fpir=0.3)[0].name == "3"
+    with pytest.raises(fp.GalleryError):
+        fp.Gallery("staff.db", fp.Recognizer("moved.onnx", spec={"channel_order": "bgr"}))
+
+    Path("moved.toml").write_text("mirror = true")
+    again = fp.Recognizer(
+        fp.train("harden", model="moved.onnx", data="faces", aligned=True, out="again", steps=2).model
+    )
+    fp.Gallery("staff.db", again).close()
+    assert again.spec.mirror
+
+
+def test_a_model_that_got_worse_is_called_so(mine, cli):
+    result = cli(*HARDEN, "--steps", 5, "--set", "optimiser.rate=5")
+    assert result.out.startswith("The hardened model is WORSE on clean faces")
+    assert '<div class="box bad"><b>The hardened model is WORSE' in Path("run/report.html").read_text()
+    assert len(list(Path("run/held-out").iterdir())) == 30
+
+
+def test_a_run_with_attention_resumes_exactly_and_exports_what_it_learnt(mine, monkeypatch):
+    settings = {
+        "model": "mine.onnx",
+        "data": "faces",
+        "aligned": True,
+        "steps": 6,
+        "attention_maps": 3,
+        "precision": "float32",
+    }
+    fp.train("harden", out="undisturbed", optimiser={"rate": 0.1}, **settings)
+    monkeypatch.setattr("faceproof.hardening.targets.map_chunks", pytest.fail)  # it is asked once
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            Learner, "learn", lambda *own, learn=Learner.learn: signal.raise_signal(signal.SIGINT) or learn(*own)
+        )
+        with pytest.raises(KeyboardInterrupt):
+            fp.train("harden", out="run", optimiser={"rate": 0.1}, **settings)
+    made = fp.train("harden", out="run", optimiser={"rate": 0.1}, **settings)
+    assert_same("run", "undisturbed")
+    assert (made.resumed_from, "Sigmoid" in {node.op_type for node in onnx.load(made.model).graph.node}) == (1, True)
+    onnx.checker.check_model(made.model, full_check=True)
+
+
+def test_a_placer_learns_to_put_a_patch_back_and_leaves_aligned_faces_alone(recognizer):
+    torch.manual_seed(0)
+    crops = np.stack([cv2.resize(recognizer.align(one), (48, 48)) for one in (grace(), eileen())])
+    placer, batch = PatchAligner(48), torch.from_numpy(crops).repeat(8, 1, 1, 1)
+    optimiser = torch.optim.Adam(placer.parameters(), 0.003)
+    for step in range(400):
+        optimiser.param_groups[0]["lr"] = 0.003 * (1 - step / 400)
+        optimiser.zero_grad()
+        placer.losses(batch)["loss"].backward()
+        optimiser.step()
+    mouth = np.full_like(crops[0], 128)
+    mouth[12:34, 10:38] = crops[0, 22:44, 10:38]
+    shown = torch.from_numpy(np.stack([crops[0], mouth]))
+    whole, placed = placer.eval()(shown)
+    assert (placed != 128).any(dim=2).nonzero()[0].tolist() == pytest.approx([22, 10], abs=2)
+    assert torch.equal(whole, shown[0])
+
+    spec = fp.ModelSpec(size=48, channel_order="bgr", mean=(100, 110, 120), std=(50, 60, 70))
+    graph = Graph(["batch", 3, 48, 48], np.float32)
+    plain = onnx.load_from_string(graph.serialize("same", {"out": (graph.add("Neg", "input"), ["batch", 3, 48, 48])}))
+    network = Network("placed", placer.before(plain, "input", spec).SerializeToString, Engine("onnxruntime"))
+    scaled = Model(spec, network).preprocess
+    np.testing.assert_allclose(-network(scaled(list(shown.numpy()))), scaled(list(placer(shown).numpy())), atol=1e-5)
+
+
+def test_a_run_with_a_placer_can_be_started_from_and_hardened_again(mine):
+    settings = {"data": "faces", "aligned": True, "steps": 2, "precision": "float32"}
+    own = settings | {"model": "mine.onnx", "placer": True, "augment": {"degradations": "patch"}}
+    first = fp.train("harden", out="first", **own)
+    assert fp.train("harden", out="second", init="first", **own).figures_before == first.figures
+    graphs = [
+        onnx.load(one.model).graph for one in (first, fp.train("harden", out="again", model=first.model, **settings))
+    ]
+    assert graphs[0].initializer != graphs[1].initializer
+    assert all(one in graphs[1].initializer for one in graphs[0].initializer if one.name.startswith("faceproof/head"))
+    with pytest.raises(fp.UsageError, match="moves patches by itself"):
+        fp.train("harden", out="refused", model="mine.onnx", placer=True, **settings)
+
+
+def test_minutes_end_a_run_with_its_schedule_complete(train, monkeypatch):
+    clock, learn = [0.0], Learner.learn
+
+    def taking_a_second(*arguments):
+        clock[0] += 1
+        return learn(*arguments)
+
+    monkeypatch.setattr(Learner, "learn", taking_a_second)
+    monkeypatch.setattr("faceproof.training.loop.time", type("Clock", (), {"monotonic": lambda: clock[0]}))
+    made = train("own.toml", steps=10**6, minutes=0.5, stages=[{"epochs": 1}, {"epochs": 2}])
+    rows = list(csv.DictReader(made.log.read_text(encoding="utf-8-sig").splitlines()))
+    assert 28 <= made.steps <= 30
+    assert [int(row["step"]) for row in rows if row["accuracy"]][1] in (9, 10)
+    assert float(rows[-1]["rate"]) < 0.02 * max(float(row["rate"]) for row in rows[1:])
+
+
+@pytest.mark.parametrize("model", ["dlib", "dlib-robust"])
+def test_the_built_in_models_load_into_pytorch_unchanged(model, recognizer):
+    teacher, student = load_pair(load_recipe("harden", {"model": model, "attention_maps": 5}))
+    crop = recognizer.align(grace())
+    views = np.stack([crop, crop[:, ::-1]][: 1 + teacher.spec.mirror])
+    features = student(torch.from_numpy(views)).mean(dim=0).detach().numpy()
+    assert features / np.linalg.norm(features) @ teacher.embed_crops([crop])[0] > 0.999
+    student.whiten(torch.from_numpy(views))
+    assert sum(name.endswith("across") for name in student.state_dict()) == 28  # all convolutions but the first
+
+
+def test_what_cannot_be_hardened_is_refused_before_training(mine, cli):
+    exported(nn.Sequential(nn.Conv2d(3, 4, 8, 8), nn.Flatten(), nn.Linear(64, 10), nn.Softmax(1)), "classes.onnx")
+    exported(nn.Sequential(nn.Conv2d(3, 4, 3), nn.Conv2d(4, 4, 3)), "maps.onnx")
+    exported(nn.Sequential(iresnet(), nn.GELU()), "gelu.onnx")
+    Path("int8.onnx").write_bytes(built_in_graph(RECOGNIZERS["dlib"].location, RECOGNIZERS["dlib"].sha256, int8=True))
+    write_people("few", 3, 4)
+    write_bytes("audited/results.csv", b"")
+    Path("theirs.toml").write_text('base = "harden"\nmodel = "classes.onnx"')
+    assert "is no recogniser" in cli("harden", "--recipe", "theirs.toml", *HARDEN[3:], status=1).err
+    for more, status, message in [
+        (("--model", "classes.onnx"), 1, "is no recogniser"),
+        (("--model", "maps.onnx"), 1, "A recogniser gives one vector"),
+        (("--model", "gelu.onnx"), 1, "not supported: Erf"),
+        (("--model", "int8.onnx"), 1, "is quantised"),
+        (("--model", "coarse_backbone:Coarse"), 1, "only an ONNX graph"),
+        (("--data", "few"), 1, "has 12 faces. At least 40"),
+        (("--validate", "faces"), 1, "names nobody"),
+        (("--data", "people", "--validate", "people"), 2, "are also in"),
+        (("--against", "fog"), 2, 'no condition "fog"'),
+        (("--against", "absent.csv"), 1, "absent.csv"),
+        (("--out", "."), 1, "is never changed"),
+        (("--out", "audited"), 1, "holds an audit"),
+        (("--recipe", "theirs.toml", "--set", 'freeze=["stem"]'), 2, "frozen_layers"),
+        (("--minutes", "0"), 2, "`minutes`"),
+    ]:
+        assert message in cli(*HARDEN, *more, status=status).err
+        assert not Path("run").exists()
+
+
+def test_an_audits_results_aim_at_its_worst_conditions(tmp_path):
+    (tmp_path / "results.csv").write_text(
+        "Model;Condition;Region;Level;Split;FNMR\na;clean;;0;;0,1\na;jpeg;;20;;0,1\na;jpeg;;5;;0,3\na;noise;;10;;0,11\n"
+        "a;yaw;left;90;;1\na;word;eyes;0,5;;70%\na;noise;;10;sex;0,9\na;square;r1c1;0,25;;0,9\nb;noise;;10;;1\n"
+    )
+    assert worst_of(read_results(tmp_path), "it") == [
+        {"kind": "word", "level": 0.5, "weight": 0.6},
+        {"kind": "jpeg", "level": {"uniform": (5, 20)}, "weight": 0.2},
+    ]
+
+
+def test_thresholds_that_are_carried_over_hold_on_other_faces():
+    rng = np.random.default_rng(0)
+
+    def faces(count, spread):
+        vectors = np.ones(32) + spread * rng.standard_normal((count, 32))
+        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+    def scores(spread):
+        return (faces(1500, spread) @ faces(1500, spread).T).ravel()
+
+    rates = (0.1, 0.01, 1e-3, 1e-4)
+    thresholds = tuple(np.quantile(scores(0.5), 1 - np.array(rates)))
+    calibration = fp.Recognizer().spec.calibration.model_copy(update={"fmr": rates, "threshold": thresholds})
+    old, new = faces(300, 0.5), faces(300, 0.4)
+    carried, later = carried_over(calibration, old, [(new, new), (old, old)]), scores(0.4)
+    assert np.log2([np.mean(later >= one) for one in carried.threshold]) == pytest.approx(np.log2(rates), abs=1)
+    assert np.mean(later >= thresholds[2]) > 20 * rates[2]
+
+
+@pytest.mark.parametrize(
+    ("after", "opening", "worse"),
+    [
+        ((0.1, 0.2, 0.5), "is better", False),
+        ((0.1, 0.5, 0.4), "is no better", False),
+        ((0.1, 0.6, 0.4), "is WORSE.", True),
+        ((0.2, 0, 0), "WORSE on clean", True),
+    ],
+)
+def test_the_verdict_follows_the_figures(after, opening, worse):
+    sentences, is_worse = judge(audit_rows(("clean", "mask", "jpeg"), (0.1, 0.5, 0.4), after))
+    assert (opening in sentences[0], is_worse) == (True, worse)
+    assert any(one.startswith("It is better with: Mask") for one in sentences) == (after[1] < 0.5)
+    assert any(one.startswith("It is worse with: JPEG") for one in sentences) == (after[2] > 0.4)
+    assert sentences[-1].startswith("With only 100 genuine pairs")
+
+
+def test_conditions_that_were_no_aim_do_not_dilute_a_gain():
+    rows = audit_rows(("clean", "mask", *20 * ["jpeg"]), 22 * [0.3], [0.3, 0.25, *20 * [0.3]])
+    assert "is no better" in judge(rows)[0][0]
+    better = ["The hardened model is better.", "Over the 1 that it trained on: 30.0% to 25.0%."]
+    assert judge(rows, {"mask"})[0][:3:2] == better
+
+
+def test_a_gain_that_lets_strangers_in_is_none():
+    rows = audit_rows(("clean", "mask"), (0.1, 0.5), (0.1, 0.1))
+    rows[-1] |= {"fmr": 0.05, "fmr_low": 0.04}
+    sentences, worse = judge(rows)
+    assert (worse, sentences[-1].startswith("Strangers match more often with: Mask")) == (True, True)
+
+
+def audit_rows(conditions, before, after):
+    shared = {"region": "", "level": 1, "split": "", "fnmr_total": 100, "fmr_low": 0, "fmr_high": 0.003}
+    rates = zip(2 * conditions, (*before, *after), strict=True)
+    return [shared | {"condition": name, "fnmr": rate} for name, rate in rates]
