@@ -37,7 +37,7 @@ def publish(name, results):
     machine = {"processor": _processor(), "cores": usable_cores(), "python": platform.python_version()}
     machine |= {package: version(package) for package in ("numpy", *ENGINES)}
     text = json.dumps(_rounded({"machine": machine} | results), indent=2)
-    with atomic_path(RESULTS / f"{name}.json") as temporary:
+    with atomic_path(RESULTS / f"{name}.json", private=False) as temporary:
         temporary.write_text(text + "\n")
     print(text)
 

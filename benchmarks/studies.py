@@ -1,10 +1,11 @@
 """The bias paper's nine experiments and the thesis's comparison of losses and pooling, at the cpu preset.
 
-Each leaves its tables and plots in `results/studies`. Finished runs are taken from the cache.
+Each leaves its tables in `results/studies`, with the plots that the manual shows. Finished runs come from the cache.
 """
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -14,7 +15,9 @@ from pathlib import Path
 import faceproof as fp
 from benchmarks.common import FACEPROOF, RESULTS, publish_parts
 from faceproof.storage.cache import cache_folder
+from faceproof.storage.files import write_bytes
 
+FINDINGS = Path(__file__).parents[1] / "docs/findings.md"
 SEEDS = {"exp-1": 3, "exp-3": 3, "exp-6": 3}
 LOSSES_AND_POOLING = [f"{pooling}, {loss}" for pooling in ("Pooled", "Not pooled") for loss in ("softmax", "ArcFace")]
 
@@ -43,8 +46,11 @@ def losses_and_pooling(_):
 
 
 def _run(name, **arguments):
-    shutil.rmtree(out := RESULTS / "studies" / name, ignore_errors=True)
-    done = fp.study(name, out=out, announce=print, **arguments)
+    with tempfile.TemporaryDirectory() as out:
+        done = fp.study(name, out=out, announce=print, **arguments)
+        shown_plots = re.findall(rf"results/studies/{name}/(plots/[\w-]+\.svg)", FINDINGS.read_text("utf-8"))
+        for file in ("results.csv", "totals.csv", *shown_plots):
+            write_bytes(RESULTS / "studies" / name / file, Path(out, file).read_bytes(), private=False)
     return {"title": done.title, "notes": done.notes, "totals": done.totals}
 
 
