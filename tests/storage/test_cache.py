@@ -1,6 +1,7 @@
 """What the cache keeps of people: who can read it, when it is out of date, and how it is erased."""
 
 import os
+import shutil
 import stat
 import sys
 from pathlib import Path
@@ -9,17 +10,23 @@ import numpy as np
 import pytest
 
 import faceproof as fp
+from faceproof.recognition.recognizer import backend_of
+from faceproof.recognition.aligner import Aligner
+from faceproof.recognition.options import DetectionOptions
+from faceproof.datasets.crops import Crop
+from faceproof.datasets.picture_cache import PictureCache
 from faceproof.evaluation.embedding import cached_journal
 from faceproof.hardening.targets import teacher_targets
 from faceproof.media.images import write_image
 from faceproof.runtime.user_code import UserCode, source_digest
-from faceproof.storage.records import Store
+from faceproof.storage.records import numbered_keys
 from faceproof.training.recipe_files import load_recipe
 from faceproof.training.sources import Sources
 from tests.support.people import write_people
 from tests.support.photos import grace
 from tests.support.processes import run_python
 
+STORED = Path(__file__).parents[1] / "stored"
 RUN = "studies/0123456789abcdef"
 
 
@@ -36,7 +43,7 @@ def cache(here, monkeypatch):
 
 def crops_of(data="people", **options):
     recipe = load_recipe("resnet18-cpu", {})
-    return Sources(recipe, fp.Recognizer(**(options or {"aligned": True})).pipeline, 1).open(data, recipe.spec)
+    return Sources(recipe, Aligner.from_options(DetectionOptions(**(options or {"aligned": True}))), 1).open(data, recipe.spec)
 
 
 def interrupt(*job):
@@ -49,13 +56,19 @@ def interrupt(*job):
         stop()
 
 
+def cached_pictures():
+    pictures = PictureCache(Crop, 1)
+    pictures.fill(numbered_keys(3), lambda rows: [Crop(row, np.zeros(2)) for row in rows], "Reading", 1)
+    return pictures
+
+
 def fill():
     crops = crops_of()
-    teacher = fp.Recognizer(spec={"template": "arcface"}).pipeline.model
+    teacher = backend_of(fp.Recognizer(spec={"template": "arcface"})).model
     recipe = load_recipe("resnet18-cpu", {})
-    large = Sources(recipe, fp.Recognizer(aligned="arcface").pipeline, 1).open("people", teacher.spec)
+    large = Sources(recipe, Aligner.from_options(DetectionOptions(aligned="arcface")), 1).open("people", teacher.spec)
     teacher_targets(teacher, large, np.arange(len(crops)), 1)
-    Store("key", np.dtype("<i8"), 3).fill(lambda rows: rows, "Reading", 1)
+    cached_pictures()
     interrupt("job")
 
 
@@ -88,6 +101,16 @@ def test_all_that_the_cache_holds_of_people_is_private_listed_and_erased(cache, 
     assert "Nothing" in cli("cache").out
 
 
+def test_what_version_0_1_0_left_is_listed_and_erased_but_not_a_photo_beside_it(cache):
+    name, other = "0123456789abcdef", "fedcba9876543210"
+    plant(cache, f"crops/{name}/index", f"crops/{name}/pixels", f"crops/targets-{name}.npy", f"pictures/{name}")
+    (cache / "interrupted").mkdir()
+    shutil.copy(STORED / "journal-1.partial", cache / f"interrupted/{name}.sqlite")
+    write_image(cache / "pictures" / other, grace())
+    assert [entry.kind for entry in fp.clear_cache().erased] == ["crops", "targets", "pictures", "journal"]
+    assert files(cache) == {cache / "pictures" / other}
+
+
 def test_clearing_leaves_foreign_files_and_follows_no_link(cache, here):
     own = crops_of().folder
     name = "fedcba9876543210"
@@ -102,12 +125,11 @@ def test_clearing_leaves_foreign_files_and_follows_no_link(cache, here):
 
 def test_what_a_running_job_uses_is_left_until_it_ends():
     crops, code = crops_of(), "import faceproof as fp; left = fp.clear_cache(); print(len(left.entries))"
-    store = Store("key", np.dtype("<i8"), 3)
-    store.fill(lambda rows: rows, "Reading", 1)
+    store = cached_pictures()
     pixels = crops.read(3).pixels
     assert run_python(code).strip() == "2"
     assert np.array_equal(crops.read(3).pixels, pixels)
-    assert store[2] == 2
+    assert store[2].pixels == 2
     del crops, store
     assert len(fp.clear_cache().erased) == 2
 

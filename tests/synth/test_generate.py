@@ -1,4 +1,6 @@
 import csv
+import json
+import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -42,6 +44,14 @@ def test_an_interrupted_run_goes_on_to_the_same_bytes(how, whole, cli, here):
     assert process.wait() != 0
     Path("run/s0p00000/0003.png").unlink()
     assert 1 < cli("generate", *SMALL, "--out", "run", "--json").json["rendered"] <= 101
+    assert contents("run") == contents(whole)
+
+
+def test_a_run_that_version_0_1_0_left_unfinished_is_finished(whole, cli, here):
+    shutil.copytree(whole, "run", ignore=shutil.ignore_patterns("metadata.csv", "s0p0001*"))
+    lines = [json.dumps(row) for row in rows_of(whole)[:100]]
+    Path("run/metadata.partial").write_text("\n".join(lines)[:-50])
+    cli("generate", *SMALL, "--out", "run", "--workers", 1)
     assert contents("run") == contents(whole)
 
 

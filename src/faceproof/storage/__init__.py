@@ -1,1 +1,1 @@
-"""Atomic files, text and settings files, and the cache."""
+"""Atomic files, text and settings files, and the one store behind the cache and the journals."""

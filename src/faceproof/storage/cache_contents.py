@@ -12,21 +12,38 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from faceproof.errors import OutputError
-from faceproof.media.images import is_image_file
-from faceproof.storage.cache import cache_folder, cache_lock, is_leased
-from faceproof.storage.journal import is_journal
+from faceproof.storage.cache import RELEASED_CROP_FILES, cache_folder, cache_lock, is_leased
+from faceproof.storage.files import first_bytes
+from faceproof.storage.records import is_store, rollback_file
 from faceproof.storage.temporary import TEMPORARY_NAME, is_abandoned
-from faceproof.training.crop_cache import CROP_FILES
 
 _HASH = "[0-9a-f]{16}"
 _FOLDERS = ("crops", "pictures", "interrupted", "studies")
+_STORE_KINDS = {
+    "crops/": "crops",
+    "crops/single-use-": "crops",
+    "crops/targets-": "targets",
+    "pictures/": "pictures",
+    "interrupted/": "journal",
+}
 # The checkpoint goes last, as a run's folder that has the other files without it is refused.
 _RUN_FILES = ("model.onnx", "failures.csv", "recipe.toml", "log.csv", "curves.png", "checkpoint.safetensors")
+_FILES_WITHOUT_PEOPLE = ("recipe.toml", "log.csv", "curves.png")
+_PHOTO_HEADER = re.compile(
+    rb"\xff\xd8\xff|\x89PNG|GIF8|RIFF|II\*\0|MM\0\*|BM.{4}\0{4}|P[1-6]\s|.{4}(ftyp|jP  )", re.DOTALL
+)
 
 
 @dataclass(frozen=True)
 class CacheEntry:
-    """One set of crops, targets, pictures, one journal, one study's run, or one killed job's temporary file."""
+    """One thing that the cache holds of people.
+
+    Attributes:
+        kind: "crops", "targets" (embeddings for hardening), "pictures", "journal", "study run" or "temporary file".
+        path: Its file or folder.
+        bytes: The size of its files together.
+        readable_by_others: Whether other users may read any of its files that show people.
+    """
 
     kind: str
     path: Path
@@ -36,7 +53,14 @@ class CacheEntry:
 
 @dataclass(frozen=True)
 class CacheContents:
-    """After `clear_cache`, `entries` are those that running jobs still use. `links` were not followed."""
+    """The result of `cache_contents` and `clear_cache`.
+
+    Attributes:
+        folder: The cache folder, which the environment variable FACEPROOF_CACHE sets.
+        entries: What the cache holds. After `clear_cache`, these are the entries that running jobs still use.
+        links: Symbolic links in place of the cache's sub-folders. What lies behind them is neither listed nor erased.
+        erased: What `clear_cache` erased.
+    """
 
     folder: Path
     entries: list[CacheEntry]
@@ -45,28 +69,43 @@ class CacheContents:
 
 
 def cache_contents() -> CacheContents:
-    """List the crops, pictures, embeddings and trained weights in the cache folder. Nothing is changed."""
+    """List the crops, pictures, embeddings and trained weights in the cache folder. Nothing is changed.
+
+    Returns:
+        The folder and its entries.
+
+    Example:
+        >>> megabytes = sum(entry.bytes for entry in faceproof.cache_contents().entries) / 1e6
+    """
     links = [path for path in map(cache_folder().joinpath, _FOLDERS) if path.is_symlink()]
-    entries = [_described(*found) for found in _find_entries()]
+    entries = [_describe(*found) for found in _find_entries()]
     return CacheContents(cache_folder(), entries, links)
 
 
 def clear_cache() -> CacheContents:
-    """Erase what `cache_contents` lists, but for what running jobs use. Converted models and studies' figures stay."""
-    before, erased, in_use = cache_contents(), [], []
+    """Erase what `cache_contents` lists, except what running jobs use. Converted models and studies' figures stay.
+
+    Returns:
+        What was erased, and as `entries` what is still in use.
+
+    Raises:
+        OutputError: A file cannot be deleted.
+    """
+    before = cache_contents()
     if not before.entries:
         return before
-    gc.collect()  # a finished job of this process may still hold its lease, in a reference cycle
+    gc.collect()  # A finished job of this process may still hold its lease, in a reference cycle.
+    erased, in_use = [], []
     try:
         with cache_lock("erasing"):
             for kind, path, files in _find_entries():
-                entry = _described(kind, path, files)
+                entry = _describe(kind, path, files)
                 if is_leased(path):
                     in_use.append(entry)
                     continue
                 for file in files:
                     file.unlink(missing_ok=True)
-                with suppress(OSError):  # it is a file, or a folder that holds something else too
+                with suppress(OSError):  # The entry is a file, or a folder that also holds something else.
                     path.rmdir()
                 erased.append(entry)
     except OSError as error:
@@ -75,32 +114,41 @@ def clear_cache() -> CacheContents:
 
 
 def _find_entries() -> Iterator[tuple[str, Path, list[Path]]]:
-    """Each entry's kind, its path, and its files in the order in which to erase them."""
+    """Yield each entry's kind, its path, and its files in the order in which to erase them."""
     for folder in _FOLDERS:
         for path in _children(cache_folder() / folder):
-            kind, candidates = _recognised(path)
+            kind, candidates = _kind_and_files(path)
             if files := [file for file in candidates if file.is_file() and not file.is_symlink()]:
                 yield kind, path, files
 
 
-def _recognised(path: Path) -> tuple[str, list[Path]]:
-    name, lock = f"{path.parent.name}/{path.name}", path.with_suffix(".lock")
-    if re.fullmatch(f"crops/(single-use-)?{_HASH}", name) and (path / "index").exists():
-        return "crops", [path / file for file in CROP_FILES]
+def _kind_and_files(path: Path) -> tuple[str, list[Path]]:
+    name = f"{path.parent.name}/{path.name}"
+    store = re.fullmatch(rf"(.+){_HASH}\.sqlite", name)
+    if store and store[1] in _STORE_KINDS and is_store(path):
+        return _STORE_KINDS[store[1]], [rollback_file(path), path]
+    if re.fullmatch(f"studies/{_HASH}", name):
+        files = [file for file in _children(path) if TEMPORARY_NAME.fullmatch(file.name)]
+        if (path / "checkpoint.safetensors").exists():
+            files += [path / file for file in _RUN_FILES]
+        return "study run", files
+    temporary = TEMPORARY_NAME.fullmatch(path.name)
+    with suppress(FileNotFoundError):  # Its writer has just finished.
+        if temporary and (temporary["process"] is None or is_abandoned(path)):
+            return "temporary file", [path]
+    return _released_kind_and_files(path, name)
+
+
+def _released_kind_and_files(path: Path, name: str) -> tuple[str, list[Path]]:
+    """Recognise the layouts of version 0.1.0. It kept pictures as bare pixels, so a photo there is the user's."""
+    lock = path.with_suffix(".lock")
+    if re.fullmatch(f"crops/{_HASH}", name) and (path / "index").exists():
+        return "crops", [path / file for file in RELEASED_CROP_FILES]
     if re.fullmatch(rf"crops/targets-{_HASH}\.npy", name) and path.is_file():
         return "targets", [path, lock]
-    if re.fullmatch(f"pictures/{_HASH}", name) and path.is_file() and (lock.exists() or not is_image_file(path)):
+    is_pictures = re.fullmatch(f"pictures/{_HASH}", name) and path.is_file()
+    if is_pictures and (lock.exists() or not _PHOTO_HEADER.match(first_bytes(path, 16))):
         return "pictures", [path, lock]
-    if re.fullmatch(rf"interrupted/{_HASH}\.sqlite", name) and is_journal(path):
-        return "journal", [Path(f"{path}-journal"), path]
-    if re.fullmatch(f"studies/{_HASH}", name):
-        leftovers = [file for file in _children(path) if TEMPORARY_NAME.fullmatch(file.name)]
-        is_run = (path / _RUN_FILES[-1]).exists()
-        return "study run", leftovers + ([path / file for file in _RUN_FILES] if is_run else [])
-    parts = TEMPORARY_NAME.fullmatch(path.name)
-    with suppress(FileNotFoundError):  # its writer has just finished
-        if parts and (parts["process"] is None or is_abandoned(path)):
-            return "temporary file", [path]
     return "", []
 
 
@@ -110,12 +158,14 @@ def _children(folder: Path) -> list[Path]:
     return sorted(path for path in folder.iterdir() if not path.is_symlink())
 
 
-def _described(kind: str, path: Path, files: list[Path]) -> CacheEntry:
-    size, is_exposed = 0, False
+def _describe(kind: str, path: Path, files: list[Path]) -> CacheEntry:
+    size = 0
+    is_exposed = False
     for file in files:
-        with suppress(FileNotFoundError):  # a job has just finished with it
+        with suppress(FileNotFoundError):  # A job has just finished with it.
             status = file.stat()
             size += status.st_size
-            is_harmless = not status.st_size or file.name in ("recipe.toml", "log.csv", "curves.png")
-            is_exposed |= not is_harmless and bool(status.st_mode & (stat.S_IRGRP | stat.S_IROTH))
+            shows_people = status.st_size > 0 and file.name not in _FILES_WITHOUT_PEOPLE
+            if shows_people and status.st_mode & (stat.S_IRGRP | stat.S_IROTH):
+                is_exposed = True
     return CacheEntry(kind, path, size, is_exposed)

@@ -18,7 +18,7 @@ from faceproof.storage.temporary import TEMPORARY_NAME, remove_abandoned, tempor
 PathLike = str | os.PathLike[str]
 
 SQLITE_HEADER = b"SQLite format 3\0"
-_ONNX_HEADER = re.compile(rb"\x08[\x01-\x1f][\x12\x1a\x22\x28\x32\x3a]")  # `ir_version`, then the next field's tag
+_ONNX_HEADER = re.compile(rb"\x08[\x01-\x1f][\x12\x1a\x22\x28\x32\x3a]")  # `ir_version` and the next tag
 _OWNER_ONLY, _EVERYONE = 0o600, 0o666
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -27,28 +27,28 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 def atomic_path(path: PathLike, *, private: bool = True) -> Iterator[Path]:
     """Yield an empty temporary file that replaces `path` if the block ends well, and vanishes if not.
 
-    Only its owner can read it. A file that holds nothing of people need not be `private`, and then follows the umask.
-    In both cases it gets no permission that the replaced file lacked.
+    Only its owner can read a `private` file. A file that holds nothing of people need not be private, and then
+    follows the umask. In both cases the file gets no permission that the replaced one lacked.
     """
     try:
         target = Path(os.path.realpath(path))
-        old = _check_replaceable(Path(path))
+        replaced = _check_replaceable(Path(path))
         make_folder(target.parent)
         remove_abandoned(target.parent)
         with temporary_file(target.parent, _OWNER_ONLY if private else _EVERYONE) as temporary:
             yield temporary
             with temporary.open("rb+") as file:
                 os.fsync(file.fileno())
-                new = os.fstat(file.fileno())
-            if old is not None:
-                allowed = old.st_mode if old.st_gid == new.st_gid else old.st_mode & ~stat.S_IRWXG
-                _narrow_mode(temporary, allowed)
+            if replaced is not None:
+                is_same_group = replaced.st_gid == temporary.stat().st_gid
+                _narrow_mode(temporary, replaced.st_mode if is_same_group else replaced.st_mode & ~stat.S_IRWXG)
             temporary.replace(target)
     except OSError as error:
         raise _unwritable(path, error) from error
 
 
 def write_bytes(path: PathLike, content: bytes, *, private: bool = True) -> None:
+    """Write a file atomically. `private` is explained at `atomic_path`."""
     with atomic_path(path, private=private) as temporary:
         temporary.write_bytes(content)
 
@@ -64,16 +64,16 @@ def touch_private(path: Path) -> None:
 
 
 def _narrow_mode(path: Path, allowed: int) -> None:
-    with suppress(OSError):  # some file systems have no modes
+    with suppress(OSError):  # Some file systems have no modes.
         path.chmod(stat.S_IMODE(path.stat().st_mode) & allowed)
 
 
 def make_folder(folder: Path) -> None:
-    """As `mkdir(parents=True, exist_ok=True)`, which recurses and so fails at a thousand levels."""
+    """Make a folder and its parents. `mkdir(parents=True)` recurses, and so fails at a thousand levels."""
     if not folder.is_dir():
         missing = takewhile(lambda parent: not parent.exists(), folder.parents)
-        for one in reversed([folder, *missing]):
-            one.mkdir(exist_ok=True)
+        for level in reversed([folder, *missing]):
+            level.mkdir(exist_ok=True)
 
 
 def first_bytes(path: Path, count: int) -> bytes:
@@ -82,12 +82,15 @@ def first_bytes(path: Path, count: int) -> bytes:
 
 
 def is_open_database(path: Path) -> bool:
-    """Such a file must not even be read: closing it would drop the locks that SQLite holds for this process."""
+    """Whether SQLite has a write-ahead log for this file.
+
+    Such a file must not even be read, as closing it would drop the locks that SQLite holds for this process.
+    """
     return os.path.lexists(f"{path}-wal")
 
 
 def _check_replaceable(path: Path) -> os.stat_result | None:
-    """Refuse what is never an earlier output. Returns the status of the file that is there, if any."""
+    """Refuse a path that holds something other than an earlier output. Return the status of its file, if any."""
     try:
         status = path.stat()
     except (FileNotFoundError, NotADirectoryError):
@@ -111,7 +114,7 @@ def _unwritable(path: PathLike, error: OSError) -> OutputError:
 
 
 def check_writable(path: PathLike) -> None:
-    """Refuse an output file now, and not after the work that was to fill it."""
+    """Raise `OutputError` for an output file that cannot be written, before the work that would fill it."""
     try:
         _check_replaceable(Path(path))
         folder = next(parent for parent in Path(path).absolute().parents if parent.exists())
@@ -122,7 +125,7 @@ def check_writable(path: PathLike) -> None:
 
 
 def takes_files(folder: Path) -> bool:
-    """By trying, as Windows calls every folder writable."""
+    """Whether a file can be created in the folder. It is tried, as Windows calls every folder writable."""
     try:
         with temporary_file(folder, _OWNER_ONLY):
             return True
@@ -148,7 +151,7 @@ def claimed(folder: Path) -> Iterator[None]:
 
 
 def files_under(folder: PathLike) -> Iterator[str]:
-    """All files at any depth, hidden ones too. Links to folders are not followed. `os.walk` would recurse."""
+    """Yield all files at any depth, hidden ones too, without following links to folders. `os.walk` would recurse."""
     stack = [os.fspath(folder)]
     while stack:
         with suppress(OSError), os.scandir(stack.pop()) as entries:
@@ -178,9 +181,9 @@ def write_csv(path: PathLike, header: Sequence[str], rows: Iterable[Sequence[obj
         temporary.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file,
     ):
         writer = csv.writer(file)
-        writer.writerow(map(_inert, header))
-        writer.writerows(map(_inert, row) for row in rows)
+        writer.writerow(map(_escape_formula, header))
+        writer.writerows(map(_escape_formula, row) for row in rows)
 
 
-def _inert(cell: object) -> object:
+def _escape_formula(cell: object) -> object:
     return f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_STARTS) else cell

@@ -18,15 +18,15 @@ from faceproof.storage.text_tables import (
 
 
 def read_table(path: PathLike, rank: Callable[[list[str]], int], expected: str) -> tuple[list[str], Iterator[Row]]:
-    """The column names of a table with a header, and its rows, each with one cell for each name.
+    """Return the column names of a table with a header, and its rows, each with one cell for each name.
 
-    The header is the first of the top rows whose names have the highest `rank`; a rank of 0 is no header. `expected`
-    describes it for the error message.
+    `rank` scores how much a row's names look like the header, with 0 for not at all. The first of the top rows with
+    the highest rank is the header. `expected` describes a header for the error message.
     """
     rows = read_rows(path, table=True)
     top = list(islice(rows, MAX_TITLE_ROWS))
     names = [[column_name(cell) for cell in cells] for _, cells in top]
-    ranks = [0 if any(map(is_photo_name, own)) else rank(own) for own in names]
+    ranks = [0 if any(map(is_photo_name, row)) else rank(row) for row in names]
     if not any(ranks):
         found = f"begins with {', '.join(top[0][1])[:80]!r}" if top else "is empty"
         raise DatasetError(f"{path} {found}. Expected {expected}.")
@@ -43,20 +43,24 @@ def read_table(path: PathLike, rank: Callable[[list[str]], int], expected: str) 
 
 
 def _body(rows: Iterable[Row], titles: list[str], path: PathLike) -> Iterator[Row]:
-    """Some programs leave out empty cells at the end of every row. A few short rows among whole ones are cut off."""
-    width, count, short, first_short = len(titles), 0, 0, None
+    """Pad short rows, as some programs leave out empty cells at the end. If only a few are short, they were cut off."""
+    width = len(titles)
+    count = short_count = 0
+    first_short = ""
     for line, cells in rows:
         if column_name(cells[0]) == titles[0] and without_empty_end(list(map(column_name, cells))) == titles:
-            continue  # joined files repeat the header
+            continue  # Joined files repeat the header.
         if any(cells[width:]):
             raise unexpected(path, (line, cells), f"at most {width} cells; put quotes around one that holds a comma")
         count += 1
         if len(cells) < width:
-            short, first_short = short + 1, first_short or (line, len(cells))
+            short_count += 1
+            first_short = first_short or f"{path}, line {line}, has {len(cells)} of the header's {width} cells"
         yield line, cells[:width] + [""] * (width - len(cells))
-    if first_short:
-        summary = f"{path}, line {first_short[0]}, has {first_short[1]} of the header's {width} cells"
-        if short <= max(1, count // 10):
-            raise DatasetError(f"{summary}. Is it cut short? If the other cells are empty, add their separators.")
-        message = f"{summary}, and {short - 1} more rows are short. The cells that they lack are read as empty."
+    if short_count > max(1, count // 10):
+        message = (
+            f"{first_short}, and {short_count - 1} more rows are short. The cells that they lack are read as empty."
+        )
         warnings.warn(message, FaceproofWarning, stacklevel=2)
+    elif short_count:
+        raise DatasetError(f"{first_short}. Is it cut short? If the other cells are empty, add their separators.")

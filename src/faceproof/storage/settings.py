@@ -27,26 +27,30 @@ _BACKSLASH_ADVICE = "In double quotes a backslash starts an escape, so write a W
 
 
 class Section(BaseModel):
+    """The base of all settings: frozen, with finite numbers, and without unknown keys."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, validate_default=True)
 
 
 def parse_text(text: str, origin: str, language: str, error: type[FaceproofError]) -> dict[str, Any]:
+    """Parse "TOML" or "JSON" text. Any fault raises `error`, with `origin` as the name of the text."""
     try:
-        settings = tomllib.loads(text) if language == "TOML" else json.loads(text, object_pairs_hook=_without_repeats)
+        settings = tomllib.loads(text) if language == "TOML" else json.loads(text, object_pairs_hook=_json_object)
     except RecursionError as cause:
         raise error(f"{origin} is nested too deeply.") from cause
     except ValueError as cause:
-        raise error(f"{origin} is not valid {language}: {cause}.{_explained(str(cause), text)}") from cause
+        raise error(f"{origin} is not valid {language}: {cause}.{_explanation(str(cause), text)}") from cause
     if not isinstance(settings, dict):
         raise error(f"{origin} holds no keys and values.")
-    for key, value in _texts(settings) if "\\" in text else ():
-        if key not in _PROSE_KEYS and _is_garbled_path(value):
+    has_escapes = "\\" in text
+    for key, value in _texts(settings):
+        if has_escapes and key not in _PROSE_KEYS and _is_garbled_path(value):
             raise error(f"In {origin}, `{key}` is {value[:80]!r}, with a control character. {_BACKSLASH_ADVICE}")
     return settings
 
 
-def _explained(problem: str, text: str) -> str:
-    """What to add to a parser's message: the cause if it is a backslash, or else the line with what is unseen in it."""
+def _explanation(problem: str, text: str) -> str:
+    """Add to a parser's message: the cause if it is a backslash, or else the line with its invisible characters."""
     if re.search("escape|hex value", problem, re.IGNORECASE):
         return f" {_BACKSLASH_ADVICE}"
     if (place := re.search(r"line (\d+),? column", problem)) and text.strip():
@@ -56,7 +60,7 @@ def _explained(problem: str, text: str) -> str:
 
 
 def _texts(settings: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    """Every text value at any depth, with its key."""
+    """Yield every text value at any depth, with its key."""
     stack = list(settings.items())
     while stack:
         key, value = stack.pop()
@@ -75,8 +79,9 @@ def _is_garbled_path(value: str) -> bool:
 
 
 def find_settings(source: PathLike, folder: Path, shipped: Path, noun: str) -> Path:
-    """A TOML file of the package by its name, or else the user's by its path from `folder`."""
-    name, files = os.fspath(source).strip().lower(), {file.stem: file for file in sorted(shipped.glob("*.toml"))}
+    """Find a TOML file in the package's folder `shipped` by its name, or else a user's by its path from `folder`."""
+    name = os.fspath(source).strip().lower()
+    files = {file.stem: file for file in sorted(shipped.glob("*.toml"))}
     if name in files:
         return files[name]
     if os.path.isfile(folder / source):  # noqa: PTH113 (never raises)
@@ -91,7 +96,7 @@ def read_settings(file: Path) -> dict[str, Any]:
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
-    """`section.key=value`, as on a command line. The value is TOML, or else plain text."""
+    """Turn a command line's `section.key=value` into nested settings. A value is TOML, or else plain text."""
     settings: dict[str, Any] = {}
     for assignment in assignments:
         key, equals, text = (part.strip() for part in assignment.partition("="))
@@ -102,7 +107,7 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
         except UsageError:
             if text.startswith(("[", "{")):
                 raise
-            value = text.removeprefix('"').removesuffix('"') if text.startswith('"') else text  # "C:\Users"
+            value = text.removeprefix('"').removesuffix('"') if text.startswith('"') else text  # As in "C:\Users".
         for part in reversed(key.split(".", _MAX_DEPTH)):
             value = {part: value}
         settings = merged(settings, value, key.count("."))
@@ -110,7 +115,7 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
 
 
 def merged(base: Mapping[str, Any], changes: Mapping[str, Any], depth: int) -> dict[str, Any]:
-    """Tables are merged key by key down to `depth` levels; below that, a change replaces the whole value."""
+    """Merge tables key by key down to `depth` levels. Below that, a change replaces the whole value."""
     both = {
         key: merged(base[key], value, depth - 1)
         for key, value in changes.items()
@@ -120,59 +125,65 @@ def merged(base: Mapping[str, Any], changes: Mapping[str, Any], depth: int) -> d
 
 
 def validated(model: type[Model], settings: Mapping[str, Any], heading: str, error: type[FaceproofError]) -> Model:
+    """Build the model from settings. Faults raise `error`, whose message starts with `heading` and names their keys."""
     try:
         return model.model_validate(_plain(settings, _MAX_DEPTH))
     except ValidationError as cause:
         problems: dict[str, str] = {}
         for problem in cause.errors():
-            key, owner = _locate(model, problem["loc"])
+            key, section = _locate(model, problem["loc"])
             if problem["type"] == "extra_forbidden":
-                wrong = str(problem["loc"][-1])
-                near = difflib.get_close_matches(wrong.lower(), _keys(owner), n=1)
-                near = near or [path for path in _all_keys(model) if path.endswith(f".{wrong}")] or [""]
-                key = f"{key}.{wrong}".lstrip(".")
-                problems[key] = f"unknown key `{key}`" + f" (did you mean `{near[0]}`?)" * bool(near[0])
+                name = str(problem["loc"][-1])
+                key = f"{key}.{name}".lstrip(".")
+                problems[key] = f"unknown key `{key}`{_suggestion(name, section, model)}"
             else:
-                problems[key] = f"`{key}`: " * bool(key) + problem["msg"].removeprefix("Value error, ").rstrip(".")
+                message = problem["msg"].removeprefix("Value error, ").rstrip(".")
+                problems[key] = f"`{key}`: {message}" if key else message
         raise error(f"{heading}: {'; '.join(list(problems.values())[:_SHOWN_PROBLEMS])}.") from cause
 
 
+def _suggestion(name: str, section: type[BaseModel] | None, model: type[BaseModel]) -> str:
+    """Suggest a similar key of the same section, or else the same key in another section."""
+    candidates = difflib.get_close_matches(name.lower(), _keys(section), n=1)
+    candidates += [key for key in _all_keys(model) if key.endswith(f".{name}")]
+    return f" (did you mean `{candidates[0]}`?)" if candidates else ""
+
+
 def without_arguments(model: type[BaseModel], settings: dict[str, Any], heading: str) -> dict[str, Any]:
-    """For settings that go on as keyword arguments, where `out` or `workers` would be taken for something else."""
-    validated(
-        model, {key: value for key, value in settings.items() if key not in model.model_fields}, heading, UsageError
-    )
+    """Refuse unknown keys in settings that become keyword arguments, where `out` would mean something else."""
+    unknown = {key: value for key, value in settings.items() if key not in model.model_fields}
+    validated(model, unknown, heading, UsageError)
     return settings
 
 
 def settings_text(settings: BaseModel, comment: str) -> str:
-    """TOML with a table for each section, and what lies deeper on one line."""
+    """Write settings as TOML, with a table for each section. Deeper tables are written inline."""
     document = tomlkit.document()
     document.add(tomlkit.comment(comment))
     for key, value in settings.model_dump(mode="json", exclude_none=True).items():
-        document[key] = {name: _inline(own) for name, own in value.items()} if isinstance(value, dict) else value
+        document[key] = {name: _inline(item) for name, item in value.items()} if isinstance(value, dict) else value
     return tomlkit.dumps(document)
 
 
 def _plain(value: Any, depth: int) -> Any:
-    """NumPy's numbers and arrays as Python's, which a setting that takes only whole numbers would refuse."""
+    """Convert NumPy's numbers and arrays to Python's, as a setting that takes only whole numbers would refuse them."""
     if isinstance(value, np.generic | np.ndarray):
         return value.tolist()
     if depth and isinstance(value, Mapping):
-        return {key: _plain(own, depth - 1) for key, own in value.items()}
-    return [_plain(own, depth - 1) for own in value] if depth and type(value) in (list, tuple) else value
+        return {key: _plain(item, depth - 1) for key, item in value.items()}
+    return [_plain(item, depth - 1) for item in value] if depth and type(value) in (list, tuple) else value
 
 
 def _inline(value: Any) -> Any:
     if isinstance(value, dict):
         table = tomlkit.inline_table()
-        table.update({key: _inline(own) for key, own in value.items()})
+        table.update({key: _inline(item) for key, item in value.items()})
         return table
-    return [_inline(own) for own in value] if isinstance(value, list) else value
+    return [_inline(item) for item in value] if isinstance(value, list) else value
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """Without comments too, which the Basel generator's files hold as keys."""
+def _json_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Build a JSON object. Refuse a key with two values, and drop the Basel generator's comment keys."""
     table: dict[str, Any] = {}
     for key, value in pairs:
         if key.lstrip("_").lower().startswith("comment"):
@@ -194,16 +205,17 @@ def _section_in(annotation: Any) -> type[BaseModel] | None:
 
 
 def _locate(model: type[BaseModel], location: tuple[int | str, ...]) -> tuple[str, type[BaseModel] | None]:
-    """The known keys along the way, without pydantic's own steps, and the section that they lead to."""
+    """Return the dotted key of an error's location, without pydantic's own steps, and the section that it leads to."""
     keys: list[str] = []
     owner: type[BaseModel] | None = model
     for part in location:
         if part in _keys(owner):
-            keys, owner = [*keys, str(part)], _section_in(_keys(owner)[str(part)])
+            keys.append(str(part))
+            owner = _section_in(_keys(owner)[str(part)])
     return ".".join(keys), owner
 
 
 def _all_keys(model: type[BaseModel]) -> Iterator[str]:
-    """Those of its sections: where a key may belong that was put in the wrong one."""
+    """Yield `section.key` for the keys of all sections, to tell where a misplaced key belongs."""
     for section, annotation in _keys(model).items():
         yield from (f"{section}.{key}" for key in _keys(_section_in(annotation)))

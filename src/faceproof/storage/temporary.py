@@ -18,8 +18,8 @@ from pathlib import Path
 # The second form is that of version 0.1.0, which does not name the writer.
 TEMPORARY_NAME = re.compile(r"\.(?:faceproof-(?P<host>[0-9a-f]{8})-(?P<process>[0-9]{1,9})-)?[0-9a-f]{16}\.tmp")
 
-_STALE_SECONDS = 3600  # without a change, where the writer cannot be asked whether it lives
-_ENTRIES_PER_WRITE = 100  # a larger folder is listed only at every so many writes
+_STALE_SECONDS = 3600  # A writer on another machine is taken for dead when its file is this old.
+_ENTRIES_PER_WRITE = 100  # A folder of N entries is listed only at every (N / 100)th write.
 
 _being_written: set[str] = set()
 _writes_until_listing: dict[Path, int] = {}
@@ -63,10 +63,10 @@ def is_abandoned(path: Path) -> bool:
         return False
     if parts["host"] != _host() or os.name != "posix":
         return time.time() - path.stat().st_mtime > _STALE_SECONDS
-    if int(parts["process"]) == os.getpid():  # a restarted container gives out the same number again
+    if int(parts["process"]) == os.getpid():  # A restarted container gives out the same number again.
         return path.name not in _being_written
     try:
-        os.kill(int(parts["process"]), 0)  # signal 0 only asks whether the process exists
+        os.kill(int(parts["process"]), 0)  # Signal 0 only asks whether the process exists.
     except OSError as error:
         return isinstance(error, ProcessLookupError)
     return False
@@ -74,6 +74,6 @@ def is_abandoned(path: Path) -> bool:
 
 @cache
 def _host() -> str:
-    """Stands for the machine or container within which a process number has its meaning."""
+    """Identify the machine or container within which a process number has its meaning."""
     namespace = os.path.realpath("/proc/self/ns/pid").rpartition("/")[2]
     return hashlib.sha256(os.fsencode(socket.gethostname() + namespace)).hexdigest()[:8]

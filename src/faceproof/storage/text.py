@@ -12,7 +12,7 @@ _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
 def read_text(path: PathLike, *, limit: int, error: type[FaceproofError]) -> str:
-    """The text of a file of at most `limit` bytes, with every line ending as a newline. Faults raise `error`."""
+    """Read a file of at most `limit` bytes, with every line ending as a newline. Any fault raises `error`."""
     try:
         if Path(path).stat().st_size > limit:
             raise error(f"{path} is larger than {limit // 2**20} MB, the limit for such a file.")

@@ -1,11 +1,11 @@
-"""Rows of a list as people and spreadsheets save it."""
+"""Read the rows of lists and tables as people and spreadsheets save them."""
 
 import csv
 import io
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from itertools import chain, dropwhile
 
 from faceproof.errors import DatasetError
 from faceproof.storage.files import PathLike
@@ -14,15 +14,15 @@ from faceproof.storage.text import read_text
 MAX_LIST_BYTES = 2**28
 MAX_TITLE_ROWS = 10
 _DELIMITERS = "\t;,"
-_WHOLE_NUMBER = re.compile(r"([0-9]{1,9})(?:[.,]0+)?")  # a spreadsheet may write 3 as 3.0
-_COMMENT = re.compile(r"^[ \t]*#(?!N/A|[A-Z/0]{3,6}[!?]).*", re.MULTILINE)  # #N/A and #REF! are a spreadsheet's cells
+_WHOLE_NUMBER = re.compile(r"([0-9]{1,9})(?:[.,]0+)?")  # A spreadsheet may write 3 as 3.0.
+_COMMENT = re.compile(r"^[ \t]*#(?!N/A|[A-Z/0]{3,6}[!?]).*", re.MULTILINE)  # #N/A and #REF! are cells, not comments.
 _PHOTO_NAME = re.compile(r"\.(jpe?g|jfif|png|bmp|gif|tiff?|webp|hei[cf]|avif|p[bgpn]m|mp4|mov|avi|mkv|mpg)$", re.I)
 
-Row = tuple[int, list[str]]  # the number of the line on which it starts, and its cells
+Row = tuple[int, list[str]]  # The number of the line on which the row starts, and its cells.
 
 
 def read_rows(path: PathLike, *, table: bool = False) -> Iterator[Row]:
-    """The rows that are not blank, split at the tab, semicolon or comma that most lines hold.
+    """Yield the rows that are not blank, split at the tab, semicolon or comma that most lines hold.
 
     A `table` keeps every cell in its column. Otherwise the rows are those of `read_list`, without empty cells at
     either end.
@@ -34,7 +34,7 @@ def read_rows(path: PathLike, *, table: bool = False) -> Iterator[Row]:
 
 
 def read_list(path: PathLike) -> Iterator[Row]:
-    """The rows of a plain list, which may also be split at spaces and may hold `#` comments."""
+    """Yield the rows of a plain list, which may also be split at spaces and may hold `#` comments."""
     text = _COMMENT.sub("", _read(path))
     delimiter = _delimiter(text, spaces=True)
     for line, cells in _split(text.replace("\t", " ") if delimiter == " " else text, delimiter, path):
@@ -45,10 +45,10 @@ def read_list(path: PathLike) -> Iterator[Row]:
 
 def _read(path: PathLike) -> str:
     text = read_text(path, limit=MAX_LIST_BYTES, error=DatasetError)
-    if (at := text.find("\0")) >= 0:
-        line = text.count("\n", 0, at) + 1
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
         raise DatasetError(f"{path}, line {line}, holds zero bytes: it is damaged, or not UTF-8 text. Save it as CSV.")
-    return text.replace("\ufeff", "")  # each of several joined files brings its byte order mark
+    return text.replace("\ufeff", "")  # Each of several joined files brings its byte order mark.
 
 
 def _delimiter(text: str, *, spaces: bool) -> str:
@@ -59,20 +59,22 @@ def _delimiter(text: str, *, spaces: bool) -> str:
 
 
 def _split(text: str, delimiter: str, path: PathLike) -> Iterator[Row]:
-    lines: list[str] = []  # those of the row that is being read
+    lines: list[str] = []  # These are the lines of the row that is being read.
 
     def source() -> Iterator[str]:
-        for line in chain(io.StringIO(text), ["\n"]):  # so that a quote left open on the last line spans two lines
+        for line in chain(io.StringIO(text), ["\n"]):  # A quote left open on the last line then spans two lines.
             lines.append(line)
             yield line
 
-    reader, start = csv.reader(source(), delimiter=delimiter, skipinitialspace=True), 1
+    reader = csv.reader(source(), delimiter=delimiter, skipinitialspace=True)
+    start = 1
     try:
         for cells in reader:
             if len(lines) > 1 and _swallows_rows(lines, cells, delimiter):
                 raise _open_quote(path, start, lines[0])
-            if any(cells := [cell.strip() for cell in cells]):
-                yield start, cells
+            stripped = [cell.strip() for cell in cells]
+            if any(stripped):
+                yield start, stripped
             start = reader.line_num + 1
             lines.clear()
     except csv.Error as error:
@@ -91,7 +93,7 @@ def _swallows_rows(lines: list[str], cells: list[str], delimiter: str) -> bool:
     except csv.Error:
         return True
     photos = sum(is_photo_name(cell.strip()) for cell in cells if "\n" not in cell)
-    # In a table that puts no space after its separators, a comma and a space are a sentence's.
+    # In a table that puts no space after its separators, a comma and a space belong to a sentence.
     is_spaced = f"{delimiter} " in lines[0].partition('"')[0]
     separator = re.compile(delimiter if is_spaced else f"{delimiter}(?! )")
 
@@ -112,14 +114,14 @@ def _open_quote(path: PathLike, line: int, text: str) -> DatasetError:
 
 
 def trimmed(cells: list[str]) -> list[str]:
-    """Without empty cells at either end."""
+    """Drop the empty cells at either end."""
     if cells[0] and cells[-1]:
         return cells
-    return without_empty_end(cells[next((at for at, cell in enumerate(cells) if cell), 0) :])
+    return without_empty_end(list(dropwhile(lambda cell: not cell, cells)))
 
 
 def without_empty_end(cells: list[str]) -> list[str]:
-    return cells[: max((at + 1 for at, cell in enumerate(cells) if cell), default=0)]
+    return cells[: max((count for count, cell in enumerate(cells, 1) if cell), default=0)]
 
 
 def is_photo_name(cell: str) -> bool:
@@ -128,16 +130,17 @@ def is_photo_name(cell: str) -> bool:
 
 
 def column_name(title: str) -> str:
-    """`File Name` and `file-name` are `file_name`."""
+    """Normalise a column's title, so that `File Name` and `file-name` both become `file_name`."""
     return re.sub(r"[\s_-]+", "_", title.strip().casefold())
 
 
 def identities_in(names: Iterable[str], file: PathLike) -> list[str]:
-    """Names in one Unicode form. Two that differ only by case or spaces may or may not be one person: refuse them."""
+    """Bring people's names into one Unicode form. Two that differ only by case or spaces are ambiguous, and refused."""
     normal = [unicodedata.normalize("NFC", name.strip()) for name in names]
     spellings: dict[str, str] = {}
     for name in dict.fromkeys(normal):
-        if (first := spellings.setdefault(" ".join(name.casefold().split()), name)) != name:
+        first = spellings.setdefault(" ".join(name.casefold().split()), name)
+        if first != name:
             raise DatasetError(f'{file} has both "{first}" and "{name}". Spell one person one way, and two apart.')
     return normal
 
@@ -147,7 +150,7 @@ def whole_number(field: str) -> int | None:
 
 
 def decimal_number(field: str) -> float | None:
-    """With a point or a comma."""
+    """Parse a number with a decimal point or comma. Return None for any other text."""
     try:
         return float(field.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
     except ValueError:
@@ -155,4 +158,5 @@ def decimal_number(field: str) -> float | None:
 
 
 def unexpected(path: PathLike, row: Row, expected: str) -> DatasetError:
-    return DatasetError(f"{path}, line {row[0]}: found {' '.join(row[1])[:80]!r}. Expected {expected}.")
+    line, cells = row
+    return DatasetError(f"{path}, line {line}: found {' '.join(cells)[:80]!r}. Expected {expected}.")

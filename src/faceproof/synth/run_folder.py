@@ -1,9 +1,10 @@
-"""The folder of one run of the generator: whose it is, and how far that run has come."""
+"""The folder of one run of the generator: which settings it belongs to, and how far that run has come."""
 
 import json
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,68 +14,84 @@ from faceproof.storage.files import (
     PathLike,
     check_writable,
     claimed,
+    first_bytes,
     remove_leftovers,
-    touch_private,
     write_bytes,
     write_csv,
 )
+from faceproof.storage.records import RecordStore, is_store
 from faceproof.synth.config import Config
 from faceproof.synth.config_files import RUN_CONFIG, config_text, load_config
 
 
+@dataclass(frozen=True)
+class _MetadataRow:
+    as_json: bytes
+
+
 class RunFolder:
-    """Rows are appended to a scratch file as their pictures are done, and become `metadata.csv` at the end."""
+    """Rows go into the store `metadata.partial` as their pictures are done, and become `metadata.csv` at the end."""
 
     def __init__(self, path: PathLike, config: Config) -> None:
-        self.path, self._config = Path(path), config
-        self.metadata, self._rows = self.path / "metadata.csv", self.path / "metadata.partial"
+        self.path = Path(path)
+        self.metadata = self.path / "metadata.csv"
+        self._config = config
+        self._store = RecordStore(self.path / "metadata.partial")
         check_writable(self.metadata)
-        self._check_owner()
+        self._check_settings()
 
     def rows_done(self, total: int) -> int:
-        return total if self.metadata.exists() else sum(1 for _ in self._whole_lines())
+        if self.metadata.exists():
+            return total
+        return len(self._store.entries()) if is_store(self._store.path) else 0
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
+        """Keep other runs out of the folder, and clear what an interrupted run left in it."""
         with claimed(self.path):
-            self._check_owner()
+            self._check_settings()
             if (self.path / RUN_CONFIG).exists():
                 remove_leftovers(self.path)
+                _remove_released_rows(self._store.path)
             else:
                 write_bytes(self.path / RUN_CONFIG, config_text(self._config).encode(), private=False)
-            yield
+            try:
+                yield
+            except sqlite3.Error as error:
+                raise OutputError(
+                    f"{self._store.path} cannot be used: {error}. Free some space, or delete it."
+                ) from error
 
-    def record(self, rows: Iterator[dict[str, Any]]) -> None:
-        touch_private(self._rows)
-        with self._rows.open("ab", buffering=0) as file:
-            os.truncate(self._rows, sum(map(len, self._whole_lines())))
+    def record(self, chunks: Iterable[list[dict[str, Any]]]) -> None:
+        for rows in chunks:
             for row in rows:
-                file.write(json.dumps(row).encode() + b"\n")
+                self._store.add(b"", _MetadataRow(json.dumps(row).encode()))
+            self._store.commit()
 
-    def finish(self) -> None:
+    def finish(self, total: int) -> None:
         if not self.metadata.exists():
-            header = list(json.loads(next(self._whole_lines())))
-            rows = (list(json.loads(line).values()) for line in self._whole_lines())
-            write_csv(self.metadata, header, rows, private=False)
-        self._rows.unlink(missing_ok=True)
+            rows = (list(self._row(number).values()) for number in range(1, total + 1))
+            write_csv(self.metadata, list(self._row(1)), rows, private=False)
+        self._store.remove()
 
-    def _whole_lines(self) -> Iterator[bytes]:
-        """Up to the first that a kill or a power cut spoilt."""
-        with suppress(FileNotFoundError), self._rows.open("rb") as file:
-            for line in file:
-                if not line.endswith(b"}\n") or b"\0" in line:
-                    return
-                yield line
+    def _row(self, number: int) -> dict[str, Any]:
+        return json.loads(self._store.read(number, _MetadataRow).as_json)
 
-    def _check_owner(self) -> None:
+    def _check_settings(self) -> None:
         if not self.path.exists() or not list_folder(self.path):
             return
         try:
-            theirs = load_config(self.path, {})
+            stored = load_config(self.path, {})
         except FaceproofError as error:
             raise OutputError(f"{self.path} holds other files. Choose a new or an empty folder.") from error
-        if keys := [f"`{key}`" for key, value in theirs if value != getattr(self._config, key)]:
+        if keys := [f"`{key}`" for key, value in stored if value != getattr(self._config, key)]:
             cause = "other input files" if keys == ["`made_with`"] else f"other settings ({', '.join(keys)})"
             raise OutputError(
                 f"{self.path} holds a run with {cause}, which is never overwritten. Choose another folder."
             )
+
+
+def _remove_released_rows(file: Path) -> None:
+    """Version 0.1.0 kept its rows as lines of JSON, which a power cut may have zeroed. They are rendered again."""
+    if file.is_file() and not file.is_symlink() and first_bytes(file, 1) in (b"{", b"\0"):
+        file.unlink()
