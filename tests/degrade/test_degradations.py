@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
+from tests.support.photos import grace
 
 from faceproof import Degradation
 from faceproof.degrade.conditions import KINDS
 from faceproof.geometry.alignment import TEMPLATES, align, alignment_matrix
-from tests.support.photos import grace
 
 LANDMARKS = TEMPLATES["custom"].landmarks
 PLAIN = np.full((160, 160, 3), (1, 254, 3), np.uint8)
@@ -40,7 +40,8 @@ def test_each_kind_changes_a_copy_reproducibly_and_takes_its_limits(name, face):
 def test_levels_run_from_mild_to_harsh(name, face):
     kind = KINDS[name]
     damage = [
-        np.abs(Degradation(name, at, kind.regions[0])(grace(), face).astype(int) - grace()).mean() for at in kind.levels
+        np.abs(Degradation(name, level, kind.regions[0])(grace(), face).astype(int) - grace()).mean()
+        for level in kind.levels
     ]
     assert damage == sorted(set(damage))
 
@@ -122,7 +123,7 @@ def test_camera_faults_have_their_stated_size():
 
 
 @pytest.mark.parametrize(("name", "level"), [("blob", 0.1), ("fence", 0.2), ("confetti", 0.2)])
-def test_marks_hide_about_the_share_that_is_asked(name, level):
+def test_random_occluders_hide_about_the_share_that_is_asked(name, level):
     hidden = [
         np.abs(Degradation(name, level)(PLAIN, LANDMARKS, item=item) - PLAIN.astype(int)).max(2) > 60
         for item in range(40)

@@ -1,6 +1,6 @@
 """The frame in which degradations are defined: a face aligned to 160 px by the thesis's custom policy.
 
-A degradation is carried from there into any photo or crop by the face's landmarks, so that it covers the same part
+A degradation is carried from there into any photo or crop by the face's landmarks, so that it hides the same part
 of the face whatever the photo's size or the model's template.
 """
 
@@ -13,38 +13,46 @@ import numpy as np
 from faceproof.geometry.alignment import TEMPLATES, alignment_matrix, moved
 
 SIDE = TEMPLATES["custom"].size
-# PartialLFW's centres.
+# The centres of PartialLFW's patches, as (x, y) in the frame.
 CENTRES = {"left_eye": (51.94, 63.71), "right_eye": (107.47, 63.71), "nose": (79.71, 98.37), "mouth": (79.71, 121.33)}
 
 
 @dataclass(frozen=True, eq=False)
 class FaceFrame:
-    to_image: np.ndarray  # (2, 3)
-    landmarks: np.ndarray  # (5, 2): this face's own, in the frame
-    covers: list[np.ndarray] = field(default_factory=list)  # how far each `paint` hid the image, from 0 to 1
+    """The place of one face in an image."""
+
+    to_image: np.ndarray  # (2, 3): the affine map from the frame to the image
+    landmarks: np.ndarray  # (5, 2): this face's landmarks, in the frame
+    occlusion_masks: list[np.ndarray] = field(default_factory=list)  # each `paint` adds its opacity (H, W), from 0 to 1
 
     @classmethod
     def of(cls, landmarks: np.ndarray) -> "FaceFrame":
+        """Return the frame of the face with these landmarks (5, 2), in the image's pixels."""
         to_frame = alignment_matrix(landmarks, TEMPLATES["custom"])
         return cls(cv2.invertAffineTransform(to_frame), moved(landmarks, to_frame))
 
     @property
     def scale(self) -> float:
-        """Pixels of the image per pixel of the frame."""
+        """The number of the image's pixels per pixel of the frame."""
         return math.hypot(*self.to_image[:, 0])
 
     def paint(
-        self, image: np.ndarray, cover: np.ndarray, colour: np.ndarray, corner: tuple[float, float], zoom: float = 1
+        self, image: np.ndarray, opacity: np.ndarray, colour: np.ndarray, corner: tuple[float, float], zoom: float = 1
     ) -> np.ndarray:
-        """A copy of the image, covered with `colour` (one RGB value, or a picture) as far as `cover` (0 to 255) says.
+        """Return a copy of the image with an occluder painted on it.
 
-        `cover` has `zoom` pixels per pixel of the frame, and its first pixel starts where the frame's `corner` does.
+        Args:
+            image: An RGB uint8 image (H, W, 3).
+            opacity: The occluder's shape, as uint8 (h, w) from 0 to 255.
+            colour: One RGB value (3,), or an RGB uint8 texture (h, w, 3).
+            corner: The (x, y) of the occluder's top left corner in the frame.
+            zoom: The number of the occluder's pixels per pixel of the frame.
         """
         origin = np.array(corner) + (1 / zoom - 1) / 2
         matrix = np.column_stack([self.to_image[:, :2] / zoom, self.to_image @ [*origin, 1]])
         size = image.shape[1::-1]
-        alpha = cv2.warpAffine(cover, matrix, size).astype(np.float32) / 255
-        self.covers.append(alpha)
+        alpha = cv2.warpAffine(opacity, matrix, size).astype(np.float32) / 255
+        self.occlusion_masks.append(alpha)
         if colour.ndim == 1:
             layer = cv2.merge([np.full(alpha.shape, value, np.uint8) for value in colour])
         else:
