@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import faceproof as fp
-from faceproof.synth.model_files import load_model
+from faceproof.synth.model_loading import load_model
 
 POINTS = np.array([(-50, -50, 0), (50, -50, 0), (50, 50, 0), (-50, 50, 0)], np.float32)
 BASIS = np.linalg.qr(np.random.default_rng(0).normal(size=(12, 3)))[0]
@@ -46,7 +46,7 @@ def test_a_missing_group_and_other_files_are_named(tmp_path):
         fp.GeneratedFaces(model=write_model(tmp_path / "m.h5", groups=["shape"]))
     with pytest.raises(fp.ModelError, match="cannot be read as a Basel Face Model"):
         fp.GeneratedFaces(model=__file__)
-    with pytest.raises(fp.ConfigError, match="steers the built-in model alone"):
+    with pytest.raises(fp.ConfigError, match=r"`people\.age` applies only to the built-in model"):
         fp.GeneratedFaces(model=write_model(tmp_path / "whole.h5"), people={"age": 50})
 
 

@@ -9,7 +9,7 @@ from scipy import stats
 import faceproof as fp
 from faceproof.media.images import write_image
 from faceproof.synth.distributions import Distribution
-from faceproof.synth.model_files import BUILT_IN_FILE
+from faceproof.synth.model_loading import BUILT_IN_FILE
 
 FRONTAL = {"pose": {"yaw": 0, "pitch": 0, "roll": 0}}
 
@@ -39,9 +39,8 @@ def test_landmarks_are_where_the_detector_sees_them(recognizer):
 def test_in_profile_the_far_side_is_hidden():
     left, front, right = fp.GeneratedFaces(identities=1, grid={"yaw": [-90, 0, 90]}, people={"hair": False})
     assert front.visible.all()
-    assert (left.visible[[0, 3, 2, 4]].tolist(), right.visible[[1, 4, 2, 3]].tolist()) == 2 * (
-        [False, False, True, True],
-    )
+    assert left.visible[[0, 3, 2, 4]].tolist() == [False, False, True, True]
+    assert right.visible[[1, 4, 2, 3]].tolist() == [False, False, True, True]
     assert right.landmarks[2, 0] > front.landmarks[2, 0] + 40
 
 
@@ -77,17 +76,19 @@ def test_sex_and_age_move_generated_faces_as_they_move_real_ones(data, recognize
         faces = fp.GeneratedFaces(identities=12, grid={}, people=people)
         return recognizer.embed_many([face.image for face in faces]).embeddings.mean(axis=0)
 
-    for ours, one, other in (
+    for shift, group, opposite in (
         (mean(sex="female") - mean(sex="male"), (female == 1) & (ages > 18), (female == 0) & (ages > 18)),
         (mean(age=75) - mean(age=20), ages > 55, (ages > 18) & (ages < 30)),
     ):
-        assert stats.pearsonr(ours, real.embeddings[one].mean(axis=0) - real.embeddings[other].mean(axis=0))[0] > 0.4
+        assert (
+            stats.pearsonr(shift, real.embeddings[group].mean(axis=0) - real.embeddings[opposite].mean(axis=0))[0] > 0.4
+        )
 
 
 def test_a_grid_holds_all_else_fixed_and_keeps_fractional_steps():
     faces = fp.GeneratedFaces(identities=1, grid={"yaw": {"from": -1, "to": 0.5, "step": 0.75}, "light": [0, 30]})
     rows = [face.row for face in faces]
-    assert [(row["yaw"], row["light"]) for row in rows] == [(yaw, at) for yaw in (-1, -0.25, 0.5) for at in (0, 30)]
+    assert [(row["yaw"], row["light"]) for row in rows] == [(yaw, lamp) for yaw in (-1, -0.25, 0.5) for lamp in (0, 30)]
     assert len({(row["pitch"], row["expression"], row["focal_length"], row["lamp"]) for row in rows}) == 1
 
 
@@ -104,7 +105,7 @@ def test_a_grid_holds_all_else_fixed_and_keeps_fractional_steps():
 )
 def test_distributions_are_scipys(written, cdf):
     distribution = Distribution.model_validate(written)
-    assert stats.kstest([distribution.at((at + 0.5) / 2000) for at in range(2000)], cdf).statistic < 0.002
+    assert stats.kstest([distribution.at((step + 0.5) / 2000) for step in range(2000)], cdf).statistic < 0.002
 
 
 def test_degradations_and_backgrounds_change_only_their_own_part(tmp_path):

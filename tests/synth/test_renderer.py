@@ -44,19 +44,19 @@ def ray_traced_sphere(radius=40):
 
 
 def test_a_spheres_depth_normals_and_mask_are_those_of_ray_tracing():
-    seen, (depth, normals, inner) = Rendering(sphere(), Pose(20, 30, 10), CAMERA, WHITE), ray_traced_sphere()
-    assert np.abs(seen.depth - depth)[inner].max() < 0.1
-    assert np.abs(seen.normals - normals)[inner].max() < 0.03
-    assert seen.mask[np.hypot(XS, YS) < 39.8].all()
-    assert not (seen.mask | (seen.depth != 0))[np.hypot(XS, YS) > 40.1].any()
+    rendering, (depth, normals, inner) = Rendering(sphere(), Pose(20, 30, 10), CAMERA, WHITE), ray_traced_sphere()
+    assert np.abs(rendering.depth - depth)[inner].max() < 0.1
+    assert np.abs(rendering.normals - normals)[inner].max() < 0.03
+    assert rendering.mask[np.hypot(XS, YS) < 39.8].all()
+    assert not (rendering.mask | (rendering.depth != 0))[np.hypot(XS, YS) > 40.1].any()
 
 
 def test_interpolation_is_perspective_correct():
     wall, pose = square(300), Pose(yaw=75)
-    seen = Rendering(wall, pose, CAMERA, WHITE)
+    rendering = Rendering(wall, pose, CAMERA, WHITE)
     along = 1000 * XS / (1000 * np.cos(np.radians(75)) - XS * np.sin(np.radians(75)))
-    assert seen.mask.all()
-    assert np.abs(seen.map_of(wall.vertices)[..., 0] - along).max() < 0.02
+    assert rendering.mask.all()
+    assert np.abs(rendering.map_of(wall.vertices)[..., 0] - along).max() < 0.02
 
 
 @pytest.mark.parametrize("order", [1, -1])
@@ -127,14 +127,14 @@ def test_positions_follow_the_conventions_and_hidden_points_are_marked():
     assert CAMERA.project(nose, Pose(pitch=90))[0] == pytest.approx((50, 90))
     assert CAMERA.project(nose, Pose(yaw=90, roll=90))[0] == pytest.approx((50, 10))
     ball = sphere()
-    seen, towards_camera = Rendering(ball, Pose(), CAMERA, WHITE), ball.vertices[:, 2]
-    assert seen.visible(np.flatnonzero(towards_camera > 8)).all()
-    assert not seen.visible(np.flatnonzero(towards_camera < -12)).any()
+    rendering, towards_camera = Rendering(ball, Pose(), CAMERA, WHITE), ball.vertices[:, 2]
+    assert rendering.visible(np.flatnonzero(towards_camera > 8)).all()
+    assert not rendering.visible(np.flatnonzero(towards_camera < -12)).any()
     assert not Rendering(ball, Pose(translation=(200, 0, -1000)), CAMERA, WHITE).visible(np.arange(100)).any()
 
 
 @given(st.floats(-1e5, 1e5), st.floats(-2000, -1), st.floats(0.01, 1e4), st.floats(-180, 180))
 def test_a_mesh_anywhere_even_around_the_camera_gives_a_picture(x, z, scale, yaw):
-    seen = Rendering(sphere(steps=12), Pose(yaw, 0, 0, (x, 0, z), scale), CAMERA, WHITE, shadows=True)
-    assert seen.over(BLACK).shape == BLACK.shape
-    assert np.isfinite(seen.depth).all()
+    rendering = Rendering(sphere(steps=12), Pose(yaw, 0, 0, (x, 0, z), scale), CAMERA, WHITE, shadows=True)
+    assert rendering.over(BLACK).shape == BLACK.shape
+    assert np.isfinite(rendering.depth).all()

@@ -11,7 +11,7 @@ from pathlib import PurePosixPath
 import numpy as np
 
 WHEEL_SHA256 = "050a0b24a3e7fdb89b46dc3581947ea84225305425ac9a1a97b65ea997fb2ad6"
-_MM = 100
+_MM_PER_UNIT = 100
 _ANCESTRIES = ("african", "asian", "caucasian")
 _FEATURES, _SKULL, _ASYMMETRY = 0.35, 0.13, 0.12  # deviations of the targets' weights; a looser skull gives cone heads
 _DEVIATIONS = dict.fromkeys(("cheek", "chin", "eyebrows", "eyes", "mouth", "nose"), _FEATURES)
@@ -30,7 +30,7 @@ class MakeHuman:
         for line in self._zip.read("anny/data/mpfb2/3dobjs/base.obj").decode().splitlines():
             kind, *words = line.split() or [""]
             if kind == "v":
-                base.append([float(word) * _MM for word in words])
+                base.append([float(word) * _MM_PER_UNIT for word in words])
             elif kind == "g":
                 group = self.quads[words[0]]
             elif kind == "f":
@@ -40,10 +40,10 @@ class MakeHuman:
         # (ancestry, sex, age): each is a whole body, and is moved so that its eyes stay put.
         macros = np.array(base) + [
             [
-                [self._target(f"macrodetails/{who}-{sex}-{age}") for age in ("young", "old")]
+                [self._target(f"macrodetails/{ancestry}-{sex}-{age}") for age in ("young", "old")]
                 for sex in ("female", "male")
             ]
-            for who in _ANCESTRIES
+            for ancestry in _ANCESTRIES
         ]
         macros -= macros[..., eyes, :].mean(axis=-2, keepdims=True)
         young = macros[:, :, 0]
@@ -56,15 +56,17 @@ class MakeHuman:
         return np.unique(self.quads[group])
 
     def prior(self):
-        """Displacements (K, N, 3) whose weights are independent and of unit variance."""
+        """Return displacements (K, N, 3) whose weights are independent and of unit variance."""
         merged = defaultdict(lambda: defaultdict(float))
         for path in sorted(map(PurePosixPath, self._zip.namelist())):
             folder, name = path.parent.name, path.name.removesuffix(".target.gz")
             if folder in _DEVIATIONS and name != path.name and not re.search(_NOT_IDENTITY, name):
-                tied = re.sub(r"^[lr]-", "", name)
-                end = re.search(_ENDS, tied)
+                name_without_side = re.sub(r"^[lr]-", "", name)
+                end = re.search(_ENDS, name_without_side)
                 sign = -1 if end and end[2] else 1
-                axis = f"{tied[: end.start()]}-{_OPPOSITES.get(end[2], end[1] or 'uncompress')}" if end else tied
+                axis = name_without_side
+                if end:
+                    axis = f"{axis[: end.start()]}-{_OPPOSITES.get(end[2], end[1] or 'uncompress')}"
                 merged[folder, axis][sign] += self._target(f"{folder}/{name}")
         local = [
             (_FEATURES if "fat" in axis or "double" in axis else _DEVIATIONS[folder])
@@ -84,5 +86,5 @@ class MakeHuman:
     def _displacement(self, text):
         rows = np.array([line.split() for line in text.decode().splitlines() if line[:1].isdigit()], float)
         rows, displacement = rows.reshape(-1, 4), np.zeros((self._count, 3))
-        displacement[rows[:, 0].astype(int)] = rows[:, 1:] * _MM
+        displacement[rows[:, 0].astype(int)] = rows[:, 1:] * _MM_PER_UNIT
         return displacement

@@ -11,19 +11,14 @@ from faceproof.synth.light import towards
 from faceproof.synth.renderer import ZBuffer
 
 
-def smoothstep(values, start, end):
-    share = np.clip((values - start) / (end - start), 0, 1)
-    return share * share * (3 - 2 * share)
-
-
 def incidence(rows, count):
-    """A sparse matrix with a 1 for each index in each row."""
+    """Return a sparse matrix of `count` columns with a 1 for each index in each row."""
     starts = np.arange(0, rows.size + 1, rows.shape[1])
     return sparse.csr_array((np.ones(rows.size), rows.ravel(), starts), (len(rows), count))
 
 
 def edges_of(polygons):
-    """The distinct edges, and for each side of each polygon which it is."""
+    """Return the distinct edges, and the edge's index for each side of each polygon."""
     sides = np.sort(np.stack([polygons, np.roll(polygons, -1, axis=1)], axis=2).reshape(-1, 2), axis=1)
     edges, index = np.unique(sides, axis=0, return_inverse=True)
     return edges, index.reshape(polygons.shape)
@@ -34,36 +29,36 @@ def normals_of(points, triangles):
 
 
 def laplacian(points, triangles):
-    """x' L x is about the integral of the squared gradient, whatever the size of the triangles; and vertex areas."""
+    """Return a matrix L for which x' L x is about the integral of x's squared gradient, and the vertices' areas."""
     edges, index = edges_of(triangles)
     corners = points[triangles]
     areas = np.linalg.norm(np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]), axis=1) / 2
     lengths = np.linalg.norm(points[edges[:, 0]] - points[edges[:, 1]], axis=1)
     weights = np.bincount(index.ravel(), np.repeat(areas, 3)) * 2 / 3 / np.maximum(lengths, 0.05) ** 2
     difference = incidence(edges[:, :1], len(points)) - incidence(edges[:, 1:], len(points))
-    own_areas = np.bincount(triangles.ravel(), np.repeat(areas, 3), len(points)) / 3 + 1e-6
-    return (difference.T @ sparse.diags_array(weights) @ difference).tocsc(), own_areas
+    vertex_areas = np.bincount(triangles.ravel(), np.repeat(areas, 3), len(points)) / 3 + 1e-6
+    return (difference.T @ sparse.diags_array(weights) @ difference).tocsc(), vertex_areas
 
 
-def seen_from(points, triangles, direction, *, per_mm=2.0, within=1.5):
-    """Which points a distant viewer in that direction sees."""
+def visible_from(points, triangles, direction, *, per_mm=2.0, within=1.5):
+    """Tell for each point whether a distant viewer in that direction sees it."""
     across = np.cross([0.01, 1, 0], direction)
     across /= np.linalg.norm(across)
     screen = points @ np.array([across, np.cross(across, direction), direction]).T
     screen = ((screen - screen.min(axis=0) + 1) * (per_mm, per_mm, 1)).astype(np.float32)
     width, height = screen[:, :2].max(axis=0).astype(int) + 2
-    seen = ZBuffer(screen, triangles.astype(np.uint32), width, height)
+    zbuffer = ZBuffer(screen, triangles.astype(np.uint32), width, height)
     columns, rows = np.rint(screen[:, :2]).astype(int).T
-    return seen.centres[rows, columns] < seen.key_of(screen[:, 2] + within)
+    return zbuffer.centres[rows, columns] < zbuffer.key_of(screen[:, 2] + within)
 
 
 def openness(points, triangles):
-    """The share of the sky that each vertex sees: 1 on a plane, 0 inside the mouth."""
+    """Return the share of the sky that each vertex sees: 1 on a plane, and 0 inside the mouth."""
     index = np.arange(120)
-    directions = [towards(137.5 * at, np.degrees(np.arcsin((2 * at + 1) / len(index) - 1))) for at in index]
+    directions = [towards(137.5 * i, np.degrees(np.arcsin((2 * i + 1) / len(index) - 1))) for i in index]
     cosines = (np.array(directions) @ normals_of(points, triangles).T).clip(0)
-    seen = np.array([seen_from(points, triangles, direction, within=1.0) for direction in directions])
-    return (cosines * seen).sum(axis=0) / np.maximum(cosines.sum(axis=0), 1e-9)
+    visible = np.array([visible_from(points, triangles, direction, within=1.0) for direction in directions])
+    return (cosines * visible).sum(axis=0) / np.maximum(cosines.sum(axis=0), 1e-9)
 
 
 @dataclass(frozen=True)
@@ -78,7 +73,7 @@ class Surface:
 
     @classmethod
     def subdivided(cls, quads, coarse):
-        """One step of Catmull and Clark's. An open border stays where it is."""
+        """Apply one step of Catmull-Clark subdivision. An open border stays where it is."""
         count, (edges, index) = len(coarse), edges_of(quads)
         in_face, on_edge, sides = incidence(quads, count), incidence(edges, count), incidence(index, len(edges))
         faces, middles, inner = in_face / 4, on_edge / 2, sides.sum(axis=0) == 2
@@ -90,19 +85,19 @@ class Surface:
         centres = np.broadcast_to(count + len(edges) + np.arange(len(quads))[:, None], quads.shape)
         after, before = count + index, count + np.roll(index, 1, axis=1)
         triangles = np.concatenate([np.stack([quads, after, centres], 2), np.stack([quads, centres, before], 2)])
-        return cls(sparse.vstack([corners, edge_points, faces]).tocsr(), triangles.reshape(-1, 3), coarse).keeping()
+        return cls(sparse.vstack([corners, edge_points, faces]).tocsr(), triangles.reshape(-1, 3), coarse).subset()
 
     @classmethod
     def attached(cls, grid, anchors, coarse):
-        """A grid of points (rows, columns, 3) that follows the best affine motion of some coarse vertices."""
+        """Make a surface from a grid (rows, columns, 3) that follows the affine motion of some coarse vertices."""
         points, index = grid.reshape(-1, 3), np.arange(grid[..., 0].size).reshape(grid.shape[:2])
         mixture = np.c_[points, np.ones(len(points))] @ np.linalg.pinv(np.c_[coarse[anchors], np.ones(len(anchors))])
         quads = np.stack([index[:-1, :-1], index[1:, :-1], index[1:, 1:], index[:-1, 1:]], axis=2).reshape(-1, 4)
         weights = sparse.csr_array(mixture) @ incidence(anchors[:, None], len(coarse))
         return cls(weights, np.vstack([quads[:, [0, 1, 2]], quads[:, [0, 2, 3]]]), coarse)
 
-    def keeping(self, kept=slice(None)):
-        """Only these triangles, and the vertices that they use."""
+    def subset(self, kept=slice(None)):
+        """Keep only these triangles, and the vertices that they use."""
         used, triangles = np.unique(self.triangles[kept], return_inverse=True)
         return Surface(self.weights[used], triangles.reshape(-1, 3), self.coarse)
 
@@ -127,54 +122,53 @@ class Surface:
         def halve(corners, middles, sizes):
             if max(middles) < 0:
                 return triangles.append(corners)
-            at = max(range(3), key=lambda side: (middles[side] >= 0, sizes[side]))
-            (a, b, c), (ab, bc, ca) = corners[at:] + corners[:at], middles[at:] + middles[:at]
+            first = max(range(3), key=lambda side: (middles[side] >= 0, sizes[side]))
+            (a, b, c), (ab, bc, ca) = corners[first:] + corners[:first], middles[first:] + middles[:first]
             halve([a, ab, c], [-1, -1, ca], [0, 0, 1])
             halve([ab, b, c], [-1, bc, -1], [0, 1, 0])
 
-        for own in zip(self.triangles.tolist(), new[index].tolist(), lengths[index].tolist(), strict=True):
-            halve(*own)
+        for triangle in zip(self.triangles.tolist(), new[index].tolist(), lengths[index].tolist(), strict=True):
+            halve(*triangle)
         weights = sparse.vstack([self.weights, start * (1 - share) + end * share]).tocsr()
         return Surface(weights, np.array(triangles), self.coarse)
 
     def collapse_shorter(self, limits):
         """Merge vertices along edges shorter than both ends' limits, where the surface stays smooth and whole."""
-        points, triangles, around = self.points, self.triangles.copy(), defaultdict(set)
+        points, triangles, triangles_at = self.points, self.triangles.copy(), defaultdict(set)
         edges, index = edges_of(triangles)
         border = set(edges[np.bincount(index.ravel()) == 1].ravel())
         lengths = np.linalg.norm(points[edges[:, 0]] - points[edges[:, 1]], axis=1)
-        for at, corners in enumerate(triangles):
+        for i, corners in enumerate(triangles):
             for corner in corners:
-                around[corner].add(at)
+                triangles_at[corner].add(i)
 
         def unit_normals(corners):
-            normals = np.cross(
-                points[corners[:, 1]] - points[corners[:, 0]], points[corners[:, 2]] - points[corners[:, 0]]
-            )
+            a, b, c = points[corners.T]
+            normals = np.cross(b - a, c - a)
             return normals / (np.linalg.norm(normals, axis=1, keepdims=True) + 1e-9)
 
         alive, touched = np.ones(len(triangles), bool), set()
-        for gone, kept in edges[
-            [at for at in np.argsort(lengths, kind="stable") if lengths[at] < limits[edges[at]].min()]
-        ]:
-            if gone in border or touched & {gone, kept}:
+        short = [i for i in np.argsort(lengths, kind="stable") if lengths[i] < limits[edges[i]].min()]
+        for removed, kept in edges[short]:
+            if removed in border or touched & {removed, kept}:
                 continue
-            shared, others = around[gone] & around[kept], sorted(around[gone] - around[kept])
-            neighbours = set(triangles[list(around[gone])].ravel()) & set(triangles[list(around[kept])].ravel())
-            after = np.where(triangles[others] == gone, kept, triangles[others])
-            if len(neighbours) != 4 or np.sum(unit_normals(after) * unit_normals(triangles[others]), 1).min() < 0.9:
+            at_removed, at_kept = triangles_at[removed], triangles_at[kept]
+            shared, moved = at_removed & at_kept, sorted(at_removed - at_kept)
+            neighbours = set(triangles[list(at_removed)].ravel()) & set(triangles[list(at_kept)].ravel())
+            after = np.where(triangles[moved] == removed, kept, triangles[moved])
+            if len(neighbours) != 4 or np.sum(unit_normals(after) * unit_normals(triangles[moved]), 1).min() < 0.9:
                 continue
-            for at in shared:
-                alive[at] = False
-                for corner in triangles[at]:
-                    around[corner].discard(at)
-            triangles[others] = after
-            around[kept] |= set(others)
-            touched |= {gone, kept}
-        return Surface(self.weights, triangles, self.coarse).keeping(alive)
+            for i in shared:
+                alive[i] = False
+                for corner in triangles[i]:
+                    triangles_at[corner].discard(i)
+            triangles[moved] = after
+            triangles_at[kept] |= set(moved)
+            touched |= {removed, kept}
+        return Surface(self.weights, triangles, self.coarse).subset(alive)
 
     def in_drawing_order(self):
-        """Neighbours on the surface near each other in memory, and triangles that face one way together."""
+        """Reorder the mesh for speed, so that neighbours and triangles that face one way lie together in memory."""
         points = self.points[self.triangles].mean(axis=1)
         sector = np.floor(np.arctan2(points[:, 0], points[:, 2] + 70) / 0.2)
         triangles = self.triangles[np.lexsort([points[:, 1], sector])]

@@ -1,4 +1,4 @@
-"""What lies behind the head, by name: `plain`, `procedural:NUMBER` or `file:NAME`."""
+"""Backgrounds, which a scene names as `plain`, `procedural:NUMBER` or `file:NAME`."""
 
 import warnings
 from functools import lru_cache
@@ -16,8 +16,8 @@ from faceproof.media.previews import raw_format
 from faceproof.media.sources import change_key
 from faceproof.synth.config import Background
 
-_PROCEDURAL = 10**9
-_SKETCH = 64  # pixels a side; what lies behind a portrait is out of focus
+_PROCEDURAL_COUNT = 10**9
+_SKETCH_SIDE = 64  # pixels; few are enough, as what lies behind a portrait is out of focus
 _SHAPES = 12
 
 
@@ -25,10 +25,10 @@ class Backgrounds:
     def __init__(self, settings: Background, size: tuple[int, int]) -> None:
         self._settings, self._size = settings, size
         self.files = [] if settings.folder is None else _pictures_in(settings.folder, settings.suffix)
-        self._known = frozenset(self.files)
+        self._file_set = frozenset(self.files)
 
     def __len__(self) -> int:
-        return len(self.files) or _PROCEDURAL
+        return len(self.files) or _PROCEDURAL_COUNT
 
     def name(self, number: int) -> str:
         if self._settings.colour:
@@ -36,21 +36,22 @@ class Backgrounds:
         return f"file:{self.files[number]}" if self.files else f"procedural:{number}"
 
     def check(self, name: str) -> None:
-        kind, _, which = name.partition(":")
-        if not (
-            name == "plain" or (kind == "procedural" and which.isdecimal()) or (kind == "file" and which in self._known)
-        ):
+        kind, _, key = name.partition(":")
+        is_procedural = kind == "procedural" and key.isdecimal()
+        is_file = kind == "file" and key in self._file_set
+        if not (name == "plain" or is_procedural or is_file):
             raise ConfigError(
                 f'The background "{name}" is neither "plain", "procedural:NUMBER" nor in `background.folder`.'
             )
 
     def picture(self, name: str) -> np.ndarray:
-        kind, _, which = name.partition(":")
+        """Return the background of this name as RGB uint8 (H, W, 3). It may be cached, so do not change it."""
+        kind, _, key = name.partition(":")
         if kind == "procedural":
-            return cv2.resize(_sketch(int(which)), self._size)
+            return cv2.resize(_procedural_sketch(int(key)), self._size)
         if kind == "file":
-            file = Path(self._settings.folder or "", which)
-            return _fitted(file, change_key(file), self._size)
+            file = Path(self._settings.folder or "", key)
+            return _cropped_to_size(file, change_key(file), self._size)
         return np.full((*self._size[::-1], 3), self._settings.colour or 0, np.uint8)
 
 
@@ -64,33 +65,34 @@ def _is_readable(path: str) -> bool:
 def _pictures_in(folder: str, suffix: str) -> list[str]:
     if not is_folder(folder):
         raise ConfigError(f"The background folder {folder} does not exist.")
-    named = [path for path in find_media(folder) if path.lower().endswith(suffix.lower()) and not has_video_name(path)]
-    usable = list(filter(_is_readable, named))
+    paths = [path for path in find_media(folder) if path.lower().endswith(suffix.lower()) and not has_video_name(path)]
+    usable = list(filter(_is_readable, paths))
     if not usable:
-        raise ConfigError(f"The background folder {folder} holds no pictures{suffix and f' that end in {suffix}'}.")
-    if left_out := sorted(set(named) - set(usable)):
-        message = f"{len(left_out)} backgrounds cannot be read and are left out, such as {left_out[0]}."
+        wanted = f"pictures that end in {suffix}" if suffix else "pictures"
+        raise ConfigError(f"The background folder {folder} holds no {wanted}.")
+    if unreadable := sorted(set(paths) - set(usable)):
+        message = f"{len(unreadable)} backgrounds cannot be read and are left out, such as {unreadable[0]}."
         warnings.warn(message, FaceproofWarning, stacklevel=2)
     return [Path(path).relative_to(folder).as_posix() for path in usable]
 
 
 @lru_cache(maxsize=64)
-def _fitted(file: Path, _version: bytes, size: tuple[int, int]) -> np.ndarray:
+def _cropped_to_size(file: Path, _version: bytes, size: tuple[int, int]) -> np.ndarray:
     return np.array(ImageOps.fit(Image.fromarray(read_image(file)), size))
 
 
-def _sketch(number: int) -> np.ndarray:
-    """Walls, frames, bars and blobs in a few muted colours."""
+def _procedural_sketch(number: int) -> np.ndarray:
+    """Draw walls, frames, bars and discs in a few muted colours."""
     rng = np.random.default_rng([number, _SHAPES])
     greys = rng.uniform(45, 225) + rng.normal(0, 38, (4 + _SHAPES, 1))
     colours = (greys * (1 + rng.normal(0, 0.09, 3) + rng.normal(0, 0.09, (len(greys), 3)))).clip(0, 255)
-    canvas = cv2.resize(colours[:4].reshape(2, 2, 3).astype(np.uint8), (_SKETCH, _SKETCH))
-    shapes = (rng.random((_SHAPES, 4)) ** (1, 1, 2, 2) * _SKETCH).astype(int).tolist()
-    blobs, lean = rng.random(), int(rng.normal(0, 10))
+    canvas = cv2.resize(colours[:4].reshape(2, 2, 3).astype(np.uint8), (_SKETCH_SIDE, _SKETCH_SIDE))
+    shapes = (rng.random((_SHAPES, 4)) ** (1, 1, 2, 2) * _SKETCH_SIDE).astype(int).tolist()
+    rectangle_share, lean = rng.random(), int(rng.normal(0, 10))
     for index, ((x, y, width, height), colour) in enumerate(zip(shapes, colours[4:].tolist(), strict=True)):
         if index % 4 == 3:
-            cv2.line(canvas, (x, 0), (x + lean, _SKETCH), colour, 1 + width // 12, cv2.LINE_AA)
-        elif index / _SHAPES > blobs:
+            cv2.line(canvas, (x, 0), (x + lean, _SKETCH_SIDE), colour, 1 + width // 12, cv2.LINE_AA)
+        elif index / _SHAPES > rectangle_share:
             cv2.circle(canvas, (x, y), 2 + width // 4, colour, -1)
         else:
             cv2.rectangle(canvas, (x - width // 2, y - height // 2), (x + width // 2, y + height // 2), colour, -1)

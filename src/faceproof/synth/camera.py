@@ -9,7 +9,7 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Pose:
-    """Scale, then pitch, yaw and roll in degrees, then translate.
+    """The head is scaled, then turned by pitch, yaw and roll in degrees, and then translated.
 
     Positive yaw turns the nose to the image's right, positive pitch turns it down, positive roll is anticlockwise.
     """
@@ -31,7 +31,7 @@ class Pose:
 
     @cached_property
     def matrix(self) -> np.ndarray:
-        """(3, 4), from the model's space to the camera's."""
+        """The matrix (3, 4) from the model's space to the camera's."""
         return np.column_stack([self.scale * self.rotation, self.translation])
 
 
@@ -49,17 +49,17 @@ class Camera:
         return self.focal_length * np.array(self.size) / self.sensor
 
     def enlarged(self, factor: int) -> "Camera":
-        """The same view, with each pixel split into factor × factor."""
+        """Return the same view with each pixel split into factor × factor pixels."""
         (width, height), (x, y) = self.size, self.shift
         return replace(self, size=(factor * width, factor * height), shift=(factor * x, factor * y))
 
     def projection(self, pose: Pose) -> np.ndarray:
-        """(3, 4), from the model's space to (x × depth, y × depth, depth)."""
+        """Return the matrix (3, 4) from the model's space to (x × depth, y × depth, depth)."""
         (fx, fy), (cx, cy) = self.focal_pixels, (np.array(self.size) - 1) / 2 + self.shift
         return np.array([[fx, 0, -cx], [0, -fy, -cy], [0, 0, -1]]) @ pose.matrix
 
     def project(self, points: np.ndarray, pose: Pose) -> np.ndarray:
-        """Pixel positions (N, 2) of the model's points (N, 3)."""
+        """Return the pixel positions (N, 2) of the model's points (N, 3)."""
         matrix = self.projection(pose)
         projected = points @ matrix[:, :3].T + matrix[:, 3]
         return projected[:, :2] / projected[:, 2:]

@@ -1,4 +1,8 @@
-"""The generator's settings. docs/generate.md explains each key."""
+"""The generator's settings. docs/generate.md explains each key.
+
+The `repr` of a `Config` goes into stored fingerprints, so the names of these classes and the names and order of their
+fields must not change.
+"""
 
 import math
 from typing import Annotated, Any, Literal, Self
@@ -24,12 +28,12 @@ def _limits(low: float, high: float) -> AfterValidator:
 
 
 def _default(value: Any) -> Any:
-    """A default as a file would write it."""
+    """Give a field a default in the form that a file would use, which pydantic then validates."""
     return Field(default=value)
 
 
-def _normal(mean: float, deviation: float, reach: float) -> Any:
-    return _default({"normal": (mean, deviation), "within": (mean - reach, mean + reach)})
+def _normal(mean: float, deviation: float, cutoff: float) -> Any:
+    return _default({"normal": (mean, deviation), "within": (mean - cutoff, mean + cutoff)})
 
 
 def _uniform(low: float, high: float) -> Any:
@@ -73,7 +77,7 @@ class Pose(Section):
 
     @field_validator("translation")
     @classmethod
-    def _is_before_camera(cls, translation: Triple) -> Triple:
+    def _check_in_front_of_camera(cls, translation: Triple) -> Triple:
         if not -1e6 <= translation[2] <= -100 or max(map(abs, translation[:2])) > 1e6:
             raise ValueError("the camera looks along -z, so the last value is from -100 to -1,000,000 mm")
         return translation
@@ -125,39 +129,41 @@ class Background(Section):
     colour: tuple[Byte, Byte, Byte] | None = None
 
     @model_validator(mode="after")
-    def _is_one(self) -> Self:
+    def _check_one_source(self) -> Self:
         if self.folder is not None and self.colour:
             raise ValueError("give a folder or a colour, not both")
         return self
 
 
 class Condition(Section):
-    """A degradation whose level, and perhaps region, are left to chance."""
+    """A degradation whose level is drawn at random, as is its region if none is given."""
 
     kind: str
     level: Distribution
     region: str = ""
 
     @model_validator(mode="after")
-    def _is_known(self) -> Self:
+    def _check_kind(self) -> Self:
         kind = kind_named(self.kind)
         kind.check(self.kind, kind.limits[0], self.region or kind.regions[0])
         self.level.limited(*kind.limits)
         return self
 
-    def at(self, level: float, where: float) -> Degradation:
-        """The one that two uniform numbers below 1 choose."""
+    def at(self, level_draw: float, region_draw: float) -> Degradation:
+        """Return the degradation that two uniform draws from [0, 1) select."""
         kind = kind_named(self.kind)
-        region = self.region or kind.regions[int(where * len(kind.regions))]
-        return Degradation(self.kind, round(self.level.limited(*kind.limits).at(level), 4), region)
+        region = self.region or kind.regions[int(region_draw * len(kind.regions))]
+        return Degradation(self.kind, round(self.level.limited(*kind.limits).at(level_draw), 4), region)
 
 
 class Degrade(Condition):
+    """A condition that is applied to a share of the images."""
+
     share: float = Field(default=1, ge=0, le=1)
 
 
 class Grid(Section):
-    """The last axis runs fastest."""
+    """The controlled mode: every person is rendered at every combination of these axes. The last varies fastest."""
 
     background: Annotated[tuple[Annotated[int, Field(ge=0)], ...], Field(min_length=1), Axis] | None = None
     yaw: Angles | None = None
@@ -172,7 +178,7 @@ class Grid(Section):
 
 
 # What the grid does not vary is fixed, unless the configuration gives it a distribution. The light is the paper's.
-_CONTROLLED = {
+_GRID_DEFAULTS = {
     "pose": {"yaw": 0, "pitch": 0, "roll": 0},
     "camera": {"focal_length": 50},
     "light": {"azimuth": 0, "elevation": 35, "contrast": 0.5, "brightness": 1.1, "variety": 0},
@@ -182,7 +188,7 @@ _CONTROLLED = {
 
 class Config(Section):
     format: Annotated[StrictInt, Field(ge=1)] = CONFIG_FORMAT
-    made_with: str | None = None  # a run's record of the files that it read
+    made_with: str | None = None  # a run records the digest of its input files here
     seed: Annotated[StrictInt, Field(ge=0, lt=2**63)] = 0
     identities: Count = 30
     per_identity: Count | None = None
@@ -205,10 +211,11 @@ class Config(Section):
     @classmethod
     def _with_defaults_of_mode(cls, settings: dict[str, Any]) -> dict[str, Any]:
         check_format("it", settings.get("format"), CONFIG_FORMAT, ValueError)
-        return merged({"per_identity": 10} if settings.get("grid") is None else _CONTROLLED, settings, 1)
+        defaults = {"per_identity": 10} if settings.get("grid") is None else _GRID_DEFAULTS
+        return merged(defaults, settings, 1)
 
     @model_validator(mode="after")
-    def _is_consistent(self) -> Self:
+    def _check_consistency(self) -> Self:
         if self.grid is not None and self.per_identity is not None:
             raise ValueError(
                 f"the grid sets the images per identity, to {self.images_each:,}. Leave out `per_identity`"
@@ -221,4 +228,5 @@ class Config(Section):
 
     @property
     def images_each(self) -> int:
+        """The number of images of each person."""
         return math.prod(map(len, self.grid.axes.values())) if self.grid else self.per_identity or 1

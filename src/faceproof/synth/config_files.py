@@ -9,7 +9,7 @@ from faceproof.errors import ConfigError, UsageError
 from faceproof.storage.files import PathLike
 from faceproof.storage.settings import MAX_SETTINGS_BYTES, merged, parse_text, settings_text, validated
 from faceproof.storage.text import read_text
-from faceproof.synth.basel.config_file import settings_from_basel
+from faceproof.synth.basel.json_config import settings_from_basel
 from faceproof.synth.config import BUILT_IN, Config
 
 RUN_CONFIG = "generator.toml"
@@ -17,7 +17,7 @@ INVALID = "The generator's settings are not valid"
 
 
 def load_config(source: PathLike | None, changes: Mapping[str, Any]) -> Config:
-    """A file, or a run's folder, with `changes` laid over it. Paths in the result are absolute."""
+    """Read the settings of a file or of a run's folder, and apply `changes`. Paths in the result are absolute."""
     settings: dict[str, Any] = {}
     if source is not None:
         file = Path(source, RUN_CONFIG) if Path(source).is_dir() else Path(source)
@@ -36,11 +36,15 @@ def config_text(config: Config) -> str:
 
 
 def with_paths_from(folder: Path, settings: Mapping[str, Any]) -> dict[str, Any]:
-    def resolved(table: Any, key: str) -> Any:
+    """Return the settings with the paths of model, lights and backgrounds made absolute, starting from `folder`."""
+
+    def with_absolute_path(table: Any, key: str) -> Any:
         if not isinstance(table, Mapping) or not isinstance(table.get(key), str | os.PathLike):
             return table
         path = os.path.abspath(folder / os.path.expanduser(table[key]))  # noqa: PTH100, PTH111 (these never raise)
         return table if table[key] == BUILT_IN else {**table, key: path}
 
-    sections = {name: resolved(settings[name], "folder") for name in ("light", "background") if name in settings}
-    return dict(resolved(settings, "model")) | sections
+    sections = {
+        name: with_absolute_path(settings[name], "folder") for name in ("light", "background") if name in settings
+    }
+    return dict(with_absolute_path(settings, "model")) | sections

@@ -5,6 +5,7 @@ from functools import lru_cache
 from statistics import NormalDist
 from typing import Any, Self
 
+import numpy as np
 from pydantic import Field, model_serializer, model_validator
 
 from faceproof.storage.settings import Section
@@ -15,7 +16,7 @@ _STANDARD = NormalDist()
 
 
 class Distribution(Section):
-    """A number, or a table with one of the kinds."""
+    """A distribution over numbers, written as a constant or as a table with exactly one of the kinds below."""
 
     constant: float | None = None
     uniform: tuple[float, float] | None = None
@@ -35,14 +36,14 @@ class Distribution(Section):
         return value if isinstance(value, dict | Distribution) else {"constant": value}
 
     @model_validator(mode="after")
-    def _is_whole(self) -> Self:
+    def _check_kind(self) -> Self:
         if sum(getattr(self, kind) is not None for kind in _KINDS) != 1:
             raise ValueError(f"expected exactly one of {', '.join(_KINDS)}")
         for low, high in filter(None, (self.uniform, self.within)):
             if low > high:
                 raise ValueError(f"the range from {low:g} to {high:g} is empty")
         if self.within and not self.normal:
-            raise ValueError("`within` goes with `normal` alone")
+            raise ValueError("`within` applies only to `normal`")
         if self.normal and self.normal[1] < 0:
             raise ValueError(f"the standard deviation {self.normal[1]:g} is negative")
         if self.mixture and not sum(part.weight for part in self.mixture):
@@ -55,47 +56,61 @@ class Distribution(Section):
         return table["constant"] if list(table) == ["constant"] else table
 
     def limited(self, low: float, high: float) -> "Distribution":
-        """Refuses values that are named outside these limits, and cuts a normal distribution's tails off at them."""
-        named = (self.constant, *(self.uniform or ()), *(self.choice or ()), *(self.within or (self.normal or ())[:1]))
-        for value in named:
+        """Return the distribution with any normal's tails cut off at these limits.
+
+        Raises:
+            ValueError: A value that the settings spell out lies outside the limits.
+        """
+        values = [self.constant, *(self.uniform or ()), *(self.choice or ()), *(self.within or ())]
+        update: dict[str, Any] = {}
+        if self.normal and not self.within:
+            values.append(self.normal[0])
+            update["within"] = (float(low), float(high))
+        for value in values:
             if value is not None and not low <= value <= high:
                 raise ValueError(f"{value:g} is outside the limits of {low:g} to {high:g}")
         if self.mixture:
-            return self.model_copy(update={"mixture": tuple(part.limited(low, high) for part in self.mixture)})
-        return (
-            self.model_copy(update={"within": (float(low), float(high))}) if self.normal and not self.within else self
-        )
+            update["mixture"] = tuple(part.limited(low, high) for part in self.mixture)
+        return self.model_copy(update=update) if update else self
 
-    def at(self, share: float) -> float:
-        """The value for one uniform draw from 0 to 1. As each takes just one, changing one changes no other's."""
+    def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        return np.array([self.at(quantile) for quantile in rng.random(count).tolist()])
+
+    def at(self, quantile: float) -> float:
+        """Turn one uniform draw from [0, 1) into a value of this distribution.
+
+        Every kind uses exactly one draw, so changing one setting leaves the values of all others as they were.
+        """
         if self.uniform:
-            return self.uniform[0] + share * (self.uniform[1] - self.uniform[0])
+            return self.uniform[0] + quantile * (self.uniform[1] - self.uniform[0])
         if self.choice:
-            return self.choice[int(share * len(self.choice))]
+            return self.choice[int(quantile * len(self.choice))]
         if self.normal:
             (mean, deviation), (low, high) = self.normal, self.within or (-math.inf, math.inf)
-            start, end = _shares_below(low, high, mean, deviation or 1)
-            draw = _STANDARD.inv_cdf(min(max(start + share * (end - start), 1e-12), 1 - 1e-12))
+            start, end = _cdf_at_limits(low, high, mean, deviation or 1)
+            draw = _STANDARD.inv_cdf(min(max(start + quantile * (end - start), 1e-12), 1 - 1e-12))
             return min(max(mean + deviation * draw, low), high)
         if self.mixture:
             parts = [part for part in self.mixture if part.weight]
-            share *= sum(part.weight for part in parts)
-            while len(parts) > 1 and share >= parts[0].weight:
-                share -= parts.pop(0).weight
-            return parts[0].at(min(share / parts[0].weight, 1 - 1e-12))
+            quantile *= sum(part.weight for part in parts)
+            while len(parts) > 1 and quantile >= parts[0].weight:
+                quantile -= parts.pop(0).weight
+            return parts[0].at(min(quantile / parts[0].weight, 1 - 1e-12))
         assert self.constant is not None
         return self.constant
 
 
 @lru_cache
-def _shares_below(low: float, high: float, mean: float, deviation: float) -> tuple[float, float]:
+def _cdf_at_limits(low: float, high: float, mean: float, deviation: float) -> tuple[float, float]:
     return _STANDARD.cdf((low - mean) / deviation), _STANDARD.cdf((high - mean) / deviation)
 
 
 def axis_values(value: Any) -> Any:
-    """A number, a list, or `{from, to, step}` with both ends, as a list."""
+    """Return a grid axis as a list. It is written as one value, a list, or `{from, to, step}` with both ends."""
+    if isinstance(value, int | float | str):
+        return [value]
     if not isinstance(value, dict):
-        return [value] if isinstance(value, int | float | str) else list(value) if isinstance(value, range) else value
+        return list(value) if isinstance(value, range) else value
     if unknown := set(value) - {"from", "to", "step"}:
         raise ValueError(f"unknown key `{min(unknown)}`: a range has `from`, `to` and `step`")
     start, end, step = value.get("from", ""), value.get("to", ""), value.get("step", 1)

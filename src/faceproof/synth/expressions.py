@@ -1,8 +1,11 @@
-"""Named expressions, as mixtures of the built-in model's units. A Gaussian over those would bend faces backwards."""
+"""Named expressions, as mixtures of the built-in model's action units.
+
+They are not drawn from a Gaussian, because a negative weight would bend the face in a way that no muscle can.
+"""
 
 import numpy as np
 
-from faceproof.synth.model import HeadModel
+from faceproof.synth.head_model import HeadModel
 
 NEUTRAL, RANDOM = "neutral", "random"
 
@@ -26,28 +29,33 @@ EXPRESSIONS: dict[str, dict[str, float]] = {
     "pout": {"mouthPucker": 0.7},
     "blink": {"eyeBlink": 1},
 }
-_USUAL = (*6 * [NEUTRAL], *5 * ["smile"], *2 * ["laugh", "speech"], *list(EXPRESSIONS)[4:])
+_RARE = ("surprise", "anger", "sadness", "disgust", "pout", "blink")
+# A random expression is one of these entries, so the common ones are repeated.
+_RANDOM_CHOICES = (*6 * [NEUTRAL], *5 * ["smile"], *2 * ["laugh", "speech"], *_RARE)
 _FULL_GAZE = 22  # degrees, at a unit's weight of 1
-_UNEVEN = 0.12
+_ASYMMETRY = 0.12
 
 
 def names_for(model: HeadModel) -> tuple[str, ...]:
     return (*EXPRESSIONS, RANDOM) if model.expression_units else (NEUTRAL, RANDOM)
 
 
-def chosen(model: HeadModel, name: str, share: float) -> str:
-    """What "random" comes to, for a uniform draw. It stays "random" where coefficients have no names."""
+def resolve_random(model: HeadModel, name: str, draw: float) -> str:
+    """Replace "random" with the expression that a uniform draw selects. It stays for a model without named units."""
     if name != RANDOM:
         return name
-    return _USUAL[int(share * len(_USUAL))] if model.expression_units else RANDOM if model.expression else NEUTRAL
+    if model.expression_units:
+        return _RANDOM_CHOICES[int(draw * len(_RANDOM_CHOICES))]
+    return RANDOM if model.expression else NEUTRAL
 
 
 def unit_weights(model: HeadModel, name: str, strength: float, gaze: float, rng: np.random.Generator) -> np.ndarray:
-    """Positive `gaze` turns the eyes to the image's right."""
+    """Return the weight of each action unit. A positive `gaze`, in degrees, turns the eyes to the image's right."""
     recipe, units = EXPRESSIONS[name], model.expression_units
     weights = np.array([recipe.get(unit.removesuffix("Left").removesuffix("Right"), 0.0) for unit in units])
-    # No face is quite even, but closed eyes are closed.
-    weights *= strength * (1 + _UNEVEN * (name != "blink") * rng.normal(size=len(units)).clip(-2, 2))
+    # No face is quite symmetric, but a blink must close both eyes.
+    asymmetry = 0 if name == "blink" else _ASYMMETRY
+    weights *= strength * (1 + asymmetry * rng.normal(size=len(units)).clip(-2, 2))
     for unit in ("eyeLookOutLeft", "eyeLookInRight") if gaze > 0 else ("eyeLookInLeft", "eyeLookOutRight"):
         weights[units.index(unit)] = abs(gaze) / _FULL_GAZE
     return weights.clip(0, 1 if name == "blink" else 1.5)

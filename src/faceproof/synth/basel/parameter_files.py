@@ -1,10 +1,9 @@
-"""The original generator's files for one picture: `.rps`, `.csv` and `.tlms`."""
+"""Read and write the original generator's parameter files for one picture: `.rps`, `.csv` and `.tlms`."""
 
 import json
 import math
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,22 +12,20 @@ from faceproof.media.discovery import is_folder, list_folder
 from faceproof.storage.settings import MAX_SETTINGS_BYTES, parse_text
 from faceproof.storage.text import read_text
 from faceproof.synth.config import BUILT_IN, Config
+from faceproof.synth.scene_setup import SceneSetup
 
-if TYPE_CHECKING:
-    from faceproof.synth.generated_face import Setup
-
-_BLACK = [0.0, 0.0, 0.0]
+_ZEROS = [0.0, 0.0, 0.0]
 
 
 def read_illuminations(folder: str) -> np.ndarray:
-    """The harmonics (N, 9, 3) of a folder's `.rps` files."""
+    """Return the harmonics (N, 9, 3) of a folder's `.rps` files."""
     if not is_folder(folder):
         raise ConfigError(f"The illumination folder {folder} does not exist.")
     files = [entry.path for entry in list_folder(folder) if entry.name.lower().endswith(".rps")]
     if not files:
         raise ConfigError(f"The illumination folder {folder} holds no .rps files.")
     harmonics = np.zeros((len(files), 9, 3))
-    for own, file in zip(harmonics, files, strict=True):
+    for light, file in zip(harmonics, files, strict=True):
         parameters = parse_text(read_text(file, limit=MAX_SETTINGS_BYTES, error=ConfigError), file, "JSON", ConfigError)
         try:
             coefficients = np.array(parameters["environmentMap"]["coefficients"], float)[:9]
@@ -36,13 +33,14 @@ def read_illuminations(folder: str) -> np.ndarray:
                 raise ValueError
         except (KeyError, TypeError, ValueError, IndexError, OverflowError) as error:
             raise ConfigError(f"{file} has no `environmentMap.coefficients` of RGB triples.") from error
-        own[: len(coefficients)] = coefficients
+        light[: len(coefficients)] = coefficients
     return harmonics
 
 
-def parameter_texts(setup: "Setup", config: Config) -> dict[str, str]:
-    """By suffix. The lamp is folded into the harmonics, as the `.csv` has no place for it."""
-    pose, camera, harmonics = setup.rendering.pose, setup.rendering.camera, setup.light.as_harmonics()
+def parameter_texts(setup: SceneSetup, config: Config) -> dict[str, str]:
+    """Return the text of the `rps` and the `csv` file. The lamp joins the harmonics, as the `csv` has no lamp."""
+    pose, camera = setup.rendering.pose, setup.rendering.camera
+    harmonics = setup.light.as_harmonics()
     angles = {name: math.radians(getattr(pose, name)) for name in ("yaw", "pitch", "roll")}
     principal_point = (np.array(camera.shift) * (2, -2) / camera.size + 0.0).tolist()
     momo = {
@@ -53,7 +51,7 @@ def parameter_texts(setup: "Setup", config: Config) -> dict[str, str]:
     rps = {
         "version": "V4.0",
         "pose": {"scaling": pose.scale, "translation": pose.translation, **angles},
-        "view": {"translation": _BLACK, **dict.fromkeys(angles, 0.0)},
+        "view": {"translation": _ZEROS, **dict.fromkeys(angles, 0.0)},
         "camera": {
             "focalLength": camera.focal_length,
             "principalPoint": principal_point,
@@ -64,7 +62,7 @@ def parameter_texts(setup: "Setup", config: Config) -> dict[str, str]:
         },
         "environmentMap": {"coefficients": harmonics.tolist()},
         "directionalLight": {"@type": "DirectionalLight", "direction": [0.0, 0.0, 1.0], "shininess": 10.0}
-        | dict.fromkeys(("ambient", "diffuse", "specular"), _BLACK),
+        | dict.fromkeys(("ambient", "diffuse", "specular"), _ZEROS),
         "momo": momo | {"modelURI": "" if config.model == BUILT_IN else Path(config.model).as_uri()},
         "imageSize": {"width": camera.size[0], "height": camera.size[1]},
         "colorTransform": {
@@ -79,5 +77,6 @@ def parameter_texts(setup: "Setup", config: Config) -> dict[str, str]:
 
 
 def landmark_text(landmarks: Mapping[str, tuple[float, float, bool]]) -> str:
-    """There the top left pixel's centre is (0.5, 0.5)."""
-    return "".join(f"{name} {int(seen)} {x + 0.5:.3f} {y + 0.5:.3f}\n" for name, (x, y, seen) in landmarks.items())
+    """Return the text of a `.tlms` file, in which the centre of the top left pixel is (0.5, 0.5)."""
+    lines = [f"{name} {int(visible)} {x + 0.5:.3f} {y + 0.5:.3f}\n" for name, (x, y, visible) in landmarks.items()]
+    return "".join(lines)

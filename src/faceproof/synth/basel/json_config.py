@@ -1,4 +1,4 @@
-"""The original generator's JSON configuration, as our settings."""
+"""Translate the original generator's JSON configuration into our settings."""
 
 import warnings
 from pathlib import Path
@@ -12,6 +12,7 @@ from faceproof.synth.config import Count, Side, Triple
 from faceproof.synth.distributions import axis_values
 
 Dimensions = Annotated[int, Field(ge=0)]
+_ANGLES = ("yaw", "pitch", "roll")
 
 
 class _Table(Section):
@@ -28,7 +29,7 @@ class _Distribution(_Table):
     components: list[tuple[float, "_Distribution"]] | None = None
 
     @model_validator(mode="after")
-    def _is_whole(self) -> Self:
+    def _check_keys(self) -> Self:
         needs = {"constant": ["value"], "uniform": ["lower", "higher"], "gaussian": ["mean", "variance"]}
         for key in needs.get(self.type, ["components"]):
             if getattr(self, key) is None:
@@ -37,15 +38,17 @@ class _Distribution(_Table):
             raise ValueError(f"the range from {self.lower:g} to {self.higher:g} is empty")
         return self
 
-    def ours(self, factor: float = 1, shift: float = 0) -> dict[str, Any]:
-        """Of factor × value + shift. The original takes `variance` for the standard deviation, and so do we."""
+    def to_settings(self, factor: float = 1, shift: float = 0) -> dict[str, Any]:
+        """Return the distribution of factor × value + shift, in our form.
+
+        The original uses `variance` as the standard deviation, and so do we.
+        """
         value, lower, higher, mean = (
-            factor * (one or 0) + shift for one in (self.value, self.lower, self.higher, self.mean)
+            factor * (number or 0) + shift for number in (self.value, self.lower, self.higher, self.mean)
         )
         if self.type == "mixture":
-            return {
-                "mixture": [part.ours(factor, shift) | {"weight": weight} for weight, part in self.components or ()]
-            }
+            parts = [part.to_settings(factor, shift) | {"weight": weight} for weight, part in self.components or ()]
+            return {"mixture": parts}
         if self.type == "gaussian":
             return {"normal": [mean, abs(factor) * (self.variance or 0)]}
         return {"constant": value} if self.type == "constant" else {"uniform": sorted([lower, higher])}
@@ -58,7 +61,7 @@ class _Range(_Table):
     type: Literal["inclusive", "not-inclusive", "exclusive"] = "inclusive"
 
     @model_validator(mode="after")
-    def _has_values(self) -> Self:
+    def _check_not_empty(self) -> Self:
         if not self.values():
             raise ValueError(f"the {self.type} range from {self.start:g} to {self.end:g} is empty")
         return self
@@ -160,19 +163,18 @@ class _Colour(_Table):
     offset: Triple = (0, 0, 0)
 
 
-class _Pose(_Table):
-    scaling: float = 1
-    translation: Triple = (0, 0, -1000)
-    roll: float = 0  # the original replaces these three too
-    pitch: float = 0
-    yaw: float = 0
-
-
 class _View(_Table):
     translation: Triple = (0, 0, 0)
     roll: float = 0
     pitch: float = 0
     yaw: float = 0
+
+
+class _Pose(_View):
+    """Its angles are ignored, as in the original."""
+
+    scaling: float = 1
+    translation: Triple = (0, 0, -1000)
 
 
 class _Camera(_Table):
@@ -191,7 +193,7 @@ class _Defaults(_Table):
     camera: _Camera = _Camera()
 
     @model_validator(mode="after")
-    def _is_supported(self) -> Self:
+    def _check_supported(self) -> Self:
         if self.camera.orthographic:
             raise ValueError("an `orthographic` camera is not supported. Use a long focal length from far away")
         if any((self.view_transform.roll, self.view_transform.pitch, self.view_transform.yaw)):
@@ -210,7 +212,7 @@ class _File(_Table):
     default_parameters: _Defaults = _Defaults()
     landmark_tags: list[str] | None = None
     region_maps: list[Any] | None = None
-    occlusionMode: str = "none"  # of a branch of the original
+    occlusionMode: str = "none"  # a key from a branch of the original
     illumination_parameters: _Illumination | None = None
     pose_variation: _PoseVariation | None = None
     background_variation: _BackgroundRange | None = None
@@ -218,7 +220,7 @@ class _File(_Table):
     pose_range: _PoseRange | None = None
 
     @model_validator(mode="after")
-    def _has_one_mode(self) -> Self:
+    def _check_one_mode(self) -> Self:
         random = (self.illumination_parameters, self.pose_variation)
         controlled = (self.background_variation, self.illumination_angle, self.pose_range)
         if not ((all(random) and not any(controlled)) or (all(controlled) and not any(random))):
@@ -230,104 +232,118 @@ class _File(_Table):
 
 
 def settings_from_basel(content: dict[str, Any], file: Path) -> dict[str, Any]:
-    """What the file names and this machine lacks is replaced by our own, with a warning."""
-    given = validated(_File, content, f"{file} is not a valid configuration of the Basel generator", ConfigError)
-    model, methods, defaults = given.morphable_model_parameters, given.rendering_methods, given.default_parameters
-    colour, camera, size = defaults.color_transform, defaults.camera, given.image_dimensions
+    """Return our settings for the parsed content of `file`.
 
-    def found(path: str, replacement: str) -> str | None:
-        """The original runs from its own folder, which holds the configuration in data/config_files."""
-        for place in (Path(), *file.absolute().parents[:3]) if path else ():
-            if (place / path).exists():
-                return str((place / path).absolute())
-        _warn(f'{file.name} names "{path}", which was not found, so {replacement}.')
-        return None
-
-    maps = {"depth": methods.render_depth, "correspondence": methods.render_color_correspondence_image}
-    maps |= {
-        "normals": methods.render_normals,
-        "albedo": methods.render_albedo,
-        "illumination": methods.render_illumination,
-    }
-    if methods.render_region_maps:
-        _warn("Region maps are not rendered. The correspondence map gives each pixel's place on the head.")
-    if given.occlusionMode != "none":
-        _warn("`occlusionMode` is passed over. Occlusions are set as `degradations` in a TOML configuration.")
-    if not methods.render:
-        _warn("The pictures themselves are always rendered, though `render` is false.")
-    moving = model.add_expressions and model.dimension_of_expression_space
-    settings: dict[str, Any] = {
-        "seed": given.general.random_seed % 2**63,
-        "identities": model.number_of_ids_to_create,
-        "size": (size.image_width, size.image_height),
-        "maps": [name for name, wanted in maps.items() if wanted],
-        "landmarks": given.landmark_tags,
-        "people": {
-            "shape": model.shape_distribution.ours(),
-            "colour": model.color_distribution.ours(),
-            "shape_dimensions": model.dimension_of_shape_space,
-            "colour_dimensions": model.dimension_of_color_space,
-        },
-        "pose": {
-            "scale": defaults.pose_transform.scaling,
-            "translation": [
-                a - b
-                for a, b in zip(defaults.pose_transform.translation, defaults.view_transform.translation, strict=True)
-            ],
-        },
-        "camera": {
-            "sensor": camera.sensorSize,
-            "gain": colour.gain,
-            "offset": colour.offset,
-            "saturation": colour.colorContrast,
-        },
-        "expression": {
-            "names": ["random" if moving else "neutral"],
-            "strength": 1,
-            "gaze": 0,
-            "coefficients": model.expression_distribution.ours(),
-            "dimensions": model.dimension_of_expression_space,
-        },
-        "background": {"colour": (0, 0, 0)},
-    }
-    if path := found(model.model_filename, "the built-in head model is used"):
+    A model, backgrounds or illuminations that the file names and this machine lacks are replaced, with a warning.
+    """
+    basel = validated(_File, content, f"{file} is not a valid configuration of the Basel generator", ConfigError)
+    _warn_of_unsupported(basel)
+    settings = _common_settings(basel)
+    if path := _find(basel.morphable_model_parameters.model_filename, file, "the built-in head model is used"):
         settings["model"] = path
-    if given.backgrounds.insert_background_image:
-        folder = found(given.backgrounds.background_images_directory, "backgrounds are procedural")
-        settings["background"] = {"folder": folder, "suffix": given.backgrounds.background_image_extension}
+    if basel.backgrounds.insert_background_image:
+        folder = _find(basel.backgrounds.background_images_directory, file, "backgrounds are procedural")
+        settings["background"] = {"folder": folder, "suffix": basel.backgrounds.background_image_extension}
+    camera, size = basel.default_parameters.camera, basel.image_dimensions
     x, y = camera.principalPoint[0] * size.image_width / 2, -camera.principalPoint[1] * size.image_height / 2
 
-    if (ranges := given.pose_range) and given.background_variation and given.illumination_angle:
+    if (ranges := basel.pose_range) and basel.background_variation and basel.illumination_angle:
         settings["grid"] = {
-            "background": given.background_variation.back_range.values(),
-            "light": given.illumination_angle.illu_range.values(),
-            **{name: getattr(ranges, f"{name}_range").values() for name in ("yaw", "pitch", "roll")},
+            "background": basel.background_variation.back_range.values(),
+            "light": basel.illumination_angle.illu_range.values(),
+            **{name: getattr(ranges, f"{name}_range").values() for name in _ANGLES},
         }
         settings["camera"] |= {"focal_length": camera.focalLength, "x": x, "y": y, "centre": ranges.center_faces}
         return settings | {"light": {"kind": "arc", "contrast": 0.5, "brightness": 1}}
 
-    assert given.pose_variation
-    assert given.illumination_parameters
-    pose, light = given.pose_variation, given.illumination_parameters
-    settings["pose"] |= {name: getattr(pose, f"{name}_distribution").ours() for name in ("yaw", "pitch", "roll")}
+    assert basel.pose_variation
+    assert basel.illumination_parameters
+    pose = basel.pose_variation
+    settings["pose"] |= {name: getattr(pose, f"{name}_distribution").to_settings() for name in _ANGLES}
     settings["camera"] |= {
-        "focal_length": pose.scaling_distribution.ours(camera.focalLength),
-        "x": pose.x_translation_distribution.ours(1, x),
-        "y": pose.y_translation_distribution.ours(-1, y),
+        "focal_length": pose.scaling_distribution.to_settings(camera.focalLength),
+        "x": pose.x_translation_distribution.to_settings(1, x),
+        "y": pose.y_translation_distribution.to_settings(-1, y),
         "centre": pose.center_faces,
     }
-    settings["light"] = {"grey": light.illumination_prior_no_color}
+    settings["light"] = _light_settings(basel.illumination_parameters, file)
+    return settings | {"per_identity": basel.morphable_model_parameters.number_of_samples_per_id}
+
+
+def _common_settings(basel: _File) -> dict[str, Any]:
+    """Return the settings that the random and the controlled mode share."""
+    model, methods, defaults = basel.morphable_model_parameters, basel.rendering_methods, basel.default_parameters
+    maps = {
+        "depth": methods.render_depth,
+        "correspondence": methods.render_color_correspondence_image,
+        "normals": methods.render_normals,
+        "albedo": methods.render_albedo,
+        "illumination": methods.render_illumination,
+    }
+    translations = zip(defaults.pose_transform.translation, defaults.view_transform.translation, strict=True)
+    return {
+        "seed": basel.general.random_seed % 2**63,
+        "identities": model.number_of_ids_to_create,
+        "size": (basel.image_dimensions.image_width, basel.image_dimensions.image_height),
+        "maps": [name for name, wanted in maps.items() if wanted],
+        "landmarks": basel.landmark_tags,
+        "people": {
+            "shape": model.shape_distribution.to_settings(),
+            "colour": model.color_distribution.to_settings(),
+            "shape_dimensions": model.dimension_of_shape_space,
+            "colour_dimensions": model.dimension_of_color_space,
+        },
+        "pose": {"scale": defaults.pose_transform.scaling, "translation": [head - view for head, view in translations]},
+        "camera": {
+            "sensor": defaults.camera.sensorSize,
+            "gain": defaults.color_transform.gain,
+            "offset": defaults.color_transform.offset,
+            "saturation": defaults.color_transform.colorContrast,
+        },
+        "expression": {
+            "names": ["random" if model.add_expressions and model.dimension_of_expression_space else "neutral"],
+            "strength": 1,
+            "gaze": 0,
+            "coefficients": model.expression_distribution.to_settings(),
+            "dimensions": model.dimension_of_expression_space,
+        },
+        "background": {"colour": (0, 0, 0)},
+    }
+
+
+def _light_settings(light: _Illumination, file: Path) -> dict[str, Any]:
+    settings: dict[str, Any] = {"grey": light.illumination_prior_no_color}
     if light.illumination_type == "staticFrontal":
-        settings["light"] |= {"kind": "gradient", "azimuth": 0, "elevation": 0, "contrast": 0.2, "brightness": 1}
-    elif folder := found(light.illumination_prior_directory, "our own illumination prior is used"):
+        settings |= {"kind": "gradient", "azimuth": 0, "elevation": 0, "contrast": 0.2, "brightness": 1}
+    elif folder := _find(light.illumination_prior_directory, file, "our own illumination prior is used"):
         energy = light.illumination_prior_fix_energy_value if light.illumination_prior_fix_energy else None
-        settings["light"] |= {"folder": folder, "fitted": light.illumination_type != "empirical", "energy": energy}
+        settings |= {"folder": folder, "fitted": light.illumination_type != "empirical", "energy": energy}
     lamp = light.directional_light
     if any(lamp.ambient + lamp.diffuse):
-        settings["light"]["added"] = {"ambient": lamp.ambient, "diffuse": lamp.diffuse, "direction": lamp.direction}
+        settings["added"] = {"ambient": lamp.ambient, "diffuse": lamp.diffuse, "direction": lamp.direction}
     if any(lamp.specular):
-        _warn("The directional light's `specular` is passed over.")
-    return settings | {"per_identity": model.number_of_samples_per_id}
+        _warn("The directional light's `specular` is ignored.")
+    return settings
+
+
+def _find(path: str, file: Path, fallback: str) -> str | None:
+    """Return the absolute form of a path that `file` names, or warn of the fallback and return None."""
+    if path:
+        # The original runs from its own folder, which holds the configuration in data/config_files.
+        for folder in (Path(), *file.absolute().parents[:3]):
+            if (folder / path).exists():
+                return str((folder / path).absolute())
+    _warn(f'{file.name} names "{path}", which was not found, so {fallback}.')
+    return None
+
+
+def _warn_of_unsupported(basel: _File) -> None:
+    if basel.rendering_methods.render_region_maps:
+        _warn("Region maps are not rendered. The correspondence map gives each pixel's place on the head.")
+    if basel.occlusionMode != "none":
+        _warn("`occlusionMode` is ignored. Occlusions are set as `degradations` in a TOML configuration.")
+    if not basel.rendering_methods.render:
+        _warn("The pictures themselves are always rendered, though `render` is false.")
 
 
 def _warn(message: str) -> None:
