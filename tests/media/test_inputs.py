@@ -6,6 +6,7 @@ import tempfile
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import faceproof as fp
 from faceproof import MediaError, read_image
@@ -129,3 +130,14 @@ def test_a_long_path_is_still_named(path):
     with pytest.raises(MediaError) as raised:
         read_image(path)
     assert str(raised.value) == f"{path} does not exist."
+
+
+@pytest.mark.parametrize("mode", ["RGBA", "LA", "P"])
+def test_a_mask_painted_on_a_transparent_layer_is_the_same_as_a_pil_image_and_as_a_file(mode):
+    painted = np.zeros((20, 20), bool)
+    painted[5:10, 5:15] = True
+    layer = Image.new("RGBA", (20, 20), (255, 255, 255, 0))
+    layer.paste((0, 0, 0, 255), (5, 5, 15, 10))
+    layer.convert(mode).save(file := io.BytesIO(), "PNG")
+    assert np.array_equal(read_mask(file), painted)
+    assert np.array_equal(read_mask(Image.open(file)), painted)

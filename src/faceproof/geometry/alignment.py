@@ -13,25 +13,34 @@ Point = tuple[float, float]
 
 @dataclass(frozen=True)
 class Template:
-    """Where the five landmarks go in a square crop of `size` pixels: an alignment policy."""
+    """An alignment policy: where the five landmarks go in a square crop.
+
+    Attributes:
+        size: The side of the crop in pixels.
+        points: The (x, y) of each landmark in the crop, in the order of `Face.landmarks`.
+        border: The grey level, from 0 to 255, of the parts of a crop that lie outside the photo.
+        eye_centre: If set, `points` give only the scale and angle, and the midpoint of the eyes goes to this (x, y).
+    """
 
     size: int
     points: tuple[Point, ...]
-    border: int = 0  # the grey of what lies outside the photo
-    eye_centre: Point | None = None  # if set, `points` give scale and angle only, and the eyes' midpoint goes here
+    border: int = 0
+    eye_centre: Point | None = None
 
     def resized(self, size: int) -> "Template":
+        """Return the same framing for a crop of another size."""
+
         def scale(point: Point) -> Point:
             return point[0] * size / self.size, point[1] * size / self.size
 
         if size == self.size:
             return self
-        eye_centre = self.eye_centre and scale(self.eye_centre)
+        eye_centre = None if self.eye_centre is None else scale(self.eye_centre)
         return replace(self, size=size, points=tuple(map(scale, self.points)), eye_centre=eye_centre)
 
     @property
     def landmarks(self) -> np.ndarray:
-        """Where a typical face's landmarks (5, 2) lie in the crop."""
+        """The (x, y) positions (5, 2) of a typical face's landmarks in the crop."""
         points = np.array(self.points)
         return points if self.eye_centre is None else points + self.eye_centre - points[:2].mean(axis=0)
 
@@ -57,7 +66,7 @@ def named_template(name: str) -> Template:
 
 
 def similarity_transform(source: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """Umeyama's least-squares rotation, scale and shift (2, 3) from points `source` to `target`, both (N, 2).
+    """Return Umeyama's least-squares similarity transform (2, 3) from the points `source` to `target`, both (N, 2).
 
     In the plane his solution needs no SVD: with points as complex numbers, scale and rotation are one complex
     factor, which cannot mirror.
@@ -73,7 +82,7 @@ def similarity_transform(source: np.ndarray, target: np.ndarray) -> np.ndarray:
 
 
 def alignment_matrix(landmarks: np.ndarray, template: Template) -> np.ndarray:
-    """The transform (2, 3) from a photo's pixels to the crop's."""
+    """Return the transform (2, 3) from a photo's pixels to the crop's, for a face's landmarks (5, 2)."""
     matrix = similarity_transform(landmarks, np.array(template.points))
     if template.eye_centre is not None:
         matrix[:, 2] = template.eye_centre - matrix[:, :2] @ np.mean(landmarks[:2], axis=0)
@@ -81,28 +90,28 @@ def alignment_matrix(landmarks: np.ndarray, template: Template) -> np.ndarray:
 
 
 def align(image: np.ndarray, landmarks: np.ndarray, template: Template) -> np.ndarray:
-    """The aligned crop (size, size, 3) of the face with these landmarks (5, 2)."""
+    """Return the aligned crop (size, size, 3) of the face with these landmarks (5, 2) in an RGB image."""
     return warp(image, alignment_matrix(landmarks, template), template.size, border=template.border)
 
 
-def refit(crop: np.ndarray, own: Template, template: Template) -> np.ndarray:
-    """A crop of any size that follows `own`, in `template`."""
+def refit(crop: np.ndarray, crop_template: Template, template: Template) -> np.ndarray:
+    """Warp a crop of any size that follows `crop_template` into `template`."""
     height, width = crop.shape[:2]
-    if own != template:
-        return align(crop, own.resized(width).landmarks + np.array([0, (height - width) / 2]), template)
+    if crop_template != template:
+        return align(crop, crop_template.resized(width).landmarks + np.array([0, (height - width) / 2]), template)
     if height == width == template.size:
         return crop
     return warp(crop, centring(crop, template.size), template.size, border=template.border)
 
 
 def centring(crop: np.ndarray, size: int) -> np.ndarray:
-    """The transform (2, 3) that makes a crop so wide, and keeps its centre in the middle of the square."""
+    """Return the transform (2, 3) that scales a crop to the width `size` and centres it in a square of that side."""
     scale = size / crop.shape[1]
     return np.column_stack([np.eye(2) * scale, (size - 1) / 2 - scale * (np.array(crop.shape[1::-1]) - 1) / 2])
 
 
 def warp(image: np.ndarray, matrix: np.ndarray, size: int, *, border: int = 0) -> np.ndarray:
-    """Apply a similarity transform (2, 3). What it shrinks is low-pass filtered first, so that nothing aliases."""
+    """Warp an image into a square of side `size` by a similarity transform (2, 3), without aliasing."""
     scale = math.hypot(matrix[0, 0], matrix[1, 0])
     if scale < 0.9:
         image, matrix = _source_region(image, matrix, size, margin=6 / scale)
@@ -114,7 +123,10 @@ def warp(image: np.ndarray, matrix: np.ndarray, size: int, *, border: int = 0) -
 
 
 def source_box(shape: tuple[int, ...], matrix: np.ndarray, size: int, margin: float) -> tuple[np.ndarray, np.ndarray]:
-    """The first x and y of an image that a crop reads, and those after the last."""
+    """Return the part of an image of this shape that `warp` reads, with a margin in pixels around it.
+
+    The result is the (x, y) of its first pixel, and the (x, y) just past its last.
+    """
     corners = np.array([[0, 0, 1], [size, 0, 1], [0, size, 1], [size, size, 1]]) @ cv2.invertAffineTransform(matrix).T
     limit = np.array(shape[1::-1])
     low = np.clip(corners.min(axis=0) - margin, 0, limit - 1).astype(int)
@@ -122,12 +134,12 @@ def source_box(shape: tuple[int, ...], matrix: np.ndarray, size: int, margin: fl
 
 
 def _source_region(image: np.ndarray, matrix: np.ndarray, size: int, margin: float) -> tuple[np.ndarray, np.ndarray]:
-    """The part of the image that the crop reads, and the transform from that part."""
+    """Return the part of the image that `warp` reads, and the transform from that part."""
     low, high = source_box(image.shape, matrix, size, margin)
     shifted = np.column_stack([matrix[:, :2], matrix[:, 2] + matrix[:, :2] @ low])
     return image[low[1] : high[1], low[0] : high[0]], shifted
 
 
 def moved(points: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    """Where a warp's matrix (2, 3) takes points (N, 2)."""
+    """Apply an affine transform (2, 3) to (x, y) points (N, 2)."""
     return points @ matrix[:, :2].T + matrix[:, 2]

@@ -1,4 +1,4 @@
-"""Where a face is, and which of several is the most prominent."""
+"""A detected face, and functions that rank, compare and rotate faces."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -8,11 +8,19 @@ import numpy as np
 
 @dataclass(frozen=True, eq=False)
 class Face:
-    """A face in a photo, in pixels of the upright picture, x before y.
+    """A face in a photo. Coordinates are in pixels of the upright picture, from its top left, with x before y.
 
-    `box` is (x1, y1, x2, y2). `landmarks` (5, 2) are the image-left eye, the image-right eye, the nose tip and the
-    left and right mouth corner. `score` is the detector's confidence, from 0 to 1. `quality`, from 0 to 1, says how
-    well the face will be recognised; `detect` gives it.
+    Attributes:
+        box: The bounding box (4,) as x1, y1, x2, y2. It may reach beyond the picture.
+        landmarks: Five points (5, 2): the eye on the picture's left, the eye on its right, the nose tip, and the
+            mouth corners on its left and right.
+        score: The detector's confidence, from 0 to 1.
+        quality: How well the face is expected to be recognised, from 0 to 1. `Recognizer.detect` sets it, and it
+            is None where it was not estimated.
+
+    Example:
+        >>> face = faceproof.Recognizer().detect("portrait.jpg")[0]
+        >>> x1, y1, x2, y2 = face.box
     """
 
     box: np.ndarray
@@ -22,37 +30,43 @@ class Face:
 
     @property
     def area(self) -> float:
+        """The area of the box in square pixels."""
         return float((self.box[2] - self.box[0]) * (self.box[3] - self.box[1]))
 
     def to_dict(self) -> dict[str, object]:
-        return {
+        """Return `box`, `landmarks`, `score` and, if it is known, `quality`, rounded and ready for JSON."""
+        fields: dict[str, object] = {
             "box": np.round(np.asarray(self.box, float), 2).tolist(),
             "landmarks": np.round(np.asarray(self.landmarks, float), 2).tolist(),
             "score": round(self.score, 5),
-        } | ({} if self.quality is None else {"quality": round(self.quality, 3)})
+        }
+        if self.quality is not None:
+            fields["quality"] = round(self.quality, 3)
+        return fields
 
 
 def prominence(face: Face, shape: tuple[int, ...]) -> float:
-    """Area, less twice the squared distance from the centre of an image of this shape (Hörmann, section 3.2)."""
+    """Return the face's area less twice its squared distance from the image's centre (Hörmann, section 3.2)."""
     x1, y1, x2, y2 = face.box.tolist()
     return face.area - ((x1 + x2 - shape[1]) ** 2 + (y1 + y2 - shape[0]) ** 2) / 2
 
 
 def by_prominence(faces: Iterable[Face], shape: tuple[int, ...]) -> list[Face]:
+    """Sort the faces of an image of this shape, the most prominent first."""
     return sorted(faces, key=lambda face: -prominence(face, shape))
 
 
 def overlap(box: np.ndarray, others: np.ndarray, *, of_smaller: bool = False) -> np.ndarray:
-    """Intersection of a box (4,) with others (N, 4), as a share of their union or of the smaller one."""
+    """Return the intersection of a box (4,) with each of others (N, 4), over their union or over the smaller box."""
     sides = (np.minimum(box[2:], others[:, 2:]) - np.maximum(box[:2], others[:, :2])).clip(min=0)
-    shared = sides[:, 0] * sides[:, 1]
+    intersection = sides[:, 0] * sides[:, 1]
     area = (box[2] - box[0]) * (box[3] - box[1])
     areas = (others[:, 2] - others[:, 0]) * (others[:, 3] - others[:, 1])
-    return shared / np.maximum(np.minimum(area, areas) if of_smaller else area + areas - shared, 1e-9)
+    return intersection / np.maximum(np.minimum(area, areas) if of_smaller else area + areas - intersection, 1e-9)
 
 
 def without_repeats(faces: list[Face]) -> list[Face]:
-    """Drop each face that mostly lies in, or around, an earlier one of the list."""
+    """Suppress each face whose box mostly contains, or mostly lies in, that of an earlier face in the list."""
     if len(faces) < 2:
         return faces
     boxes = np.array([face.box for face in faces])
@@ -64,7 +78,7 @@ def without_repeats(faces: list[Face]) -> list[Face]:
 
 
 def turn_back(face: Face, turns: int, shape: tuple[int, ...]) -> Face:
-    """Carry a face found in `np.rot90(image, turns)`, whose shape is `shape`, back into the image."""
+    """Map a face found in `np.rot90(image, turns)`, whose shape is `shape`, to the coordinates of the image."""
     height, width = shape[:2]
     corners, landmarks = face.box.reshape(2, 2), face.landmarks
     for _ in range(turns % 4):

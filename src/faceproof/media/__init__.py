@@ -1,1 +1,1 @@
-"""Files to arrays and back."""
+"""Find photos and videos, read them as RGB arrays, and write arrays back to files."""

@@ -1,10 +1,10 @@
-"""Files that Matplotlib ships, which are therefore the same on every machine."""
+"""The paths of a portrait and of fonts that come with Matplotlib, and so are the same on every machine."""
 
 from pathlib import Path
 
 
 def sample_portrait() -> Path:
-    """Grace Hopper's public-domain portrait."""
+    """Return the path of the public-domain portrait of Grace Hopper."""
     return _data_folder() / "sample_data" / "grace_hopper.jpg"
 
 

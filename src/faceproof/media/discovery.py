@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from faceproof.errors import MediaError
-from faceproof.media.images import NamedSource, Source, is_image_file
-from faceproof.media.inputs import buffered, is_open_file
+from faceproof.media.images import is_image_file
+from faceproof.media.inputs import NamedSource, Source, buffered, is_open_file
 from faceproof.storage.files import PathLike
 
 _IMAGE_SUFFIXES = frozenset(
@@ -24,9 +24,9 @@ Sources = Source | Iterable[Source]
 
 def is_folder(source: object) -> bool:
     if isinstance(source, os.DirEntry) and source.is_file(follow_symlinks=False):
-        return False  # known from the listing, which tells on a million files
+        return False  # The listing already says so, which saves a system call for each file.
     if isinstance(source, os.DirEntry) and source.is_dir(follow_symlinks=False):
-        return True  # even if its path is too long to open
+        return True  # This holds even if its path is too long to open.
     return isinstance(source, str | os.PathLike) and os.path.isdir(source)  # noqa: PTH112 (Path("") is a folder)
 
 
@@ -36,14 +36,15 @@ def has_video_name(source: object) -> bool:
 
 
 def as_sources(sources: Sources) -> Iterable[Source]:
-    """One source, or several, as several."""
-    single = isinstance(sources, str | bytes | bytearray | memoryview) or hasattr(sources, "__array__")
-    single = single or is_open_file(sources)
-    return sources if isinstance(sources, Iterable) and not single else [sources]  # type: ignore[list-item,return-value]
+    """Wrap a single source in a list. Strings, bytes, arrays and open files are iterable, but are single sources."""
+    is_text_or_bytes = isinstance(sources, str | bytes | bytearray | memoryview)
+    if is_text_or_bytes or hasattr(sources, "__array__") or is_open_file(sources) or not isinstance(sources, Iterable):
+        return [sources]  # type: ignore[list-item]
+    return sources  # type: ignore[return-value]
 
 
 def expand(sources: Sources) -> Iterator[Source]:
-    """Replace each folder by the media under it. What cannot be used stays in, for its reader to report."""
+    """Replace each folder by the media under it. An unusable source is kept, so that its reader reports it."""
     for source in as_sources(sources):
         if isinstance(source, str | os.PathLike) and is_folder(source):
             yield from list(find_media(source)) or [os.fspath(source)]
@@ -52,19 +53,19 @@ def expand(sources: Sources) -> Iterator[Source]:
 
 
 def find_media(folder: PathLike) -> Iterator[str]:
-    """The photos and videos under a folder, in a fixed order, without clutter.
+    """Yield the paths of the photos and videos under a folder, in a fixed order.
 
     Links are followed, but never to a folder that was visited or that holds `folder`. A sub-folder that cannot be
-    listed is yielded itself, so that it is reported and does not vanish.
+    listed is yielded itself, so that it is reported and not silently skipped.
     """
     root = Path(folder).resolve()
     visited = set(root.parents)
     stack = [(os.fspath(folder), root)]
     while stack:
-        current, real = stack.pop()
-        if real in visited:
+        current, resolved = stack.pop()
+        if resolved in visited:
             continue
-        visited.add(real)
+        visited.add(resolved)
         try:
             entries = list_folder(current)
         except MediaError:
@@ -74,11 +75,11 @@ def find_media(folder: PathLike) -> Iterator[str]:
         for entry in filter(is_folder, reversed(entries)):
             # Resolving takes time in proportion to the depth. Windows has junctions, which do not count as links.
             may_be_link = entry.is_symlink() or os.name == "nt"
-            stack.append((entry.path, Path(entry).resolve() if may_be_link else real / entry.name))
+            stack.append((entry.path, Path(entry).resolve() if may_be_link else resolved / entry.name))
 
 
 def list_folder(folder: PathLike) -> list[os.DirEntry[str]]:
-    """A folder's entries by name, without hidden files and what operating systems leave behind."""
+    """List a folder in order of name, without hidden files and the folders that operating systems leave behind."""
     try:
         with os.scandir(os.fspath(folder)) as entries:
             kept = [entry for entry in entries if not entry.name.startswith(".") and entry.name not in _SYSTEM_FOLDERS]
@@ -88,13 +89,17 @@ def list_folder(folder: PathLike) -> list[os.DirEntry[str]]:
 
 
 def is_media(path: str) -> bool:
-    """By the file's name or, failing that, by an image's header."""
+    """Return whether a file has the extension of a photo or video or, failing that, the header of an image."""
     suffix = os.path.splitext(path)[1].lower()  # noqa: PTH122 (many times faster)
     return suffix in _IMAGE_SUFFIXES or suffix in _VIDEO_SUFFIXES or is_image_file(path)
 
 
 def labelled_media(folder: PathLike) -> tuple[list[tuple[str, str]], list[str]]:
-    """For a folder per person: each file with its sub-folder's name, and the files that lie in no sub-folder."""
+    """List a folder that has a sub-folder for each person.
+
+    Returns:
+        A (sub-folder name, path) pair for each file in a sub-folder, and the paths of the files that lie in none.
+    """
     labelled, loose = [], []
     for entry in list_folder(folder):
         if is_folder(entry):

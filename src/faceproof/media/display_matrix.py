@@ -1,4 +1,4 @@
-"""A video frame as a player shows it: with square pixels, and turned and flipped by its display matrix."""
+"""Convert a video frame to what a player shows: square pixels, rotated and flipped by its display matrix."""
 
 import math
 import struct
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def displayed(frame: "VideoFrame", stream: "VideoStream") -> np.ndarray:
-    """RGB uint8 (H, W, 3), as FFmpeg's autorotation gives it."""
+    """Return the frame as RGB uint8 (H, W, 3), oriented as FFmpeg's autorotation would."""
     image: np.ndarray = frame.to_ndarray(format="rgb24")
     aspect = float(stream.sample_aspect_ratio or 1)
     if abs(aspect - 1) > 0.1:  # anamorphic, as on DVDs and camcorders
@@ -22,7 +22,7 @@ def displayed(frame: "VideoFrame", stream: "VideoStream") -> np.ndarray:
 
 
 def _matrix(frame: "VideoFrame") -> tuple[float, float, float, float]:
-    """The numbers a, b, c, d, which show the stored pixel (x, y) at (ax + cy, bx + dy)."""
+    """Return the entries a, b, c, d of the matrix that shows the stored pixel (x, y) at (ax + cy, bx + dy)."""
     from av.sidedata.sidedata import SideDataContainer
 
     try:
@@ -48,4 +48,6 @@ def _transformed(image: np.ndarray, a: float, b: float, c: float, d: float) -> n
         return cv2.warpAffine(image, turn, (width, height))
     if clockwise % 180:
         image, a, d = image.swapaxes(0, 1), c, b
-    return image[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1]
+    if d < 0:
+        image = image[::-1]
+    return image[:, ::-1] if a < 0 else image

@@ -13,7 +13,11 @@ from faceproof.storage.files import first_bytes
 
 
 def refuse_foreign(path: Path, *, is_sheet: bool = False) -> None:
-    """For an output whose name we chose, in a folder that the user chose. Our crops are square, and a sheet is not."""
+    """Raise an `OutputError` if `path` is a picture or video that faceproof did not write.
+
+    This guards outputs whose name faceproof chooses, in a folder that the user chose. A PNG of ours is a square crop,
+    unless `is_sheet` says that it is a contact sheet.
+    """
     if not os.path.isfile(path):  # noqa: PTH113 (never raises)
         return
     if path.is_symlink() or (path.stat().st_size and not _is_ours(path, is_sheet)):
@@ -21,7 +25,7 @@ def refuse_foreign(path: Path, *, is_sheet: bool = False) -> None:
 
 
 def _is_ours(path: Path, is_sheet: bool) -> bool:
-    """By the settings of our encoders, as most files carry no mark. Cameras and editors use other ones."""
+    """Compare the file with the settings of our encoders, as most outputs carry no mark. Cameras use other settings."""
     if path.suffix == ".mp4":
         return _is_our_video(path)
     try:
@@ -31,8 +35,8 @@ def _is_ours(path: Path, is_sheet: bool) -> bool:
                     return True
                 has_our_shape = is_sheet or picture.width == picture.height
                 return has_our_shape and _png_settings(first_bytes(path, 43)) == _png_settings(_sample(".png"))
-            with Image.open(io.BytesIO(_sample(".jpg"))) as ours:
-                return all(getattr(picture, key, None) == getattr(ours, key) for key in ("quantization", "info"))
+            with Image.open(io.BytesIO(_sample(".jpg"))) as sample:
+                return all(getattr(picture, key, None) == getattr(sample, key) for key in ("quantization", "info"))
     except (OSError, ValueError, Image.DecompressionBombError):
         return False
 
@@ -42,7 +46,7 @@ def _sample(suffix: str) -> bytes:
 
 
 def _png_settings(start: bytes) -> tuple[bytes, bytes, int]:
-    """The pixel format, the name of the chunk after the header, and the compression level in zlib's header."""
+    """Return the pixel format, the name of the chunk after the header, and the compression level in zlib's header."""
     return start[24:29], start[37:41], int.from_bytes(start[42:43]) >> 6
 
 

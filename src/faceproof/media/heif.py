@@ -1,4 +1,4 @@
-"""HEIC photos. FFmpeg decodes their tiles; PyAV does not tell how to join, crop and turn them, so that is done here."""
+"""Read HEIC photos. FFmpeg decodes the tiles, and this module joins, crops and rotates them, which PyAV cannot."""
 
 from typing import TYPE_CHECKING, BinaryIO
 
@@ -17,37 +17,42 @@ _ALPHA_KINDS = (b"urn:mpeg:hevc:2015:auxid:1\0", b"urn:mpeg:mpegB:cicp:systems:a
 # The shares of red and blue in the luma, by the matrix's number in ITU-T H.273. All others are taken for BT.601.
 _LUMA_SHARES = {1: (0.2126, 0.0722), 4: (0.30, 0.11), 7: (0.212, 0.087), 9: (0.2627, 0.0593), 10: (0.2627, 0.0593)}
 _BT601_SHARES = (0.299, 0.114)
-_GBR_MATRIX, _FULL_RANGE = 0, 2
-_MOST_DECODED_PIXELS = 5 * MAX_PIXELS  # for a picture, its transparency, and the tiles of both
-_LEAST_ITEM_COST = 256 * 256
+_GBR_MATRIX = 0
+_FULL_RANGE = 2  # FFmpeg's AVCOL_RANGE_JPEG
+_MAX_DECODED_PIXELS = 5 * MAX_PIXELS  # for a picture, its transparency, and the tiles of both
+_MIN_PIXELS_PER_ITEM = 256 * 256
 
 
 def read_heif(file: BinaryIO, name: str) -> Image.Image | None:
-    """The upright primary picture in RGB or RGBA, with its colour profile. None if the file holds only a video."""
+    """Return the upright primary picture in RGB or RGBA, with its colour profile, or None for a video-only file."""
     contents = HeifItems(file)
     if contents.primary is None:
         return None
+    # If the primary item is a thumbnail, the picture that it stands for is read.
     number = contents.items[contents.primary].references.get(b"thmb", [contents.primary])[0]
-    item, image = contents.items[number], _Decoder(contents, name).with_alpha(number)
+    item = contents.items[number]
+    image = _Decoder(contents, name).with_alpha(number)
     image.info["icc_profile"] = item.find(b"colr", b"prof") or item.find(b"colr", b"rICC")
     return image
 
 
 class _Decoder:
     def __init__(self, contents: HeifItems, name: str) -> None:
-        self._contents, self._name, self._pixels_left = contents, name, _MOST_DECODED_PIXELS
+        self._contents = contents
+        self._name = name
+        self._pixels_left = _MAX_DECODED_PIXELS
         alphas = [item for item in contents.items.values() if (item.find(b"auxC") or b"")[4:].startswith(_ALPHA_KINDS)]
         self._alphas = {number: item for item in alphas for number in item.references.get(b"auxl", [])}
 
     def with_alpha(self, number: int) -> Image.Image:
-        """An item in RGB, or in RGBA if another item holds its transparency."""
+        """Decode an item as RGB, or as RGBA if another item holds its transparency."""
         image = Image.fromarray(self.picture(self._contents.items[number]))
         if alpha := self._alphas.get(number):
             image.putalpha(Image.fromarray(self.picture(alpha)).getchannel(0).resize(image.size))
         return image
 
     def picture(self, item: Item, colour: bytes | None = None) -> np.ndarray:
-        """RGB uint8 (H, W, 3). `colour` is the `nclx` property of the picture that this item is a part of."""
+        """Decode an item as RGB uint8 (H, W, 3). `colour` is the `nclx` property of the picture that it is part of."""
         colour = item.find(b"colr", b"nclx") or colour
         if size := item.find(b"ispe"):
             check_size(int.from_bytes(size[4:8]), int.from_bytes(size[8:12]), self._name)
@@ -64,7 +69,7 @@ class _Decoder:
             coding = item.kind.decode("latin-1")
             raise MediaError(f"{self._name} is a HEIF file of a kind that cannot be read ({coding!r}). Export a JPEG.")
         self._count(image.shape[0] * image.shape[1])
-        for kind, data in item.properties:
+        for kind, data in item.properties:  # cropping, rotation and mirroring, in the file's order
             if kind == b"clap":
                 image = _cropped(image, Fields(data))
             elif kind == b"irot":
@@ -74,8 +79,8 @@ class _Decoder:
         return image
 
     def _count(self, pixels: int) -> None:
-        """Bound the work, as items can refer to the same tiles many times over."""
-        self._pixels_left -= max(pixels, _LEAST_ITEM_COST)
+        """Limit the total work, because a small file can refer to the same tiles many times over."""
+        self._pixels_left -= max(pixels, _MIN_PIXELS_PER_ITEM)
         if self._pixels_left < 0:
             raise ValueError("it has more tiles than a picture needs")
 
@@ -91,14 +96,16 @@ class _Decoder:
         return frames[0]
 
     def _grid(self, layout: Fields, tiles: list[Item], colour: bytes | None) -> np.ndarray:
-        _, flags, rows, columns = layout.number(1), layout.number(1), layout.number(1) + 1, layout.number(1) + 1
-        width, height = (layout.number(4 if flags & 1 else 2) for _ in range(2))
+        field_size = _field_size(layout)
+        rows, columns = layout.number(1) + 1, layout.number(1) + 1
+        width, height = layout.number(field_size), layout.number(field_size)
         check_size(width, height, self._name)
         if len(tiles) != rows * columns:
             raise ValueError("its tiles do not match their grid")
         canvas = np.zeros((height, width, 3), np.uint8)
         for index, tile in enumerate(tiles):
-            image, (row, column) = self.picture(tile, colour), divmod(index, columns)
+            image = self.picture(tile, colour)
+            row, column = divmod(index, columns)
             tile_height, tile_width = image.shape[:2]
             if rows * tile_height < height or columns * tile_width < width:
                 raise ValueError("its tiles do not cover the picture")
@@ -107,9 +114,8 @@ class _Decoder:
         return canvas
 
     def _overlay(self, layout: Fields, layers: list[int]) -> np.ndarray:
-        _, flags = layout.number(1), layout.number(1)
+        field_size = _field_size(layout)
         red, green, blue, _ = (layout.number(2) >> 8 for _ in range(4))
-        field_size = 4 if flags & 1 else 2
         width, height = layout.number(field_size), layout.number(field_size)
         check_size(width, height, self._name)
         self._count(width * height)
@@ -120,6 +126,11 @@ class _Decoder:
         return np.asarray(canvas)
 
 
+def _field_size(layout: Fields) -> int:
+    """Read the version and flags of a grid or overlay, whose last bit says how many bytes its sizes take."""
+    return 4 if layout.number(2) & 1 else 2
+
+
 def _cropped(image: np.ndarray, aperture: Fields) -> np.ndarray:
     width, height, right, down = (aperture.number(4, signed=True) / aperture.number(4) for _ in range(4))
     left, top = int((image.shape[1] - width) / 2 + right), int((image.shape[0] - height) / 2 + down)
@@ -127,27 +138,33 @@ def _cropped(image: np.ndarray, aperture: Fields) -> np.ndarray:
 
 
 def _rgb(frame: "VideoFrame", colour: bytes | None) -> np.ndarray:
-    """PyAV's own conversion knows other matrices in each version, and the container's word beats the stream's."""
-    matrix, is_full = frame.colorspace, frame.color_range == _FULL_RANGE
+    """Convert a decoded tile to RGB uint8.
+
+    PyAV's own conversion is not used, because the matrices that it knows differ between versions, and because the
+    container's `nclx` property overrides what the stream says.
+    """
+    matrix, is_full_range = frame.colorspace, frame.color_range == _FULL_RANGE
     if colour:
-        matrix, is_full = int.from_bytes(colour[4:6]), colour[6] >= 128
+        matrix, is_full_range = int.from_bytes(colour[4:6]), colour[6] >= 128
     bits = frame.format.components[0].bits
     planes = []
     for plane in frame.planes[:3]:
         rows: np.ndarray = np.frombuffer(memoryview(plane), "u1" if bits == 8 else "u2").reshape(plane.height, -1)
         planes.append(cv2.resize(rows[:, : plane.width], (frame.width, frame.height)))
     unit = 2 ** (bits - 8)
-    black, luma_span, chroma_span = (0, 2**bits - 1, 2**bits - 1) if is_full else (16 * unit, 219 * unit, 224 * unit)
-    zeros, spans = [black] * 3, [luma_span] * 3
+    black, luma_span, chroma_span = (
+        (0, 2**bits - 1, 2**bits - 1) if is_full_range else (16 * unit, 219 * unit, 224 * unit)
+    )
+    offsets, spans = [black] * 3, [luma_span] * 3
     if len(planes) == 1:
-        planes, mix = planes * 3, np.eye(3)
+        planes, to_rgb = planes * 3, np.eye(3)
     elif matrix == _GBR_MATRIX:
-        mix = np.eye(3)[[2, 0, 1]]
+        to_rgb = np.eye(3)[[2, 0, 1]]
     else:
         red, blue = _LUMA_SHARES.get(matrix, _BT601_SHARES)
         luma = np.array([red, 1 - red - blue, blue])
-        mix = np.linalg.inv([luma, ([0, 0, 1] - luma) / (2 - 2 * blue), ([1, 0, 0] - luma) / (2 - 2 * red)])
-        zeros, spans = [black, 128 * unit, 128 * unit], [luma_span, chroma_span, chroma_span]
-    mix = mix * 255 / spans
+        to_rgb = np.linalg.inv([luma, ([0, 0, 1] - luma) / (2 - 2 * blue), ([1, 0, 0] - luma) / (2 - 2 * red)])
+        offsets, spans = [black, 128 * unit, 128 * unit], [luma_span, chroma_span, chroma_span]
+    to_rgb = to_rgb * 255 / spans
     # The transform clips at 0, and the conversion to bytes at 255.
-    return cv2.convertScaleAbs(cv2.transform(cv2.merge(planes), np.column_stack([mix, -mix @ zeros])))
+    return cv2.convertScaleAbs(cv2.transform(cv2.merge(planes), np.column_stack([to_rgb, -to_rgb @ offsets])))

@@ -8,17 +8,17 @@ from itertools import islice
 from typing import BinaryIO
 
 _BRANDS = frozenset({b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"mif2", b"msf1"})
-_MOST_TOP_BOXES = 100
-_MOST_META_BYTES = 16 * 10**6
+_MAX_TOP_BOXES = 100
+_MAX_META_BYTES = 16 * 10**6
 
 
 def is_heif(file: BinaryIO) -> bool:
-    """Whether the file says that it is HEIF, and not AVIF, which has the same container."""
+    """Return whether the file declares itself as HEIF, and not as AVIF, which uses the same container."""
     file.seek(0)
     header = file.read(256)
     if header[4:8] != b"ftyp":
         return False
-    brands = {header[at : at + 4] for at in range(8, min(int.from_bytes(header[:4]), 256), 4)}
+    brands = {header[offset : offset + 4] for offset in range(8, min(int.from_bytes(header[:4]), 256), 4)}
     return bool(brands & _BRANDS) and not brands & {b"avif", b"avis"}
 
 
@@ -48,13 +48,17 @@ class Item:
     is_inline: bool = False  # whether the offsets count in the `idat` box, and not in the file
 
     def find(self, kind: bytes, start: bytes = b"") -> bytes | None:
-        """The rest of the first property of this kind that begins with `start`."""
-        found = (data[len(start) :] for own, data in self.properties if own == kind and data.startswith(start))
+        """Return what follows `start` in the first property of this kind that begins with it."""
+        found = (
+            data[len(start) :]
+            for property_kind, data in self.properties
+            if property_kind == kind and data.startswith(start)
+        )
         return next(found, None)
 
 
 class HeifItems:
-    """`primary` is the number of the item to show, or None in a file that holds only a video."""
+    """The items of a HEIF file by number. `primary` is the one to show, or None if the file holds only a video."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
@@ -62,8 +66,8 @@ class HeifItems:
         self.primary: int | None = None
         self._inline = Fields()
         file.seek(0)
-        size = next((size for kind, size in islice(_boxes(file), _MOST_TOP_BOXES) if kind == b"meta"), 0)
-        if size > _MOST_META_BYTES:
+        size = next((size for kind, size in islice(_boxes(file), _MAX_TOP_BOXES) if kind == b"meta"), 0)
+        if size > _MAX_META_BYTES:
             raise ValueError("its table of contents is too large")
         for kind, box in Fields(file.read(size)[4:]).boxes():
             if kind == b"pitm":
@@ -80,6 +84,7 @@ class HeifItems:
                 self._read_properties(box)
 
     def data(self, item: Item) -> bytes:
+        """Return the bytes of an item."""
         source = self._inline if item.is_inline else self._file
         size = source.seek(0, io.SEEK_END)
         extents = [(offset, length or size - offset) for offset, length in item.extents]
@@ -109,7 +114,7 @@ class HeifItems:
             item.is_inline = version > 0 and box.number(2) & 15 == 1
             box.number(2)  # which file holds it
             base, count = box.number(base_size), box.number(2)
-            for _ in range(count if length_size else 1):  # without lengths, an extent is all that follows
+            for _ in range(count if length_size else 1):  # Without lengths, one extent runs to the end.
                 box.number(index_size if version else 0)
                 item.extents.append((base + box.number(offset_size), box.number(length_size)))
 
@@ -134,12 +139,15 @@ class HeifItems:
 
 
 def _boxes(file: BinaryIO) -> Iterator[tuple[bytes, int]]:
-    """The kind and size of each box from the file's position on, with the file at the start of its content."""
+    """Yield the kind and content size of each remaining box, with the file positioned at the start of that content."""
     start, end = file.tell(), file.seek(0, io.SEEK_END)
     while start + 8 <= end:
         file.seek(start)
         size, kind = int.from_bytes(file.read(4)), file.read(4)
-        size = int.from_bytes(file.read(8)) if size == 1 else size or end - start
+        if size == 1:  # The real size follows, in 64 bits.
+            size = int.from_bytes(file.read(8))
+        elif size == 0:  # The box runs to the end of the file.
+            size = end - start
         if not file.tell() <= start + size <= end:
             raise ValueError("a box ends too early")
         yield kind, start + size - file.tell()

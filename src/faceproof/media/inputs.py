@@ -1,4 +1,4 @@
-"""The forms in which a photo or video can be passed: what each is called in messages, and how its bytes are opened."""
+"""The forms in which a photo or video can be passed, what each is called in messages, and how it is opened."""
 
 import inspect
 import io
@@ -20,29 +20,29 @@ MAX_OPEN_FILE_BYTES = 2 * 10**9
 
 _BLOCK_BYTES = 2**20
 _LONGEST_NAME = 1000  # characters; a longer string that names no file is abridged in messages
-# A data URI, or 256 characters of base64 in a string with neither the many slashes nor the dot that a path has.
+# This matches a data URI, or 256 characters of base64 that have neither the many slashes nor the dot of a path.
 _BASE64 = re.compile(r"data:[\w/+.-]*[;,]|(?!(?:[^/]{0,16}/){12})[A-Za-z0-9+/_\r\n-]{256}[^.]*+$")
-_DECODE_IT = "Pass the file's bytes instead: base64.b64decode(text.split(',')[-1])."
 
 
 class LazyImage(ABC):
-    """A picture that is made when it is read."""
+    """A picture that is rendered or decoded only when it is read."""
 
     @abstractmethod
-    def pixels(self) -> np.ndarray: ...
+    def pixels(self) -> np.ndarray:
+        """Return the picture as an RGB uint8 array (H, W, 3)."""
 
     @abstractmethod
     def digest(self) -> bytes:
-        """Changes whenever the pixels would."""
+        """Return a cache key that changes whenever the pixels would."""
 
 
 @dataclass(frozen=True, eq=False)
 class NamedSource:
-    """A source that goes by another name, such as an image inside a pack."""
+    """A source with the name to use for it in results and messages, such as an image inside a pack."""
 
     name: str
     source: PathLike | bytes | np.ndarray | LazyImage
-    detail: bytes  # whatever else its results depend on
+    detail: bytes  # anything else that its results depend on, which is added to its cache key
 
 
 Source = PathLike | bytes | bytearray | memoryview | IO[bytes] | Image.Image | np.ndarray | LazyImage | NamedSource
@@ -50,7 +50,7 @@ Source = PathLike | bytes | bytearray | memoryview | IO[bytes] | Image.Image | n
 
 @dataclass(frozen=True)
 class _Unreadable(LazyImage):
-    """Stands in for a source in a batch, so that its fault is reported for that item alone."""
+    """A placeholder that raises when it is read, so that an unreadable stream fails alone and not with its batch."""
 
     message: str
 
@@ -62,7 +62,7 @@ class _Unreadable(LazyImage):
 
 
 def describe(source: object) -> str:
-    """What to call a source in results and messages."""
+    """Return the name of a source for results and messages."""
     if isinstance(source, NamedSource):
         return source.name
     if isinstance(source, str | os.PathLike):
@@ -80,7 +80,7 @@ def is_open_file(source: object) -> bool:
 
 
 def buffered(source: Source) -> Source:
-    """The source in a form that can be read repeatedly and sent to a worker: an open file becomes its bytes.
+    """Return the source in a form that can be read repeatedly and sent to a worker: an open file becomes its bytes.
 
     A file that can seek is read from its start, and is left open at the position that it had.
     """
@@ -95,14 +95,16 @@ def buffered(source: Source) -> Source:
         return NamedSource(name, _contents(source, name), b"")
     except MediaError as error:
         return NamedSource(name, _Unreadable(str(error)), b"")
-    except Exception as error:  # whatever a user's stream raises
+    except Exception as error:  # A user's stream may raise any type.
         return NamedSource(name, _Unreadable(f"{name} cannot be read ({error})."), b"")
 
 
 def open_binary(source: Source) -> BinaryIO:
-    """A path, bytes or an open file as a file of our own that is not empty."""
-    name, source = describe(source), buffered(source)
-    source = source.source if isinstance(source, NamedSource) else source
+    """Open a path, bytes or an open file as a seekable file that is not empty, and that the caller must close."""
+    name = describe(source)
+    source = buffered(source)
+    if isinstance(source, NamedSource):
+        source = source.source
     if isinstance(source, _Unreadable):
         raise MediaError(source.message)
     if isinstance(source, bytes):
@@ -111,21 +113,30 @@ def open_binary(source: Source) -> BinaryIO:
         if _BASE64.match(source[:256].decode("latin-1")):
             raise MediaError(f"{name} seems to be base64 or a data URI. Decode it first, with base64.b64decode.")
         return io.BytesIO(source)
-    if not isinstance(source, str | os.PathLike):
+    if isinstance(source, str | os.PathLike):
+        return _open_path(os.fsdecode(source), name)
+    raise MediaError(
+        f"{name} is not a photo. Pass a path, a file's bytes, an open binary file, a PIL image or an RGB array."
+    )
+
+
+def _open_path(path: str, name: str) -> BinaryIO:
+    if _is_base64(path):
         raise MediaError(
-            f"{name} is not a photo. Pass a path, a file's bytes, an open binary file, a PIL image or an RGB array."
+            f"{name} seems to be base64 or a data URI, but a string is taken for a path. "
+            "Pass the file's bytes instead: base64.b64decode(text.split(',')[-1])."
         )
-    if _is_base64(text := os.fsdecode(source)):
-        raise MediaError(f"{name} seems to be base64 or a data URI, but a string is taken for a path. {_DECODE_IT}")
-    if _is_overlong(text):
-        raise MediaError(f"{name} has {len(text):,} characters, too many for a path. Pass a file's content as bytes.")
+    if _is_overlong(path):
+        raise MediaError(f"{name} has {len(path):,} characters, too many for a path. Pass a file's content as bytes.")
     try:
-        status = Path(source).stat()
+        status = Path(path).stat()
+        if stat.S_ISDIR(status.st_mode):
+            raise MediaError(f"{name} is a folder, not a regular file.")
         if not stat.S_ISREG(status.st_mode):
-            raise MediaError(f"{name} is {'a folder, ' if stat.S_ISDIR(status.st_mode) else ''}not a regular file.")
+            raise MediaError(f"{name} is not a regular file.")
         if status.st_size == 0:
             raise MediaError(f"{name} is empty.")
-        return Path(source).open("rb")
+        return Path(path).open("rb")
     except FileNotFoundError as error:
         raise MediaError(f"{name} does not exist.") from error
     except (OSError, ValueError) as error:
@@ -148,7 +159,7 @@ def _contents(file: Any, name: str) -> bytes:
     try:
         position = file.tell()
         file.seek(0)
-    except (AttributeError, OSError):  # a pipe, a socket or an HTTP response
+    except (AttributeError, OSError):  # A pipe, a socket or an HTTP response cannot seek.
         position = None
     try:
         if isinstance(file, io.TextIOBase) or isinstance(file.read(0), str):

@@ -1,4 +1,4 @@
-"""Names for the files that a batch writes, one or more for each of its inputs."""
+"""Choose the paths of the files that a batch writes, one or more for each of its inputs."""
 
 import errno
 import hashlib
@@ -6,7 +6,6 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 
 from faceproof.errors import MediaError, OutputError
@@ -15,11 +14,11 @@ from faceproof.media.earlier_outputs import refuse_foreign
 from faceproof.storage.files import PathLike, check_writable
 
 _MAX_NAME_BYTES = 255
-_FAULTS_OF_ONE_NAME = (errno.ENAMETOOLONG, errno.EEXIST, errno.ENOTDIR, errno.EINVAL, errno.EILSEQ)
+_ERRNOS_OF_A_BAD_NAME = (errno.ENAMETOOLONG, errno.EEXIST, errno.ENOTDIR, errno.EINVAL, errno.EILSEQ)
 
 
 class OutputTree:
-    """Mirrors the input folders under `out`. No two inputs share a name there, and no user's file is lost."""
+    """Mirrors the input folders under `out`. No two inputs share an output, and no user's file is overwritten."""
 
     def __init__(
         self,
@@ -31,15 +30,21 @@ class OutputTree:
         numbered: bool = False,
         written: Callable[[str], Iterable[str]] = lambda path: [".mp4" if has_video_name(path) else ".jpg"],
     ) -> None:
-        """No stem equals another input's with one of the `endings` or, if files are `numbered`, with `.2` and so on.
+        """Give each input a stem of its own, and check the outputs before any is written.
 
-        `written` gives the endings of an input's outputs, by default a marked copy's. Their places are checked now.
+        Args:
+            paths: The input files and folders.
+            out: The output folder.
+            endings: What the caller adds to a stem for further outputs, such as `.mask`.
+            skip: Says which input files to leave out.
+            numbered: Whether the caller adds `.2`, `.3` and so on to a stem.
+            written: Gives the endings of the outputs to check for an input. The default suits an annotated copy.
         """
         self._out = Path(out)
         check_writable(self._out / "*")
-        target = self._out.resolve()
         self._stems: dict[str, Path] = {}
-        taken: set[str] = set()
+        names = _StemAllocator(endings, numbered)
+        target = self._out.resolve()
         for root in [paths] if isinstance(paths, str | os.PathLike) else paths:
             base = Path(root) if is_folder(root) else Path(root).parent
             if base.resolve() == target or (is_folder(root) and base.resolve().is_relative_to(target)):
@@ -48,13 +53,7 @@ class OutputTree:
                 written_earlier = is_folder(root) and Path(path).resolve().is_relative_to(target)
                 if path not in self._stems and not written_earlier and not skip(Path(path)):
                     relative = Path(path).relative_to(base)
-                    first = stem = relative.parent / (relative.stem or "folder")
-                    number, names = 1, partial(_names, endings=endings, numbered=numbered)
-                    while taken & names(stem)[0]:
-                        number += 1
-                        stem = first.with_name(f"{first.name}~{number}")
-                    taken |= names(stem)[1]
-                    self._stems[path] = stem
+                    self._stems[path] = names.allocate(relative.parent / (relative.stem or "folder"))
         self._inputs = {Path(path).resolve() for path in self._stems}
         if self._out.exists():
             for path in self._stems:
@@ -66,7 +65,7 @@ class OutputTree:
         return list(self._stems)
 
     def file(self, path: str, ending: str) -> Path:
-        """The output for the input `path`: its name without the extension, then `ending`."""
+        """Return the output path for the input `path`, which is its stem and then `ending`, if it is safe to write."""
         target = self._out / self.name(path, ending)
         if os.path.exists(target) and target.resolve() in self._inputs:  # noqa: PTH110 (never raises)
             raise OutputError(f"{target} is one of the inputs. Choose another folder than {self._out}.")
@@ -74,31 +73,48 @@ class OutputTree:
         return target
 
     def name(self, path: str, ending: str) -> str:
-        """The output's path within its folder. A name that would be too long is cut, and kept apart by a hash."""
-        stem, own_ending = self._stems[path], ending.partition("/")[0]
-        if len(os.fsencode(stem.name + own_ending)) <= _MAX_NAME_BYTES:
+        """Return the output's path relative to `out`. A name that would be too long is cut, and ends in a hash."""
+        stem, name_ending = self._stems[path], ending.partition("/")[0]
+        if len(os.fsencode(stem.name + name_ending)) <= _MAX_NAME_BYTES:
             return f"{stem}{ending}"
-        start, tail = stem.name, "~" + hashlib.sha256(os.fsencode(stem.name)).hexdigest()[:8]
-        while len(os.fsencode(start + tail + own_ending)) > _MAX_NAME_BYTES:
+        start, hash_suffix = stem.name, "~" + hashlib.sha256(os.fsencode(stem.name)).hexdigest()[:8]
+        while len(os.fsencode(start + hash_suffix + name_ending)) > _MAX_NAME_BYTES:
             start = start[:-1]
-        return f"{stem.with_name(start + tail)}{ending}"
+        return f"{stem.with_name(start + hash_suffix)}{ending}"
 
 
 @contextmanager
 def writing_for_one_input(target: Path) -> Iterator[None]:
-    """A name that the file system refuses is the fault of one input. A full disk still ends the batch."""
+    """Turn a name that the file system refuses into the failure of one input. A full disk still ends the batch."""
     try:
         yield
     except OutputError as error:
-        if getattr(error.__cause__, "errno", None) in _FAULTS_OF_ONE_NAME or os.path.isdir(target):  # noqa: PTH112
+        if getattr(error.__cause__, "errno", None) in _ERRNOS_OF_A_BAD_NAME or os.path.isdir(target):  # noqa: PTH112
             raise MediaError(str(error)) from error
         raise
 
 
-def _names(stem: Path, *, endings: tuple[str, ...], numbered: bool) -> tuple[set[str], set[str]]:
-    """Those that must be free, and those that it takes. Case may not count, and `NAME/` marks a `NAME.2`."""
-    own, name = {f"{stem}{one}".casefold() for one in ("", *endings)}, str(stem).casefold()
-    if not numbered:
-        return own, own
-    bare = re.findall(r"^(.*)\.[0-9]+$", name)
-    return {*own, f"{name}/", *bare}, {*own, *(f"{one}/" for one in bare)}
+class _StemAllocator:
+    """Hands out stems whose files cannot collide, even on a file system that ignores letter case."""
+
+    def __init__(self, endings: tuple[str, ...], numbered: bool) -> None:
+        self._endings, self._numbered = endings, numbered
+        self._taken: set[str] = set()
+        self._bases_of_numbered: set[str] = set()  # holds `a` once an input has the stem `a.2`
+
+    def allocate(self, wanted: Path) -> Path:
+        """Return `wanted`, or else the first free one of `wanted~2`, `wanted~3` and so on."""
+        stem, number = wanted, 1
+        while not self._claim(str(stem).casefold()):
+            number += 1
+            stem = wanted.with_name(f"{wanted.name}~{number}")
+        return stem
+
+    def _claim(self, stem: str) -> bool:
+        names = {stem + ending.casefold() for ending in ("", *self._endings)}
+        bases = set(re.findall(r"^(.*)\.[0-9]+$", stem)) if self._numbered else set()
+        if self._taken & (names | bases) or stem in self._bases_of_numbered:
+            return False
+        self._taken |= names
+        self._bases_of_numbered |= bases
+        return True

@@ -1,4 +1,4 @@
-"""Arrays of any layout and depth to RGB uint8 (H, W, 3), and the limit on a picture's size."""
+"""Convert arrays of any layout and depth to RGB uint8 (H, W, 3), and limit the size of a picture."""
 
 import numpy as np
 from PIL import Image
@@ -21,6 +21,7 @@ def check_size(width: int, height: int, name: str) -> None:
 
 
 def rgb_from_array(array: np.ndarray, name: str) -> np.ndarray:
+    """Convert an array of any shape and type that `read_image` accepts. `name` is used in errors."""
     shape = array.shape
     if array.ndim == 2:
         array = array[:, :, None]
@@ -30,7 +31,7 @@ def rgb_from_array(array: np.ndarray, name: str) -> np.ndarray:
         raise MediaError(f"{name} has shape {shape}, which is not one image. Pass (height, width, 3) in RGB order.")
     check_size(array.shape[1], array.shape[0], name)
     array = _to_bytes(array, name)
-    if array.shape[2] in (2, 4):  # what is transparent shows white, as in a viewer
+    if array.shape[2] in (2, 4):  # Transparent pixels become white, as in a viewer.
         layer = Image.fromarray(np.ascontiguousarray(array))
         canvas = Image.new("RGB", layer.size, "white")
         canvas.paste(layer, mask=layer)
@@ -52,7 +53,7 @@ def sixteen_to_eight_bits(array: np.ndarray) -> np.ndarray:
 def _depth(array: np.ndarray) -> int:
     brightest = int(array.max(initial=0))
     if brightest and brightest % 257 == 0 and not (array % 257).any():
-        return 16  # eight bits that were scaled up, however dark the picture is
+        return 16  # These are 8-bit values that were scaled up, however dark the picture is.
     return next(depth for depth in _SENSOR_DEPTHS if brightest < 2**depth)
 
 

@@ -1,4 +1,4 @@
-"""Files whose first image is only a preview: find the full picture, or name the camera's raw format."""
+"""Handle files whose first image is only a preview: find the full picture, or name the camera's raw format."""
 
 import struct
 from collections.abc import Iterator
@@ -34,23 +34,27 @@ _FORMAT_OF_MAKER = {
     "KODAK": "Kodak DCR",
 }
 _SENSOR_PHOTOMETRICS = (32803, 34892)  # a colour filter array, and linear raw
-_SENSOR_COMPRESSIONS = (32767, 32769, 32770, 32772, 34713, 65000, 65535)  # the makers' own
-_MOST_IMAGES = 16  # a full picture lies among the first few
+_SENSOR_COMPRESSIONS = (32767, 32769, 32770, 32772, 34713, 65000, 65535)  # the camera makers' proprietary ones
+_MAX_IMAGES = 16  # The full picture is always among the first few.
 
 
 def raw_format(file: BinaryIO) -> str | None:
-    """The name of the camera's raw format that this file is in, by its content."""
+    """Return the name of the camera raw format that the file's content is in, or None if it is in none."""
     file.seek(0)
     header = file.read(16)
     is_tiff = header.startswith(_TIFF_STARTS)
-    for offset, signature, kind in _SIGNATURES + _TIFF_SIGNATURES if is_tiff else _SIGNATURES:
+    signatures = (*_SIGNATURES, *_TIFF_SIGNATURES) if is_tiff else _SIGNATURES
+    for offset, signature, kind in signatures:
         if header.startswith(signature, offset):
             return kind
+    return _raw_format_of_tiff(file, header[:8]) if is_tiff else None
+
+
+def _raw_format_of_tiff(file: BinaryIO, header: bytes) -> str | None:
+    """Most raw formats are TIFF files, which only their tags tell from ordinary ones."""
     try:
-        directories = list(islice(_directories(file, header[:8]), _MOST_IMAGES)) if is_tiff else []
-    except (OSError, ValueError, TypeError, struct.error):  # Pillow will say what is wrong with it
-        return None
-    if not directories:
+        directories = list(islice(_directories(file, header), _MAX_IMAGES))
+    except (OSError, ValueError, TypeError, struct.error):  # Pillow reports the damage when it opens the file.
         return None
     first = directories[0]
     if _Tag.DNGVersion in first:
@@ -58,9 +62,9 @@ def raw_format(file: BinaryIO) -> str | None:
     maker = str(first.get(_Tag.Make, "")).upper()
     makers_format = next((kind for word, kind in _FORMAT_OF_MAKER.items() if word in maker), None)
     holds_sensor_data = any(
-        one.get(_Tag.PhotometricInterpretation) in _SENSOR_PHOTOMETRICS
-        or one.get(_Tag.Compression) in _SENSOR_COMPRESSIONS
-        for one in directories
+        directory.get(_Tag.PhotometricInterpretation) in _SENSOR_PHOTOMETRICS
+        or directory.get(_Tag.Compression) in _SENSOR_COMPRESSIONS
+        for directory in directories
     )
     if holds_sensor_data or (makers_format and _is_preview(first) and _Tag.SubIFDs in first):
         return makers_format or "TIFF/EP"
@@ -68,7 +72,7 @@ def raw_format(file: BinaryIO) -> str | None:
 
 
 def seek_full_picture(image: Image.Image, name: str) -> bool:
-    """Go to the picture that an open file stands for. Return whether it holds further pictures of their own."""
+    """Seek an open image to its first full-size picture, and return whether the file holds further ones."""
     if image.format == "MPO":  # its other images are previews, depth maps or a second eye's view
         orientation = image.getexif().get(_Tag.Orientation, 1)
         areas = [page.width * page.height for page in _pages(image)]
@@ -77,23 +81,20 @@ def seek_full_picture(image: Image.Image, name: str) -> bool:
         return False
     if not isinstance(image, TiffImagePlugin.TiffImageFile):
         return getattr(image, "is_animated", False) and image.format in ("GIF", "PNG", "WEBP")
-    has_sub_images, full = _Tag.SubIFDs in image.tag_v2, _full_pages(image)
-    if has_sub_images and not full:
+    has_sub_images = _Tag.SubIFDs in image.tag_v2
+    full_pages = [page.tell() for page in _pages(image) if not _is_preview(image.tag_v2)]
+    if has_sub_images and not full_pages:
         raise MediaError(
             f"{name} is a TIFF with a preview as its first image, and its picture in a SubIFD, which cannot be read. "
             "Export it as a JPEG, a PNG or a plain TIFF."
         )
-    image.seek(full[0] if full else 0)
-    return len(full) > 1
-
-
-def _full_pages(image: TiffImagePlugin.TiffImageFile) -> list[int]:
-    return [page.tell() for page in _pages(image) if not _is_preview(image.tag_v2)]
+    image.seek(full_pages[0] if full_pages else 0)
+    return len(full_pages) > 1
 
 
 def _pages(image: Image.Image) -> Iterator[Image.Image]:
-    """The image at each of its first pages in turn, as far as they can be opened."""
-    for number in range(_MOST_IMAGES):
+    """Seek the image to each of its first pages in turn and yield it, until a page cannot be opened."""
+    for number in range(_MAX_IMAGES):
         try:
             image.seek(number)
         except (EOFError, OSError, SyntaxError, TypeError, ValueError, struct.error):
@@ -106,7 +107,7 @@ def _is_preview(directory: _Directory) -> bool:
 
 
 def _directories(file: BinaryIO, header: bytes) -> Iterator[_Directory]:
-    """The tags of each image in a TIFF file, with those of its sub-images. A damaged file may give them without end."""
+    """Yield the tags of each image and sub-image in a TIFF file. For a damaged file, this may never end."""
     offsets = [_Directory(header).next]
     while offsets:
         file.seek(offsets.pop(0))
@@ -114,6 +115,6 @@ def _directories(file: BinaryIO, header: bytes) -> Iterator[_Directory]:
         directory.load(file)
         yield directory
         children = directory.get(_Tag.SubIFDs, ())
-        offsets += children[:_MOST_IMAGES] if isinstance(children, tuple) else [children]
+        offsets += children[:_MAX_IMAGES] if isinstance(children, tuple) else [children]
         if directory.next and directory.next != directory.offset and len(directory):
             offsets.append(directory.next)

@@ -1,4 +1,4 @@
-"""Open a source as the photo or video that it is, whatever its name says."""
+"""Open a source as a photo or a video by its content, and compute the keys under which its results are cached."""
 
 import hashlib
 import os
@@ -14,7 +14,7 @@ from faceproof.media.video import Video
 
 
 def open_media(source: Source) -> np.ndarray | Video:
-    """An RGB array for a photo, a `Video` for a video."""
+    """Return an RGB uint8 array (H, W, 3) for a photo, and a `Video` for a video."""
     source = buffered(source)
     if isinstance(source, np.ndarray | Image.Image | LazyImage):
         return read_image(source)
@@ -26,7 +26,7 @@ def open_media(source: Source) -> np.ndarray | Video:
 
 
 def content_digest(source: Source) -> bytes:
-    """SHA-256 of a file's bytes or of an array's pixels: the same wherever the file moves."""
+    """Return the SHA-256 of a file's bytes or of an array's pixels, which stays the same when the file moves."""
     if isinstance(source, LazyImage):
         return source.digest()
     if isinstance(source, np.ndarray | Image.Image):
@@ -37,25 +37,22 @@ def content_digest(source: Source) -> bytes:
 
 
 def change_key(source: Source) -> bytes:
-    """Changes when the source does, and is quick for a file. Empty where that cannot be told."""
+    """Return a key that changes when the source does, without reading a file. It is empty if changes cannot be told."""
     if isinstance(source, NamedSource):
-        key = (
-            content_digest(source.source)
-            if isinstance(source.source, bytes | np.ndarray | LazyImage)
-            else change_key(source.source)
-        )
-        return key and key + source.detail
+        is_in_memory = isinstance(source.source, bytes | np.ndarray | LazyImage)
+        key = content_digest(source.source) if is_in_memory else change_key(source.source)
+        return key + source.detail if key else b""
     if not isinstance(source, str | os.PathLike):
         return b""
     try:
-        status = os.stat(source)  # noqa: PTH116 (pathlib is several times slower, which tells on a million files)
+        status = os.stat(source)  # noqa: PTH116 (pathlib is several times slower, and there may be a million files)
     except (OSError, ValueError):
         return b""
     return os.fsencode(f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {os.path.abspath(source)}")  # noqa: PTH100
 
 
 def _refuse_folder(source: Source) -> None:
-    """`expand` leaves a folder in a batch only if it is unreadable or empty."""
+    """Say why a folder is still in a batch: `expand` leaves it there only if it is unreadable or empty."""
     if isinstance(source, str | os.PathLike) and is_folder(source):
-        list_folder(source)
+        list_folder(source)  # raises if the folder is unreadable
         raise MediaError(f"{describe(source)} holds no photos or videos.")

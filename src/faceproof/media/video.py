@@ -1,4 +1,7 @@
-"""Videos as streams of upright RGB frames with their times."""
+"""Read videos as streams of upright RGB frames with their times, and write such streams as MP4 files.
+
+A frame is *held* if it stays on screen much longer than the others, as in screen recordings and slide shows.
+"""
 
 import math
 import warnings
@@ -24,34 +27,78 @@ if TYPE_CHECKING:
 
 SHORT_CLIP_FRAMES = 50
 
-# FFmpeg would also "play" text files, and playlists that point at other files or at the network.
+# Only these are opened, as FFmpeg would also play text files, and playlists that point at files or the network.
 _CONTAINERS = "mov,matroska,avi,mpeg,mpegts,flv,asf,ogg,h264,hevc,mpegvideo,mxf,dv,yuv4mpegpipe"
 # These have no index, so a seek overshoots, and their clock starts again where two recordings were joined.
-_STREAMS = ("mpeg", "mpegts", "mpegvideo", "h264", "hevc")
+_UNINDEXED_CONTAINERS = ("mpeg", "mpegts", "mpegvideo", "h264", "hevc")
 _SEEK_GAP_SECONDS = 12.0  # above the usual distance between key frames, so that a seek saves decoding
 _JITTER_FRAMES = 8  # some containers guess their timestamps, so a smaller step back is no new start
 _REORDERED_FRAMES = 8  # a seek may go by the order of decoding, which is up to this far from the order of display
 _HELD_GAPS, _HELD_SECONDS = 1.5, 1.0  # a frame is held if it outlasts this many usual gaps, or this time
 _ROUNDING = 2e-3  # seconds; Matroska and FLV round their timestamps to milliseconds
-_MISSING_SHARE = 0.05
+_MAX_MISSING_SHARE = 0.05
 _DEFAULT_RATE = 25
 _MILLISECOND = Fraction(1, 1000)
 
 
 @dataclass(frozen=True)
 class Frame:
-    time: float  # seconds since the first frame, by the timestamps
+    """A frame of a video.
+
+    Attributes:
+        time: When the frame appears, in seconds since the first frame.
+        image: The upright picture, RGB uint8 (H, W, 3).
+        until: When the next frame replaces it or the video ends, in seconds. This is never before `time`.
+    """
+
+    time: float
     image: np.ndarray
-    until: float = 0.0  # when the video's next frame replaces it, or the video ends; never before `time`
+    until: float = 0.0
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "until", max(self.time, self.until))
 
 
-class Video:
-    """A video file or its bytes. Opening reads through the packets once, without decoding, to learn its length.
+@dataclass
+class _Timeline:
+    """What a video's packets say about its frames. All times are in seconds."""
 
-    `duration` is the time of the last frame in seconds or, if that frame is held, the time at which it ends.
+    timestamps: array
+    frame_count: int = 0
+    last_length: float = 0.0  # how long the last frame is shown
+    longest_length: float = 0.0
+    end: float = 0.0  # of the longest stream, which may be the sound
+
+
+def _read_timeline(container: "InputContainer", stream: "VideoStream", rate: float) -> _Timeline:
+    timeline = _Timeline(array("d"))
+    clock = _Clock(rate)
+    latest = -math.inf
+    for packet in container.demux():
+        is_frame = packet.size > 0 and packet.stream.index == stream.index
+        timeline.frame_count += is_frame
+        if packet.pts is None or not packet.time_base or packet.is_discard:
+            continue
+        time = float(packet.pts * packet.time_base)
+        length = float((packet.duration or 0) * packet.time_base)
+        timeline.end = max(timeline.end, time + length)
+        if is_frame:
+            if packet.dts is not None:  # Unlike pts, dts rises from packet to packet.
+                time += clock.offset(float(packet.dts * packet.time_base))
+            timeline.timestamps.append(time)
+            timeline.longest_length = max(timeline.longest_length, length)
+            if time > latest:
+                latest, timeline.last_length = time, length
+    return timeline
+
+
+class Video:
+    """A video file or its bytes. Opening it reads through the packets once, without decoding, to learn its length.
+
+    Attributes:
+        name: The name of the source in results and messages.
+        frame_count: The number of frames.
+        duration: The time of the last frame in seconds or, if that frame is held, the time at which it ends.
     """
 
     def __init__(self, source: Source) -> None:
@@ -60,55 +107,50 @@ class Video:
         with self._open() as (container, stream):
             check_size(stream.codec_context.width or 1, stream.codec_context.height or 1, self.name)
             self._rate = float(stream.average_rate or _DEFAULT_RATE)
-            self.frame_count, stamps = 0, array("d")
-            last, last_length, longest, end = -math.inf, 0.0, 0.0, 0.0
-            clock = _Clock(self._rate)
-            for packet in container.demux():
-                is_frame = packet.size > 0 and packet.stream.index == stream.index
-                self.frame_count += is_frame
-                if packet.pts is not None and packet.time_base and not packet.is_discard:
-                    time = float(packet.pts * packet.time_base)
-                    length = float((packet.duration or 0) * packet.time_base)
-                    end = max(end, time + length)
-                    if is_frame:
-                        if packet.dts is not None:  # unlike pts, it rises from packet to packet
-                            time += clock.offset(float(packet.dts * packet.time_base))
-                        stamps.append(time)
-                        longest = max(longest, length)
-                        if time > last:
-                            last, last_length = time, length
+            timeline = _read_timeline(container, stream, self._rate)
+            self.frame_count = timeline.frame_count
             if self.frame_count == 0:
                 raise MediaError(f"{self.name} holds no frames.")
-            self._has_timestamps = bool(stamps)
-            self._check_whole(container, stream, end)
-            self._start = min(stamps, default=0.0)
-            self._times = np.sort(stamps) - self._start if stamps else np.arange(self.frame_count) / self._rate
+            self._has_timestamps = bool(timeline.timestamps)
+            self._check_whole(container, stream, timeline.end)
+            self._start = min(timeline.timestamps, default=0.0)
+            if self._has_timestamps:
+                self._times = np.sort(timeline.timestamps) - self._start
+            else:
+                self._times = np.arange(self.frame_count) / self._rate
             self.duration = float(self._times[-1])
+            last_length = timeline.last_length
             if container.format.name.startswith("mov") and stream.duration and stream.time_base:
                 # Where frames are reordered, an MP4 packet's duration may be that of another frame.
                 # The stream's own duration is right, except in a fragment that was cut from a longer recording.
-                last_length = min(float(stream.duration * stream.time_base) - self.duration, longest)
-        gap = float(np.median(np.diff(self._times))) if len(self._times) > 1 else 1 / self._rate
-        self._held_beyond = min(_HELD_GAPS * gap, _HELD_SECONDS) + _ROUNDING
-        self._last_length = last_length if last_length > _ROUNDING else gap
+                last_length = min(float(stream.duration * stream.time_base) - self.duration, timeline.longest_length)
+        usual_gap = float(np.median(np.diff(self._times))) if len(self._times) > 1 else 1 / self._rate
+        self._held_beyond = min(_HELD_GAPS * usual_gap, _HELD_SECONDS) + _ROUNDING
+        self._last_length = last_length if last_length > _ROUNDING else usual_gap
         if last_length > self._held_beyond:
             self.duration += last_length
 
     def sample_step(self, every: float = math.inf) -> float:
-        """The step that takes all frames of a short clip; of a longer one 50, or more to have one `every` seconds."""
+        """Return a `step` for `frames` that samples the whole video.
+
+        It takes all frames of a short clip. Of a longer one it takes 50, or more if that is needed to have a frame
+        at least `every` so many seconds.
+        """
         step = min(every, self.duration / (SHORT_CLIP_FRAMES - 1))
         return step if self.frame_count > SHORT_CLIP_FRAMES and step >= _MILLISECOND else 0.0
 
     def frames(self, step: float = 0.0, run: int = 1) -> Iterator[Frame]:
-        """A `run` of frames at each multiple of `step` seconds, each frame at most once; with 0, all frames.
+        """Yield `run` consecutive frames at each multiple of `step` seconds, or all frames if `step` is 0.
 
         A run starts with the frame that is on screen at that time, if the video holds that frame for longer than
-        usual or than `step`. Otherwise it starts with the first frame at or after that time.
+        usual or than `step`. Otherwise it starts with the first frame at or after that time. No frame comes twice.
         """
-        due, yielded, damaged = 0.0, 0, list[float]()
+        due = 0.0  # the time at which the next run starts
+        yielded = 0
+        damaged: list[float] = []
         held_beyond = min(self._held_beyond, step + _ROUNDING)
         with self._open() as (container, stream):
-            can_seek = self._has_timestamps and container.format.name not in _STREAMS
+            can_seek = self._has_timestamps and container.format.name not in _UNINDEXED_CONTAINERS
             shown = self._with_ends(self._decode(container, stream), damaged)
             while (item := next(shown, None)) is not None:
                 time, until, frame = item
@@ -136,7 +178,7 @@ class Video:
     def _with_ends(
         self, decoded: Iterable[tuple[float, "VideoFrame | None"]], damaged: list[float]
     ) -> Iterator[tuple[float, float, "VideoFrame"]]:
-        """Each frame with the times at which it appears and is replaced. Those of damaged frames go to `damaged`."""
+        """Yield each frame with the times at which it appears and is replaced, and add damaged ones to `damaged`."""
         since, on_screen = 0.0, None
         for time, frame in decoded:
             if frame is None:
@@ -179,7 +221,7 @@ class Video:
             missing = (promised - end - 2 / self._rate) / promised
         else:
             return
-        if missing > _MISSING_SHARE:
+        if missing > _MAX_MISSING_SHARE:
             raise MediaError(
                 f"{self.name} is cut off: {missing:.0%} of it is missing. "
                 "Copy it again, or save what is left with `ffmpeg -i IN -c copy OUT`."
@@ -218,13 +260,15 @@ class Video:
 
 
 class _Clock:
-    """Turns timestamps that start again into ones that run on."""
+    """Makes timestamps continuous where they restart, as they do where two recordings were joined."""
 
     def __init__(self, rate: float) -> None:
-        self._gap, self._offset, self._latest = 1 / rate, 0.0, -math.inf
+        self._gap = 1 / rate
+        self._offset = 0.0
+        self._latest = -math.inf
 
     def offset(self, stamp: float) -> float:
-        """What to add to this timestamp, which is the next of its stream."""
+        """Return the seconds to add to a timestamp. Timestamps must be passed in the order of their stream."""
         if stamp + self._offset < self._latest - _JITTER_FRAMES * self._gap:
             self._offset = self._latest + self._gap - stamp
         self._latest = max(self._latest, stamp + self._offset)
@@ -261,12 +305,12 @@ def write_video(path: PathLike, frames: Iterable[Frame]) -> None:
         stream = container.add_stream("libx264", options={"crf": "20", "preset": "veryfast"})
         codec = stream.codec_context
         codec.time_base = _MILLISECOND
-        last = -1
+        last_pts = -1
         for frame in _with_held_end(frames):
-            if last < 0:
+            if last_pts < 0:
                 codec.height, codec.width = (side + side % 2 for side in frame.image.shape[:2])
             picture = av.VideoFrame.from_ndarray(frame.image, format="rgb24")
-            last = picture.pts = max(last + 1, round(frame.time / _MILLISECOND))
+            last_pts = picture.pts = max(last_pts + 1, round(frame.time / _MILLISECOND))
             picture.time_base = _MILLISECOND
             container.mux(stream.encode(picture))
         container.mux(stream.encode(None))

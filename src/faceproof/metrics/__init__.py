@@ -1,1 +1,1 @@
-"""Scores to figures."""
+"""Error rates, thresholds and confidence intervals, computed from scores and labels."""

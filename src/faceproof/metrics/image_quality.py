@@ -1,4 +1,4 @@
-"""How close a picture is to its original. Both are uint8, (H, W) or (H, W, 3)."""
+"""Measure how close a picture is to its original."""
 
 import math
 
@@ -11,14 +11,41 @@ _WINDOW, _SIGMA = 11, 1.5
 
 
 def psnr(original: np.ndarray, other: np.ndarray) -> float:
-    """Peak signal-to-noise ratio in dB (Hörmann, eq. 4.20, with the mean squared error); infinite if equal."""
+    """Compute the peak signal-to-noise ratio (Hörmann, eq. 4.20, with the mean squared error).
+
+    Args:
+        original: The reference picture, a uint8 array (H, W) or (H, W, 3).
+        other: The picture to judge, a uint8 array of the same shape.
+
+    Returns:
+        The ratio in decibels. Higher is closer, and equal pictures give infinity.
+
+    Raises:
+        UsageError: The arrays differ in shape, are not uint8, or are empty.
+
+    Example:
+        >>> black = np.zeros((8, 8), np.uint8)
+        >>> round(faceproof.psnr(black, black + 1), 2)
+        48.13
+    """
     x, y = _as_floats(original, other, 1)
     error = float(np.mean((x - y) ** 2))
     return -10 * math.log10(error) if error else math.inf
 
 
 def ssim(original: np.ndarray, other: np.ndarray) -> float:
-    """Structural similarity with the Gaussian window of Wang et al., averaged over channels."""
+    """Compute the structural similarity, with the 11 × 11 Gaussian window of Wang et al. (2004).
+
+    Args:
+        original: The reference picture, a uint8 array (H, W) or (H, W, 3) with at least 11 pixels a side.
+        other: The picture to judge, a uint8 array of the same shape.
+
+    Returns:
+        The mean over all windows and channels, from -1 to 1. Equal pictures give 1.
+
+    Raises:
+        UsageError: The arrays differ in shape, are not uint8, or are too small.
+    """
     x, y = _as_floats(original, other, _WINDOW)
 
     def local_mean(values: np.ndarray) -> np.ndarray:
@@ -32,9 +59,10 @@ def ssim(original: np.ndarray, other: np.ndarray) -> float:
     return float(np.mean(luminance * structure))
 
 
-def _as_floats(original: np.ndarray, other: np.ndarray, least_side: int) -> tuple[np.ndarray, np.ndarray]:
+def _as_floats(original: np.ndarray, other: np.ndarray, min_side: int) -> tuple[np.ndarray, np.ndarray]:
     if original.shape != other.shape or not original.dtype == other.dtype == np.uint8:
-        raise UsageError(f"Expected two uint8 images of one shape, not {original.shape} and {other.shape}.")
-    if min(original.shape[:2]) < least_side:
-        raise UsageError(f"The images need at least {least_side} pixels a side.")
+        given = f"{original.dtype} {original.shape} and {other.dtype} {other.shape}"
+        raise UsageError(f"Expected two uint8 images of one shape, not {given}.")
+    if min(original.shape[:2]) < min_side:
+        raise UsageError(f"The images need at least {min_side} pixels a side.")
     return original / 255, other / 255

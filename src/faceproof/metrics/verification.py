@@ -1,7 +1,7 @@
-"""Figures for pairs (Hörmann, section 3.5.2.1).
+"""Metrics of verification, which decides whether a pair shows one person (Hörmann, section 3.5.2.1).
 
-`scores` are similarities, and a pair is accepted when its score is at or above the threshold. A score of -inf
-stands for a pair that could not be compared, which no threshold accepts.
+`scores` (N,) are similarities, and `genuine` (N,) is true for the pairs of one person. A pair is accepted when its
+score is at or above the threshold. A score of -inf marks a pair that could not be compared, and is never accepted.
 """
 
 import math
@@ -15,7 +15,15 @@ NEEDED_ERRORS = 3
 
 @dataclass(frozen=True)
 class ErrorCurve:
-    """Errors by threshold, from the strictest (accept none) to the laxest. Straight lines join the points."""
+    """The errors at each threshold, from the strictest, which accepts nothing, to the laxest.
+
+    Attributes:
+        thresholds: The thresholds (T,), in falling order.
+        false_matches: The number (T,) of impostor pairs that each threshold accepts.
+        false_non_matches: The number (T,) of genuine pairs that each threshold rejects.
+        impostors: The number of impostor pairs.
+        genuines: The number of genuine pairs.
+    """
 
     thresholds: np.ndarray
     false_matches: np.ndarray
@@ -32,11 +40,11 @@ class ErrorCurve:
         return self.false_non_matches / self.genuines
 
     def equal_error_rate(self) -> float:
-        """Where the two rates cross. If failures alone lose more genuine pairs than that, it is their share."""
+        """Return the rate at which FMR and FNMR cross, or the share of failed genuine pairs if they never do."""
         return float(np.interp(0, self.fmr - self.fnmr, self.fnmr))
 
     def tar_at(self, far: float) -> float | None:
-        """The highest true accept rate whose false accept rate does not exceed `far`; None for too few pairs."""
+        """Return the highest true accept rate at a false accept rate of at most `far`, or None for too few pairs."""
         if not is_supported(far, self.impostors):
             return None
         index = np.searchsorted(self.false_matches, allowed_errors(far, self.impostors), side="right") - 1
@@ -44,6 +52,7 @@ class ErrorCurve:
 
 
 def is_supported(rate: float, trials: int) -> bool:
+    """Return whether there are enough trials to measure a rate this low."""
     return allowed_errors(rate, trials) >= NEEDED_ERRORS
 
 
@@ -52,7 +61,7 @@ def allowed_errors(rate: float, trials: int) -> int:
 
 
 def error_curve(scores: np.ndarray, genuine: np.ndarray) -> ErrorCurve:
-    """The ROC's corners: each genuine score, and the impostor scores on either side. Ties are accepted together."""
+    """Return the corners of the ROC, which lie at each genuine score and at the impostor scores on either side."""
     genuine_scores, impostor_scores = np.sort(scores[genuine]), np.sort(scores[~genuine])
     below = np.searchsorted(impostor_scores, genuine_scores) - 1
     above = np.searchsorted(impostor_scores, genuine_scores, side="right")
@@ -71,35 +80,35 @@ def error_curve(scores: np.ndarray, genuine: np.ndarray) -> ErrorCurve:
 
 
 def threshold_at(impostor_scores: np.ndarray, rate: float) -> float:
-    """The laxest threshold that at most this share of the scores reaches."""
+    """Return the laxest threshold that accepts at most the share `rate` of the impostor scores."""
     position = len(impostor_scores) - 1 - allowed_errors(rate, len(impostor_scores))
     first_rejected = np.partition(impostor_scores, position)[position]
     return float(np.nextafter(first_rejected, first_rejected.dtype.type(np.inf)))
 
 
 def best_threshold(scores: np.ndarray, genuine: np.ndarray, *, balanced: bool = False) -> float:
-    """The threshold of the highest accuracy, midway between the scores on either side of it.
+    """Return the threshold with the highest accuracy, midway between the scores on either side of it.
 
     With `balanced`, genuine and impostor pairs weigh the same in total, however many there are of each.
     """
     curve = error_curve(scores, genuine)
-    weights = (curve.genuines, curve.impostors) if balanced else (1, 1)
-    best = int(np.argmin(curve.false_matches * weights[0] + curve.false_non_matches * weights[1]))
+    impostor_weight, genuine_weight = (curve.genuines, curve.impostors) if balanced else (1, 1)
+    best = int(np.argmin(curve.false_matches * impostor_weight + curve.false_non_matches * genuine_weight))
     return float(curve.thresholds[best : best + 2].astype(float).mean())
 
 
 def grid_threshold(scores: np.ndarray, genuine: np.ndarray, *, balanced: bool = False) -> float:
-    """As InsightFace chooses it: the first best of the squared distances 0, 0.01, ... 3.99 between unit vectors."""
-    grid = np.nextafter(1 - np.arange(0, 4, 0.01) / 2, np.inf)  # it accepts distances strictly below
-    missed, rejected = (np.searchsorted(np.sort(scores[kind]), grid) for kind in (genuine, ~genuine))
-    weights = ((~genuine).sum(), genuine.sum()) if balanced else (1, 1)
-    return float(grid[np.argmin(missed * weights[0] - rejected * weights[1])])
+    """Choose a threshold as InsightFace does: the first best of the squared distances 0, 0.01, ... 3.99."""
+    grid = np.nextafter(1 - np.arange(0, 4, 0.01) / 2, np.inf)  # InsightFace accepts distances strictly below.
+    false_rejects, true_rejects = (np.searchsorted(np.sort(scores[kind]), grid) for kind in (genuine, ~genuine))
+    genuine_weight, impostor_weight = ((~genuine).sum(), genuine.sum()) if balanced else (1, 1)
+    return float(grid[np.argmin(false_rejects * genuine_weight - true_rejects * impostor_weight)])
 
 
 def cross_validated(
     scores: np.ndarray, genuine: np.ndarray, folds: np.ndarray, *, balanced: bool = False, on_grid: bool = False
 ) -> np.ndarray:
-    """Whether each pair is decided rightly, at the threshold that is best on all folds but its own."""
+    """Return whether each pair is decided correctly at the threshold that is best on all folds but its own."""
     choose = grid_threshold if on_grid else best_threshold
     correct = np.empty(len(scores), bool)
     for fold in np.flatnonzero(np.bincount(folds)):
@@ -112,9 +121,10 @@ def cross_validated(
 def fold_accuracies(
     correct: np.ndarray, genuine: np.ndarray, folds: np.ndarray, *, balanced: bool = False
 ) -> np.ndarray:
+    """Return the accuracy of each fold, from the result of `cross_validated`."""
     accuracies = []
     for fold in np.flatnonzero(np.bincount(folds)):
-        own = folds == fold
-        parts = (own & genuine, own & ~genuine) if balanced else (own,)
+        in_fold = folds == fold
+        parts = (in_fold & genuine, in_fold & ~genuine) if balanced else (in_fold,)
         accuracies.append(np.mean([correct[part].mean() for part in parts]))
     return np.array(accuracies)

@@ -1,1 +1,1 @@
-"""Results as pictures."""
+"""The page frame, plots, drawings and wording that all reports share."""

@@ -1,4 +1,4 @@
-"""The folder of a report, whose files have fixed names: an earlier report is replaced, and a user's file is not."""
+"""Check a report's folder before writing to it: an earlier report may be replaced, but a user's file may not."""
 
 import re
 from pathlib import Path
@@ -6,8 +6,8 @@ from pathlib import Path
 from faceproof.errors import OutputError
 from faceproof.storage.files import PathLike, check_writable, first_bytes
 
-# What the start of each file holds, if faceproof wrote it. A spreadsheet may have changed the separators since.
-_SIGNS = {
+# A file that faceproof wrote has this pattern near its start. A spreadsheet may have changed the separators.
+_SIGNATURES = {
     "report.html": rb"content=\"default-src 'none'; img-src data:; style-src 'unsafe-inline'\"",
     "results.csv": rb"^\W*(model\W+condition\W+region|data\W+layout\W+model|case\W+(architecture\W+)?seed)\b",
     "totals.csv": rb"^\W*case\W+(architecture|test)\W+seeds\b",
@@ -19,7 +19,8 @@ _SIGNS = {
 def check_report_folder(out: PathLike, *tables: str) -> None:
     """Refuse a folder in which `report.html`, `results.csv` or one of the further `tables` cannot be written."""
     for name in ("report.html", "results.csv", *tables):
-        check_writable(file := Path(out, name))
+        file = Path(out, name)
+        check_writable(file)
         start = first_bytes(file, 1000) if file.exists() else b""
-        if start.strip() and not re.search(_SIGNS[name], start):
+        if start.strip() and not re.search(_SIGNATURES[name], start):
             raise OutputError(f"{file} is not from a report of faceproof, and would be lost. Choose another folder.")

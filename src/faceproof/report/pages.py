@@ -1,4 +1,4 @@
-"""Self-contained HTML pages. Every value is escaped, and a page loads and runs nothing."""
+"""Write self-contained HTML pages. Every value is escaped, and a page loads nothing and runs no script."""
 
 import base64
 import io
@@ -12,7 +12,11 @@ from faceproof.storage.files import atomic_path
 
 
 def write_page(path: Path, template: Path, *, private: bool, **values: object) -> None:
-    """A page that shows faces is `private`: only its owner can read it."""
+    """Render a Jinja template with `values`, and write the page atomically.
+
+    The template may extend `base.html` and import `parts.html`. Pass `private` for a page that shows faces, so that
+    only its owner can read it.
+    """
     import jinja2
 
     environment = jinja2.Environment(
@@ -30,6 +34,7 @@ def write_page(path: Path, template: Path, *, private: bool, **values: object) -
 
 
 def photo_uri(image: np.ndarray) -> str:
+    """Encode an RGB uint8 image as a JPEG data URI, for the `src` of an `<img>`."""
     file = io.BytesIO()
     Image.fromarray(image).save(file, "JPEG", quality=88)
     return "data:image/jpeg;base64," + base64.b64encode(file.getvalue()).decode()

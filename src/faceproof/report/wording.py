@@ -1,11 +1,11 @@
-"""Figures in words."""
+"""Format rates, intervals, durations and names for people to read."""
 
 from collections.abc import Mapping
 from typing import Any
 
 
 def percent(value: float | None) -> str:
-    """Two significant digits for a small rate, and never 0% or 100% for what is not."""
+    """Format a fraction as a percentage. A small rate keeps two significant digits, and none rounds to 0% or 100%."""
     if value is None:
         return "n/a"
     points = 100 * value
@@ -15,6 +15,7 @@ def percent(value: float | None) -> str:
 
 
 def duration(seconds: float) -> str:
+    """Format an estimated time roughly, such as "3 hours"."""
     for unit, length in (("days", 86_400), ("hours", 3600), ("minutes", 60)):
         if seconds >= 1.5 * length:
             return f"{seconds / length:,.0f} {unit}"
@@ -22,6 +23,7 @@ def duration(seconds: float) -> str:
 
 
 def interval(row: Mapping[str, Any], name: str) -> str:
+    """Format the interval of the rate `name`, from a result row's `NAME_count`, `NAME_low` and `NAME_high`."""
     if row.get(name) is None:
         return ""
     if row[f"{name}_count"] == 0:
@@ -30,8 +32,10 @@ def interval(row: Mapping[str, Any], name: str) -> str:
 
 
 def with_interval(row: Mapping[str, Any], name: str) -> str:
+    """Format the rate `name` of a result row, followed by its interval in brackets."""
     return "n/a" if row.get(name) is None else f"{percent(row[name])} ({interval(row, name)})"
 
 
 def title(name: str) -> str:
+    """Turn a key such as `motion_blur` into a heading such as "Motion blur"."""
     return "JPEG" if name == "jpeg" else name.replace("_", " ").capitalize()

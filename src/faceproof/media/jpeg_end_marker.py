@@ -14,10 +14,10 @@ _COEFFICIENTS = 64
 
 
 def with_end_marker(data: bytes) -> Image.Image | None:
-    """The decoded picture if nothing but the end marker is missing, else None.
+    """Return the decoded picture if nothing but the end marker is missing, and None otherwise.
 
-    A decoder that meets the marker too early makes up the rest in silence. So the file is decoded a second time with
-    filler before the marker: only if all of the picture was there does the filler change nothing.
+    A decoder that meets the marker too early silently invents the rest. So the file is decoded a second time with
+    filler before the marker, which changes nothing only if the whole picture was there.
     """
     data = data.removesuffix(b"\xff")
     image = JpegImagePlugin.JpegImageFile(io.BytesIO(data + _END))
@@ -30,7 +30,7 @@ def with_end_marker(data: bytes) -> Image.Image | None:
 
 
 def _scans(data: bytes) -> tuple[int, int]:
-    """How many coefficients of all channels the scans give down to their last bit, and where the last scan starts."""
+    """Return how many coefficients of all channels the scans give in full precision, and where the last scan starts."""
     finished: set[tuple[int, int]] = set()
     position = last_scan = 0
     while marker := _SEGMENT.search(data, position):
@@ -38,6 +38,8 @@ def _scans(data: bytes) -> tuple[int, int]:
         if marker[1] == _START_OF_SCAN and position <= len(data):
             _, *channels_and_tables, first, last, bits = data[marker.end() + 2 : position]
             if bits & 0x0F == 0:
-                finished |= {(channel, one) for channel in channels_and_tables[::2] for one in range(first, last + 1)}
+                finished |= {
+                    (channel, index) for channel in channels_and_tables[::2] for index in range(first, last + 1)
+                }
             last_scan = position
     return len(finished), last_scan
