@@ -150,3 +150,9 @@ def test_yale_b_and_the_london_set_bring_their_labels(data):
     assert np.unique(one_person, return_counts=True)[1].tolist() == [7, 12, 12, 14, 19]  # the published subsets
     assert len(set(london.identities)) == 102
     assert len(set(london.columns["view"])) == 5
+
+
+def test_a_pack_whose_error_has_no_text_still_gives_a_cause(tmp_path):
+    (tmp_path / "a.bin").write_bytes(b"\x80\x04\x8e" + (2**62).to_bytes(8, "little"))  # bytes of an absurd length
+    with pytest.raises(fp.DatasetError, match=r"cut off \(\w.*\)"):
+        read_dataset(tmp_path / "a.bin")

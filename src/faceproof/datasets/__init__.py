@@ -1,1 +1,1 @@
-"""Readers that turn each layout into one sample table and one protocol type."""
+"""Read data sets in each known layout into one sample table and one protocol type. No reader runs a network."""

@@ -1,4 +1,4 @@
-"""A set's frames as clips: one sample for each video."""
+"""Turn a data set of single frames into one with a sample for each video."""
 
 import hashlib
 from dataclasses import dataclass, replace
@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from faceproof.datasets.tables import Protocol, Samples, Sets
-from faceproof.media.images import LazyImage, read_image
+from faceproof.media.images import read_image
+from faceproof.media.inputs import LazyImage
 from faceproof.media.sources import change_key
 from faceproof.media.video import SHORT_CLIP_FRAMES
 from faceproof.metrics.labels import rows_by_label
@@ -14,7 +15,7 @@ from faceproof.metrics.labels import rows_by_label
 
 @dataclass(frozen=True, eq=False)
 class Frames(LazyImage):
-    """Reads as its first frame."""
+    """A video that is stored as a file for each frame. Read as a picture, it gives its first frame."""
 
     samples: Samples
 
@@ -28,7 +29,7 @@ class Frames(LazyImage):
 
 
 def as_clips(protocol: Protocol) -> Protocol:
-    """Each medium of its sets becomes a sample, of at most as many frames as a video file gives."""
+    """Make each medium of the protocol's sets one sample, with at most as many frames as a video file would give."""
     if protocol.sets is None:
         return protocol
     samples, sets = protocol.samples, protocol.sets
@@ -40,4 +41,5 @@ def as_clips(protocol: Protocol) -> Protocol:
 
 
 def spread(rows: np.ndarray, most: int = SHORT_CLIP_FRAMES) -> np.ndarray:
+    """Pick up to `most` of the rows, evenly spaced."""
     return rows[np.linspace(0, len(rows) - 1, min(len(rows), most)).round().astype(int)]

@@ -1,4 +1,4 @@
-"""Aligned crops to train on: the one interface to packs, caches and the generator."""
+"""The interface through which training reads aligned crops, from a pack, a cache or the face generator."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -12,17 +12,25 @@ from faceproof.errors import Failure
 @dataclass(frozen=True, eq=False)
 class Crop:
     pixels: np.ndarray  # RGB uint8 (size, size, 3)
-    landmarks: np.ndarray  # (5, 2), in the crop
+    landmarks: np.ndarray  # (5, 2) as x and y, in pixels of the crop
 
 
 class Crops(ABC):
-    """Read by row, in any order and from any process. Small when pickled."""
+    """A set of crops that can be read by row, in any order and from any process. It must be small when pickled.
+
+    Attributes:
+        name: The set's name in messages.
+        people: An integer code (N,) for each row's person.
+        fingerprint: A hash that changes with the pictures and their labels, but not with where they are stored.
+        failures: The items that were left out, and so have no row.
+        detector: The name of the detector that found the landmarks.
+    """
 
     name: str
-    people: np.ndarray  # a number for each row's person
-    fingerprint: str  # changes with the pictures and their labels, but not with their place
-    failures: Sequence[Failure] = ()  # what was left out, and has no row
-    detector = "none"  # what found the landmarks
+    people: np.ndarray
+    fingerprint: str
+    failures: Sequence[Failure] = ()
+    detector = "none"
 
     def __len__(self) -> int:
         return len(self.people)

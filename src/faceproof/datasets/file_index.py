@@ -1,4 +1,4 @@
-"""Find what a list names among the files that there are, however the list spells them."""
+"""Find the files that a list names, however the list spells their paths."""
 
 import re
 import unicodedata
@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from faceproof.errors import DatasetError, FaceproofWarning
+from faceproof.storage.files import PathLike
 
 _FILE_NUMBER = re.compile(r"(?:^|\D)(\d{1,9})$")
 
@@ -15,7 +16,7 @@ Parts = tuple[str, ...]
 
 
 def path_parts(path: str) -> Parts:
-    """A path from any system, in one spelling."""
+    """Split a path from any operating system into its names, in one letter case and Unicode form."""
     parts = unicodedata.normalize("NFC", path).casefold().replace("\\", "/").split("/")
     return tuple(part for part in parts if part not in ("", ".", ".."))
 
@@ -24,43 +25,42 @@ def _without_extension(parts: Parts) -> Parts:
     return (*parts[:-1], parts[-1].rpartition(".")[0] or parts[-1]) if parts else parts
 
 
-def _ends(path: str, ending: Parts) -> bool:
+def _ends_with(path: str, ending: Parts) -> bool:
     return _without_extension(path_parts(path))[-len(ending) :] == ending
 
 
 class FileIndex:
-    """Letter case, the kind of slash and the image format do not matter, unless they tell two files apart."""
+    """The files under `root`. Letter case, the kind of slash and the extension matter only to tell two files apart."""
 
-    def __init__(self, paths: Iterable[str], where: object) -> None:
-        self.paths, self.where = list(paths), where
+    def __init__(self, paths: Iterable[str], root: PathLike) -> None:
+        self.paths, self.root = list(paths), root
 
     def named(self, name: str) -> str | None:
-        """The file whose path ends as `name` does. Or the reverse, if `name` keeps an old location."""
-        wanted, depth = _without_extension(path_parts(name)), len(path_parts(str(self.where)))
-        near = self._by_ending.get(wanted[-2:], [])
-        found = [path for path in near if _ends(path, wanted)]
+        """Find the file whose path ends with `name` or, if the list has an old location, the end of `name`."""
+        wanted = _without_extension(path_parts(name))
+        candidates = self._by_ending.get(wanted[-2:], [])
+        found = [path for path in candidates if _ends_with(path, wanted)]
         if not found:
-            near = near or self._by_ending.get(wanted[-1:], [])
-            found = [path for path in near if _ends(name, _without_extension(path_parts(path))[depth:])]
+            candidates = candidates or self._by_ending.get(wanted[-1:], [])
+            depth = len(path_parts(str(self.root)))
+            found = [path for path in candidates if _ends_with(name, _without_extension(path_parts(path))[depth:])]
         exact = [path for path in found if f"/{path}".replace("\\", "/").endswith("/" + name.replace("\\", "/"))]
-        if len(found := exact or found) > 1:
+        found = exact or found
+        if len(found) > 1:
             raise DatasetError(
                 f'"{name}" could be {found[0]} or {found[1]}. Name the folder that holds only the right ones.'
             )
         return found[0] if found else None
 
     def numbered(self, person: str, number: int) -> str | None:
-        """LFW's `Name/Name_0001.jpg`."""
+        """Find a person's photo by its number, as in LFW's `Name/Name_0001.jpg`."""
         found = self._by_number.get(("".join(path_parts(person)), number), [])
         return next((path for path in found if person in path), found[0] if found else None)
 
     def under(self, name: str) -> list[str]:
-        """The frames in the folder `Name/1`, or the video `Name/1.mp4`."""
+        """Find the frames in the folder `Name/1`, or else the video `Name/1.mp4`."""
         wanted = path_parts(name)[-2:]
         return self._by_folder.get(wanted) or self._by_ending.get(wanted, [])[:1]
-
-    def report_missing(self, missing: Sequence[str], total: int, origin: object) -> None:
-        report_missing(missing, total, origin, self.where)
 
     @cached_property
     def _by_ending(self) -> dict[Parts, list[str]]:
@@ -90,7 +90,7 @@ class FileIndex:
 
 
 def report_missing(missing: Sequence[str], total: int, origin: object, where: object) -> None:
-    """A few missing files are failures like any other. If most are missing, the folder is the wrong one."""
+    """Warn that the list `origin` names files that are not in `where`. If most are missing, the folder is wrong."""
     if missing:
         summary = f"{len(missing)} of the {total} files that {origin} names are not in {where}, such as {missing[0]}."
         if 2 * len(missing) > total:

@@ -1,4 +1,4 @@
-"""Folders of photos: one per person, unlabelled, or as Extended Yale B, the London Set and RFW come."""
+"""Read folders of photos without a list: one for each person, unlabelled, Extended Yale B, the London Set or RFW."""
 
 import math
 import os
@@ -9,37 +9,44 @@ from pathlib import Path
 
 import numpy as np
 
+from faceproof.datasets.request import Request
 from faceproof.datasets.tables import Protocol, Samples
 from faceproof.errors import DatasetError, FaceproofWarning
 from faceproof.media.discovery import is_folder, labelled_media
 from faceproof.storage.files import PathLike
 
 RFW_GROUPS = ("African", "Asian", "Caucasian", "Indian")
+RFW_TEST_FOLDERS = (".", "test", "images/test")
 _YALE_FILE = re.compile(r"yaleB\d+_P\d+A([+-]\d+)E([+-]\d+)")
-_YALE_SUBSETS = (12, 25, 52, 77)  # the angles from the camera that part the five subsets of Georghiades et al.
+_YALE_SUBSETS = (12, 25, 52, 77)  # the light's angles from the camera, in degrees, that separate the five subsets
 _LONDON_FOLDER = re.compile(r"(neutral|smiling)_(front|(?:left|right)_(?:3quarter|profile))")
 
 
-def read_folder(folder: PathLike) -> Protocol:
-    check_folder(folder)
-    name, root = Path(folder).resolve().name, os.fspath(folder)
+def read_folder(request: Request) -> list[Protocol]:
+    layout, samples = _folder_samples(os.fspath(request.data))
+    return [Protocol(request.path.resolve().name, layout, samples)]
+
+
+def _folder_samples(folder: str) -> tuple[str, Samples]:
+    """Return the layout's name and the samples. Sub-folders are people, unless a known set's names say otherwise."""
     labelled, loose = labelled_media(folder)
     if not labelled:
         if not loose:
             raise DatasetError(f"{folder} holds no photos. Expected photos, a folder for each person, or a benchmark.")
-        return Protocol(name, "unlabelled photos", Samples(loose, root=root))
+        return "unlabelled photos", Samples(loose, root=folder)
     if loose:
         message = f"{len(loose)} files such as {loose[0]} are in no person's folder, and are left out."
         warnings.warn(message, FaceproofWarning, stacklevel=2)
-    if all(_LONDON_FOLDER.fullmatch(sub_folder) for sub_folder, _ in labelled):
-        return Protocol(name, "London Set", _london(labelled, root))
-    if all(sub_folder.startswith("yaleB") for sub_folder, _ in labelled) and len(yale := _yale(labelled, root)):
-        return Protocol(name, "Extended Yale B", yale)
-    groups = {sub_folder for sub_folder, _ in labelled}
-    if len(groups) > 1 and groups <= set(RFW_GROUPS):
-        return _grouped(name, labelled, root)
+    sub_folders = {sub_folder for sub_folder, _ in labelled}
+    if all(map(_LONDON_FOLDER.fullmatch, sub_folders)):
+        return "London Set", _london(labelled, folder)
+    if all(name.startswith("yaleB") for name in sub_folders) and len(yale := _yale(labelled, folder)):
+        return "Extended Yale B", yale
+    if len(sub_folders) > 1 and sub_folders <= set(RFW_GROUPS):
+        samples = _rfw_groups(labelled, folder)
+        return "RFW" if samples.identities else "unlabelled photos", samples
     identities = [unicodedata.normalize("NFC", person) for person, _ in labelled]
-    return Protocol(name, "a folder per person", Samples([path for _, path in labelled], identities, root))
+    return "a folder per person", Samples([path for _, path in labelled], identities, folder)
 
 
 def check_folder(folder: PathLike) -> None:
@@ -47,29 +54,43 @@ def check_folder(folder: PathLike) -> None:
         raise DatasetError(f"{folder} {'is not a folder' if Path(folder).exists() else 'does not exist'}.")
 
 
-def _grouped(name: str, labelled: list[tuple[str, str]], root: str) -> Protocol:
-    """RFW's GROUP/PERSON/ folders. Its training part has groups without folders for people."""
-    groups, paths = [group for group, _ in labelled], [path for _, path in labelled]
+def rfw_group_folder(folder: Path, pair_list: Path) -> Path | None:
+    """Return the folder of the RFW group that a pair list is named after, if there is one.
+
+    Some people are in two groups, with different photos under the same names, so only that folder may be searched.
+    """
+    group = pair_list.stem.partition("_")[0]
+    places = [folder / group, *(folder / place / "data" / group for place in RFW_TEST_FOLDERS)]
+    return next(filter(is_folder, places), None) if group in RFW_GROUPS else None
+
+
+def _rfw_groups(labelled: list[tuple[str, str]], root: str) -> Samples:
+    """RFW's test part has GROUP/PERSON/ folders. Its training part has groups without folders for people."""
+    paths = [path for _, path in labelled]
     parts = [Path(path).relative_to(root).parts for path in paths]
-    if min(map(len, parts)) < 3:
-        return Protocol(name, "unlabelled photos", Samples(paths, None, root, {"group": groups}))
-    return Protocol(name, "RFW", Samples(paths, [own[1] for own in parts], root, {"group": groups}))
+    people = [person for _, person, *_ in parts] if min(map(len, parts)) >= 3 else None
+    return Samples(paths, people, root, {"group": [group for group, _ in labelled]})
 
 
 def _london(labelled: list[tuple[str, str]], root: str) -> Samples:
-    """Its folders are views, and a file's name begins with the person. The neutral front view is the reference."""
+    """The folders are views, and a file's name begins with the person. The neutral front view is the reference."""
     expressions, _, views = zip(*(sub_folder.partition("_") for sub_folder, _ in labelled), strict=True)
     paths = [path for _, path in labelled]
     front = np.array([sub_folder == "neutral_front" for sub_folder, _ in labelled])
     columns = {"view": list(views), "expression": list(expressions)}
     people = [Path(path).stem.partition("_")[0] for path in paths]
-    return Samples(paths, people, root, columns, front if front.any() and not front.all() else None)
+    return Samples(paths, people, root, columns, _as_references(front))
+
+
+def _as_references(mask: np.ndarray) -> np.ndarray | None:
+    """A set has roles only if it has both references and probes."""
+    return mask if mask.any() and not mask.all() else None
 
 
 def _yale(labelled: list[tuple[str, str]], root: str) -> Samples:
-    """Without the ambient shots. The frontal light is the reference."""
-    shots = [(person, path, match) for person, path in labelled if (match := _YALE_FILE.fullmatch(Path(path).stem))]
-    lights = np.array([(int(match[1]), int(match[2])) for _, _, match in shots]).reshape(-1, 2)
+    """The photos in ambient light are left out. The photo in frontal light is the reference."""
+    photos = [(person, path, match) for person, path in labelled if (match := _YALE_FILE.fullmatch(Path(path).stem))]
+    lights = np.array([(int(match[1]), int(match[2])) for _, _, match in photos]).reshape(-1, 2)
     angles = np.degrees(np.arccos(np.cos(np.radians(lights)).prod(axis=1)))
     edges = [0, *_YALE_SUBSETS, 180]
     subsets = np.searchsorted(_YALE_SUBSETS, [math.floor(angle + 1e-6) for angle in angles])
@@ -78,6 +99,5 @@ def _yale(labelled: list[tuple[str, str]], root: str) -> Samples:
         "azimuth": [str(azimuth) for azimuth in lights[:, 0]],
         "elevation": [str(elevation) for elevation in lights[:, 1]],
     }
-    front = angles == 0
-    is_reference = front if front.any() and not front.all() else None
-    return Samples([path for _, path, _ in shots], [person for person, _, _ in shots], root, columns, is_reference)
+    is_reference = _as_references(angles == 0)
+    return Samples([path for _, path, _ in photos], [person for person, _, _ in photos], root, columns, is_reference)

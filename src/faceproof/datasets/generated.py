@@ -1,4 +1,4 @@
-"""Generated people as a sample table, rendered when they are read."""
+"""Present generated people as a sample table, whose pictures are rendered when they are read."""
 
 import hashlib
 from collections.abc import Mapping
@@ -13,13 +13,13 @@ from faceproof.geometry.alignment import TEMPLATES
 from faceproof.synth.dataset import GeneratedFaces
 from faceproof.synth.generated_face import identity_name
 
-# Two visits to a photo booth: enough change that a genuine pair is not one picture twice.
+# Portraits vary as much as two visits to a photo booth, so that a genuine pair is not one picture twice.
 _PORTRAITS: dict[str, Any] = {
     "pose": {"yaw": {"uniform": (-8, 8)}, "pitch": {"uniform": (-6, 6)}, "roll": {"uniform": (-4, 4)}},
     "light": {"azimuth": {"uniform": (-30, 30)}, "contrast": {"uniform": (0.25, 0.45)}},
     "expression": {"names": ("neutral", "smile"), "strength": {"uniform": (0.1, 0.5)}},
 }
-_FRAMED = 0.6  # of the picture's side
+_FRAMED_SHARE = 0.6  # the share of the picture's side that the crop of a re-rendered face spans
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +35,7 @@ class _Render(RenderedImage):
 
     def render_with(self, changes: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray]:
         face = self.faces.face_of(self.faces.scene(self.index).model_copy(update=changes))
-        frame = TEMPLATES["dlib"].resized(round(_FRAMED * len(face.image))).landmarks
+        frame = TEMPLATES["dlib"].resized(round(_FRAMED_SHARE * len(face.image))).landmarks
         centre = 0.3 * np.array(face.image.shape[1::-1]) / 2 + 0.7 * face.landmarks.mean(axis=0)
         return face.image, frame - frame.mean(axis=0) + centre
 
@@ -48,6 +48,6 @@ def generated_samples(faces: GeneratedFaces) -> Samples:
 
 
 def portrait_pairs(people: int, seed: int) -> Protocol:
-    """Two nearly frontal portraits of each person."""
+    """Return a protocol with two nearly frontal portraits of each of so many generated people."""
     faces = GeneratedFaces(identities=people, per_identity=2, seed=seed, **_PORTRAITS)
     return Protocol("generated people", "generated people", generated_samples(faces))

@@ -1,4 +1,4 @@
-"""IJB-B and IJB-C, as InsightFace ships them."""
+"""Read IJB-B and IJB-C, in the form in which InsightFace distributes them."""
 
 import os
 import re
@@ -9,6 +9,7 @@ import numpy as np
 
 from faceproof.datasets.file_index import report_missing
 from faceproof.datasets.pairing import check_pairs
+from faceproof.datasets.request import Request
 from faceproof.datasets.tables import Pairs, Protocol, Samples, Search, Sets
 from faceproof.errors import DatasetError
 from faceproof.storage.text import read_text
@@ -19,23 +20,26 @@ _MAX_PAIR_BYTES = 2**30
 _BROKEN_PAIR = re.compile(r"^(?![ \t]*(?:#.*|(?:-?\d+\b[ \t]*){3})?$).+", re.MULTILINE)
 
 
-def is_ijb(folder: Path) -> bool:
-    return any((folder / "meta").glob(f"*{_IMAGE_LIST}"))
+def is_ijb(request: Request) -> bool:
+    return any((request.path / "meta").glob(f"*{_IMAGE_LIST}"))
 
 
-def read_ijb(folder: Path) -> list[Protocol]:
-    """1:1 and 1:N, as far as their lists are there: with plain pooling, and with hierarchical."""
+def read_ijb(request: Request) -> list[Protocol]:
+    """Return the 1:1 and 1:N tests whose lists are there, once with plain and once with hierarchical pooling."""
+    folder = request.path
     listing = min((folder / "meta").glob(f"*{_IMAGE_LIST}"))
     prefix = str(listing).removesuffix(_IMAGE_LIST)
-    names, numbers = _table(listing, "image template media", texts=1, numbers=2)
-    scored = Path(f"{prefix}_name_5pts_score.txt")
-    _, points = _table(scored, "an image, five x y and a score", texts=1, numbers=11)
+    names, template_and_medium = _table(listing, "image template media", texts=1, numbers=2)
+    landmark_list = Path(f"{prefix}_name_5pts_score.txt")
+    _, points = _table(landmark_list, "an image, five x y and a score", texts=1, numbers=11)
     if len(points) != len(names):
-        raise DatasetError(f"{scored} has {len(points)} rows and {listing} has {len(names)}. They must go row for row.")
+        raise DatasetError(
+            f"{landmark_list} has {len(points)} rows and {listing} has {len(names)}. They must go row for row."
+        )
     paths = [os.path.join(folder, "loose_crop", name) for name in names]  # noqa: PTH118 (half a million of them)
     report_missing([path for path in paths if not os.path.isfile(path)], len(paths), listing, folder)  # noqa: PTH113
-    templates, of_sample = np.unique(numbers[:, 0].astype(int), return_inverse=True)
-    media = np.unique(numbers, axis=0, return_inverse=True)[1].ravel()
+    templates, of_sample = np.unique(template_and_medium[:, 0].astype(int), return_inverse=True)
+    media = np.unique(template_and_medium, axis=0, return_inverse=True)[1].ravel()
 
     def rows_of(ids: np.ndarray, origin: Path) -> np.ndarray:
         rows = np.searchsorted(templates, ids).clip(max=len(templates) - 1).astype(np.int32)
@@ -43,18 +47,21 @@ def read_ijb(folder: Path) -> list[Protocol]:
             raise DatasetError(f"{origin} names the template {unknown[0]}, which {listing.name} does not have.")
         return rows
 
-    def enrolled(file: Path) -> tuple[np.ndarray, np.ndarray]:
+    def templates_and_subjects(file: Path) -> tuple[np.ndarray, np.ndarray]:
         table = np.unique(_table(file, "template and subject first", texts=0, numbers=2)[1].astype(int), axis=0)
         return rows_of(table[:, 0], file), table[:, 1]
 
-    pairs, searches, people = None, [], np.array([f"template {template}" for template in templates], object)
+    pairs, searches = None, []
     if (pair_list := Path(f"{prefix}_template_pair_label.txt")).exists():
         table = _pair_table(pair_list)
         check_pairs(table[:, 2] > 0, pair_list)
         pairs = Pairs.of(rows_of(table[:, :2], pair_list), table[:, 2] > 0, balanced=True)
     if (probe_list := Path(f"{prefix}_1N_probe_mixed.csv")).exists():
-        probes = enrolled(probe_list)
-        searches = [Search(*enrolled(file), *probes) for file in sorted(listing.parent.glob("*_1N_gallery_*.csv"))]
+        probes = templates_and_subjects(probe_list)
+        searches = [
+            Search(*templates_and_subjects(file), *probes) for file in sorted(listing.parent.glob("*_1N_gallery_*.csv"))
+        ]
+    people = np.array([f"template {template}" for template in templates], object)  # Only the 1:N lists name people.
     for search in searches:
         for rows, subjects in ((search.gallery, search.gallery_people), (search.probes, search.probe_people)):
             people[rows] = [f"subject {subject}" for subject in subjects]
@@ -63,19 +70,20 @@ def read_ijb(folder: Path) -> list[Protocol]:
 
     landmarks = points[:, :10].reshape(-1, 5, 2)
     samples = Samples(paths, list(people[of_sample]), str(folder), landmarks=landmarks, detector_scores=points[:, 10])
-    name, list_file = folder.resolve().name, str(pair_list) if pairs else ""
+    name = folder.resolve().name
+    list_file = str(pair_list) if pairs else ""
     plain = Protocol(name, "IJB", samples, pairs, Sets(of_sample, media), tuple(searches), list_file=list_file)
     hierarchical = replace(plain, sets=Sets(of_sample, media, "hierarchical"), variant="hierarchical")
     return [replace(plain, variant="plain"), hierarchical]
 
 
 def _table(file: Path, expected: str, *, texts: int, numbers: int) -> tuple[list[str], np.ndarray]:
-    """The first column, and the numbers after any text column. A header, which holds no number, is passed over."""
+    """Return the first column, and the `numbers` columns that follow the first `texts`. A header is skipped."""
     names, values, width = [], [], texts + numbers
     for index, row in enumerate(read_rows(file)):
         cells = row[1]
         if index == 0 and not any(is_photo_name(cell) or decimal_number(cell) is not None for cell in cells):
-            width = min(max(len(cells), width), width + 1)  # one cell more shows that the last number is whole
+            width = min(max(len(cells), width), width + 1)  # One more cell shows that the last number is not cut off.
             continue
         parsed = [decimal_number(field) for field in cells[texts : texts + numbers]]
         if len(cells) < width or not all(number is not None and abs(number) < 2**31 for number in parsed):
@@ -88,7 +96,7 @@ def _table(file: Path, expected: str, *, texts: int, numbers: int) -> tuple[list
 
 
 def _pair_table(file: Path) -> np.ndarray:
-    """IJB-C's 15.7 million rows are too many for the forgiving reader, and for any spreadsheet."""
+    """Read the pairs as integers (P, 3). A long list is read by NumPy, as IJB-C's has 15.7 million rows."""
     if file.stat().st_size < 2**24:
         return _table(file, "template template label", texts=0, numbers=3)[1].astype(np.int32)
     if file.stat().st_size > _MAX_PAIR_BYTES:

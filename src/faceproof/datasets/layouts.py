@@ -1,99 +1,118 @@
-"""Recognise a data set's layout, and read it."""
+"""The tables of known layouts, and `read_dataset`, which picks a layout from them.
+
+To add a layout, write a module with a function that recognises it and a function that reads it, and add a `Layout`
+to one of the tables. The first entry that recognises the data reads it.
+"""
 
 import os
-import re
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NoReturn
 
-from faceproof.datasets.cfp import is_cfp, read_cfp
-from faceproof.datasets.file_index import FileIndex
-from faceproof.datasets.folders import check_folder, read_folder
-from faceproof.datasets.ijb import is_ijb, read_ijb
-from faceproof.datasets.megaface import is_megaface, read_megaface
-from faceproof.datasets.metadata import lists_people, read_sample_table
-from faceproof.datasets.other_systems import is_score_file, read_embeddings, read_scores
-from faceproof.datasets.packs import read_pack
-from faceproof.datasets.pair_lists import read_pair_list
-from faceproof.datasets.rfw import read_rfw, rfw_folder, rfw_group_folder
+from faceproof.datasets import (
+    bin_packs,
+    cfp,
+    embedding_files,
+    folders,
+    ijb,
+    megaface,
+    metadata,
+    pair_lists,
+    rfw,
+    score_files,
+)
+from faceproof.datasets.request import Request
 from faceproof.datasets.tables import Protocol
 from faceproof.errors import DatasetError, UsageError
-from faceproof.media.discovery import find_media, is_folder, is_media, list_folder
+from faceproof.media.discovery import is_folder, is_media, list_folder
 from faceproof.storage.files import PathLike
 from faceproof.storage.text_tables import is_photo_name
 
-# In order of preference; a corrected YTF list is used only if it is named, or the only one.
-_BENCHMARK_LISTS = ("pairs_calfw.txt", "pairs_cplfw.txt", "splits.txt", "splits_corrected.txt")
-_PAIR_LISTS = ("pairs.txt", "pairs.csv", *_BENCHMARK_LISTS)
-_BENCHMARKS = ((is_cfp, read_cfp), (is_ijb, read_ijb), (is_megaface, read_megaface))
-# CALFW, CPLFW and YTF come with two copies of each photo. This one is centred on the person that the list means.
-_ALIGNED_COPY = re.compile(r"(^|[/\\])aligned[ _]images(_DB)?[/\\]")
 _MAX_WRAPPING_FOLDERS = 20
 
 
+@dataclass(frozen=True)
+class Layout:
+    """A way in which a data set lies on disk. `read` returns its protocols, the usual one first."""
+
+    recognises: Callable[[Request], bool]
+    read: Callable[[Request], list[Protocol]]
+
+
+def _refuse_single_photo(request: Request) -> NoReturn:
+    raise DatasetError(f"{request.path} is one photo or video. Expected a folder of them, or a file that lists them.")
+
+
+def _refuse_pair_list(request: Request) -> NoReturn:
+    raise DatasetError(f"{request.path} looks like a pair list. Name the folder of its photos, and pass it as --pairs.")
+
+
+# Benchmarks are also found in a sub-folder, where their archives often unpack them.
+BENCHMARK_LAYOUTS = (
+    Layout(rfw.is_rfw, rfw.read_rfw),
+    Layout(cfp.is_cfp, cfp.read_cfp),
+    Layout(ijb.is_ijb, ijb.read_ijb),
+    Layout(megaface.is_megaface, megaface.read_megaface),
+    Layout(pair_lists.has_benchmark_list, pair_lists.read_folder_with_own_list),
+)
+FOLDER_LAYOUTS = (
+    *BENCHMARK_LAYOUTS,
+    Layout(pair_lists.has_own_list, pair_lists.read_folder_with_own_list),
+    Layout(metadata.has_sample_table, metadata.read_folder_with_table),
+    Layout(lambda _: True, folders.read_folder),
+)
+FILE_LAYOUTS = (
+    Layout(embedding_files.is_embedding_file, embedding_files.read_embeddings),
+    Layout(bin_packs.is_pack, bin_packs.read_pack),
+    Layout(lambda request: is_media(str(request.path)), _refuse_single_photo),
+    Layout(pair_lists.is_named_like_pair_list, _refuse_pair_list),
+    Layout(score_files.is_score_file, score_files.read_scores),
+    Layout(lambda _: True, metadata.read_table_file),
+)
+
+
 def read_dataset(data: PathLike, pairs: PathLike | None = None, *, own_pairs: bool = True) -> list[Protocol]:
-    """The set's protocols, the usual one first. Without `own_pairs`, a folder per person's pair list is ignored."""
-    path = Path(data)
-    if path.is_file():
-        return [_read_file(path, pairs)]
-    check_folder(data)
-    if pairs is not None:
-        return [_with_pair_list(data, pairs)]
-    if (benchmark := _benchmark_below(path)) is not None:
-        data = path = benchmark
-    if (test := rfw_folder(path)) is not None:
-        return read_rfw(test, path.resolve().name, own_pairs=own_pairs)
-    for recognises, read in _BENCHMARKS:
-        if recognises(path):
-            return read(path)
-    files = {entry.name.lower(): entry.path for entry in list_folder(data)}
-    if names := [name for name in (_PAIR_LISTS if own_pairs else _BENCHMARK_LISTS) if name in files]:
-        return [_with_pair_list(data, files[names[0]])]
-    if "metadata.csv" in files and lists_people(files["metadata.csv"]):
-        return [replace(_read_file(Path(files["metadata.csv"]), None), name=path.resolve().name)]
-    return [read_folder(data)]
+    """Recognise the layout of a file or folder, and return its protocols, the usual one first.
+
+    Args:
+        data: A folder of photos or videos, a benchmark's folder, or a table, pack, embedding file or score file.
+        pairs: A pair list that names photos in the folder or embedding file.
+        own_pairs: Pass False to ignore the pair list that comes with a folder per person, and get all its photos.
+
+    Raises:
+        DatasetError: The data does not exist, or is damaged or ambiguous.
+        UsageError: `pairs` is given with a file that has its own comparisons or labels.
+    """
+    request = Request(data, pairs, own_pairs)
+    layouts: tuple[Layout, ...]
+    if request.path.is_file():
+        if pairs is not None and not embedding_files.is_embedding_file(request):
+            raise UsageError(f"--pairs goes with a folder or an .npz file, not with {request.path}.")
+        layouts = FILE_LAYOUTS
+    else:
+        folders.check_folder(data)
+        if pairs is not None:
+            return [pair_lists.read_folder_with_list(data, pairs)]
+        request = replace(request, data=_benchmark_below(request.path) or data)
+        layouts = FOLDER_LAYOUTS
+    return next(layout for layout in layouts if layout.recognises(request)).read(request)
 
 
 def _is_benchmark(folder: Path) -> bool:
-    if rfw_folder(folder) is not None or any(recognises(folder) for recognises, _ in _BENCHMARKS):
-        return True
-    return any(entry.name.lower() in _BENCHMARK_LISTS for entry in list_folder(folder))
+    return any(layout.recognises(Request(folder)) for layout in BENCHMARK_LAYOUTS)
 
 
 def _benchmark_below(folder: Path, depth: int = 2) -> Path | None:
-    """The benchmark that an archive unpacked into a sub-folder, whose name must not be taken for a person's."""
+    """Find a benchmark in `folder` or in its only sub-folder, whose name must not be taken for a person's."""
     if _is_benchmark(folder):
         return folder
     entries = list_folder(folder)
-    below = [Path(entry.path) for entry in entries if is_folder(entry) and os.access(entry, os.R_OK | os.X_OK)]
-    if not depth or len(below) > _MAX_WRAPPING_FOLDERS or any(is_photo_name(entry.name) for entry in entries):
+    sub_folders = [Path(entry.path) for entry in entries if is_folder(entry) and os.access(entry, os.R_OK | os.X_OK)]
+    if not depth or len(sub_folders) > _MAX_WRAPPING_FOLDERS or any(is_photo_name(entry.name) for entry in entries):
         return None
-    if len(below) == 1:
-        return _benchmark_below(below[0], depth - 1)
-    if found := [one for one in below if _is_benchmark(one)]:
-        raise DatasetError(f"{folder} holds the benchmark {found[0]} beside other folders. Name one of them.")
+    if len(sub_folders) == 1:
+        return _benchmark_below(sub_folders[0], depth - 1)
+    if benchmark := next(filter(_is_benchmark, sub_folders), None):
+        raise DatasetError(f"{folder} holds the benchmark {benchmark} beside other folders. Name one of them.")
     return None
-
-
-def _with_pair_list(data: PathLike, pairs: PathLike) -> Protocol:
-    photos = list(find_media(rfw_group_folder(Path(data), Path(pairs)) or data))
-    if Path(pairs).name.lower() in _BENCHMARK_LISTS:
-        photos = [photo for photo in photos if _ALIGNED_COPY.search(photo)] or photos
-    protocol = read_pair_list(pairs, FileIndex(photos, data), Path(data).resolve().name)
-    return replace(protocol, samples=replace(protocol.samples, root=os.fspath(data)))
-
-
-def _read_file(file: Path, pairs: PathLike | None) -> Protocol:
-    suffix = file.suffix.lower()
-    if suffix == ".npz":
-        return read_embeddings(file, pairs)
-    if pairs is not None:
-        raise UsageError(f"--pairs goes with a folder or an .npz file, not with {file}.")
-    if suffix == ".bin":
-        return read_pack(file)
-    if is_media(str(file)):
-        raise DatasetError(f"{file} is one photo or video. Expected a folder of them, or a file that lists them.")
-    if file.name.lower() in _PAIR_LISTS or file.stem.lower().startswith("pairs") or file.name.endswith("_pairs.txt"):
-        raise DatasetError(f"{file} looks like a pair list. Name the folder of its photos, and pass it as --pairs.")
-    if is_score_file(file):
-        return read_scores(file)
-    return Protocol(file.stem, "CSV", read_sample_table(file), list_file=str(file))

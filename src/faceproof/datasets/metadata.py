@@ -1,4 +1,4 @@
-"""CSV files with a row for each photo or each person."""
+"""Read CSV files with a row for each photo or each person, as a data set or as further columns for one."""
 
 import os
 import unicodedata
@@ -11,16 +11,18 @@ from pathlib import Path
 import numpy as np
 
 from faceproof.datasets.file_index import FileIndex, path_parts, report_missing
-from faceproof.datasets.tables import Samples
+from faceproof.datasets.request import Request
+from faceproof.datasets.tables import Protocol, Samples
 from faceproof.errors import DatasetError, FaceproofWarning
-from faceproof.media.discovery import find_media
+from faceproof.media.discovery import find_media, list_folder
 from faceproof.storage.files import PathLike
 from faceproof.storage.header_tables import read_table
 from faceproof.storage.text_tables import MAX_TITLE_ROWS, column_name, identities_in, read_rows, unexpected
 
 _PATH_TITLES = ("path", "file_name", "filename", "file", "file_path", "filepath", "image_path", "image", "photo")
 _IDENTITY_TITLES = ("identity", "person", "person_id", "subject", "subject_id", "face_id")
-_VAGUE_TITLES = ("name", "label")
+_VAGUE_TITLES = ("name", "label")  # These may or may not mean the person.
+# These column names may also occur in a title row above the header.
 _EVERYDAY_WORDS = ("name", "label", "file", "filename", "file_name", "image", "photo", "person", "subject")
 _ROLES = dict.fromkeys(("reference", "ref", "gallery", "enrol", "enroll"), True) | {"probe": False, "query": False}
 
@@ -34,9 +36,33 @@ class _Table:
     columns: dict[str, list[str]]
 
 
-def read_sample_table(file: PathLike) -> Samples:
-    """Photos by a `path` column, relative to the file, with `identity`, `role` and any other columns."""
-    table, folder = _read_table(file), Path(file).parent
+def has_sample_table(request: Request) -> bool:
+    """Return whether the folder has a `metadata.csv` with both paths and identities, which is a data set by itself."""
+    file = _metadata_file(request.data)
+    if file is None:
+        return False
+    top_rows = (set(map(column_name, cells)) for _, cells in islice(read_rows(file, table=True), MAX_TITLE_ROWS))
+    return any(titles.intersection(_PATH_TITLES) and titles.intersection(_IDENTITY_TITLES) for titles in top_rows)
+
+
+def read_folder_with_table(request: Request) -> list[Protocol]:
+    file = _metadata_file(request.data)
+    assert file
+    return [Protocol(request.path.resolve().name, "CSV", _read_samples(file), list_file=str(file))]
+
+
+def read_table_file(request: Request) -> list[Protocol]:
+    return [Protocol(request.path.stem, "CSV", _read_samples(request.path), list_file=str(request.path))]
+
+
+def _metadata_file(folder: PathLike) -> Path | None:
+    return next((Path(entry) for entry in reversed(list_folder(folder)) if entry.name.lower() == "metadata.csv"), None)
+
+
+def _read_samples(file: PathLike) -> Samples:
+    """Read the photos that a `path` column names, relative to the file, with `identity`, `role` and other columns."""
+    table = _read_table(file)
+    folder = Path(file).parent
     if table.paths is None:
         raise DatasetError(f"{file} has no `path` column. To describe people, pass it as --metadata beside a folder.")
     direct = [os.path.normpath(folder / name.replace("\\", "/")) for name in table.paths]
@@ -52,53 +78,48 @@ def read_sample_table(file: PathLike) -> Samples:
 
 
 def with_metadata(samples: Samples, file: PathLike) -> Samples:
-    """The samples with a file's columns, joined by its `path` column or else by its `identity` column."""
+    """Add the columns of a CSV file to the samples, joined by its `path` column or else by its `identity` column.
+
+    Samples without a row are left out, with a warning. A file with both columns replaces the samples' identities.
+    """
     table = _read_table(file, keep_identities=samples.identities is not None)
     if table.paths is not None:
         index = FileIndex(samples.paths, samples.root)
-        keys, own = [index.named(name) or name for name in table.paths], samples.paths
+        table_keys = [index.named(name) or name for name in table.paths]
+        sample_keys = samples.paths
     elif samples.identities is not None and table.identities is not None:
-        keys, own = ([_person_key(name) for name in names] for names in (table.identities, samples.identities))
+        table_keys = list(map(_person_key, table.identities))
+        sample_keys = list(map(_person_key, samples.identities))
     else:
         raise DatasetError(f"{file} has no `path` column, and the photos have no identities to join it by.")
-    rows_of = _first_rows(table, keys)
-    rows = [rows_of.get(key) for key in own]
-    if lacking := [path for path, row in zip(samples.paths, rows, strict=True) if row is None]:
-        summary = f"{file} has no row for {len(lacking)} of the {len(rows)} photos, such as {lacking[0]}."
-        if len(lacking) == len(rows):
+    row_of_key = _first_rows(table, table_keys)
+    if lacking := [path for path, key in zip(samples.paths, sample_keys, strict=True) if key not in row_of_key]:
+        summary = f"{file} has no row for {len(lacking)} of the {len(samples)} photos, such as {lacking[0]}."
+        if len(lacking) == len(samples):
             raise DatasetError(f'{summary} Its first row is for "{(table.paths or table.identities or [""])[0]}".')
         warnings.warn(f"{summary} They are left out.", FaceproofWarning, stacklevel=2)
-    kept = [row for row in rows if row is not None]
-    samples = samples.take([at for at, row in enumerate(rows) if row is not None])
-    columns = samples.columns | {name: [values[row] for row in kept] for name, values in table.columns.items()}
-    samples = replace(samples, people_inferred=samples.people_inferred and not (table.paths and table.identities))
-    relabelled = [table.identities[row] for row in kept] if table.paths and table.identities else samples.identities
-    return _with_roles(replace(samples, identities=relabelled, columns=columns), table)
-
-
-def lists_people(file: PathLike) -> bool:
-    """Whether the file has both paths and identities, and so is a data set by itself."""
-    for _, fields in islice(read_rows(file, table=True), MAX_TITLE_ROWS):
-        titles = set(map(column_name, fields))
-        if titles.intersection(_PATH_TITLES) and titles.intersection(_IDENTITY_TITLES):
-            return True
-    return False
+    rows = [row_of_key[key] for key in sample_keys if key in row_of_key]
+    samples = samples.take([row for row, key in enumerate(sample_keys) if key in row_of_key])
+    if table.paths and table.identities:
+        samples = replace(samples, identities=[table.identities[row] for row in rows], people_inferred=False)
+    added = {name: [values[row] for row in rows] for name, values in table.columns.items()}
+    return _with_roles(replace(samples, columns=samples.columns | added), table)
 
 
 def names_samples(cells: list[str]) -> bool:
-    """Whether the row could be the header of a table of photos or people."""
+    """Return whether the row could be the header of a table of photos or people."""
     return _header_rank(list(map(column_name, cells))) > 0
 
 
 def _header_rank(titles: list[str]) -> int:
-    """A title row such as `Name, Staff photos` holds a column's name too. The header has more, or clearer ones."""
+    """Score how much a row looks like the header, so that a title row such as `Name, Staff photos` ranks below it."""
     kinds = [set(titles).intersection(kind) for kind in (_PATH_TITLES, _IDENTITY_TITLES + _VAGUE_TITLES)]
     clear = set.union(*kinds).difference(_EVERYDAY_WORDS)
     return 2 * sum(map(bool, kinds)) + bool(clear)
 
 
 def _read_table(file: PathLike, *, keep_identities: bool = False) -> _Table:
-    """With `keep_identities`, a column beside the paths that only may mean the person is an ordinary one."""
+    """With `keep_identities`, a `name` or `label` column beside the paths is not taken for the identity."""
     titles, rows = read_table(file, _header_rank, "a header with a `path` column, and `identity` for whom it shows")
     if repeated := [title for title, count in Counter(titles).items() if title and count > 1]:
         raise DatasetError(f"{file} has two columns called `{repeated[0]}`. Rename one.")
@@ -106,8 +127,8 @@ def _read_table(file: PathLike, *, keep_identities: bool = False) -> _Table:
     if not body:
         raise DatasetError(f"{file} has a header, but no rows.")
     columns = {
-        title: [unicodedata.normalize("NFC", fields[at]) for _, fields in body]
-        for at, title in enumerate(titles)
+        title: [unicodedata.normalize("NFC", fields[column]) for _, fields in body]
+        for column, title in enumerate(titles)
         if title
     }
 
@@ -118,12 +139,14 @@ def _read_table(file: PathLike, *, keep_identities: bool = False) -> _Table:
         return columns.pop(title) if title else None
 
     paths = take_column(_PATH_TITLES)
-    identities = take_column(_IDENTITY_TITLES + (() if paths and keep_identities else _VAGUE_TITLES))
-    return _Table(file, [line for line, _ in body], paths, identities and identities_in(identities, file), columns)
+    identities = take_column(_IDENTITY_TITLES if paths and keep_identities else _IDENTITY_TITLES + _VAGUE_TITLES)
+    if identities:
+        identities = identities_in(identities, file)
+    return _Table(file, [line for line, _ in body], paths, identities, columns)
 
 
 def _first_rows(table: _Table, keys: list[str]) -> dict[str, int]:
-    """A row that is repeated counts once, and one that contradicts another is refused."""
+    """Map each key to its first row. A repeated row counts once, and one that contradicts another is refused."""
     first: dict[str, int] = {}
     for row, key in enumerate(keys):
         earlier = first.setdefault(key, row)
@@ -142,11 +165,12 @@ def _with_roles(samples: Samples, table: _Table) -> Samples:
     columns = dict(samples.columns)
     is_reference = np.array([_ROLES[role.casefold()] for role in columns.pop("role")])
     if is_reference.all() or not is_reference.any():
-        raise DatasetError(f"{table.file} has {is_reference.sum()} references and {(~is_reference).sum()} probes.")
+        counts = f"{is_reference.sum()} references and {(~is_reference).sum()} probes"
+        raise DatasetError(f"{table.file} has {counts}. Give both roles, or remove the `role` column.")
     return replace(samples, columns=columns, is_reference=is_reference)
 
 
 def _person_key(name: str) -> str:
-    """A spreadsheet turns the identity 001 into 1."""
+    """Ignore letter case and leading zeros, because a spreadsheet turns the identity 001 into 1."""
     key = "/".join(path_parts(name))
     return key.lstrip("0") if key.isdecimal() else key

@@ -1,77 +1,136 @@
-"""Pair lists in the styles of LFW, CALFW and CPLFW, and YTF, and plain `file file label` rows."""
+"""Read a folder of photos with a pair list: those of LFW, CALFW, CPLFW and YTF, or plain `file file label` rows.
+
+`pair_list_parser` parses the list's text. This module finds the list, and the files that it names.
+"""
 
 import os
+import re
 import warnings
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from faceproof.datasets.file_index import FileIndex, path_parts
-from faceproof.datasets.pair_rows import read_pair_rows
+from faceproof.datasets.file_index import FileIndex, path_parts, report_missing
+from faceproof.datasets.folders import rfw_group_folder
+from faceproof.datasets.pair_list_parser import parse_pair_list
 from faceproof.datasets.pairing import check_pairs, linked_people
+from faceproof.datasets.request import Request
 from faceproof.datasets.tables import FOLDS, Pairs, Protocol, Samples, Sets
 from faceproof.errors import DatasetError, FaceproofWarning
+from faceproof.media.discovery import find_media, list_folder
 from faceproof.storage.files import PathLike
 
-_STRAY_LABELS = 0.01
+# These are in order of preference, so the corrected YTF list is used only if it is named or is the only one.
+_BENCHMARK_LISTS = ("pairs_calfw.txt", "pairs_cplfw.txt", "splits.txt", "splits_corrected.txt")
+_PAIR_LISTS = ("pairs.txt", "pairs.csv", *_BENCHMARK_LISTS)
+# CALFW, CPLFW and YTF come with two copies of each photo. This one is centred on the person that the list means.
+_ALIGNED_COPY = re.compile(r"(^|[/\\])aligned[ _]images(_DB)?[/\\]")
+# If more labels than this disagree with the people in the files' names, those names do not tell the person.
+_MAX_STRAY_LABELS = 0.01
+
+
+def is_named_like_pair_list(request: Request) -> bool:
+    name = request.path.name
+    return name.lower() in _PAIR_LISTS or name.lower().startswith("pairs") or name.endswith("_pairs.txt")
+
+
+def has_benchmark_list(request: Request) -> bool:
+    return has_own_list(replace(request, own_pairs=False))
+
+
+def has_own_list(request: Request) -> bool:
+    return bool(_own_lists(request))
+
+
+def _own_lists(request: Request) -> list[str]:
+    """A benchmark's list counts even without `own_pairs`, as only that list says who is in the photos."""
+    files = {entry.name.lower(): entry.path for entry in list_folder(request.data)}
+    return [files[name] for name in (_PAIR_LISTS if request.own_pairs else _BENCHMARK_LISTS) if name in files]
+
+
+def read_folder_with_own_list(request: Request) -> list[Protocol]:
+    return [read_folder_with_list(request.data, _own_lists(request)[0])]
+
+
+def read_folder_with_list(folder: PathLike, pair_list: PathLike) -> Protocol:
+    photos = list(find_media(rfw_group_folder(Path(folder), Path(pair_list)) or folder))
+    if Path(pair_list).name.lower() in _BENCHMARK_LISTS:
+        photos = [photo for photo in photos if _ALIGNED_COPY.search(photo)] or photos
+    protocol = read_pair_list(pair_list, FileIndex(photos, folder), Path(folder).resolve().name)
+    return replace(protocol, samples=replace(protocol.samples, root=os.fspath(folder)))
 
 
 def read_pair_list(pair_list: PathLike, files: FileIndex, name: str) -> Protocol:
-    listed = read_pair_rows(pair_list, files)
-    style, sides, header, genuine = listed.style, listed.sides, listed.counts, np.array(listed.genuine, bool)
+    """Return the protocol called `name` that compares the listed pairs among `files`."""
+    listed = parse_pair_list(pair_list, files)
+    genuine = np.array(listed.genuine, bool)
     check_pairs(genuine, pair_list)
-    if header and (promised := 2 * int(np.prod(header))) != len(genuine):
+    if listed.counts and (promised := 2 * int(np.prod(listed.counts))) != len(genuine):
         message = f"The header of {pair_list} promises {promised} pairs, but it holds {len(genuine)}. Is it cut off?"
         warnings.warn(message, FaceproofWarning, stacklevel=2)
-    codes: dict[Any, int] = {}
-    indices = np.array([codes.setdefault(side, len(codes)) for side in sides]).reshape(-1, 2)
-    pairs = Pairs.of(indices, genuine, header[0] if len(header) == 2 and header[0] > 1 else FOLDS)
+    folds = listed.counts[0] if len(listed.counts) == 2 and listed.counts[0] > 1 else FOLDS
+    sides: dict[Any, int] = {}
+    indices = np.array([sides.setdefault(side, len(sides)) for side in listed.sides]).reshape(-1, 2)
+    pairs = Pairs.of(indices, genuine, folds)
 
-    if style == "YTF":
+    if listed.style == "YTF":
         splits = np.unique(listed.splits, return_inverse=True)[1]
-        pairs = replace(pairs, folds=splits) if splits.max() > 0 else pairs
-        samples, sets = _frames(list(codes), files, pair_list)
-        return Protocol(name, style, samples, pairs, sets, list_file=os.fspath(pair_list))
-    if style == "LFW":
-        expected = [f"{person}/{person}_{number:04d}.jpg" for person, number in codes]
-        paths, identities = _located(list(codes), expected, lambda side: files.numbered(*side), files, pair_list)
-    else:
-        paths, identities = _located(list(codes), list(codes), files.named, files, pair_list)
-    rows_of = {path: row for row, path in enumerate(dict.fromkeys(paths))}  # two spellings may name one file
-    pairs = replace(pairs, indices=np.array([rows_of[path] for path in paths])[indices])
-    samples = Samples(list(rows_of), list(dict(zip(paths, identities, strict=True)).values()))
+        if splits.max() > 0:
+            pairs = replace(pairs, folds=splits)
+        samples, sets = _video_frames(list(sides), files, pair_list)
+        return Protocol(name, listed.style, samples, pairs, sets, list_file=os.fspath(pair_list))
+
+    samples, row_of_side = _photos(list(sides), listed.style, files, pair_list)
+    pairs = replace(pairs, indices=row_of_side[indices])
     people = samples.people()[pairs.indices]
-    if ((people[:, 0] == people[:, 1]) != genuine).mean() > _STRAY_LABELS:  # the file names do not tell the person
+    if ((people[:, 0] == people[:, 1]) != genuine).mean() > _MAX_STRAY_LABELS:
         samples = Samples(samples.paths, linked_people(pairs.indices[genuine], len(samples)), people_inferred=True)
-    return Protocol(name, style, samples, pairs, list_file=os.fspath(pair_list))
+    return Protocol(name, listed.style, samples, pairs, list_file=os.fspath(pair_list))
 
 
-def _located(
-    sides: list[Any], expected: list[str], find: Callable[[Any], str | None], files: FileIndex, pair_list: PathLike
-) -> tuple[list[str], list[str]]:
-    """Each side's file and person. A missing file keeps its expected name, and fails when it is read."""
-    found = [find(side) for side in sides]
-    files.report_missing([name for name, path in zip(expected, found, strict=True) if not path], len(found), pair_list)
-    paths = [path or str(Path(str(files.where), name)) for name, path in zip(expected, found, strict=True)]
-    return paths, [_person(name) for name in expected]
+def _photos(sides: list[Any], style: str, files: FileIndex, pair_list: PathLike) -> tuple[Samples, np.ndarray]:
+    """Return the photos that the sides name, and each side's row among them, as two spellings may name one file.
+
+    A missing file keeps its listed name, and fails when it is read.
+    """
+    if style == "LFW":
+        names = [f"{person}/{person}_{number:04d}.jpg" for person, number in sides]
+        found = [files.numbered(person, number) for person, number in sides]
+    else:
+        names = sides
+        found = [files.named(name) for name in names]
+    missing = [name for name, path in zip(names, found, strict=True) if not path]
+    report_missing(missing, len(names), pair_list, files.root)
+    paths = [path or str(Path(files.root, name)) for name, path in zip(names, found, strict=True)]
+    person_of_path = dict(zip(paths, map(_person, names), strict=True))
+    row_of_path = {path: row for row, path in enumerate(person_of_path)}
+    return Samples(list(person_of_path), list(person_of_path.values())), np.array([row_of_path[path] for path in paths])
 
 
 def _person(name: str) -> str:
+    """Take the person from the file's folder or, as in `Ann_0001.jpg`, from its name."""
     *folders, file = path_parts(name) or ("",)
     return folders[-1] if folders else file.rpartition("_")[0] or file
 
 
-def _frames(videos: list[str], files: FileIndex, pair_list: PathLike) -> tuple[Samples, Sets]:
-    frames = [files.under(video) for video in videos]
-    for video, own in zip(videos, frames, strict=True):
-        if len(folders := sorted({os.path.dirname(path) for path in own})) > 1:  # noqa: PTH120 (620,000 frames)
+def _video_frames(videos: list[str], files: FileIndex, pair_list: PathLike) -> tuple[Samples, Sets]:
+    """Return the frames of the videos, with each video as a set."""
+    paths, people, lengths, missing = [], [], [], []
+    for video in videos:
+        frames = files.under(video)
+        folders = sorted({os.path.dirname(path) for path in frames})  # noqa: PTH120 (YTF has 620,000 frames)
+        if len(folders) > 1:
             raise DatasetError(
                 f'"{video}" could be {folders[0]} or {folders[1]}. Name the folder that holds only the right ones.'
             )
-    files.report_missing([video for video, own in zip(videos, frames, strict=True) if not own], len(videos), pair_list)
-    frames = [own or [str(Path(str(files.where), video))] for video, own in zip(videos, frames, strict=True)]
-    owner = np.repeat(np.arange(len(videos)), [len(own) for own in frames])
-    return Samples([path for own in frames for path in own], [_person(videos[at]) for at in owner]), Sets(owner, owner)
+        if not frames:
+            missing.append(video)
+            frames = [str(Path(files.root, video))]
+        paths += frames
+        people += [_person(video)] * len(frames)
+        lengths.append(len(frames))
+    report_missing(missing, len(videos), pair_list, files.root)
+    video_of_frame = np.repeat(np.arange(len(videos)), lengths)
+    return Samples(paths, people), Sets(video_of_frame, video_of_frame)

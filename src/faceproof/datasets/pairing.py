@@ -1,4 +1,4 @@
-"""Pairs and searches for sets that bring identities, but no protocol."""
+"""Derive pairs and searches for data sets that have identities but no protocol of their own."""
 
 import numpy as np
 
@@ -10,6 +10,7 @@ _MAX_PAIRS = 2_000_000  # of each kind
 
 
 def check_pairs(genuine: np.ndarray, origin: object) -> None:
+    """Raise a `DatasetError` that names `origin`, unless there are at least two pairs of each kind."""
     if min(genuine.sum(), (~genuine).sum()) < 2:
         raise DatasetError(
             f"{origin} has {genuine.sum()} genuine and {(~genuine).sum()} impostor pairs. "
@@ -18,15 +19,15 @@ def check_pairs(genuine: np.ndarray, origin: object) -> None:
 
 
 def linked_people(genuine_pairs: np.ndarray, count: int) -> list[str]:
-    """For a list that names nobody: photos that genuine pairs join are one person."""
+    """Invent identities for `count` photos, so that the photos which genuine pairs (P, 2) connect are one person."""
     from scipy.sparse import coo_matrix, csgraph
 
     links = coo_matrix((np.ones(len(genuine_pairs)), tuple(genuine_pairs.T)), shape=(count, count))
     return [f"person {label}" for label in csgraph.connected_components(links, directed=False)[1]]
 
 
-def labelled(protocol: Protocol) -> Samples:
-    """The samples, if they hold at least two people and a genuine pair."""
+def _labelled_samples(protocol: Protocol) -> Samples:
+    """Return the samples, after checking that they give both genuine and impostor pairs."""
     samples = protocol.samples
     if samples.identities is None:
         raise DatasetError(
@@ -43,32 +44,41 @@ def labelled(protocol: Protocol) -> Samples:
 
 
 def all_pairs(protocol: Protocol, seed: int = 0) -> Pairs:
-    """Every pair, or every reference with every probe, shuffled; beyond two million of a kind, a random sample."""
-    samples, rng = labelled(protocol), np.random.default_rng(seed)
-    people, everyone = samples.people(), np.arange(len(samples))
+    """Pair every photo with every other, or every reference with every probe, in a random order.
 
-    def among(rows: np.ndarray, limit: int) -> np.ndarray:
-        first = second = rows
+    Beyond two million genuine or impostor pairs, a random sample of that kind is taken.
+    """
+    samples = _labelled_samples(protocol)
+    people = samples.people()
+    rng = np.random.default_rng(seed)
+
+    def pairs_among(rows: np.ndarray, limit: int) -> np.ndarray:
         if samples.is_reference is not None:
-            first, second = rows[samples.is_reference[rows]], rows[~samples.is_reference[rows]]
-        cells = len(first) * len(second)
-        limit *= 1 + (first is second)  # half of the cells are mirror images
-        chosen = np.arange(cells) if cells <= limit else rng.choice(cells, limit, replace=False)
-        pairs = np.column_stack([first[chosen // max(len(second), 1)], second[chosen % max(len(second), 1)]])
-        return pairs[pairs[:, 0] < pairs[:, 1]] if first is second else pairs
+            is_reference = samples.is_reference[rows]
+            return _sample_product(rows[is_reference], rows[~is_reference], limit, rng)
+        pairs = _sample_product(rows, rows, 2 * limit, rng)  # Half of these mirror the other half.
+        return pairs[pairs[:, 0] < pairs[:, 1]]
 
-    own_rows = rows_by_label(people)
-    share = min(1.0, _MAX_PAIRS / sum(len(rows) ** 2 for rows in own_rows))
-    genuine = [among(rows, max(1, round(share * len(rows) ** 2))) for rows in own_rows if len(rows) > 1]
-    mixed = among(everyone, _MAX_PAIRS)
+    rows_by_person = rows_by_label(people)
+    share = min(1.0, _MAX_PAIRS / sum(len(rows) ** 2 for rows in rows_by_person))
+    genuine = [pairs_among(rows, max(1, round(share * len(rows) ** 2))) for rows in rows_by_person if len(rows) > 1]
+    mixed = pairs_among(np.arange(len(samples)), _MAX_PAIRS)
     indices = rng.permutation(np.concatenate([*genuine, mixed[people[mixed[:, 0]] != people[mixed[:, 1]]]]))
     is_genuine = people[indices[:, 0]] == people[indices[:, 1]]
     check_pairs(is_genuine, protocol.name)
     return Pairs.of(indices, is_genuine, balanced=True)
 
 
+def _sample_product(first: np.ndarray, second: np.ndarray, limit: int, rng: np.random.Generator) -> np.ndarray:
+    """Return all pairs (P, 2) of a row from `first` and one from `second`, or a random `limit` of them."""
+    count = len(first) * len(second)
+    chosen = np.arange(count) if count <= limit else rng.choice(count, limit, replace=False)
+    in_first, in_second = np.divmod(chosen, max(len(second), 1))
+    return np.column_stack([first[in_first], second[in_second]])
+
+
 def reference_search(samples: Samples) -> Search:
-    """The references, or else each person's first photo, as the gallery; the other photos as probes."""
+    """Enrol the references, or else each person's first photo, and use the other photos as probes."""
     people, enrolled = samples.people(), samples.is_reference
     if enrolled is None:
         enrolled = np.isin(np.arange(len(samples)), np.unique(people, return_index=True)[1])

@@ -1,4 +1,4 @@
-"""The picture of a generated person, which can be rendered again in another pose, light or expression."""
+"""The interface to a generated picture that can be rendered again in another pose, light or expression."""
 
 from abc import abstractmethod
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""Racial Faces in the Wild: `txts/GROUP/GROUP_pairs.txt` beside `data/GROUP/PERSON/`."""
+"""Read Racial Faces in the Wild, which has `txts/GROUP/GROUP_pairs.txt` beside `data/GROUP/PERSON/`."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -6,60 +6,65 @@ from pathlib import Path
 import numpy as np
 
 from faceproof.datasets.file_index import FileIndex
-from faceproof.datasets.folders import RFW_GROUPS, check_folder
+from faceproof.datasets.folders import RFW_GROUPS, RFW_TEST_FOLDERS, check_folder
 from faceproof.datasets.pair_lists import read_pair_list
+from faceproof.datasets.request import Request
 from faceproof.datasets.tables import Pairs, Protocol, Samples
 from faceproof.media.discovery import find_media, is_folder, labelled_media
 
-_TEST_FOLDERS = (".", "test", "images/test")
+
+def is_rfw(request: Request) -> bool:
+    return bool(_test_folders(request.path))
 
 
-def rfw_folder(folder: Path) -> Path | None:
-    """The folder that holds `txts` and `data`, if `folder` is that one, a parent of it, or its `data`."""
-    places = [folder / place for place in _TEST_FOLDERS]
-    if folder.absolute().name == "data":
-        places.append(folder.absolute().parent)
-    return next((place for place in places if _pair_lists(place) and is_folder(place / "data")), None)
+def read_rfw(request: Request) -> list[Protocol]:
+    """Return the pairs of all groups together, and then each group's. Without `own_pairs`, return all photos."""
+    folder = _test_folders(request.path)[0]
+    name = request.path.resolve().name
+    if not request.own_pairs:
+        return [Protocol(name, "RFW", _all_photos(folder / "data"))]
 
-
-def rfw_group_folder(folder: Path, pair_list: Path) -> Path | None:
-    """The photos that a group's list means. Some people are in two groups, with other photos under the same names."""
-    group = pair_list.stem.partition("_")[0]
-    places = [folder / group, *(folder / place / "data" / group for place in _TEST_FOLDERS)]
-    return next(filter(is_folder, places), None) if group in RFW_GROUPS else None
-
-
-def read_rfw(folder: Path, name: str, *, own_pairs: bool) -> list[Protocol]:
-    """The pairs of all groups together, and then each group's. Without `own_pairs`, all photos with their people."""
-    photos = folder / "data"
-    if not own_pairs:
-        rows = [
-            (path, person, group)
-            for group in RFW_GROUPS
-            if is_folder(photos / group)
-            for person, path in labelled_media(photos / group)[0]
-        ]
-        paths, people, groups = ([row[column] for row in rows] for column in range(3))
-        return [Protocol(name, "RFW", Samples(paths, people, str(photos), {"group": groups}))]
-
-    paths, people, groups, variants = [], [], [], []
-    for group, pair_list in _pair_lists(folder).items():
-        check_folder(photos / group)
-        own = read_pair_list(pair_list, FileIndex(find_media(photos / group), photos / group), name)
-        assert own.pairs
-        variants.append((group, replace(own.pairs, indices=own.pairs.indices + len(paths)), own.list_file))
-        paths += own.samples.paths
-        people += own.samples.identities or []
-        groups += [group] * len(own.samples)
-    samples = Samples(paths, people, str(photos), {"group": groups})
+    pair_lists = _pair_lists(folder)
+    paths: list[str] = []
+    people, groups, pairs_of_group = [], [], {}
+    for group, pair_list in pair_lists.items():
+        photos = folder / "data" / group
+        check_folder(photos)
+        listed = read_pair_list(pair_list, FileIndex(find_media(photos), photos), name)
+        assert listed.pairs
+        pairs_of_group[group] = replace(listed.pairs, indices=listed.pairs.indices + len(paths))
+        paths += listed.samples.paths
+        people += listed.samples.identities or []
+        groups += [group] * len(listed.samples)
+    samples = Samples(paths, people, str(folder / "data"), {"group": groups})
     protocols = [
-        Protocol(name, "RFW", samples, pairs, variant=group, list_file=file) for group, pairs, file in variants
+        Protocol(name, "RFW", samples, pairs, variant=group, list_file=str(pair_lists[group]))
+        for group, pairs in pairs_of_group.items()
     ]
     if len(protocols) == 1:
         return protocols
-    columns = zip(*((pairs.indices, pairs.genuine, pairs.folds) for _, pairs, _ in variants), strict=True)
+    columns = zip(*((pairs.indices, pairs.genuine, pairs.folds) for pairs in pairs_of_group.values()), strict=True)
     indices, genuine, folds = map(np.concatenate, columns)
     return [Protocol(name, "RFW", samples, Pairs(indices, genuine, folds), variant="all groups"), *protocols]
+
+
+def _test_folders(folder: Path) -> list[Path]:
+    """Find the folder that holds `txts` and `data`, given that folder, one of its parents, or its `data`."""
+    places = [folder / place for place in RFW_TEST_FOLDERS]
+    if folder.absolute().name == "data":
+        places.append(folder.absolute().parent)
+    return [place for place in places if _pair_lists(place) and is_folder(place / "data")]
+
+
+def _all_photos(data: Path) -> Samples:
+    paths, people, groups = [], [], []
+    for group in RFW_GROUPS:
+        if is_folder(data / group):
+            for person, path in labelled_media(data / group)[0]:
+                paths.append(path)
+                people.append(person)
+                groups.append(group)
+    return Samples(paths, people, str(data), {"group": groups})
 
 
 def _pair_lists(folder: Path) -> dict[str, Path]:

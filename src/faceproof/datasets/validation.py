@@ -1,4 +1,4 @@
-"""The one fixed split on which recipes and settings are chosen, and which no training may see."""
+"""The fixed validation split, on which recipes and settings are chosen, and which training must never see."""
 
 import hashlib
 from collections.abc import Iterable
@@ -10,7 +10,7 @@ _SIZES = {"london": 30, "utkface": 1000, "textures": 40}  # people for the Londo
 
 
 def validation_files(data: Path, name: str) -> list[Path]:
-    """The validation part of the set in `data / name`, chosen by the hash of names and so the same everywhere."""
+    """Return the validation files of the set in `data / name`. They are chosen by name, so are the same everywhere."""
     files = [Path(path) for path in find_media(data / name)]
     keys = [path.stem.partition("_")[0] if name == "london" else path.stem for path in files]
     chosen = validation_keys(keys, name)
@@ -18,4 +18,5 @@ def validation_files(data: Path, name: str) -> list[Path]:
 
 
 def validation_keys(keys: Iterable[str], name: str) -> set[str]:
+    """Return those of the set's people or file names that belong to the validation split."""
     return set(sorted(set(keys), key=lambda key: hashlib.sha256(key.encode()).digest())[: _SIZES[name]])

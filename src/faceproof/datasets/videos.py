@@ -1,4 +1,4 @@
-"""Videos to train on, in VoxCeleb2's layout: PERSON/VIDEO/ holds clips, frames, or folders of frames."""
+"""Read videos to train on, in VoxCeleb2's layout, where PERSON/VIDEO/ holds clips, frames, or folders of frames."""
 
 import hashlib
 import warnings
@@ -13,7 +13,7 @@ from faceproof.datasets.crops import Crop, Crops
 from faceproof.datasets.tables import Samples
 from faceproof.errors import DatasetError, FaceproofWarning, Failure, MediaError
 from faceproof.media.discovery import find_media, has_video_name
-from faceproof.media.images import LazyImage
+from faceproof.media.inputs import LazyImage
 from faceproof.media.sources import change_key
 from faceproof.media.video import Video
 from faceproof.storage.files import PathLike
@@ -38,22 +38,24 @@ class _Frame(LazyImage):
 
 @lru_cache(1)
 def _spread_frames(path: str, _: bytes) -> list[np.ndarray]:
+    """Decode a clip once for all its frames. The second argument makes the cache notice a changed file."""
     video = Video(path)
     return [frame.image for frame in islice(video.frames(video.duration / _FRAMES_PER_CLIP), _FRAMES_PER_CLIP)]
 
 
 def read_videos(folder: PathLike) -> Samples:
-    """Frames, whose identities are their utterances: PERSON/VIDEO/UTTERANCE. A clip may also lie higher up."""
-    paths, utterances, contents, strays = [], [], list[str | LazyImage](), []
+    """Return a sample for each frame. Its identity is its utterance, PERSON/VIDEO/UTTERANCE, or a clip's own path."""
+    paths, utterances, strays = [], [], []
+    contents: list[str | LazyImage] = []
     for path in find_media(folder):
         parts = Path(path).relative_to(folder).parts
         if len(parts) < 3 and not has_video_name(path):
             strays.append(path)
             continue
-        own = [_Frame(path, at) for at in range(_FRAMES_PER_CLIP)] if has_video_name(path) else [path]
-        contents += own
-        paths += [path] * len(own)
-        utterances += ["/".join(parts[:3])] * len(own)
+        frames = [_Frame(path, number) for number in range(_FRAMES_PER_CLIP)] if has_video_name(path) else [path]
+        contents += frames
+        paths += [path] * len(frames)
+        utterances += ["/".join(parts[:3])] * len(frames)
     if not paths:
         raise DatasetError(
             f"{folder} holds no videos. Expected PERSON/VIDEO/ with clips or frames. For stills, set clips.real=false."
@@ -65,11 +67,18 @@ def read_videos(folder: PathLike) -> Samples:
 
 
 class Clips(Crops):
-    """A row for each video, which reads as its first frame. Without `utterances`, each crop is a still."""
+    """Groups crops of frames into a row for each video, which reads as its first frame.
+
+    `utterances` holds the identities from `read_videos`. Without them, each crop is a still photo with its own row.
+    """
 
     def __init__(self, frames: Crops, utterances: list[str] | None = None) -> None:
-        self.frames, self.name, self.failures, self.are_stills = frames, frames.name, frames.failures, not utterances
-        self.people, self._starts = frames.people, np.arange(len(frames) + 1)
+        self.frames = frames
+        self.name = frames.name
+        self.failures = frames.failures
+        self.are_stills = not utterances
+        self.people = frames.people
+        self._starts = np.arange(len(frames) + 1)  # Row i holds the frames from _starts[i] up to _starts[i + 1].
         if utterances:
             names = [name.split("/") for name in dict.fromkeys(utterances)]
             people, videos = (
@@ -84,7 +93,7 @@ class Clips(Crops):
         return self.frames.read(int(self._starts[row]))
 
     def draw(self, row: int, count: int, rng: np.random.Generator) -> list[Crop]:
-        """Frames of different utterances, as far as there are enough."""
+        """Draw up to `count` random frames of a video, from different utterances as far as there are enough."""
         rows = rng.permutation(np.arange(*self._starts[row : row + 2]))
         firsts = np.unique(self.frames.people[rows], return_index=True)[1]
         chosen = np.resize(np.r_[rows[np.sort(firsts)], np.delete(rows, firsts)], count)
