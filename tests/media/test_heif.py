@@ -2,6 +2,7 @@
 
 import io
 import struct
+import tracemalloc
 
 import numpy as np
 import pillow_heif
@@ -78,3 +79,37 @@ def test_a_damaged_table_of_contents_gives_a_picture_or_a_named_error():
         except MediaError:
             refused += 1
     assert refused > 20
+
+
+def box(kind, content):
+    return struct.pack(">I", len(content) + 8) + kind + content
+
+
+def picture_derived_from_itself(associations):
+    """A table of contents in which item 1 has 60,000 references to itself, and 255 properties for each association."""
+    item = box(b"infe", struct.pack(">B3xHH", 2, 1, 0) + b"iden")
+    links = box(b"dimg", struct.pack(">HH", 1, 60_000) + b"\0\1" * 60_000)
+    properties = box(b"ipma", struct.pack(">4xI", associations) + (b"\0\1\xff" + b"\1" * 255) * associations)
+    contents = (
+        box(b"pitm", struct.pack(">4xH", 1))
+        + box(b"iinf", struct.pack(">4xH", 1) + item)
+        + box(b"iref", bytes(4) + links)
+        + box(b"iprp", box(b"ipco", box(b"free", b"")) + properties)
+    )
+    return box(b"ftyp", b"heic\0\0\0\0mif1") + box(b"meta", bytes(4) + contents)
+
+
+def test_a_picture_that_is_derived_from_itself_is_refused_in_little_memory():
+    data = picture_derived_from_itself(associations=1)
+    tracemalloc.start()
+    try:
+        with pytest.raises(MediaError, match="damaged"):
+            read_image(data)
+        assert tracemalloc.get_traced_memory()[1] < 20 * 10**6
+    finally:
+        tracemalloc.stop()
+
+
+def test_an_item_with_endless_properties_is_refused():
+    with pytest.raises(MediaError, match="too many properties"):
+        read_image(picture_derived_from_itself(associations=2))

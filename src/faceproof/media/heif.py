@@ -56,15 +56,15 @@ class _Decoder:
         colour = item.find(b"colr", b"nclx") or colour
         if size := item.find(b"ispe"):
             check_size(int.from_bytes(size[4:8]), int.from_bytes(size[8:12]), self._name)
-        parts = [self._contents.items[number] for number in item.references.get(b"dimg", [])]
+        parts = item.references.get(b"dimg", [])  # the numbers of the items that this one is derived from
         if item.kind == b"hvc1":
             image = _rgb(self._frame(item), colour)
         elif item.kind == b"grid":
             image = self._grid(Fields(self._contents.data(item)), parts, colour)
         elif item.kind == b"iovl":
-            image = self._overlay(Fields(self._contents.data(item)), item.references[b"dimg"])
+            image = self._overlay(Fields(self._contents.data(item)), parts)
         elif item.kind == b"iden":
-            image = self.picture(parts[0], colour)
+            image = self.picture(self._contents.items[parts[0]], colour)
         else:
             coding = item.kind.decode("latin-1")
             raise MediaError(f"{self._name} is a HEIF file of a kind that cannot be read ({coding!r}). Export a JPEG.")
@@ -95,7 +95,7 @@ class _Decoder:
             raise ValueError("a tile holds no picture")
         return frames[0]
 
-    def _grid(self, layout: Fields, tiles: list[Item], colour: bytes | None) -> np.ndarray:
+    def _grid(self, layout: Fields, tiles: list[int], colour: bytes | None) -> np.ndarray:
         field_size = _field_size(layout)
         rows, columns = layout.number(1) + 1, layout.number(1) + 1
         width, height = layout.number(field_size), layout.number(field_size)
@@ -104,7 +104,7 @@ class _Decoder:
             raise ValueError("its tiles do not match their grid")
         canvas = np.zeros((height, width, 3), np.uint8)
         for index, tile in enumerate(tiles):
-            image = self.picture(tile, colour)
+            image = self.picture(self._contents.items[tile], colour)
             row, column = divmod(index, columns)
             tile_height, tile_width = image.shape[:2]
             if rows * tile_height < height or columns * tile_width < width:

@@ -136,6 +136,8 @@ class HeifItems:
                     item = self.items[part.number(4 if version else 2)]
                     indices = [part.number(index_size) & index_mask for _ in range(part.number(1))]
                     item.properties += [properties[index - 1] for index in indices if index]
+                    if len(item.properties) > 255:  # One entry holds no more, and an item has only one entry.
+                        raise ValueError("an item has too many properties")
 
 
 def _boxes(file: BinaryIO) -> Iterator[tuple[bytes, int]]:

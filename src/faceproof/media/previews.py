@@ -23,16 +23,7 @@ _SIGNATURES = (  # the offset, the bytes there, and the format
 )
 _TIFF_STARTS = (b"II*\0", b"MM\0*")
 _TIFF_SIGNATURES = ((8, b"CR\x02", "Canon CR2"), (8, (b"IIII", b"MMMM"), "Phase One IIQ"))
-_FORMAT_OF_MAKER = {
-    "NIKON": "Nikon NEF",
-    "SONY": "Sony ARW",
-    "PENTAX": "Pentax PEF",
-    "RICOH": "Pentax PEF",
-    "SAMSUNG": "Samsung SRW",
-    "HASSELBLAD": "Hasselblad 3FR",
-    "EPSON": "Epson ERF",
-    "KODAK": "Kodak DCR",
-}
+_MAKERS_FORMATS = ("Nikon NEF", "Sony ARW", "Pentax PEF", "Samsung SRW", "Hasselblad 3FR", "Epson ERF", "Kodak DCR")
 _SENSOR_PHOTOMETRICS = (32803, 34892)  # a colour filter array, and linear raw
 _SENSOR_COMPRESSIONS = (32767, 32769, 32770, 32772, 34713, 65000, 65535)  # the camera makers' proprietary ones
 _MAX_IMAGES = 16  # The full picture is always among the first few.
@@ -59,8 +50,8 @@ def _raw_format_of_tiff(file: BinaryIO, header: bytes) -> str | None:
     first = directories[0]
     if _Tag.DNGVersion in first:
         return "DNG"
-    maker = str(first.get(_Tag.Make, "")).upper()
-    makers_format = next((kind for word, kind in _FORMAT_OF_MAKER.items() if word in maker), None)
+    maker = str(first.get(_Tag.Make, "")).lower().replace("ricoh", "pentax")  # Ricoh makes Pentax's cameras.
+    makers_format = next((kind for kind in _MAKERS_FORMATS if kind.split()[0].lower() in maker), None)
     holds_sensor_data = any(
         directory.get(_Tag.PhotometricInterpretation) in _SENSOR_PHOTOMETRICS
         or directory.get(_Tag.Compression) in _SENSOR_COMPRESSIONS
