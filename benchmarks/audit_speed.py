@@ -7,6 +7,7 @@ from pathlib import Path
 import faceproof as fp
 from benchmarks.common import ENGINES, FACEPROOF, data_folder, publish
 from benchmarks.speed import run, seconds
+from faceproof.recognition.recognizer import backend_of
 from faceproof.runtime.engines import Network
 
 
@@ -27,7 +28,7 @@ def network_share(scratch):
     def timed(network, batch):
         results = []
         took = seconds(lambda: results.append(call(network, batch)))
-        inside.append(took * (network is recognizer.pipeline.model.network))
+        inside.append(took * (network is backend_of(recognizer).model.network))
         return results[0]
 
     Network.__call__ = timed

@@ -18,6 +18,7 @@ from faceproof.media.images import write_image
 from faceproof.parallel.cluster import Cluster
 from faceproof.parallel.workers import map_chunks
 from faceproof.recognition.jobs import ScanJob
+from faceproof.recognition.recognizer import backend_of
 from tests.support.cluster import dask_cluster
 from tests.support.models import write_onnx
 
@@ -32,7 +33,8 @@ def steady_rate(moments):
 
 def embedding(scratch, **where):
     recognizer = fp.Recognizer(**where)
-    scans = recognizer.run_job(ScanJob(recognizer.pipeline, "first", judged=False), lfw_photos(6400), "Embedding")
+    backend = backend_of(recognizer)
+    scans = backend.run(ScanJob(backend.pipeline, "first", with_quality=False), lfw_photos(6400), "Embedding")
     return steady_rate([time.perf_counter() for _ in scans])
 
 

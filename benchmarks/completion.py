@@ -19,6 +19,7 @@ from faceproof.evaluation.views import Item, ViewJob
 from faceproof.metrics.pair_scores import pair_scores
 from faceproof.metrics.verification import cross_validated
 from faceproof.recognition.detection.pyramid import Pyramid
+from faceproof.recognition.recognizer import backend_of
 from faceproof.runtime.engines import Engine, Network
 from faceproof.runtime.weights import mtcnn_graph
 from tools.batches import on_each
@@ -37,7 +38,7 @@ KINDS = {kind: np.array([key[0] == kind for key in CONDITIONS]) for kind in ("re
 def covered_crops(recognizer, row):
     """The crops of `audit --suite occlusion`; None without a face."""
     _, path, key = row
-    job = ViewJob(recognizer.pipeline, tuple(own[0][0] for own in CONDITIONS.values()), 0, False)
+    job = ViewJob(backend_of(recognizer).pipeline, tuple(own[0][0] for own in CONDITIONS.values()), 0, False)
     (face,) = job.locate([item := Item(path, path, b"", key, None)], [fp.read_image(path)])
     return face and [crop for crop, _, _ in job.render(item, face, job.views)]
 
@@ -54,7 +55,7 @@ class Remedies:
             return np.zeros((len(REMEDIES), len(CONDITIONS), 128)), quality
         clean, shown = (
             covered[0],
-            [covered, *(one.crops(covered, self.plain.spec.alignment) for one in self.completers)],
+            [covered, *(one.inpaint(covered, self.plain.spec.alignment) for one in self.completers)],
         )
         quality[:, 1:, 0] = [[fp.psnr(clean, crop) for crop in crops[1:]] for crops in shown]
         if row[0] % PICTURED == 0:
@@ -62,7 +63,7 @@ class Remedies:
             points = np.array([self.landmarks(crops) for crops in shown])
             errors = np.linalg.norm(points - points[0, 0], axis=-1).mean(axis=-1)
             quality[..., 2] = errors / np.linalg.norm(points[0, 0, 0] - points[0, 0, 1])
-        return np.array([self.plain.pipeline.model.embed_crops(crops) for crops in shown]), quality
+        return np.array([backend_of(self.plain).model.embed_crops(crops) for crops in shown]), quality
 
     def landmarks(self, crops):
         """O-Net's five, on the whole crop: no search, so no face is missed."""
@@ -99,7 +100,7 @@ def occlusion(data):
     design, rows = suite(data)
     with tempfile.TemporaryDirectory() as scratch:
         sources = write_coarse(FILE, Path(scratch, "coarse.onnx")), True
-        completers = [fp.Recognizer(complete=source).pipeline.completer for source in sources]
+        completers = [backend_of(fp.Recognizer(complete=source)).completer for source in sources]
         job = Remedies(fp.Recognizer(), completers, Network("O-Net", lambda: mtcnn_graph("onet"), Engine()))
         vectors, quality = (np.stack(one, axis=2) for one in zip(*on_each(job, rows, "Photos"), strict=True))
     quality[np.isinf(quality)] = np.nan  # a cover that lies outside the crop
@@ -118,7 +119,7 @@ def hardened(data):
     def embedded(row):
         crops = covered_crops(models[0], row)
         return (
-            np.array([one.pipeline.model.embed_crops(crops) for one in models])
+            np.array([backend_of(one).model.embed_crops(crops) for one in models])
             if crops
             else np.zeros((2, len(CONDITIONS), 128))
         )
@@ -165,7 +166,7 @@ def speed(_):
         crops = [*map(fp.Recognizer().align, photos)]
         for name, settings in SETTINGS.items():
             plain, both = fp.Recognizer(**settings), fp.Recognizer(robust=True, complete=True, **settings)
-            jobs = [(plain.pipeline.model.embed_crops, crops), (both.pipeline.completed, crops)]
+            jobs = [(backend_of(plain).model.embed_crops, crops), (backend_of(both).pipeline.inpaint, crops)]
             jobs += [(plain.embed_many, photos), (both.embed_many, photos)]
             embedding, completion, *whole = np.median([[seconds(*job) for job in jobs] for _ in range(4)][1:], axis=0)
             results[name] = {

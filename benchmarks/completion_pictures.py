@@ -10,6 +10,7 @@ import faceproof as fp
 from faceproof.geometry.alignment import TEMPLATES
 from faceproof.media.bundled import font_file
 from faceproof.media.images import write_image
+from faceproof.recognition.recognizer import backend_of
 from faceproof.runtime.engines import Engine, Network
 from tools.completion.graphs import FILE, with_sources
 
@@ -31,7 +32,7 @@ def unseen_shapes(crops, completer):
     covered = [fp.Degradation(*one)(crop, TEMPLATE.landmarks) for one, crop in zip(kinds, crops, strict=False)]
     covered += [written(crops[5], "აბ שלום\nЖΩ☂♞", 36), written(crops[6], "ﻪﺟﻭ ﺓﺭﻮﺻ", 34)]
     covered += [cv2.circle(crops[7].copy(), (75, 70), 42, (220, 40, 40), 5, cv2.LINE_AA)]
-    done = [completer.photo(crop, TEMPLATE) for crop in covered]
+    done = [completer.complete(crop, TEMPLATE) for crop in covered]
     rows = covered, [np.dstack([one.mask] * 3) for one in done], [one.image for one in done]
     return np.vstack([np.hstack(row) for row in rows])
 
@@ -39,7 +40,7 @@ def unseen_shapes(crops, completer):
 def copies(clean, box, completer, sources):
     """Covered; each covered patch and the one that it copies, in one colour; those copies in pixels; completed."""
     covered = cv2.rectangle(clean.copy(), *box, (40, 200, 90), -1)
-    done = completer.photo(covered, TEMPLATE)
+    done = completer.complete(covered, TEMPLATE)
     padded, mask = (np.pad(one, [(PADDING,) * 2] * 2 + [(0, 0)] * (one.ndim - 2), "edge") for one in (clean, done.mask))
     targets, origins, swapped, colours = padded.copy(), padded.copy(), padded.copy(), np.random.default_rng(0)
     tints = colours.integers(0, 256, ((PLACES - 1) ** 2, 3))
@@ -59,7 +60,7 @@ def _patch(row, column):
 if __name__ == "__main__":
     recognizer = fp.Recognizer(complete=True)
     faces = fp.GeneratedFaces(seed=413, identities=8, per_identity=1, pose={"yaw": {"normal": (0, 8)}, "pitch": 0})
-    crops, completer = [recognizer.align(face.image) for face in faces], recognizer.pipeline.completer
+    crops, completer = [recognizer.align(face.image) for face in faces], backend_of(recognizer).completer
     write_image(IMAGES / "unseen-shapes.jpg", unseen_shapes(crops, completer))
     sources = Network("The completer", lambda: with_sources(FILE), Engine("onnxruntime"))
     boxes = ((27, 27), (68, 62)), ((75, 88), (112, 120))

@@ -14,7 +14,7 @@ from benchmarks.common import lfw_photos, publish_parts
 from faceproof.datasets.validation import validation_files
 from faceproof.gallery.clustering import Faces, cluster
 from faceproof.media.discovery import find_media
-from faceproof.recognition.quality import POOR
+from faceproof.recognition.quality import POOR_QUALITY
 from tools.fit_quality import losses
 
 RACES = {"0": "white", "1": "black", "2": "Asian", "3": "Indian"}
@@ -77,7 +77,7 @@ def quality(data):
         ]
     poor = {
         name: np.mean(
-            [one.faces[0].quality < POOR for one in recognizer.detect_many(paths) if getattr(one, "faces", 0)]
+            [one.faces[0].quality < POOR_QUALITY for one in recognizer.detect_many(paths) if getattr(one, "faces", 0)]
         )
         for name, paths in sets.items()
     }

@@ -6,15 +6,15 @@ import os
 import subprocess
 import sys
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-import faceproof as fp
 from benchmarks.common import publish
 from faceproof.datasets.layouts import read_dataset
+from faceproof.recognition.aligner import Aligner
+from faceproof.recognition.options import DetectionOptions
 from faceproof.training.crop_cache import ROW, cache_of, photo_keys
 from faceproof.training.recipe_files import load_recipe
 from tests.support.packs import write_pack
@@ -24,13 +24,14 @@ PEOPLE, FACES_EACH = 20_000, 50
 OPEN_AND_READ = """
 import json, sys, time
 import numpy as np
-import faceproof as fp
+from faceproof.recognition.aligner import Aligner
+from faceproof.recognition.options import DetectionOptions
 from faceproof.training.recipe_files import load_recipe
 from faceproof.training.sources import Sources
 def peak():
     return next(int(line.split()[1]) for line in open("/proc/self/status") if line.startswith("VmHWM")) / 1024
 recipe = load_recipe("resnet18-cpu", {})
-sources = Sources(recipe, fp.Recognizer(aligned=True).pipeline, None)
+sources = Sources(recipe, Aligner.from_options(DetectionOptions(aligned=True)), None)
 started = time.perf_counter()
 crops = sources.open(sys.argv[1], recipe.spec)
 cost = {"images": len(crops), "seconds": time.perf_counter() - started, "peak_mb": peak()}
@@ -52,10 +53,8 @@ def write_cached_photos(folder):
         (folder / str(person)).mkdir(parents=True)
         for number in range(FACES_EACH):
             (folder / str(person) / f"{number}.jpg").touch()
-    samples, pipeline = read_dataset(folder, own_pairs=False)[0].samples, fp.Recognizer(aligned=True).pipeline
-    cache = cache_of(
-        samples, replace(pipeline, model=replace(pipeline.model, spec=load_recipe("resnet18-cpu", {}).spec))
-    )
+    samples, template = read_dataset(folder, own_pairs=False)[0].samples, load_recipe("resnet18-cpu", {}).spec.alignment
+    cache = cache_of(samples, Aligner.from_options(DetectionOptions(aligned=True), template))
     rows = np.zeros(len(samples), ROW)
     rows["key"], rows["slot"] = photo_keys(samples.paths), np.arange(len(rows))
     cache.mkdir(parents=True)

@@ -11,6 +11,7 @@ from faceproof.auditing.render_conditions import hard_light
 from faceproof.datasets.layouts import read_dataset
 from faceproof.geometry.alignment import align, similarity_transform
 from faceproof.metrics.verification import threshold_at
+from faceproof.recognition.recognizer import backend_of
 from faceproof.report.plots import COLOURS
 
 FMR = 1e-3
@@ -63,7 +64,7 @@ def light(recognizer):
     subset_of = dict(zip(map(tuple, directions), samples.columns["light"], strict=True))
 
     def curve(crops, people, directions):
-        model = recognizer.pipeline.model  # the recogniser itself refuses the blackest crops
+        model = backend_of(recognizer).model  # the recogniser itself refuses the blackest crops
         vectors = model.embed_crops([align(crop, landmarks, model.spec.alignment) for crop in crops])
         front, subsets = ~directions.any(axis=1), np.array([subset_of[tuple(one)] for one in directions])
         scores, same = vectors @ vectors[front].T, people[:, None] == people[front]

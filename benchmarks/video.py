@@ -22,6 +22,8 @@ from faceproof.degrade.clips import shaken
 from faceproof.media.video import Video
 from faceproof.metrics.pair_scores import pair_scores
 from faceproof.metrics.verification import cross_validated, error_curve
+from faceproof.recognition.aligner import AlignedFace
+from faceproof.recognition.recognizer import backend_of
 from tools.aggregation import BLUR, CLIPS, Filmed, distances, mean_vector, write_blurred
 from tools.batches import on_each
 from tools.robust.data import write_data
@@ -37,13 +39,13 @@ def clip_of(recognizer, path, number):
 
 def against_best_frame(recognizer, item):
     """All frames are degraded. The best one is chosen with knowledge of the still, so no selection could beat it."""
-    (number, path), pipeline, rows = item, recognizer.pipeline, []
+    (number, path), backend, rows = item, backend_of(recognizer), []
     if not recognizer.detect(path):
         return None
     still, frames = clip_of(recognizer, path, number)
     for fault in (clip["degradation"] for name, clip in CLIPS.items() if name.startswith("10 ")):
         bad = [fault(one, recognizer.spec.alignment.landmarks, item=f"{number}/{at}") for at, one in enumerate(frames)]
-        clean, fused, *each = pipeline.model.embed_crops([still, pipeline.pooling.aggregator(bad), *bad])
+        clean, fused, *each = backend.model.embed_crops([still, backend.pooling.aggregator(bad), *bad])
         rows.append([1000 * (1 - fused @ clean), 1000 * (1 - max(each @ clean))])
     return rows
 
@@ -153,11 +155,11 @@ def speed(_):
         return 1000 * (time.process_time() - started) / len(clips)
 
     def pooled(recognizer, clip):
-        return recognizer.pipeline.embedded([([(crop, None)], 1) for crop in clip], as_clip=True)
+        return backend_of(recognizer).pipeline.embed_aligned([[AlignedFace(crop, None)] for crop in clip], as_clip=True)
 
     with one_core():
         for name, settings in (SETTINGS | {"robust": {"robust": True}}).items():
-            jobs = {"ten_embeddings": fp.Recognizer(**settings).pipeline.model.embed_crops}
+            jobs = {"ten_embeddings": backend_of(fp.Recognizer(**settings)).model.embed_crops}
             jobs |= {pool: partial(pooled, fp.Recognizer(pool=pool, **settings)) for pool in ("quality", "pifan")}
             times = np.median([list(map(cost, jobs.values())) for _ in range(4)][1:], axis=0)
             results[name] = dict(zip(jobs, times, strict=True))

@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 import faceproof as fp
-from faceproof.runtime.detector_files import network_of
+from faceproof.recognition.recognizer import backend_of
+from faceproof.runtime.detector_files import extract_network
 from faceproof.runtime.engines import Engine, Network
 from tests.support.photos import eileen, grace
 from tests.support.training import stored_runs_data
@@ -74,7 +75,7 @@ def test_a_detector_of_version_1_gives_its_three_networks():
     """Each of these stand-ins multiplies the mean of its input by a number of its own."""
     fp.Recognizer(detector=STORED / "detector-1.onnx")
     for factor, name in enumerate(("pnet", "rnet", "onet"), 1):
-        network = Network(name, partial(network_of, STORED / "detector-1.onnx", name), Engine("onnxruntime"))
+        network = Network(name, partial(extract_network, STORED / "detector-1.onnx", name), Engine("onnxruntime"))
         assert network(np.full((1, 12, 12, 3), 7, np.float32)) == 7 * factor
 
 
@@ -89,7 +90,7 @@ def test_a_completer_of_version_1_still_removes_a_block(recognizer):
 def test_a_spotter_of_version_1_still_has_a_word_removed(recognizer):
     clean = recognizer.align(eileen())
     covered = fp.Degradation("word", 0.3, "eyes")(clean, recognizer.spec.alignment.landmarks)
-    (done,) = fp.Recognizer(spotter=STORED / "spotter-1.onnx").pipeline.completed([covered])
+    (done,) = backend_of(fp.Recognizer(spotter=STORED / "spotter-1.onnx")).pipeline.inpaint([covered])
     assert fp.psnr(clean, done) > fp.psnr(clean, covered) + 3
 
 

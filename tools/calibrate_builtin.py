@@ -9,12 +9,12 @@ from pathlib import Path
 import tomlkit
 
 import faceproof as fp
-from faceproof.runtime.catalog import ROBUST, spec_file
+from faceproof.runtime.catalog import ROBUST_MODELS, spec_file
 from faceproof.storage.files import atomic_path
 
 
 def main(data: Path, name: str = "dlib") -> None:
-    recognizer = fp.Recognizer(name, robust=name in ROBUST.values(), precision="float32", workers=None)
+    recognizer = fp.Recognizer(name, robust=name in ROBUST_MODELS.values(), precision="float32", workers=None)
     calibration = fp.calibrate(recognizer, data / "lfw").calibration
     assert calibration is not None
     document = tomlkit.parse(spec_file(name).read_text())

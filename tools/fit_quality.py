@@ -14,6 +14,7 @@ from scipy.stats import spearmanr
 import faceproof as fp
 from faceproof.degrade.conditions import KINDS
 from faceproof.recognition import quality
+from faceproof.recognition.recognizer import backend_of
 from tools.batches import on_each
 from tools.robust.data import training_files
 
@@ -29,12 +30,12 @@ class Degraded:
     recognizer: fp.Recognizer
 
     def __call__(self, path):
-        pipeline, rng = self.recognizer.pipeline, np.random.default_rng(list(path.name.encode()))
+        backend, rng = backend_of(self.recognizer), np.random.default_rng(list(path.name.encode()))
         photo, template = fp.read_image(path), self.recognizer.spec.alignment
-        ((found, _),) = pipeline.crops([photo], "first")
+        (found,) = backend.aligner.align([photo])
         if not found:
             return None
-        crop, face = found[0]
+        crop, face = found[0].crop, found[0].face
         crops = [crop]
         for name in FAULTS:
             kind = KINDS[name]
@@ -42,9 +43,9 @@ class Degraded:
             mildest = 2 * levels[0] if levels[0] > levels[-1] else levels[0] / 3
             fault = fp.Degradation(name, rng.uniform(*sorted((mildest, levels[-1]))), str(rng.choice(kind.regions)))
             crops.append(fault(crop, template.landmarks, item=path.name))
-        measures = [quality.measures(one, template, face) for one in crops]
-        scores = [quality.judge(one, template, face).score for one in crops]
-        return path, np.array(measures), np.array(scores), pipeline.model.embed_crops(crops)
+        measures = [quality.fault_measures(one, template, face) for one in crops]
+        scores = [quality.assess_quality(one, template, face).score for one in crops]
+        return path, np.array(measures), np.array(scores), backend.model.embed_crops(crops)
 
 
 def losses(paths):

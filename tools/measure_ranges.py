@@ -13,6 +13,7 @@ import onnx
 import faceproof as fp
 from faceproof.datasets.validation import validation_files
 from faceproof.media.discovery import find_media
+from faceproof.recognition.recognizer import backend_of
 from faceproof.runtime.catalog import COMPLETERS, RECOGNIZERS, Weights
 from faceproof.runtime.convert.graph import is_head
 from faceproof.runtime.convert.quantization import ranges_file
@@ -63,7 +64,7 @@ def main(data: Path, name: str = "dlib") -> None:
         # The first measures the picture's roughness, which lies in its last bits.
         ranges = [None, *measured(COMPLETERS[name], np.array(crops))[1:]]
     else:
-        inner = measured(RECOGNIZERS[name], recognizer.pipeline.model.preprocess(crops))[1:-2]
+        inner = measured(RECOGNIZERS[name], backend_of(recognizer).model.preprocess(crops))[1:-2]
         # The last two cost nothing, and their rounding would shift all similarities.
         ranges = [WHOLE_PIXELS, *inner, None, None]
     with atomic_path(ranges_file(name)) as temporary:

@@ -30,15 +30,15 @@ from faceproof.gallery.grouping import group
 from faceproof.geometry.faces import Face
 from faceproof.media.images import read_image
 from faceproof.metrics.image_quality import psnr, ssim
-from faceproof.recognition.completion import Completion
 from faceproof.recognition.decisions import Verdict
 from faceproof.recognition.embeddings import Embeddings
-from faceproof.recognition.fused_face import Aggregate
+from faceproof.recognition.inpainting.completer import Completion
+from faceproof.recognition.model_list import models
+from faceproof.recognition.pooling.fused_face import Aggregate
 from faceproof.recognition.recognizer import Recognizer
-from faceproof.recognition.writers.aggregate import write_aggregate
+from faceproof.recognition.writers.aggregates import write_aggregate
 from faceproof.recognition.writers.completions import write_completions
 from faceproof.recognition.writers.crops import write_crops
-from faceproof.runtime.catalog import models
 from faceproof.runtime.spec import ModelSpec
 from faceproof.storage.cache_contents import cache_contents, clear_cache
 

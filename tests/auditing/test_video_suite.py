@@ -7,7 +7,7 @@ import faceproof as fp
 from faceproof.auditing import video_suite as video
 from faceproof.evaluation.clips import PLAIN_MEAN
 from faceproof.media.images import write_image
-from faceproof.recognition.pooling import POOLS
+from faceproof.recognition.pooling.methods import POOLS
 from tests.support.photos import write_clip
 
 

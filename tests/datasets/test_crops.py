@@ -11,6 +11,8 @@ from PIL import Image
 import faceproof as fp
 from faceproof.errors import Failure
 from faceproof.media.images import write_image
+from faceproof.recognition.aligner import Aligner
+from faceproof.recognition.options import DetectionOptions
 from faceproof.training import crop_cache
 from faceproof.training.recipe_files import load_recipe
 from faceproof.training.sources import Sources
@@ -21,7 +23,7 @@ from tests.support.people import write_people
 
 def opened(data, *, aligned=False, **settings):
     recipe = load_recipe("resnet18-cpu", settings)
-    return Sources(recipe, fp.Recognizer(aligned=aligned).pipeline, 1).open(data, recipe.spec)
+    return Sources(recipe, Aligner.from_options(DetectionOptions(aligned=aligned)), 1).open(data, recipe.spec)
 
 
 def encoded(pixels, kind="PNG"):

@@ -15,6 +15,7 @@ from faceproof.datasets.tables import Samples
 from faceproof.evaluation.embedding import Embedder
 from faceproof.evaluation.views import CLEAN, View
 from faceproof.media.images import write_image
+from faceproof.recognition.recognizer import backend_of
 from faceproof.runtime.catalog import SHIPPED
 from faceproof.runtime.engines import Engine
 from faceproof.storage.journal import Journal
@@ -75,7 +76,9 @@ def test_the_command_can_be_kept_to_float32(here, cli):
 def test_results_in_8_bits_are_not_stored_as_those_in_float32():
     own = str(SHIPPED / "dlib-robust.onnx")  # as a file, it runs in float32 either way
     keys = {
-        fp.Recognizer(own, spec={"std": 256}, complete=True, engine="openvino", precision=precision).pipeline.settings
+        backend_of(
+            fp.Recognizer(own, spec={"std": 256}, complete=True, engine="openvino", precision=precision)
+        ).settings_key
         for precision in ("float32", "auto")
     }
     assert len(keys) == 1 + Engine("openvino").prefers_int8

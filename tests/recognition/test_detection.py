@@ -6,6 +6,7 @@ import faceproof as fp
 from faceproof.datasets.validation import validation_files
 from faceproof.geometry.faces import overlap
 from faceproof.recognition.detection.pyramid import STRIDE, WINDOW, Pyramid, pack, tiles
+from faceproof.recognition.recognizer import backend_of
 from tests.runtime.test_builtin import package_file
 from tests.support.photos import blank, both, eileen, grace, resized, scene, variant
 
@@ -30,7 +31,7 @@ def test_the_most_prominent_face_comes_first(recognizer):
 
 def test_neither_batching_nor_stopping_early_changes_the_face(recognizer):
     photos = [both(), blank(), grace(), resized(eileen(), 1.7), variant(grace(), 5)]
-    together = recognizer.pipeline.finder.find(photos, prominent_only=True)
+    together = backend_of(recognizer).aligner.finder.find(photos, prominent_only=True)
     for photo, faces in zip(photos, together, strict=True):
         alone = [face.landmarks for face in recognizer.detect(photo)[:1]]
         np.testing.assert_allclose([face.landmarks for face in faces[:1]], alone, atol=1e-3)

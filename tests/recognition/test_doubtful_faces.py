@@ -8,6 +8,7 @@ import pytest
 import faceproof as fp
 from faceproof.media.images import write_image
 from faceproof.media.video import Video
+from faceproof.recognition.recognizer import backend_of
 from tests.support.photos import blank, eileen, grace, resized, scene, variant, write_clip
 
 DETECTORS = ["mtcnn", "mtcnn-robust"]
@@ -73,7 +74,7 @@ def test_the_lowest_score_applies_to_any_detector_and_tells_stored_results_apart
     found = [len(fp.Recognizer(detector=unsure, min_score=limit).detect(grace())) for limit in (None, 0.5, 0.6)]
     assert found == [1, 1, 0]
     assert fp.Recognizer(min_score=1).detect(grace()) == []
-    assert fp.Recognizer(min_score=0.5).pipeline.settings != recognizer.pipeline.settings
+    assert backend_of(fp.Recognizer(min_score=0.5)).settings_key != backend_of(recognizer).settings_key
 
 
 @pytest.mark.parametrize("limit", ["90", "-0.1", "nan"])

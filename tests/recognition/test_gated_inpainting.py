@@ -7,7 +7,8 @@ import pytest
 
 import faceproof as fp
 from faceproof.media.images import write_image
-from faceproof.recognition.completion import Completer
+from faceproof.recognition.inpainting.completer import Completer
+from faceproof.recognition.recognizer import backend_of
 from tests.support.photos import eileen, grace
 from tests.test_stored_formats import STORED
 
@@ -31,7 +32,7 @@ def covered(crops, cover, recognizer):
 @pytest.mark.parametrize("cover", [WORD, fp.Degradation("caption", 0.2)], ids=lambda cover: cover.kind)
 def test_thin_covers_are_filled_in(cover, robust, crops):
     before, clean = covered(crops, cover, robust), np.repeat(crops, 3, axis=0)
-    after = robust.pipeline.completed(before)
+    after = backend_of(robust).pipeline.inpaint(before)
     assert np.median([fp.psnr(*one) for one in zip(clean, after, strict=True)]) > 6 + np.median(
         [fp.psnr(*one) for one in zip(clean, before, strict=True)]
     )
@@ -41,17 +42,21 @@ def test_clean_faces_blocks_and_masks_stay_and_mostly_spare_the_completer(robust
     def without_thin_covers(some):
         return [*some, *covered(some, BLOCK, robust), *covered(some, fp.Degradation("mask", 0.55), robust)]
 
-    np.testing.assert_array_equal(robust.pipeline.completed(without_thin_covers(crops)), without_thin_covers(crops))
+    np.testing.assert_array_equal(
+        backend_of(robust).pipeline.inpaint(without_thin_covers(crops)), without_thin_covers(crops)
+    )
     seen, word = [], covered(crops, WORD, robust)[0]
-    monkeypatch.setattr(Completer, "crops", lambda _, some, *__: seen.extend(some) or some)
-    robust.pipeline.completed([*without_thin_covers(crops[1:]), word])  # the first portrait is a false alarm
+    monkeypatch.setattr(Completer, "inpaint", lambda _, some, *__: seen.extend(some) or some)
+    backend_of(robust).pipeline.inpaint([*without_thin_covers(crops[1:]), word])  # the first portrait is a false alarm
     np.testing.assert_array_equal(seen, [word])
 
 
 def test_beside_a_word_a_block_stays(robust, crops):
     both = covered(crops, fp.Degradation("word", 0.2, "eyes"), robust)[0]
     both[105:140, 50:100] = 200, 30, 160
-    only_thin, everything = (one.pipeline.completed([both])[0] for one in (robust, fp.Recognizer(complete=True)))
+    only_thin, everything = (
+        backend_of(one).pipeline.inpaint([both])[0] for one in (robust, fp.Recognizer(complete=True))
+    )
     np.testing.assert_array_equal(only_thin[100:], both[100:])
     assert fp.psnr(crops[0][:100], only_thin[:100]) > fp.psnr(crops[0][:100], both[:100]) + 4
     assert (everything[100:] != both[100:]).any()
@@ -62,7 +67,7 @@ def test_it_serves_a_model_of_another_template(robust, recognizer):
         other = fp.Recognizer(lambda batch: batch.mean(axis=(1, 2)), spec={}, robust=True)
     clean = other.align(grace())
     before = WORD(clean, other.spec.alignment.landmarks)
-    assert fp.psnr(clean, other.pipeline.completed([before])[0]) > fp.psnr(clean, before) + 4
+    assert fp.psnr(clean, backend_of(other).pipeline.inpaint([before])[0]) > fp.psnr(clean, before) + 4
 
 
 def test_the_flag_alone_brings_a_captioned_photo_nearer_and_changes_no_clean_one(here, cli, recognizer):
@@ -80,8 +85,8 @@ def test_complete_takes_its_place_and_stored_results_tell_them_apart(robust, cro
         fp.Recognizer(robust=True, complete=True),
         fp.Recognizer("dlib-robust", detector="mtcnn-robust", pool="pifan"),
     )
-    assert (full.pipeline.retoucher, robust.pipeline.completer) == (None, None)
-    assert len({one.pipeline.settings for one in (robust, full, bare)}) == 3
+    assert (backend_of(full).inpainter.is_gated, backend_of(robust).inpainter.is_gated) == (False, True)
+    assert len({backend_of(one).settings_key for one in (robust, full, bare)}) == 3
     words = covered(crops, WORD, robust)[:2]
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(robust)).embed_crops(words), robust.embed_crops(words))
 

@@ -9,9 +9,10 @@ import faceproof as fp
 from faceproof.degrade.clips import shaken
 from faceproof.geometry.registration import registration, resampled
 from faceproof.media.images import write_image
-from faceproof.recognition.near_duplicates import shots
-from faceproof.recognition.pooling import POOLS
-from faceproof.recognition.quality import judge
+from faceproof.recognition.pooling.methods import POOLS
+from faceproof.recognition.pooling.near_duplicates import near_duplicate_groups
+from faceproof.recognition.quality import assess_quality
+from faceproof.recognition.recognizer import backend_of
 from faceproof.runtime.models import Model
 from tests.support.photos import eileen, grace, resized, scene, write_clip
 from tests.test_stored_formats import STORED
@@ -39,10 +40,10 @@ def test_each_pooling_weighs_a_photo_and_a_video_as_it_says(recognizer, here):
     frames = [cv2.GaussianBlur(crop, (0, 0), deviation) for deviation in (0.5, 1, 1.5)]
     sources = [write_clip("clip.mkv", frames, codec="ffv1"), crop]
     decoded = [frame.image for frame in fp.media.video.Video(sources[0]).frames()] + [crop]
-    features = recognizer.pipeline.model.features(decoded)
+    features = backend_of(recognizer).model.features(decoded)
     norms, scores = (
         np.linalg.norm(features, axis=1),
-        np.array([judge(one, recognizer.spec.alignment, None).score for one in decoded]),
+        np.array([assess_quality(one, recognizer.spec.alignment, None).score for one in decoded]),
     )
     within = scores[:3] ** 6 / np.sum(scores[:3] ** 6)
     by_quality = np.r_[within * (within @ scores[:3]) ** 6, scores[3] ** 6]
@@ -94,7 +95,7 @@ def test_a_long_video_is_fused_in_runs_of_frames(recognizer, pifan, tmp_path):
 
 def test_the_shipped_aggregator_takes_any_number_of_frames_in_any_order(recognizer, pifan):
     crops = np.array([recognizer.align(one) for one in filmed(recognizer, grace(), count=12)])
-    aggregator, rng = pifan.pipeline.pooling.aggregator, np.random.default_rng(0)
+    aggregator, rng = backend_of(pifan).pooling.aggregator, np.random.default_rng(0)
     for count in (1, 2, 5, 12):
         first, second = (aggregator(crops[rng.permutation(count)]) for _ in range(2))
         assert np.abs(first.astype(int) - second).max() <= 1
@@ -111,10 +112,10 @@ def test_registration_undoes_known_shifts_and_turns(recognizer):
     assert fp.psnr(resampled(frames[0], matrices[0])[15:-15, 15:-15], crop[15:-15, 15:-15]) > 28
 
 
-def test_shots_keep_people_and_faces_of_one_frame_apart(recognizer):
+def test_groups_keep_people_and_faces_of_one_frame_apart(recognizer):
     a, b = recognizer.align(grace()), recognizer.align(eileen())
-    assert shots([a, b, BLUR(a, recognizer.spec.alignment.landmarks), b]) == [[0, 2], [1, 3]]
-    assert shots([a, a, a], moments=[0, 0, 1]) == [[0, 2], [1]]
+    assert near_duplicate_groups([a, b, BLUR(a, recognizer.spec.alignment.landmarks), b]) == [[0, 2], [1, 3]]
+    assert near_duplicate_groups([a, a, a], frame_numbers=[0, 0, 1]) == [[0, 2], [1]]
 
 
 def test_an_unusable_pooling_is_named():

@@ -11,6 +11,7 @@ import pytest
 
 import faceproof as fp
 from faceproof.media.images import write_image
+from faceproof.recognition.recognizer import backend_of
 from faceproof.runtime.catalog import SHIPPED
 from tests.support.photos import eileen, grace
 from tests.test_stored_formats import STORED
@@ -86,7 +87,7 @@ def test_a_lenient_last_search_finds_more_covered_faces_and_none_in_noise(robust
     photos = [fp.Degradation("blob", 0.4)(grace(), landmarks, item=item) for item in range(30)]
 
     def found():
-        return sum(map(bool, robust.pipeline.finder.find(photos, turns=False)))
+        return sum(map(bool, backend_of(robust).aligner.finder.find(photos, turns=False)))
 
     lenient = found()
     assert not robust.detect(np.random.default_rng(0).integers(0, 256, (200, 200, 3), np.uint8))

@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 
 import faceproof as fp
-from faceproof.runtime.catalog import DETECTORS, RECOGNIZERS
+from faceproof.recognition.detection.registry import DETECTORS
+from faceproof.runtime.catalog import RECOGNIZERS
 from tests.support.models import expected, write_onnx, write_yunet
 from tests.support.photos import grace
 
@@ -51,8 +52,10 @@ def hub(monkeypatch, tmp_path):
         monkeypatch.setattr(huggingface_hub.constants, name, value)
 
     def publish(table, name, file):
-        content = server.files[table[name].location] = file.read_bytes()
-        monkeypatch.setitem(table, name, replace(table[name], sha256=hashlib.sha256(content).hexdigest()))
+        weights = getattr(table[name], "weights", table[name])  # A detector's entry holds more than its weights.
+        content = server.files[weights.location] = file.read_bytes()
+        weights = replace(weights, sha256=hashlib.sha256(content).hexdigest())
+        monkeypatch.setitem(table, name, replace(table[name], weights=weights) if table is DETECTORS else weights)
 
     server.publish = publish
     yield server

@@ -8,6 +8,7 @@ from torch import nn
 
 import faceproof as fp
 from faceproof.nets.onnx_graph import OnnxGraph
+from faceproof.recognition.recognizer import backend_of
 from faceproof.runtime.engines import Network
 from tests.support.models import expected, features, write_onnx, write_relabelled
 
@@ -72,7 +73,7 @@ def test_a_relabelled_export_of_pytorch_gives_pytorchs_features(engine, tmp_path
     model = onnx.load(path)
     model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "None"
     onnx.save(model, path)
-    loaded = fp.Recognizer(path, spec={}, engine=engine).pipeline.model
+    loaded = backend_of(fp.Recognizer(path, spec={}, engine=engine)).model
     batch = torch.from_numpy(loaded.preprocess(CROPS[:3]))
     np.testing.assert_allclose(loaded.features(CROPS[:3]), network(batch).detach(), atol=1e-4)
     np.testing.assert_allclose(OnnxGraph(model, "it")(batch).detach(), network(batch).detach(), atol=1e-4)

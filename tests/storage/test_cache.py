@@ -10,14 +10,14 @@ import numpy as np
 import pytest
 
 import faceproof as fp
-from faceproof.recognition.recognizer import backend_of
-from faceproof.recognition.aligner import Aligner
-from faceproof.recognition.options import DetectionOptions
 from faceproof.datasets.crops import Crop
 from faceproof.datasets.picture_cache import PictureCache
 from faceproof.evaluation.embedding import cached_journal
 from faceproof.hardening.targets import teacher_targets
 from faceproof.media.images import write_image
+from faceproof.recognition.aligner import Aligner
+from faceproof.recognition.options import DetectionOptions
+from faceproof.recognition.recognizer import backend_of
 from faceproof.runtime.user_code import UserCode, source_digest
 from faceproof.storage.records import numbered_keys
 from faceproof.training.recipe_files import load_recipe
@@ -43,7 +43,9 @@ def cache(here, monkeypatch):
 
 def crops_of(data="people", **options):
     recipe = load_recipe("resnet18-cpu", {})
-    return Sources(recipe, Aligner.from_options(DetectionOptions(**(options or {"aligned": True}))), 1).open(data, recipe.spec)
+    return Sources(recipe, Aligner.from_options(DetectionOptions(**(options or {"aligned": True}))), 1).open(
+        data, recipe.spec
+    )
 
 
 def interrupt(*job):

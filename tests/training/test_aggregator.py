@@ -6,6 +6,9 @@ import pytest
 import faceproof as fp
 from faceproof.datasets.videos import Clips, read_videos
 from faceproof.media.images import write_image
+from faceproof.recognition.aligner import Aligner
+from faceproof.recognition.options import DetectionOptions
+from faceproof.recognition.recognizer import backend_of
 from faceproof.runtime.spec import ModelSpec
 from faceproof.training.aggregation.task import AggregationTask
 from faceproof.training.recipe_files import load_recipe
@@ -39,8 +42,8 @@ def videos(lab):
 
 
 def test_voxceleb_gives_five_frames_an_utterance_and_clips_of_different_utterances(videos):
-    samples, pipeline = read_videos(videos), fp.Recognizer(aligned="arcface").pipeline
-    frames = Sources(load_recipe("pifan", {}), pipeline, 1).aligned("vox", samples, ModelSpec())
+    samples, aligner = read_videos(videos), Aligner.from_options(DetectionOptions(aligned="arcface"))
+    frames = Sources(load_recipe("pifan", {}), aligner, 1).aligned("vox", samples, ModelSpec())
     clips = Clips(frames, samples.identities)
     assert (len(frames), np.bincount(clips.people).tolist()) == (14 * (4 * 5 + 3), [3] * 14)
     for seed in range(5):
@@ -82,7 +85,7 @@ def assert_passes_over_a_cover(file):
     clean = fp.Recognizer().align(grace(), size=32)
     frames = np.array([clean] * 4)
     frames[0, 10:20, 10:20] = 0, 255, 0
-    fused = fp.Recognizer(pool=file).pipeline.pooling.aggregator(frames)
+    fused = backend_of(fp.Recognizer(pool=file)).pooling.aggregator(frames)
     assert np.abs(fused[12:18, 12:18, 1] - clean[12:18, 12:18, 1].astype(int)).mean() < 0.7 * np.mean(
         frames.mean(axis=0)[12:18, 12:18, 1] - clean[12:18, 12:18, 1]
     )

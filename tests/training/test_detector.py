@@ -6,13 +6,16 @@ import pytest
 
 import faceproof as fp
 from faceproof.media.images import write_image
-from faceproof.runtime.detector_files import NETWORKS, joined
+from faceproof.runtime.detector_files import MTCNN_NETWORKS, merge_networks
 from faceproof.runtime.weights import mtcnn_graph
 from tests.support.photos import both, grace
 
 
 def test_the_second_pass_and_its_mirror_image_leave_a_clean_faces_landmarks_in_place(tmp_path, recognizer):
-    onnx.save(joined({name: onnx.load_from_string(mtcnn_graph(name)) for name in NETWORKS}), tmp_path / "same.onnx")
+    onnx.save(
+        merge_networks({name: onnx.load_from_string(mtcnn_graph(name)) for name in MTCNN_NETWORKS}),
+        tmp_path / "same.onnx",
+    )
     refined = fp.Recognizer(detector=tmp_path / "same.onnx").detect(both())
     for face, plain in zip(refined, recognizer.detect(both()), strict=True):
         assert np.abs(face.landmarks - plain.landmarks).max() < 0.05 * face.area**0.5

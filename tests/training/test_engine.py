@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import nn
 
-import faceproof as fp
+from faceproof.recognition.aligner import Aligner
+from faceproof.recognition.options import DetectionOptions
 from faceproof.training.loop import Loop
 from faceproof.training.machine import Machine
 from faceproof.training.outputs import Outputs
@@ -23,7 +24,7 @@ class Forgery(Task):
     def __init__(self, recipe):
         self.recipe, self.crops = (
             recipe,
-            Sources(recipe, fp.Recognizer(aligned=True).pipeline, 1).open("people", recipe.spec),
+            Sources(recipe, Aligner.from_options(DetectionOptions(aligned=True)), 1).open("people", recipe.spec),
         )
         self.rows, self.fingerprint, self.seen = np.arange(len(self.crops)), "", []
         torch.manual_seed(0)

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 import faceproof as fp
+from faceproof.recognition.recognizer import backend_of
 from faceproof.training.spotting.task import thin_parts
 
 
@@ -22,7 +23,7 @@ def test_a_spotter_learns_to_tell_words_from_blocks_and_its_export_loads(train):
     made = train("spotter", **small, steps=200, augment=augment, scenes={"transparent": 0, "overlap": 0})
     assert made.figures_before["thin_spotted"] == 0
     assert min(made.figures.values()) > 0.6
-    assert "a spotter with" in fp.Recognizer(spotter=made.model).pipeline.retoucher.settings
+    assert "a spotter with" in backend_of(fp.Recognizer(spotter=made.model)).inpainter.description
 
 
 def test_what_a_spotter_cannot_take_is_named(train):

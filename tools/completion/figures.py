@@ -8,6 +8,8 @@ from PIL import Image
 
 import faceproof as fp
 from faceproof.geometry.alignment import align
+from faceproof.recognition.inpainting.photos import complete_photo
+from faceproof.recognition.recognizer import backend_of
 from tools.batches import on_each
 
 _QUALITY = 85
@@ -31,7 +33,7 @@ class Captioned:
             file := io.BytesIO(), "JPEG", quality=_QUALITY
         )
         covered = fp.read_image(file.getvalue())
-        done = self.completing.completing.completion(covered)
+        done = completion_of(self.completing, covered)
         shown = (photo, covered, done.image if done else covered)
         return [align(one, faces[0].landmarks, self.plain.spec.alignment) for one in shown]
 
@@ -39,6 +41,11 @@ class Captioned:
         if pictures := self.pictures(*item):
             return [fp.psnr(pictures[0], one) for one in pictures[1:]]
         return None
+
+
+def completion_of(recognizer, image):
+    backend = backend_of(recognizer)
+    return complete_photo(backend.aligner, backend.completer, image)
 
 
 def captions(completing, paths):
@@ -53,7 +60,7 @@ def unchanged(completing, paths):
     """The share of photos in which not one pixel of any face changes, among those that show a face."""
 
     def filled(path):
-        done = completing.completing.completion(fp.read_image(path))
+        done = completion_of(completing, fp.read_image(path))
         return done and np.count_nonzero(done.mask)
 
     counts = np.array(on_each(filled, paths, "Clean photos"))

@@ -11,6 +11,7 @@ from faceproof.evaluation.embedding import Embedder
 from faceproof.evaluation.views import CLEAN, View
 from faceproof.media.discovery import find_media
 from faceproof.metrics.verification import error_curve
+from faceproof.recognition.recognizer import backend_of
 from faceproof.storage.journal import Journal
 
 ON_CROPS = {
@@ -63,13 +64,13 @@ def recogniser_figures(
 
 def filled_shares(recognizer: fp.Recognizer, paths: list) -> dict:
     """For each cover, the share of crops that the recogniser changes before it embeds them."""
-    pipeline = recognizer.pipeline
-    found = [own[0][0] for own, _ in pipeline.crops([fp.read_image(path) for path in paths], "first") if own]
+    pipeline = backend_of(recognizer).pipeline
+    found = [faces[0].crop for faces in pipeline.aligner.align([fp.read_image(path) for path in paths]) if faces]
     results = {}
     for name, cover in ({"clean": None} | TO_SPOT).items():
         landmarks = recognizer.spec.alignment.landmarks
         crops = [cover(crop, landmarks, item=at) if cover else crop for at, crop in enumerate(found)]
-        results[name] = np.mean([(a != b).any() for a, b in zip(crops, pipeline.completed(crops), strict=True)])
+        results[name] = np.mean([(a != b).any() for a, b in zip(crops, pipeline.inpaint(crops), strict=True)])
     return results
 
 
@@ -77,7 +78,7 @@ def detector_figures(detectors: dict[str, fp.Recognizer], data: Path, portraits:
     """The share of faces that are found, and their landmarks' median distance from those of plain MTCNN on the clean
     photo, as a share of the box. Then the share of textures with a face, as they are and in seven other ways."""
     paths = [*list(find_media(portraits))[:150], *validation_files(data, "london")[::3]]
-    photos, plain = [fp.read_image(path) for path in paths], fp.Recognizer().pipeline.finder
+    photos, plain = [fp.read_image(path) for path in paths], backend_of(fp.Recognizer()).aligner.finder
     known = [(photo, own[0]) for photo, own in zip(photos, plain.find(photos, prominent_only=True), strict=True) if own]
     textures = [fp.read_image(path) for path in validation_files(data, "textures")]
     varied = [
@@ -95,12 +96,14 @@ def detector_figures(detectors: dict[str, fp.Recognizer], data: Path, portraits:
                 [
                     np.linalg.norm(own[0].landmarks - face.landmarks, axis=1).mean() / face.area**0.5 if own else np.inf
                     for own, (_, face) in zip(
-                        recognizer.pipeline.finder.find(shown, prominent_only=True), known, strict=True
+                        backend_of(recognizer).aligner.finder.find(shown, prominent_only=True), known, strict=True
                     )
                 ]
             )
             results[name][condition] = {"found": np.mean(errors < 0.25), "error": np.median(errors[errors < 0.25])}
     for name, recognizer in detectors.items():
-        seen = np.array([bool(own) for own in recognizer.pipeline.finder.find(varied)]).reshape(len(textures), -1)
+        seen = np.array([bool(own) for own in backend_of(recognizer).aligner.finder.find(varied)]).reshape(
+            len(textures), -1
+        )
         results[name]["textures"] = {"with a face": seen[:, 0].mean(), "with a face, varied": seen.mean()}
     return results

@@ -18,8 +18,9 @@ from faceproof.degrade.conditions import Degradation, selector_of
 from faceproof.errors import Failure, MediaError
 from faceproof.evaluation.embedding import cached_journal
 from faceproof.media.sources import content_digest
+from faceproof.recognition.backend import command_line_flags
 from faceproof.recognition.decisions import DEFAULT_FMR, DEFAULT_FPIR
-from faceproof.recognition.recognizer import Recognizer
+from faceproof.recognition.recognizer import Recognizer, backend_of
 from faceproof.report.folder import check_report_folder
 from faceproof.storage.files import PathLike, write_csv
 from faceproof.storage.journal import Journal, journal_at
@@ -83,12 +84,11 @@ class Audit:
         }
         for model in self._results.models:
             recognizer = model.embedder.recognizer
-            spec, detector = recognizer.spec, recognizer.pipeline.detector_name
+            backend = backend_of(recognizer)
+            spec, detector = recognizer.spec, backend.detector_name
             weights = f"SHA-256 {spec.sha256}" if spec.sha256 else spec.source
-            if completer := recognizer.pipeline.completer:
-                weights += f"; after a completer with SHA-256 {completer.checksum}"
-            if retoucher := recognizer.pipeline.retoucher:
-                weights += f"; after {retoucher.settings}"
+            if backend.inpainter:
+                weights += f"; after {backend.inpainter.description}"
             facts[model.name] = f"{weights}; {spec.preprocessing}; detector {detector}; run by {recognizer.device}"
         samples, digest = self._results.samples, hashlib.sha256()
         for row, source in enumerate(samples.contents or samples.paths):
@@ -101,19 +101,7 @@ class Audit:
         return facts | {"Versions": ", ".join(f"{name} {version(name)}" for name in packages)}
 
     def _options(self) -> list[str]:
-        recognizers = [model.embedder.recognizer for model in self._results.models]
-        pipeline = recognizers[0].pipeline
-        options = [
-            word
-            for recognizer in recognizers
-            for word in ("--model", recognizer.given.get("model", recognizer.spec.source))
-        ]
-        given = {name: value for name, value in recognizers[0].given.items() if name != "model" and value != "auto"}
-        options += [word for name, value in given.items() for word in (f"--{name}", value)]
-        options += ["--detector", pipeline.finder.name, "--min-face", str(pipeline.finder.min_face)]
-        options += ["--min-score", f"{pipeline.finder.min_score:g}"]
-        options += ["--crop-template", pipeline.aligned] if isinstance(pipeline.aligned, str) else []
-        options += ["--aligned"] * (pipeline.aligned is True)
+        options = command_line_flags([backend_of(model.embedder.recognizer) for model in self._results.models])
         for field in fields(AuditSettings):
             value, flag = (
                 getattr(self._settings, field.name),
@@ -171,7 +159,7 @@ def audit(
         seed=seed,
         require=_several(require) or (),
     )
-    names = [one.pipeline.settings for one in recognizers]
+    names = [backend_of(one).settings_key for one in recognizers]
     data = None if data is None else os.fspath(data)
     journal = journal_at(checkpoint) if checkpoint else cached_journal(data, settings, names)
     return Audit(run_audit(recognizers, data, settings, journal), data, settings)

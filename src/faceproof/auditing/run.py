@@ -20,9 +20,9 @@ from faceproof.degrade.conditions import Degradation
 from faceproof.errors import DatasetError, ModelError, UsageError
 from faceproof.evaluation.embedding import Embedder
 from faceproof.media.discovery import has_video_name
-from faceproof.recognition.completion import inpainting_notice
 from faceproof.recognition.decisions import DEFAULT_FMR, DEFAULT_FPIR, check_rate, check_threshold
-from faceproof.recognition.recognizer import Recognizer, distinct_labels
+from faceproof.recognition.inpainting.interface import inpainting_notice
+from faceproof.recognition.recognizer import Recognizer, backend_of, distinct_labels
 from faceproof.storage.files import PathLike
 from faceproof.storage.journal import Journal
 
@@ -110,15 +110,15 @@ def run_audit(
         ModelAudit(name, Embedder(one, journal, settings.seed)) for name, one in zip(names, recognizers, strict=True)
     ]
     for model in models[1:] if settings.same_references else ():
-        first, model.enroller = recognizers[0].pipeline.model, models[0].embedder
-        if not model.embedder.recognizer.pipeline.model.shares_space(first.spec.fingerprint, first.witness):
+        first, model.enroller = backend_of(recognizers[0]).model, models[0].embedder
+        if not backend_of(model.embedder.recognizer).model.shares_space(first.spec.fingerprint, first.witness):
             raise ModelError(f'"{model.name}" was not hardened from "{names[0]}", so it cannot use its references.')
     with journal:
         if settings.suite:
             results = _run_suite(models, protocol, settings, settings.suite)
         else:
             results = _run_in_service(models, protocol, settings, conditions)
-    inpainters = dict.fromkeys(recognizer.pipeline.inpainter_name for recognizer in recognizers)
+    inpainters = dict.fromkeys(backend_of(recognizer).inpainter_name for recognizer in recognizers)
     results = replace(results, notes=[*results.notes, *(inpainting_notice(name) for name in inpainters if name)])
     return replace(results, caveat=f"{_SYNTHETIC} {results.caveat}".strip()) if data is None else results
 
@@ -130,17 +130,14 @@ def _generated(recognizers: Sequence[Recognizer], settings: AuditSettings) -> Pr
         raise UsageError(
             "--metadata, --by, --pairs and --unlabelled describe your own data. Name it, or leave them out."
         )
-    if any(recognizer.pipeline.aligned for recognizer in recognizers):
+    if any(backend_of(recognizer).aligner.aligned for recognizer in recognizers):
         raise UsageError("Generated people are whole photos, not crops. Leave out --aligned, or name your data.")
     return portrait_pairs(settings.probes or (_QUICK_PEOPLE if settings.quick else _PEOPLE), settings.seed)
 
 
 def _run_suite(models: list[ModelAudit], protocol: Protocol, settings: AuditSettings, suite: str) -> AuditResults:
     for model in models:
-        if model.embedder.recognizer.spec.input == "photo":
-            raise ModelError(
-                f'A suite degrades aligned crops, but "{model.name}" takes whole photos. Leave out --suite.'
-            )
+        backend_of(model.embedder.recognizer).require_crops("--suite")
     protocol, noun = (as_clips(protocol), "clips") if suite == "video" else (protocol, "photos")
     design = design_suite(protocol, settings.stride, settings.seed, quick=settings.quick, noun=noun)
     conditions = suite_conditions(suite, methods([model.embedder.recognizer for model in models]))
@@ -197,8 +194,7 @@ def _run_in_service(
 
     views = service_views(conditions)
     for at, model in enumerate(models):
-        takes_photos = model.embedder.recognizer.spec.input == "photo"
-        if takes_photos and any(view.on_crop for view in views.values()):
+        if not backend_of(model.embedder.recognizer).takes_crops and any(view.on_crop for view in views.values()):
             notes.append(f"{model.name} aligns faces by itself, so misalignment moves its whole photo instead.")
         audit_in_service(
             model,
@@ -214,7 +210,7 @@ def _run_in_service(
             f"{len(probes)} probes are too few to measure a false alarm rate of {settings.fpir:g}, so the gallery "
             "search's threshold lies just above the highest clean false alarm."
         )
-    crops = samples.template or any(model.embedder.recognizer.pipeline.aligned for model in models)
+    crops = samples.template or any(backend_of(model.embedder.recognizer).aligner.aligned for model in models)
     summary = (
         f"{len(probes):,} probes against {len(references):,} clean references, from {total:,} photos: "
         f"{design.same.sum():,} genuine and {(~design.same).sum():,} impostor pairs. Only the probe is degraded"

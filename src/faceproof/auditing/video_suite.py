@@ -8,8 +8,8 @@ from faceproof.datasets.tables import Samples
 from faceproof.degrade.conditions import KINDS, Degradation, Kind
 from faceproof.evaluation.clips import PLAIN_MEAN, ClipView
 from faceproof.media.discovery import has_video_name
-from faceproof.recognition.pooling import POOLS
-from faceproof.recognition.recognizer import Recognizer
+from faceproof.recognition.pooling.methods import POOLS
+from faceproof.recognition.recognizer import Recognizer, backend_of
 
 SHARP, STRANGERS = "sharp", "strangers"
 BLURRED = {f"{count}_of_10_blurred": count for count in (9, 10)}
@@ -29,7 +29,7 @@ CLIP_KINDS = {
 
 def methods(recognizers: Sequence[Recognizer]) -> list[str]:
     """Every built-in one, and a user's own aggregator."""
-    return list(dict.fromkeys([PLAIN_MEAN, *POOLS, *(one.pipeline.pooling.name for one in recognizers)]))
+    return list(dict.fromkeys([PLAIN_MEAN, *POOLS, *(backend_of(one).pooling.name for one in recognizers)]))
 
 
 def video_views(pools: Sequence[str]) -> dict[Key, ClipView]:

@@ -7,8 +7,8 @@ import typer
 
 from faceproof.cli.options import Engine, Json, Spec
 from faceproof.cli.output import note, say, say_json, say_table
+from faceproof.recognition import model_list
 from faceproof.recognition.recognizer import Recognizer
-from faceproof.runtime import catalog
 
 
 def demo(
@@ -33,14 +33,14 @@ def models(
     """List the named models with licences and measured figures, or show one model's spec."""
     recognizer = Recognizer(model or "dlib", spec=spec, engine=engine)
     if as_json:
-        shown = recognizer.spec.model_dump(mode="json") if model else {"models": catalog.models()}
+        shown = recognizer.spec.model_dump(mode="json") if model else {"models": model_list.models()}
         say_json(shown | {"device": recognizer.device})
     elif model:
         say(recognizer.spec.to_toml().rstrip())
         note(f"Run by {recognizer.device}.")
     else:
         rows = []
-        for row in catalog.models():
+        for row in model_list.models():
             figures = ", ".join(f"{key.replace('_', ' ')} {value:.2%}" for key, value in row["figures"].items())
             thresholds = "" if row["kind"] != "recognizer" else "calibrated" if row["calibrated"] else "run `calibrate`"
             rows.append([row["name"], row["kind"], row["origin"], row["licence"], thresholds, figures])

@@ -19,10 +19,15 @@ from faceproof.cli.options import (
     Workers,
 )
 from faceproof.cli.output import counted, note, only_results_on_stdout, say, say_json, successes
-from faceproof.recognition.completion import NOTICE
+from faceproof.geometry.alignment import TEMPLATES
+from faceproof.parallel.workers import chosen_workers
+from faceproof.recognition.aligner import Aligner
 from faceproof.recognition.detection.finder import DEFAULT_MIN_FACE
-from faceproof.recognition.recognizer import Recognizer
-from faceproof.recognition.writers.completions import write_completions
+from faceproof.recognition.inpainting import completer as completers
+from faceproof.recognition.inpainting.interface import NOTICE
+from faceproof.recognition.options import DetectionOptions
+from faceproof.recognition.writers.completions import complete_files
+from faceproof.runtime import catalog, engines
 
 
 def complete(
@@ -48,19 +53,11 @@ def complete(
 ) -> None:
     """Remove captions, scribbles and blocks from faces. The built-in weights are for non-commercial research only."""
     with only_results_on_stdout():
-        recognizer = Recognizer(
-            complete=True if completer is None else completer,
-            detector=detector,
-            min_face=min_face,
-            min_score=min_score,
-            aligned=crop_template or aligned,
-            engine=engine,
-            precision=precision,
-            workers=workers,
-            cluster=cluster,
-            threads=threads,
-        )
-        results = write_completions(recognizer, paths, out, mask=mask, strip=strip)
+        chosen_engine = engines.Engine(engine, threads, precision)
+        detection = DetectionOptions(detector, min_face, min_score, crop_template or aligned)
+        aligner = Aligner.from_options(detection, TEMPLATES["dlib"], chosen_engine)
+        network = completers.Completer(catalog.COMPLETER if completer is None else completer, chosen_engine)
+        results = complete_files(aligner, network, chosen_workers(workers, cluster), paths, out, mask=mask, strip=strip)
         for done in successes(results, as_json, faceless_is_answer=False):
             if as_json:
                 say_json(vars(done))

@@ -12,9 +12,9 @@ from typer.core import TyperCommand, TyperOption
 
 from faceproof.cli.output import note, only_results_on_stdout
 from faceproof.errors import UsageError
-from faceproof.recognition.completion import inpainting_notice
 from faceproof.recognition.detection.finder import DEFAULT_MIN_FACE
-from faceproof.recognition.recognizer import Recognizer
+from faceproof.recognition.inpainting.interface import inpainting_notice
+from faceproof.recognition.recognizer import Recognizer, backend_of
 
 _MODEL_HELP = "A name from `models`, an ONNX file, a spec file or module:function."
 _ROBUST_HELP = "Hardened weights for covered faces; thin covers are filled in. For non-commercial research only."
@@ -147,17 +147,20 @@ def _with_options(
 
 
 def refuse_completion(recognizer: Recognizer) -> None:
-    if recognizer.pipeline.completer:
+    inpainter = backend_of(recognizer).inpainter
+    if inpainter and not inpainter.is_gated:
         raise UsageError("--complete acts only on what a model sees. Run `faceproof complete` on the photos first.")
 
 
 def note_device(recognizer: Recognizer, as_json: bool) -> None:
+    backend = backend_of(recognizer)
     if not as_json:
-        note(f"Model {recognizer.label}, run by {recognizer.device}.")
-    if inpainter := recognizer.pipeline.inpainter_name:
+        note(f"Model {backend.label}, run by {recognizer.device}.")
+    if inpainter := backend.inpainter_name:
         note(f"note: {inpainting_notice(inpainter)}")
 
 
 def model_facts(recognizer: Recognizer) -> dict[str, object]:
     """For JSON, in place of `note_device`."""
-    return {"model": recognizer.label, "inpainter": recognizer.pipeline.inpainter_name, "device": recognizer.device}
+    backend = backend_of(recognizer)
+    return {"model": backend.label, "inpainter": backend.inpainter_name, "device": recognizer.device}

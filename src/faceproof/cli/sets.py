@@ -18,7 +18,7 @@ from faceproof.cli.output import counted, note_failures, say, say_json
 from faceproof.gallery.grouping import group as group_faces
 from faceproof.recognition.jobs import DEFAULT_EVERY
 from faceproof.recognition.recognizer import Recognizer
-from faceproof.recognition.writers.aggregate import write_aggregate
+from faceproof.recognition.writers.aggregates import write_aggregate
 
 
 @recognising

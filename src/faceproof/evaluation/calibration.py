@@ -12,7 +12,7 @@ from faceproof.datasets.tables import Samples
 from faceproof.errors import DatasetError, FaceproofWarning, Failure
 from faceproof.evaluation.embedding import Embedder, cached_journal
 from faceproof.metrics.all_pairs import all_pairs_curve
-from faceproof.recognition.recognizer import Recognizer
+from faceproof.recognition.recognizer import Recognizer, backend_of
 from faceproof.runtime.calibration import Calibration
 from faceproof.runtime.spec import ModelSpec
 from faceproof.storage.files import PathLike
@@ -70,13 +70,13 @@ def measure(recognizer: Recognizer, embeddings: np.ndarray, identities: np.ndarr
             f"The {len(labels)} photos of {len(people)} people in {data} give too few distinct impostor scores to "
             "measure a rate. Add people, and check that no photo is filed under two names."
         )
-    pipeline = recognizer.pipeline
-    witness = pipeline.model.witness
+    backend = backend_of(recognizer)
+    witness = backend.model.witness
     return Calibration(
         fingerprint=recognizer.spec.fingerprint,
         witness=None if witness is None else tuple(np.round(witness.astype(float), 5).tolist()),
         data=data,
-        detector=pipeline.detector_name,
+        detector=backend.detector_name,
         people=len(people),
         photos=len(labels),
         impostor_pairs=curve.impostors,

@@ -18,12 +18,14 @@ from faceproof.media.images import Source
 from faceproof.media.sources import open_media
 from faceproof.media.video import Video
 from faceproof.parallel.workers import chunked
-from faceproof.recognition.aggregation import GROUP
+from faceproof.recognition.aligner import AlignedFace
 from faceproof.recognition.face_templates import FaceTemplate
 from faceproof.recognition.jobs import frame_batches, item_failure, no_face
-from faceproof.recognition.near_duplicates import shots
-from faceproof.recognition.pooling import Pooling
-from faceproof.recognition.tracking import Tracker
+from faceproof.recognition.pipeline import CropPipeline
+from faceproof.recognition.pooling.aggregator import GROUP_SIZE
+from faceproof.recognition.pooling.methods import Pooling
+from faceproof.recognition.pooling.near_duplicates import near_duplicate_groups
+from faceproof.recognition.pooling.tracking import Tracker
 from faceproof.storage.journal import Outcome
 
 PLAIN_MEAN = "plain_mean"  # the thesis's baseline, which keeps the frames of strangers
@@ -46,6 +48,7 @@ class ClipJob(ViewJob):
     With `samples` to take strangers from, stills are simulated as clips. Without, frames are taken as they are.
     """
 
+    pipeline: CropPipeline
     poolings: dict[str, Pooling] = field(default_factory=dict)
     samples: Samples | None = None
 
@@ -58,14 +61,18 @@ class ClipJob(ViewJob):
 
     def render(self, item: Item, face: Located, views: Sequence[View]) -> Iterator[tuple[np.ndarray, np.ndarray, bool]]:
         """What an aggregator makes of the first shot; for other methods, the last frame."""
-        clean = self.clean_frames(item)[:GROUP]
+        clean = self.clean_frames(item)[:GROUP_SIZE]
         for view in map(_as_clip_view, views):
             crops = [
                 self.frame(item, clean[at], at, view.degradation) if _is_hit(view, at) else clean[at].crop
                 for at in range(len(clean))
             ]
             aggregator = self.poolings[view.pool].aggregator
-            shown = aggregator([crops[at] for at in max(shots(crops), key=len)]) if aggregator else crops[-1]
+            shown = (
+                aggregator([crops[at] for at in max(near_duplicate_groups(crops), key=len)])
+                if aggregator
+                else crops[-1]
+            )
             yield shown, face.crop_landmarks, True
 
     def clean_frames(self, item: Item) -> list[Located]:
@@ -79,7 +86,7 @@ class ClipJob(ViewJob):
         if self.samples is None or not found:
             return found
         if len(found) > 1:
-            return [found[at] for at in spread(np.arange(len(found)), GROUP * _GROUPS)]
+            return [found[at] for at in spread(np.arange(len(found)), GROUP_SIZE * _GROUPS)]
         return self._simulated(item, found[0])
 
     def frame(self, item: Item, clean: Located, at: int, fault: object) -> np.ndarray:
@@ -106,17 +113,17 @@ class ClipJob(ViewJob):
             return clean[at].crop if fault is None else self.frame(item, clean[at], at, fault)
 
         def embedded(keys: list[tuple[int, object]], pooling: Pooling) -> list[FaceTemplate]:
-            found = [([(crop(*key), clean[key[0]].face)], 1) for key in keys]
-            return [own[0] for own in replace(self.pipeline, pooling=pooling).embedded(found, as_clip=True)]
+            found = [[AlignedFace(crop(*key), clean[key[0]].face)] for key in keys]
+            return [own[0] for own in replace(self.pipeline, pooling=pooling).embed_aligned(found, as_clip=True)]
 
         rows = []
         for view in views:
             pooling, keys = self.poolings[view.pool], list[tuple[int, object]]()
             for at in range(len(clean)):
-                is_other = other and 0 < at % GROUP <= view.strangers
+                is_other = other and 0 < at % GROUP_SIZE <= view.strangers
                 keys.append((at, "stranger" if is_other else view.degradation if _is_hit(view, at) else None))
             if pooling.aggregator:
-                faces = [face for group in chunked(keys, GROUP) for face in embedded(group, pooling)]
+                faces = [face for group in chunked(keys, GROUP_SIZE) for face in embedded(group, pooling)]
             else:
                 new = [key for key in keys if key not in known]
                 known |= zip(new, embedded(new, pooling), strict=True)
@@ -148,7 +155,7 @@ class ClipJob(ViewJob):
 
     def _simulated(self, item: Item, face: Located) -> list[Located]:
         size, rng = len(face.crop), np.random.default_rng(_number(self.seed, item))
-        return [replace(face, crop=shaken(face.crop, np.eye(2, 3), size, rng)) for _ in range(GROUP)]
+        return [replace(face, crop=shaken(face.crop, np.eye(2, 3), size, rng)) for _ in range(GROUP_SIZE)]
 
     def _stranger(self, item: Item) -> list[Located]:
         """The frames of someone else, who is chosen by the seed."""
@@ -166,7 +173,7 @@ def _as_clip_view(view: View) -> ClipView:
 
 
 def _is_hit(view: ClipView, frame: int) -> bool:
-    return view.degradation is not None and frame % GROUP >= GROUP - view.degraded
+    return view.degradation is not None and frame % GROUP_SIZE >= GROUP_SIZE - view.degraded
 
 
 def _number(seed: int, item: Item) -> int:

@@ -5,7 +5,7 @@ import time
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -13,12 +13,12 @@ import numpy as np
 from faceproof.datasets.tables import Samples
 from faceproof.errors import ITEM_ERRORS, DatasetError, FaceproofWarning, Failure, ModelError, NoFaceError, OutputError
 from faceproof.evaluation.clips import PLAIN_MEAN, ClipJob, ClipView
-from faceproof.evaluation.views import CLEAN, View, ViewJob, item_of
+from faceproof.evaluation.views import CLEAN, View, ViewJob, WholePhotoViewJob, item_of
 from faceproof.geometry.alignment import align
 from faceproof.media.sources import open_media
 from faceproof.media.video import Video
-from faceproof.recognition.pooling import Pooling
-from faceproof.recognition.recognizer import Recognizer
+from faceproof.recognition.pooling.methods import Pooling
+from faceproof.recognition.recognizer import Recognizer, backend_of
 from faceproof.storage.cache import cache_folder, cache_lock, is_leased
 from faceproof.storage.journal import Journal, remove_journal
 
@@ -52,10 +52,11 @@ class Embedder:
             ]
             return Embedded(samples.embeddings[None], np.ones((1, len(samples))), failed)
         job, items = self._job(samples, views), [item_of(samples, row) for row in range(len(samples))]
-        settings = job.pipeline.settings and repr(
-            (job.pipeline.settings, views, self.seed, self.mirror, self.simulates)
+        settings = job.pipeline.settings_key and repr(
+            (job.pipeline.settings_key, views, self.seed, self.mirror, self.simulates)
         )
-        outcomes = self.journal.outcomes(settings, items, lambda left: job.run(left, label, self.recognizer.workers))
+        workers = backend_of(self.recognizer).workers
+        outcomes = self.journal.outcomes(settings, items, lambda left: job.run(left, label, workers))
         table, failed = None, []
         for row, outcome in enumerate(outcomes):
             if isinstance(outcome, Failure):
@@ -80,18 +81,17 @@ class Embedder:
             return None
         if face is None:
             return None
-        shown = job.pipeline.model.spec.alignment.resized(size)
+        shown = self.recognizer.spec.alignment.resized(size)
         return [align(picture, landmarks, shown) for picture, landmarks, _ in job.render(item, face, views)]
 
     def _job(self, samples: Samples, views: Sequence[View]) -> ViewJob:
-        pipeline = self.recognizer.pipeline
-        if samples.template and not isinstance(pipeline.aligned, str):
-            pipeline = replace(pipeline, aligned=samples.template)
+        backend = backend_of(self.recognizer)
+        pipeline = backend.pipeline.with_aligned_inputs(samples.template) if samples.template else backend.pipeline
         if not (names := {view.pool for view in views if isinstance(view, ClipView)}):
-            return ViewJob(pipeline, tuple(views), self.seed, self.mirror)
-        poolings = {name: self.recognizer.pooling(name) for name in names - {PLAIN_MEAN}} | {
-            PLAIN_MEAN: Pooling("mean")
-        }
+            job_class = ViewJob if pipeline.takes_crops else WholePhotoViewJob
+            return job_class(pipeline, tuple(views), self.seed, self.mirror)
+        poolings = {name: backend.named_pooling(name) for name in names - {PLAIN_MEAN}} | {PLAIN_MEAN: Pooling("mean")}
+        pipeline = pipeline.require_crops("pooling clips")
         return ClipJob(pipeline, tuple(views), self.seed, self.mirror, poolings, samples if self.simulates else None)
 
 

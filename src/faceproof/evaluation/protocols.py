@@ -24,7 +24,7 @@ from faceproof.evaluation.figures import (
 from faceproof.evaluation.results import Evaluation
 from faceproof.evaluation.views import CLEAN
 from faceproof.metrics.pair_scores import pair_scores
-from faceproof.recognition.recognizer import Recognizer, distinct_labels
+from faceproof.recognition.recognizer import Recognizer, backend_of, distinct_labels
 from faceproof.storage.files import PathLike, file_sha256
 
 OTHER_SYSTEM = "another system"  # The model of embeddings or scores that were read from a file.
@@ -50,11 +50,12 @@ def evaluate_many(
     if protocol not in CONVENTIONS:
         raise UsageError(f'There is no protocol "{protocol}". Choose from {", ".join(CONVENTIONS)}.')
     insightface = protocol == "insightface"
-    if any(one.pipeline.pooling.asked and (insightface or one.spec.input == "photo") for one in recognizers):
+    backends = [backend_of(one) for one in recognizers]
+    if any(backend.options.pool is not None and (insightface or not backend.takes_crops) for backend in backends):
         cause = "InsightFace's protocol" if insightface else "A model that takes whole photos"
         raise UsageError(f"{cause} is evaluated with the benchmark's own pooling. Leave out --pool.")
     sets = [[_completed(variant) for variant in read_dataset(one, pairs)] for one in data]
-    settings = [one.pipeline.settings for one in recognizers]
+    settings = [backend.settings_key for backend in backends]
     with cached_journal(list(map(str, data)), pairs, protocol, *settings) as journal:
         return [
             _evaluate_set(Embedder(one, journal, mirror=insightface, simulates=False), name, variants, insightface)
@@ -64,9 +65,9 @@ def evaluate_many(
 
 
 def _evaluate_set(embed: Embedder, model: str, variants: list[Protocol], insightface: bool) -> Evaluation:
-    views, pipeline = [CLEAN], embed.recognizer.pipeline
-    pooling, inpainter = pipeline.pooling, pipeline.inpainter_name
-    if pooling.asked and variants[0].sets and variants[0].samples.embeddings is None:
+    views, backend = [CLEAN], backend_of(embed.recognizer)
+    pooling, inpainter = backend.pooling, backend.inpainter_name
+    if backend.options.pool is not None and variants[0].sets and variants[0].samples.embeddings is None:
         variants, views = [replace(as_clips(variants[0]), variant=pooling.name)], [ClipView(pool=pooling.name)]
     samples = variants[0].samples
     embedded = embed(samples, views) if len(samples) else None

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 import cv2
 import numpy as np
@@ -18,6 +18,7 @@ from faceproof.geometry.faces import Face
 from faceproof.media.images import NamedSource, Source
 from faceproof.media.video import Video
 from faceproof.parallel.workers import chunked
+from faceproof.recognition.aligner import AlignedFace
 from faceproof.recognition.jobs import MediaJob, ScanJob, no_face
 from faceproof.recognition.pipeline import Pipeline
 from faceproof.storage.journal import Outcome
@@ -65,6 +66,8 @@ class Located:
 class ViewJob(MediaJob[np.ndarray]):
     """For each item, a row per view: the features' length, then the unit vector."""
 
+    cuts_photos: ClassVar[bool] = True  # Whether a photo is cut to the face's surroundings before it is degraded.
+
     pipeline: Pipeline
     views: tuple[View, ...]
     seed: int
@@ -76,13 +79,13 @@ class ViewJob(MediaJob[np.ndarray]):
 
     def check(self, source: Source, image: np.ndarray) -> None:
         if isinstance(source, Item) and source.landmarks is None:
-            self.pipeline.check(image.shape[0], image.shape[1], source.name)
+            self.pipeline.aligner.check(image, source.name)
 
     def video(self, source: Source, video: Video) -> Outcome:
         if self.views != (CLEAN,):
             raise MediaError(f"{video.name} is a video, and only photos can be degraded.")
         scan = ScanJob(self.pipeline, "first").video(source, video)
-        return scan if isinstance(scan, Failure) else np.r_[1, scan.subjects[0].mean][None].astype(np.float32)
+        return scan if isinstance(scan, Failure) else np.r_[1, scan.people[0].mean][None].astype(np.float32)
 
     def photos(self, sources: list[Source], images: list[np.ndarray]) -> list[Outcome]:
         items = [source for source in sources if isinstance(source, Item)]
@@ -104,23 +107,12 @@ class ViewJob(MediaJob[np.ndarray]):
 
     def locate(self, items: list[Item], images: list[np.ndarray]) -> list[Located | None]:
         """Where each clean photo's face is, and its crop."""
-        template, takes_photos = self.pipeline.model.spec.alignment, self.pipeline.model.spec.input == "photo"
-        unknown = [index for index, item in enumerate(items) if item.landmarks is None]
-        found: dict[int, list] = {}
-        if unknown and not (takes_photos and self.views == (CLEAN,)):
-            crops = self.pipeline.crops([images[index] for index in unknown], "first")
-            found = {index: own for index, (own, _) in zip(unknown, crops, strict=True)}
+        template = self.pipeline.aligner.template
         located: list[Located | None] = []
-        for index, (item, image) in enumerate(zip(items, images, strict=True)):
-            crop, face = (found.get(index) or [(None, None)])[0]
+        for item, image, aligned in zip(items, images, self._align_unknown(items, images), strict=True):
+            crop, face = (aligned.crop, aligned.face) if aligned else (None, None)
             landmarks = item.landmarks if face is None else face.landmarks
-            if takes_photos:
-                if landmarks is None:  # it may see a face where our detector does not: take one that fills the frame
-                    given = self.pipeline.aligned if isinstance(self.pipeline.aligned, str) else "arcface"
-                    landmarks = TEMPLATES[given].resized(min(image.shape[:2])).landmarks
-                    landmarks = landmarks + (np.array(image.shape[1::-1]) - min(image.shape[:2])) / 2
-                located.append(Located(image, landmarks, image, landmarks))
-            elif landmarks is not None and np.ptp(landmarks, axis=0).any():
+            if landmarks is not None and np.ptp(landmarks, axis=0).any():
                 matrix = alignment_matrix(landmarks, template)
                 crop = align(image, landmarks, template) if crop is None else crop
                 located.append(Located(image, landmarks, crop, moved(landmarks, matrix), face))
@@ -130,19 +122,29 @@ class ViewJob(MediaJob[np.ndarray]):
 
     def render(self, item: Item, face: Located, views: Sequence[View]) -> Iterator[tuple[np.ndarray, np.ndarray, bool]]:
         """Each view's picture, the clean face's landmarks in it, and whether it goes to the model as it is."""
-        nearby, takes_crops = None, self.pipeline.model.spec.input == "crop"
+        nearby = None
         for view in views:
             if view.degradation is None:
                 yield face.crop, face.crop_landmarks, True
             elif not isinstance(view.degradation, Degradation):
                 assert isinstance(item.source, RenderedImage)
                 yield *item.source.render_with(view.degradation.changes), False
-            elif (view.on_crop or self.pipeline.aligned) and takes_crops:
+            elif self._degrades_crop(view):
                 crop = view.degradation(face.crop, face.crop_landmarks, seed=self.seed, item=item.key)
                 yield crop, face.crop_landmarks, True
             else:
-                photo, landmarks = nearby = nearby or _surroundings(face.photo, face.landmarks, cut=takes_crops)
+                photo, landmarks = nearby = nearby or _surroundings(face.photo, face.landmarks, cut=self.cuts_photos)
                 yield view.degradation(photo, landmarks, seed=self.seed, item=item.key), landmarks, False
+
+    def _degrades_crop(self, view: View) -> bool:
+        return view.on_crop or bool(self.pipeline.aligner.aligned)
+
+    def _align_unknown(self, items: list[Item], images: list[np.ndarray]) -> list[AlignedFace | None]:
+        """The most prominent face of each image whose item brings no landmarks."""
+        unknown = [index for index, item in enumerate(items) if item.landmarks is None]
+        found = self.pipeline.aligner.align([images[index] for index in unknown])
+        aligned = {index: faces[0] for index, faces in zip(unknown, found, strict=True) if faces}
+        return [aligned.get(index) for index in range(len(items))]
 
     def _features(self, pictures: list[tuple[np.ndarray, bool]]) -> list[np.ndarray | None]:
         """None for a picture in which no face is found. A fault on one degraded picture is a miss like any other."""
@@ -155,15 +157,40 @@ class ViewJob(MediaJob[np.ndarray]):
 
     def _features_or_error(self, pictures: list[tuple[np.ndarray, bool]]) -> list[np.ndarray | None]:
         model, sides = self.pipeline.model, (1, -1) if self.mirror else (1,)
-        if model.spec.input == "photo":
-            seen = [self.pipeline.subjects([picture[:, ::side] for side in sides], "first") for picture, _ in pictures]
-            return [np.sum([own[0].embedding for own in both if own], axis=0) if both[0] else None for both in seen]
         photos = [picture for picture, is_crop in pictures if not is_crop]
-        found = (own[0][0] if own else None for own, _ in (self.pipeline.crops(photos, "first") if photos else []))
+        found = (faces[0].crop if faces else None for faces in self.pipeline.aligner.align(photos))
         crops = [picture if is_crop else next(found) for picture, is_crop in pictures]
-        present = self.pipeline.completed([crop for crop in crops if crop is not None])
+        present = self.pipeline.inpaint([crop for crop in crops if crop is not None])
         features = iter(np.sum([model.features([crop[:, ::side] for crop in present]) for side in sides], axis=0))
         return [None if crop is None else next(features) for crop in crops]
+
+
+class WholePhotoViewJob(ViewJob):
+    """For a model that takes whole photos. Our detector only tells a degradation where the face is."""
+
+    cuts_photos = False
+
+    def locate(self, items: list[Item], images: list[np.ndarray]) -> list[Located | None]:
+        found = [None] * len(items) if self.views == (CLEAN,) else self._align_unknown(items, images)
+        located: list[Located | None] = []
+        for item, image, aligned in zip(items, images, found, strict=True):
+            landmarks = aligned.face.landmarks if aligned and aligned.face else item.landmarks
+            if (
+                landmarks is None
+            ):  # The model may see a face where our detector does not: take one that fills the frame.
+                template, side = self.pipeline.aligner.aligned, min(image.shape[:2])
+                landmarks = TEMPLATES[template if isinstance(template, str) else "arcface"].resized(side).landmarks
+                landmarks = landmarks + (np.array(image.shape[1::-1]) - side) / 2
+            located.append(Located(image, landmarks, image, landmarks))
+        return located
+
+    def _degrades_crop(self, view: View) -> bool:
+        return False
+
+    def _features_or_error(self, pictures: list[tuple[np.ndarray, bool]]) -> list[np.ndarray | None]:
+        sides = (1, -1) if self.mirror else (1,)
+        seen = [self.pipeline.embed_images([picture[:, ::side] for side in sides]) for picture, _ in pictures]
+        return [np.sum([own[0].embedding for own in both if own], axis=0) if both[0] else None for both in seen]
 
 
 def item_of(samples: Samples, row: int) -> Item:

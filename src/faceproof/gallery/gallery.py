@@ -24,13 +24,14 @@ from faceproof.media.discovery import Sources, expand, is_folder, labelled_media
 from faceproof.media.images import Source, describe
 from faceproof.media.sources import content_digest
 from faceproof.parallel.progress import progress
+from faceproof.recognition.backend import Backend
 from faceproof.recognition.decisions import DEFAULT_FPIR
 from faceproof.recognition.embeddings import Embeddings
 from faceproof.recognition.face_templates import FaceTemplate
 from faceproof.recognition.jobs import DEFAULT_EVERY, ScanJob, check_every
-from faceproof.recognition.quality import POOR
-from faceproof.recognition.recognizer import Recognizer
-from faceproof.runtime.catalog import ROBUST
+from faceproof.recognition.quality import POOR_QUALITY
+from faceproof.recognition.recognizer import Recognizer, backend_of
+from faceproof.runtime.catalog import ROBUST_MODELS
 from faceproof.storage.files import PathLike, write_csv
 
 DEFAULT_TOP = 3
@@ -161,14 +162,14 @@ class Gallery:
     ) -> Iterator[Identified | Failure]:
         """`identify` for each photo or video, in order. With `tracks`, people in videos keep their boxes."""
         self._search([], top, fpir, threshold)  # refuses a wrong call before any work
-        job = ScanJob(self._recognizer.pipeline, "all", check_every(every), tracks, threshold)
+        job = ScanJob(self._backend.pipeline, "all", check_every(every), tracks, threshold)
 
         def identified() -> Iterator[Identified | Failure]:
-            for scan in self._recognizer.run_job(job, sources, "Identifying"):
+            for scan in self._backend.run(job, sources, "Identifying"):
                 if isinstance(scan, Failure):
                     yield scan
                     continue
-                faces = self._search(scan.subjects, top, fpir, threshold)
+                faces = self._search(scan.people, top, fpir, threshold)
                 yield Identified(scan.path, join_by_name(faces, 1.5 * every) if faces[0].times else faces)
 
         return identified()
@@ -185,9 +186,9 @@ class Gallery:
         return self._search([FaceTemplate(vector) for vector in _unit_rows(embeddings)], top, fpir, threshold)
 
     @property
-    def _recognizer(self) -> Recognizer:
+    def _backend(self) -> Backend:
         self._given = self._given or Recognizer()
-        return self._given
+        return backend_of(self._given)
 
     def _search(
         self, subjects: list[FaceTemplate], top: int, fpir: float, threshold: float | None
@@ -197,7 +198,7 @@ class Gallery:
         contents = self._store.contents()
         self._check_model(contents.model, *{len(subject.embedding) for subject in subjects})
         faces = contents.faces
-        point = self._recognizer.operating_point(fpir, threshold, len(faces.people))
+        point = self._backend.operating_point(fpir, threshold, len(faces.people))
         nearest = nearest_people(faces, np.array([subject.embedding for subject in subjects]), top)
         results = []
         for subject, rows in zip(subjects, nearest, strict=True):
@@ -220,13 +221,13 @@ class Gallery:
         """Each face is committed alone, and stored content is not read again: a killed run loses nothing."""
         self._check_model(self._store.model())
         waiting = deque(self._not_yet_stored(labelled, report))
-        job = ScanJob(self._recognizer.pipeline, "counted")
-        for scan in job.run([source for _, source, _ in waiting], "Enrolling", self._recognizer.workers):
+        job = ScanJob(self._backend.pipeline, "counted")
+        for scan in job.run([source for _, source, _ in waiting], "Enrolling", self._backend.workers):
             name, _, digest = waiting.popleft()
             if isinstance(scan, Failure):
                 report.failed.append(scan)
                 continue
-            subject = scan.subjects[0]
+            subject = scan.people[0]
             with self._store.write():
                 self._claim(len(subject.embedding))
                 # Again, for a copy earlier in this run, or another process's.
@@ -272,19 +273,19 @@ class Gallery:
     def _claim(self, dimensions: int) -> None:
         """Tie a new gallery to this model, inside the transaction of its first face."""
         if self._store.model() is None:
-            model, spec = self._recognizer.pipeline.model, self._recognizer.spec
+            model, spec = self._backend.model, self._backend.model.spec
             self._store.set_model(StoredModel(spec.name, spec.source, spec.fingerprint, model.witness, dimensions))
         self._check_model(self._store.model(), dimensions)
 
     def _check_model(self, stored: StoredModel | None, *dimensions: int) -> None:
-        model, path = self._recognizer.pipeline.model, self._store.path
+        model, path = self._backend.model, self._store.path
         if stored is None:
             return
         if not model.shares_space(stored.fingerprint, stored.witness):
             if stored.name == model.spec.name:
                 cause = f'other weights or another pre-processing of "{stored.name}". Use those'
             else:
-                option = "--robust" if stored.source in ROBUST.values() else f"--model {stored.source}"
+                option = "--robust" if stored.source in ROBUST_MODELS.values() else f"--model {stored.source}"
                 cause = f'model "{stored.name}", not "{model.spec.name}". Pass {option}'
             raise GalleryError(f"{path} was enrolled with {cause}, or enrol the photos into a new gallery.")
         for length in set(dimensions) - {stored.dimensions}:
@@ -296,7 +297,7 @@ class _EnrolmentError(GalleryError):
 
 
 def _warning(path: str, subject: FaceTemplate) -> str | None:
-    if subject.quality >= POOR:
+    if subject.quality >= POOR_QUALITY:
         return None
     return (
         f"The face in {path} looks {subject.fault} (quality {subject.quality:.2f}), so it may be missed or mistaken. "

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from faceproof.errors import Failure, ModelError, NoFaceError, OutputError
+from faceproof.errors import Failure, NoFaceError, OutputError
 from faceproof.gallery.clustering import Faces, cluster
 from faceproof.geometry.faces import Face
 from faceproof.media.discovery import expand
@@ -21,7 +21,7 @@ from faceproof.recognition.decisions import DEFAULT_FMR
 from faceproof.recognition.face_templates import FaceTemplate
 from faceproof.recognition.jobs import DEFAULT_EVERY, MediaJob, ScanJob, check_every
 from faceproof.recognition.portraits import portrait_jpeg
-from faceproof.recognition.recognizer import Recognizer
+from faceproof.recognition.recognizer import Recognizer, backend_of
 from faceproof.storage.files import PathLike, check_writable, claimed, files_under, write_bytes, write_csv
 from faceproof.storage.journal import Journal, Outcome
 from faceproof.storage.temporary import TEMPORARY_NAME
@@ -71,20 +71,20 @@ def group(
     every: float = DEFAULT_EVERY,
 ) -> Groups:
     """Write a folder of crops for each person, and `groups.csv`. An interrupted call goes on."""
-    if recognizer.spec.input == "photo":
-        raise ModelError(f'"{recognizer.spec.name}" takes whole photos, and grouping needs every face. Give it a spec.')
-    recognizer.operating_point(DEFAULT_FMR, threshold)  # refuses a model that cannot decide
-    job, scratch = ScanJob(recognizer.pipeline, "all", check_every(every), threshold=threshold), Path(out, _SCRATCH)
+    backend = backend_of(recognizer)
+    pipeline = backend.require_crops("grouping every face")
+    backend.operating_point(DEFAULT_FMR, threshold)  # refuses a model that cannot decide
+    job, scratch = ScanJob(pipeline, "all", check_every(every), threshold=threshold), Path(out, _SCRATCH)
     check_writable(Path(out, _TABLE))
     with claimed(Path(out)):
         files = list({os.path.realpath(path): path for path in map(str, expand(paths))}.values())
         _check_scratch(scratch, files)
         _check_unused(Path(out), crops := scratch / "crops")
         with Journal(scratch / "faces.sqlite") as journal:
-            found, failed = _scan(job, files, recognizer.workers, journal)
+            found, failed = _scan(job, files, backend.workers, journal)
             faces = _sorted_faces(found, recognizer, threshold)
             shutil.rmtree(crops, ignore_errors=True)
-            written = _CropJob(crops, every).run(_orders(found, faces), "Writing", recognizer.workers, len(found))
+            written = _CropJob(crops, every).run(_orders(found, faces), "Writing", backend.workers, len(found))
             failed += [result for result in written if isinstance(result, Failure)]
             unread = {failure.path for failure in failed}
             faces = sorted((face for face in faces if face.path not in unread), key=lambda face: face.crop)
@@ -120,9 +120,9 @@ def _scan(
 ) -> tuple[dict[str, np.ndarray], list[Failure]]:
     def run(left: Sequence[Source]) -> Iterator[Outcome]:
         for scan in job.run(left, "Finding faces", workers):
-            yield scan if isinstance(scan, Failure) else np.array(list(map(_row, scan.subjects)), np.float32)
+            yield scan if isinstance(scan, Failure) else np.array(list(map(_row, scan.people)), np.float32)
 
-    settings = job.pipeline.settings and f"{job.pipeline.settings} {job.every} {job.threshold}"
+    settings = job.pipeline.settings_key and f"{job.pipeline.settings_key} {job.every} {job.threshold}"
     outcomes = dict(zip(files, journal.outcomes(settings, files, run), strict=True))
     failed = [one for one in outcomes.values() if isinstance(one, Failure)]
     if len(failed) == len(files):

@@ -23,9 +23,12 @@ from faceproof.hardening.verdict import judge
 from faceproof.media.discovery import list_folder
 from faceproof.media.earlier_outputs import refuse_foreign
 from faceproof.media.images import write_image
+from faceproof.recognition.aligner import Aligner
 from faceproof.recognition.decisions import DEFAULT_FMR
-from faceproof.recognition.detection.finder import DEFAULT_MIN_FACE, DetectorArgument
-from faceproof.recognition.recognizer import Recognizer
+from faceproof.recognition.detection.finder import DEFAULT_MIN_FACE
+from faceproof.recognition.detection.registry import DetectorArgument
+from faceproof.recognition.options import DetectionOptions, RecognizerOptions
+from faceproof.recognition.recognizer import Recognizer, backend_of, build_recognizer
 from faceproof.report.folder import check_report_folder
 from faceproof.storage.files import PathLike
 from faceproof.storage.journal import Journal
@@ -102,11 +105,9 @@ def harden(
     run = Run(chosen, out, device=device, precision=precision, workers=workers, checkpoint_seconds=checkpoint_seconds)
     if validate is None:
         _check_held_out(Path(out, "held-out"), data, resuming=run.resuming)
-    options: dict[str, Any] = {"detector": detector, "min_face": min_face, "min_score": min_score}
-    options |= {"aligned": aligned, "workers": workers}
-    lenient: dict[str, Any] = options | {"min_score": min_score or 0}
-    aligner = Recognizer(chosen.model, spec=chosen.spec, **lenient)
-    task: HardeningTask = run.prepare(data, validate, aligner.pipeline)  # type: ignore[assignment]
+    detection = DetectionOptions(detector, min_face, min_score, aligned)
+    aligner = Aligner.from_options(detection.for_training())
+    task: HardeningTask = run.prepare(data, validate, aligner)  # type: ignore[assignment]
 
     conditions, limit = _audited(chosen), chosen.minutes or math.inf
     probes = int(min(_MOST_PROBES, max(_LEAST_PROBES, _PROBES_PER_MINUTE * limit)))
@@ -120,10 +121,11 @@ def harden(
     if validate is None:
         for number, crop in enumerate(task.held_out):
             write_image(Path(out, "held-out", f"{number:04}.png"), crop.pixels)
-        options["aligned"] = True
-    models = [Recognizer(chosen.model, spec=chosen.spec, **options), Recognizer(made.model, **options)]
+        detection = replace(detection, aligned=True)
+    options = RecognizerOptions(made.model, detection=detection, workers=workers)
+    models = [build_recognizer(replace(options, model=chosen.model, spec=chosen.spec)), build_recognizer(options)]
     if models[1].spec.calibration is None:
-        models[1] = _calibrated(models[1], validate, options)
+        models[1] = _calibrated(models[1], validate)
     audited = Path(out, "held-out") if validate is None else validate
     result = audit(
         models,
@@ -222,14 +224,14 @@ def _seconds_per_crop(task: "HardeningTask") -> float:
     return float(np.clip((time.monotonic() - started) / len(crops), 0.003, None))
 
 
-def _calibrated(hardened: Recognizer, labelled: PathLike | None, options: dict[str, Any]) -> Recognizer:
+def _calibrated(hardened: Recognizer, labelled: PathLike | None) -> Recognizer:
     """For a model whose original had no thresholds to carry over. They go into a spec beside it."""
     cause = "Pass --validate, or run `faceproof calibrate`."
     if labelled is not None:
         try:
             spec = calibrate(hardened, labelled)
             spec.save(spec.default_file)
-            return Recognizer(spec.source, **options)
+            return build_recognizer(replace(backend_of(hardened).options, model=spec.source))
         except DatasetError as error:
             cause = str(error)
     warnings.warn(f"Like its original, the model has no thresholds. {cause}", FaceproofWarning, stacklevel=3)

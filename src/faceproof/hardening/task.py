@@ -21,6 +21,7 @@ from faceproof.nets.distillation import distillation_losses
 from faceproof.nets.onnx_graph import OnnxGraph
 from faceproof.nets.patch_aligner import PatchAligner
 from faceproof.parallel.workers import Workers, chunked
+from faceproof.recognition.recognizer import backend_of
 from faceproof.runtime.engines import Engine, Network
 from faceproof.runtime.loading import load_model
 from faceproof.runtime.models import Model, unit_vectors
@@ -190,7 +191,7 @@ class HardeningTask(Task[HardeningRecipe]):
         one_view = spec.model_copy(update={"mirror": False})
         with checked(model, one_view, clean, self._embed(clean), _tolerance(model)) as (recognizer, _):
             if original.calibration:
-                hardened, old = replace(recognizer.pipeline.model, spec=spec), self.original.embed_crops(clean)
+                hardened, old = replace(backend_of(recognizer).model, spec=spec), self.original.embed_crops(clean)
                 new, degraded = map(hardened.embed_crops, (clean, self._degraded))
                 calibration = carried_over(original.calibration, old, [(new, new), (old, new), (old, degraded)])
                 spec = spec.model_copy(update={"calibration": calibration})

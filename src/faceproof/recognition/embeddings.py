@@ -110,14 +110,15 @@ def collect(job: ScanJob, sources: Iterable[Source], workers: Workers, journal: 
 
     def run(left: Iterable[Source]) -> Iterator[Outcome]:
         return (
-            scan if isinstance(scan, Failure) else _pack(scan.subjects) for scan in job.run(left, "Embedding", workers)
+            scan if isinstance(scan, Failure) else _pack(scan.people) for scan in job.run(left, "Embedding", workers)
         )
 
     def named(source: Source) -> Source:
         names.append(describe(source))
         return source
 
-    spec, settings = job.pipeline.model.spec, job.pipeline.settings and f"{job.pipeline.settings} {job.which}"
+    spec, key = job.pipeline.model.spec, job.pipeline.settings_key
+    settings = f"{key} {job.selection}" if key else None
     paths: list[str] = []
     failed: list[Failure] = []
     packed = bytearray()  # grows in place, where a list of arrays would double the peak at the end

@@ -1,217 +1,216 @@
-"""Pixels to subjects: detect, align and embed, for a batch of images."""
+"""The stages in a row: from RGB images to a face template for each face.
+
+Most models take aligned crops. A user's function may instead take whole photos, and find the face by itself.
+`pipeline_class` is the one place that tells the two apart.
+"""
 
 import hashlib
-import warnings
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from importlib.metadata import version
-from itertools import count
-from typing import Literal
+from itertools import islice
+from typing import ClassVar, Self
 
 import numpy as np
 
-from faceproof.errors import FaceproofWarning, MediaError, UsageError
-from faceproof.geometry.alignment import TEMPLATES, Template, align, alignment_matrix, named_template, refit
+from faceproof.errors import ModelError
 from faceproof.geometry.faces import Face
 from faceproof.parallel.workers import chunked
-from faceproof.recognition.aggregation import GROUP
-from faceproof.recognition.completion import Completer, Completion
-from faceproof.recognition.detection.finder import FaceFinder
-from faceproof.recognition.face_templates import FaceTemplate, Portrait
-from faceproof.recognition.gated_inpainting import GatedInpainter
-from faceproof.recognition.near_duplicates import shots, thumbnail
-from faceproof.recognition.pooling import Pooling
-from faceproof.recognition.quality import Quality, is_profile, judge
+from faceproof.recognition.aligner import NO_DETECTOR, AlignedFace, Aligner, FaceSelection, is_blank
+from faceproof.recognition.face_templates import FaceTemplate, FusedGroup
+from faceproof.recognition.inpainting.completer import Completer
+from faceproof.recognition.inpainting.interface import Inpainter
+from faceproof.recognition.inpainting.photos import complete_photo
+from faceproof.recognition.pooling.aggregator import GROUP_SIZE
+from faceproof.recognition.pooling.methods import Pooling
+from faceproof.recognition.pooling.near_duplicates import near_duplicate_groups, thumbnail
+from faceproof.recognition.quality import assess_quality, is_profile
 from faceproof.runtime.engines import Network
 from faceproof.runtime.models import Model
 
-# "first": the most prominent face, as fast as can be. "counted": the same face, and how many others there are.
-Which = Literal["first", "counted", "all"]
-Found = tuple[list[tuple[np.ndarray, Face | None]], int]
 
-_BLANK_RANGE = 8  # grey levels
-_MAX_CROP_ASPECT = 1.25
-_SURE_SCORE = 0.99
-_LOOSE_CROP = 1.5  # times wider than the template
+@dataclass(frozen=True)
+class Pipeline(ABC):
+    """The stages that a job takes to its workers."""
+
+    takes_crops: ClassVar[bool]
+
+    aligner: Aligner
+    inpainter: Inpainter | None
+    model: Model
+    pooling: Pooling
+
+    @property
+    def settings_key(self) -> str | None:
+        """A key of all that results depend on. It is None with a user's code, which may change unnoticed."""
+        if not isinstance(self.model.network, Network) or self.aligner.finder.is_custom:
+            return None
+        parts = (
+            version("faceproof"),
+            self.model.network.in_int8,
+            self.model.spec.fingerprint,
+            self.model.spec.calibration,
+            self.aligner.finder.settings_key,
+            self.aligner.aligned,
+            self.inpainter.settings_key if self.inpainter else None,
+            self.pooling.name,
+            self.pooling.aggregator.checksum if self.pooling.aggregator else None,
+        )
+        return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
+    def with_aligned_inputs(self, template: bool | str = True) -> Self:
+        """Return a pipeline whose inputs are crops in this template, unless the user has named another one."""
+        if isinstance(self.aligner.aligned, str):
+            return self
+        return replace(self, aligner=replace(self.aligner, aligned=template))
+
+    def inpaint(self, crops: list[np.ndarray]) -> list[np.ndarray]:
+        """Return crops in the aligner's template as the model will see them."""
+        return self.inpainter.inpaint(crops, self.aligner.template) if self.inpainter else crops
+
+    @property
+    @abstractmethod
+    def detector_name(self) -> str:
+        """The detector whose faces the model sees, or `NO_DETECTOR`."""
+
+    @abstractmethod
+    def require_crops(self, purpose: str) -> "CropPipeline":
+        """Return this pipeline, or raise `ModelError` if `purpose`, such as "grouping", cannot work with its model."""
+
+    @abstractmethod
+    def embed_images(
+        self,
+        images: Sequence[np.ndarray],
+        selection: FaceSelection = "first",
+        *,
+        with_quality: bool = True,
+        known_faces: Sequence[Face | None] = (),
+    ) -> list[list[FaceTemplate]]:
+        """Return the templates of the selected faces of each RGB uint8 image (H, W, 3), the most prominent first."""
+
+    @abstractmethod
+    def embed_frames(
+        self, batches: Iterable[Sequence[np.ndarray]], selection: FaceSelection
+    ) -> Iterator[list[FaceTemplate]]:
+        """Yield the templates of each frame of one video, whose frames come in batches and in their order."""
 
 
 @dataclass(frozen=True)
-class Pipeline:
-    model: Model
-    finder: FaceFinder
-    aligned: bool | str = False  # the images are crops already; as text, their template
-    completer: Completer | None = None
-    pooling: Pooling = Pooling()  # noqa: RUF009 (frozen)
-    keep_views: bool = False
-    retoucher: GatedInpainter | None = None  # in the place of a completer
+class CropPipeline(Pipeline):
+    """Detects, aligns, inpaints and embeds."""
 
-    @property
-    def settings(self) -> str | None:
-        """All that results depend on, as a key to store them by. None for a user's code, which may change unseen."""
-        if not isinstance(self.model.network, Network) or self.finder.is_custom:
-            return None
-        spec = self.model.spec
-        parts = (
-            spec.fingerprint,
-            spec.calibration,
-            self.finder.settings,
-            self.aligned,
-            self.pooling.name,
-            *(one.checksum for one in (self.completer, self.pooling.aggregator) if one),
-            *([self.completer.in_int8] if self.completer else []),
-            *([self.retoucher.settings] if self.retoucher else []),
-        )
-        described = repr((version("faceproof"), self.model.network.in_int8, *parts))
-        return hashlib.sha256(described.encode()).hexdigest()[:16]
+    takes_crops = True
 
-    @property
-    def inpainter_name(self) -> str | None:
-        """The network that invents pixels before the model sees a face, if one does."""
-        inpainter = self.completer or self.retoucher
-        return inpainter.name if inpainter else None
+    keep_crops: bool = False  # Whether each template keeps the crops that it was made from.
 
     @property
     def detector_name(self) -> str:
-        return "none" if self.aligned or self.model.spec.input == "photo" else self.finder.name
+        return self.aligner.detector_name
 
-    def subjects(
-        self, images: Sequence[np.ndarray], which: Which, *, judged: bool = True, known: Sequence[Face | None] = ()
-    ) -> list[list[FaceTemplate]]:
-        """For each RGB image its subjects, the most prominent first; none if it shows no face."""
-        if self.model.spec.input == "photo":
-            return [self._in_whole_photo(image) for image in images]
-        return self.embedded(self.crops(images, which, known=known), judged=judged)
+    def require_crops(self, purpose: str) -> "CropPipeline":
+        return self
 
-    def for_video(self) -> "Pipeline":
-        """A pipeline for the frames of one video, in their order."""
-        return replace(self, finder=self.finder.for_video())
-
-    def in_frames(self, batches: Iterable[Sequence[np.ndarray]], which: Which) -> Iterator[list[FaceTemplate]]:
-        """`subjects` for each frame of a clip."""
-        if self.model.spec.input == "photo":
-            return (seen for images in batches for seen in self.subjects(images, which))
-        in_video = self.for_video()
-        found = (one for images in batches for one in in_video.crops(images, which))
-        return (seen for group in chunked(found, GROUP) for seen in self.embedded(group, as_clip=True))
-
-    def embedded(
-        self, found: Sequence[Found], *, judged: bool = True, as_clip: bool = False
-    ) -> list[list[FaceTemplate]]:
-        """In a clip, an aggregator turns each shot into one crop, whose embedding all its faces share."""
-        crops, faces = [crop for own, _ in found for crop, _ in own], [face for own, _ in found for _, face in own]
-        moments = [at for at, (own, _) in enumerate(found) for _ in own]
-        groups, shown = [[at] for at in range(len(crops))], crops
-        if as_clip and crops and (aggregator := self.pooling.aggregator):
-            # A profile's crop is mostly background, so it looks like any other.
-            groups = shots(crops, moments, [at for at, face in enumerate(faces) if is_profile(face)])
-            shown = [aggregator([crops[at] for at in group]) for group in groups]
-        subjects: dict[int, FaceTemplate] = {}
-        completed = self.completed(shown)
-        for group, crop, seen, features in zip(groups, shown, completed, self.model.features(completed), strict=True):
-            own = judge(crop, self.model.spec.alignment, faces[group[len(group) // 2]]) if judged else Quality(1, "")
-            views = (Portrait(crop, [crops[at] for at in group], own.score),) if self.keep_views else ()
-            norm = float(np.linalg.norm(features))
-            shared = FaceTemplate((features / norm).astype(np.float32), quality=own.score, fault=own.fault, norm=norm)
-            shared = replace(shared, thumbnail=thumbnail(crop) if judged else None, inpainted=_differ(crop, seen))
-            for at in group:
-                subjects[at] = replace(shared, face=faces[at], faces_seen=found[moments[at]][1], views=views)
-        places = count()
-        return [[subjects[next(places)] for _ in own] for own, _ in found]
-
-    def completed(self, crops: list[np.ndarray]) -> list[np.ndarray]:
-        filler = self.completer or self.retoucher
-        return filler.crops(crops, self.model.spec.alignment) if filler else crops
-
-    def completion(self, image: np.ndarray, mask: np.ndarray | None = None, name: str = "") -> Completion | None:
-        """Of every face in the image; None if it shows none."""
-        assert self.completer
-        if self.aligned:
-            self._doubt_alignment(image)
-            done = None if _is_blank(image) else self.completer.photo(image, self._template_of(image), mask)
-        else:
-            (faces,) = self.finder.find([image])
-            done = self.completer.photo(image, faces, mask) if faces else None
-        if done and mask is not None and (left := np.count_nonzero(mask & (done.mask == 0))):
-            warnings.warn(
-                f"{left:,} pixels of the mask for {name} lie beside the faces, and stay.", FaceproofWarning, 1
-            )
-        return done
-
-    def crops(
+    def embed_images(
         self,
         images: Sequence[np.ndarray],
-        which: Which,
+        selection: FaceSelection = "first",
         *,
-        template: Template | None = None,
-        known: Sequence[Face | None] = (),
-    ) -> list[Found]:
-        """For each image its aligned crops with their faces, and the number of faces seen.
+        with_quality: bool = True,
+        known_faces: Sequence[Face | None] = (),
+    ) -> list[list[FaceTemplate]]:
+        aligned = self.aligner.align(images, selection, known_faces=known_faces)
+        return self.embed_aligned(aligned, with_quality=with_quality)
 
-        An image whose face is `known` is not searched.
+    def embed_frames(
+        self, batches: Iterable[Sequence[np.ndarray]], selection: FaceSelection
+    ) -> Iterator[list[FaceTemplate]]:
+        aligner = self.aligner.for_video()
+        frames = (faces for images in batches for faces in aligner.align(images, selection))
+        for clip in chunked(frames, GROUP_SIZE):
+            yield from self.embed_aligned(clip, as_clip=True)
+
+    def embed_aligned(
+        self, images: Sequence[Sequence[AlignedFace]], *, with_quality: bool = True, as_clip: bool = False
+    ) -> list[list[FaceTemplate]]:
+        """Return a template for each aligned face of each image.
+
+        With `as_clip`, the images are frames. If the pooling has an aggregator, it fuses each group of nearly equal
+        crops into one, and all faces of the group share that crop's embedding.
         """
-        template = template or self.model.spec.alignment
-        if self.aligned:
-            self._doubt_alignment(images[0])
-            return [
-                ([], 0) if _is_blank(image) else ([(refit(image, self._template_of(image), template), None)], 1)
-                for image in images
-            ]
-        known = known or [None] * len(images)
-        unknown = [image for image, face in zip(images, known, strict=True) if face is None]
-        searched = iter(self.finder.find(unknown, prominent_only=which == "first"))
-        found = [next(searched) if face is None else [face] for face in known]
-        limit = None if which == "all" else 1
-        return [
-            ([(align(image, face.landmarks, template), face) for face in faces[:limit]], len(faces))
-            for image, faces in zip(images, found, strict=True)
-        ]
+        faces = [face for image in images for face in image]
+        groups = [[index] for index in range(len(faces))]
+        crops = [face.crop for face in faces]
+        if as_clip and faces and self.pooling.aggregator:
+            frame_numbers = [number for number, image in enumerate(images) for _ in image]
+            # A profile's crop is mostly background, so it looks like any other profile's.
+            profiles = [index for index, aligned in enumerate(faces) if is_profile(aligned.face)]
+            groups = near_duplicate_groups(crops, frame_numbers, profiles)
+            crops = [self.pooling.aggregator([crops[index] for index in group]) for group in groups]
 
-    def template(self, name: str | None, size: int | None) -> Template:
-        """A named template or the model's own, at its own size or at another."""
-        template = self.model.spec.alignment if name is None else named_template(name)
-        if size is not None and not 16 <= size <= 2048:
-            raise UsageError(f"A crop has 16 to 2048 pixels a side, not {size}.")
-        return template.resized(size or template.size)
+        inputs = self.inpaint(crops)
+        templates: dict[int, FaceTemplate] = {}
+        for group, crop, model_input, features in zip(groups, crops, inputs, self.model.features(inputs), strict=True):
+            norm = float(np.linalg.norm(features))
+            shared = FaceTemplate((features / norm).astype(np.float32), norm=norm, inpainted=_differ(crop, model_input))
+            if with_quality:
+                quality = assess_quality(crop, self.aligner.template, faces[group[len(group) // 2]].face)
+                shared = replace(shared, quality=quality.score, fault=quality.fault, thumbnail=thumbnail(crop))
+            if self.keep_crops:
+                fused = FusedGroup(crop, [faces[index].crop for index in group], shared.quality)
+                shared = replace(shared, groups=(fused,))
+            for index in group:
+                templates[index] = replace(shared, face=faces[index].face, faces_seen=faces[index].faces_seen)
+        in_order = (templates[index] for index in range(len(faces)))
+        return [list(islice(in_order, len(image))) for image in images]
 
-    def check(self, height: int, width: int, name: str) -> None:
-        """Refuse an image that cannot be what the settings say it is."""
-        if self.aligned and max(height, width) > _MAX_CROP_ASPECT * min(height, width):
-            raise MediaError(f"{name} is {width}×{height}, but an aligned crop is square. Leave out --aligned.")
 
-    def _in_whole_photo(self, image: np.ndarray) -> list[FaceTemplate]:
-        if _is_blank(image):
+@dataclass(frozen=True)
+class PhotoPipeline(Pipeline):
+    """Hands whole photos to a user's function, which gives one embedding for each. The aligner serves inpainting."""
+
+    takes_crops = False
+
+    inpainter: Completer | None
+
+    @property
+    def detector_name(self) -> str:
+        return NO_DETECTOR
+
+    def require_crops(self, purpose: str) -> CropPipeline:
+        raise ModelError(
+            f'"{self.model.spec.name}" takes whole photos, and {purpose} needs a model that takes aligned crops. '
+            "Use another model, or give this one a spec if it does take crops."
+        )
+
+    def embed_images(
+        self,
+        images: Sequence[np.ndarray],
+        selection: FaceSelection = "first",
+        *,
+        with_quality: bool = True,
+        known_faces: Sequence[Face | None] = (),
+    ) -> list[list[FaceTemplate]]:
+        return [self._embed_photo(image) for image in images]
+
+    def embed_frames(
+        self, batches: Iterable[Sequence[np.ndarray]], selection: FaceSelection
+    ) -> Iterator[list[FaceTemplate]]:
+        for images in batches:
+            yield from self.embed_images(images)
+
+    def _embed_photo(self, image: np.ndarray) -> list[FaceTemplate]:
+        if is_blank(image):
             return []
-        seen = completion.image if self.completer and (completion := self.completion(image)) else image
-        vector = self.model.embed_photo(seen)
-        return [] if vector is None else [FaceTemplate(vector, inpainted=_differ(image, seen))]
+        completion = complete_photo(self.aligner, self.inpainter, image) if self.inpainter else None
+        model_input = completion.image if completion else image
+        embedding = self.model.embed_photo(model_input)
+        return [] if embedding is None else [FaceTemplate(embedding, inpainted=_differ(image, model_input))]
 
-    def _doubt_alignment(self, crop: np.ndarray) -> None:
-        """Whole photos that are taken for crops all look alike to a model. One look per batch shows the mistake."""
-        faces = [] if self.finder.is_custom else self.finder.find([crop], prominent_only=True, turns=False)[0]
-        if faces and faces[0].score > _SURE_SCORE:
-            matrix = alignment_matrix(faces[0].landmarks, self.model.spec.alignment.resized(crop.shape[1]))
-            if np.hypot(*matrix[0, :2]) > _LOOSE_CROP:
-                message = (
-                    "Some inputs look like whole photos and not aligned crops, so strangers may match. "
-                    "Leave out --aligned."
-                )
-                warnings.warn(message, FaceproofWarning, stacklevel=1)
 
-    def _template_of(self, crop: np.ndarray) -> Template:
-        height, width = crop.shape[:2]
-        own = self.model.spec.alignment
-        if isinstance(self.aligned, str):
-            own = named_template(self.aligned)
-        elif height == width == TEMPLATES["arcface"].size != own.size and self.model.spec.template != "arcface":
-            own = TEMPLATES["arcface"]
-            message = "Crops of 112 px are taken to follow the ArcFace template. Name theirs with --crop-template."
-            warnings.warn(message, FaceproofWarning, stacklevel=1)
-        return own
+def pipeline_class(model: Model) -> type[Pipeline]:
+    return CropPipeline if model.spec.input == "crop" else PhotoPipeline
 
 
 def _differ(image: np.ndarray, other: np.ndarray) -> bool:
     return image is not other and not np.array_equal(image, other)
-
-
-def _is_blank(image: np.ndarray) -> bool:
-    return bool((image.max(axis=(0, 1)) - image.min(axis=(0, 1)) < _BLANK_RANGE).all())

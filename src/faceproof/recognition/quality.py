@@ -1,7 +1,7 @@
-"""How well a face will be recognised, from a few plain measures of its crop. It needs no network.
+"""Estimate how well a face will be recognised, from a few plain measures of its crop and without a network.
 
-Each measure adds harm beyond a knee. `tools/fit_quality.py` fits knees and weights to how far the built-in model's
-embedding moves on degraded photos of the London Set.
+Each measure does harm once it passes a knee. `tools/fit_quality.py` fits the knees and weights to how far the built-in
+model's embedding moves on degraded photos of the London Set.
 """
 
 from dataclasses import dataclass, replace
@@ -13,8 +13,8 @@ import numpy as np
 from faceproof.geometry.alignment import TEMPLATES, Template, align, moved, similarity_transform, warp
 from faceproof.geometry.faces import Face
 
-POOR = 0.5
-# For each fault: the knee, and the weight of the square of what lies beyond it.
+POOR_QUALITY = 0.5
+# Each fault has a knee, and a weight for the square of the amount by which its measure exceeds the knee.
 FAULTS = {
     "blurred": (-1.19, 2.5),
     "noisy": (0.24, 0.81),
@@ -23,10 +23,11 @@ FAULTS = {
     "covered": (0.17, 1.71),
     "turned": (0.15, 1.91),
 }
-_SIDE = 72
-_INNER = (TEMPLATES["dlib"].landmarks - (20, 22)) * _SIDE / 110  # from the brows to below the mouth
-_PROFILE = 1.0  # of `_turn`
-_SMALL_FACE = 48  # pixels across the box
+# The measures see only the inner face, from the brows to below the mouth.
+_INNER_SIDE = 72
+_INNER_LANDMARKS = (TEMPLATES["dlib"].landmarks - (20, 22)) * _INNER_SIDE / 110
+_PROFILE_DEVIATION = 1.0
+_SMALL_FACE = 48  # This is the side of the box in pixels.
 
 
 @dataclass(frozen=True)
@@ -37,56 +38,61 @@ class Quality:
     fault: str
 
 
-def judge(crop: np.ndarray, template: Template, face: Face | None) -> Quality:
+def assess_quality(crop: np.ndarray, template: Template, face: Face | None) -> Quality:
+    """Assess an RGB uint8 crop that follows `template`. The detected `face`, if there is one, adds pose and size."""
     knees, weights = np.array(list(FAULTS.values())).T
-    harms = weights * (measures(crop, template, face) - knees).clip(min=0) ** 2
+    harms = weights * (fault_measures(crop, template, face) - knees).clip(min=0) ** 2
     fault = list(FAULTS)[harms.argmax()]
-    is_small = fault == "blurred" and face is not None and face.area < _SMALL_FACE**2
-    return Quality(float(1 / (1 + harms.sum())), "too small" if is_small else fault)
+    if fault == "blurred" and face is not None and face.area < _SMALL_FACE**2:
+        fault = "too small"
+    return Quality(float(1 / (1 + harms.sum())), fault)
 
 
-def judged_faces(image: np.ndarray, faces: list[Face]) -> list[Face]:
+def with_quality(image: np.ndarray, faces: list[Face]) -> list[Face]:
+    """Return the faces of an RGB image with their `quality` filled in."""
     template = TEMPLATES["dlib"]
     return [
-        replace(face, quality=judge(align(image, face.landmarks, template), template, face).score) for face in faces
+        replace(face, quality=assess_quality(align(image, face.landmarks, template), template, face).score)
+        for face in faces
     ]
 
 
-def measures(crop: np.ndarray, template: Template, face: Face | None) -> np.ndarray:
-    """One for each of `FAULTS`, which rises with it."""
-    inner = warp(crop, _to_inner(template), _SIDE)
+def fault_measures(crop: np.ndarray, template: Template, face: Face | None) -> np.ndarray:
+    """Return a measure for each of `FAULTS`, in their order, which rises with the fault."""
+    inner = warp(crop, _matrix_to_inner_face(template), _INNER_SIDE)
     grey = cv2.cvtColor(inner, cv2.COLOR_RGB2GRAY).astype(np.float32)
-    fine, coarse = (_slopes(cv2.GaussianBlur(grey, (0, 0), deviation)) for deviation in (0.8, 2.4))
-    # Motion leaves the edges along it sharp, so the most blurred direction counts.
+    fine, coarse = (_structure_tensor(cv2.GaussianBlur(grey, (0, 0), sigma)) for sigma in (0.8, 2.4))
+    # Motion leaves the edges along its direction sharp, so the most blurred direction counts.
     sharpness = np.linalg.eigvals(np.linalg.solve(coarse, fine)).real.min()
-    grain = np.median(np.abs(cv2.Sobel(grey, -1, 2, 2))[::2, ::2]) / np.sqrt(np.trace(coarse))
+    noise = np.median(np.abs(cv2.Sobel(grey, -1, 2, 2))[::2, ::2]) / np.sqrt(np.trace(coarse))
+    contrast = cv2.meanStdDev(grey)[1][0, 0]
+    overexposed = np.mean(grey > 245)
+    # An occlusion shows as cells whose colour differs from the skin's.
     colours = cv2.resize(inner, (12, 12), interpolation=cv2.INTER_AREA)[:, 1:-1].reshape(-1, 3) + 16.0
     hues = colours / colours.sum(axis=1, keepdims=True)
-    foreign = np.abs(hues - np.median(hues, axis=0)).sum(axis=1).clip(max=0.3).mean()
-    contrast = cv2.meanStdDev(grey)[1][0, 0]
+    hue_spread = np.abs(hues - np.median(hues, axis=0)).sum(axis=1).clip(max=0.3).mean()
     return np.array(
-        [-np.log(sharpness), np.log1p(grain), -np.log1p(contrast), np.mean(grey > 245), 10 * foreign, _turn(face)]
+        [-np.log(sharpness), np.log1p(noise), -np.log1p(contrast), overexposed, 10 * hue_spread, _pose_deviation(face)]
     )
 
 
-@lru_cache(8)
-def _to_inner(template: Template) -> np.ndarray:
-    return similarity_transform(template.landmarks, _INNER)
-
-
-def _slopes(grey: np.ndarray) -> np.ndarray:
-    """The structure tensor (2, 2)."""
-    slopes = np.array([cv2.Sobel(grey, -1, *order, ksize=1).ravel() for order in ((1, 0), (0, 1))])
-    return slopes @ slopes.T / grey.size + 0.01 * np.eye(2)
-
-
 def is_profile(face: Face | None) -> bool:
-    return _turn(face) > _PROFILE
+    return _pose_deviation(face) > _PROFILE_DEVIATION
 
 
-def _turn(face: Face | None) -> float:
-    """How far the landmarks are from a frontal face's, as a share of the crop."""
+@lru_cache(8)
+def _matrix_to_inner_face(template: Template) -> np.ndarray:
+    return similarity_transform(template.landmarks, _INNER_LANDMARKS)
+
+
+def _structure_tensor(grey: np.ndarray) -> np.ndarray:
+    gradients = np.array([cv2.Sobel(grey, -1, *order, ksize=1).ravel() for order in ((1, 0), (0, 1))])
+    return gradients @ gradients.T / grey.size + 0.01 * np.eye(2)
+
+
+def _pose_deviation(face: Face | None) -> float:
+    """Return the landmarks' mean distance from those of a frontal face, in tenths of the inner face's side."""
     if face is None:
         return 0
-    matrix = similarity_transform(face.landmarks, _INNER)
-    return float(10 * np.linalg.norm(moved(face.landmarks, matrix) - _INNER, axis=1).mean() / _SIDE)
+    fitted = moved(face.landmarks, similarity_transform(face.landmarks, _INNER_LANDMARKS))
+    return float(10 * np.linalg.norm(fitted - _INNER_LANDMARKS, axis=1).mean() / _INNER_SIDE)

@@ -1,85 +1,91 @@
-"""The recogniser that users hold: a detector and a model, with every step callable alone."""
+"""The recogniser that users hold. It is a thin front to `Backend`."""
 
 import os
-import warnings
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
-from functools import cached_property
-from typing import Any, TypeVar
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
-from faceproof.errors import ITEM_ERRORS, FaceproofWarning, Failure, ModelError, NoFaceError
-from faceproof.geometry.alignment import named_template
+from faceproof.errors import ITEM_ERRORS, Failure, ModelError
 from faceproof.geometry.faces import Face
-from faceproof.media.discovery import Sources, as_sources, expand
+from faceproof.media.discovery import Sources, expand
 from faceproof.media.images import Source, describe, read_image
 from faceproof.media.masks import read_mask
 from faceproof.parallel.workers import chosen_workers
-from faceproof.recognition.completion import Completer, Completion
-from faceproof.recognition.decisions import DEFAULT_FMR, OperatingPoint, Side, Verdict, operating_point
-from faceproof.recognition.detection.finder import DEFAULT_MIN_FACE, DetectorArgument, FaceFinder
+from faceproof.recognition.backend import Backend
+from faceproof.recognition.decisions import DEFAULT_FMR, Side, Verdict
+from faceproof.recognition.detection.finder import DEFAULT_MIN_FACE
+from faceproof.recognition.detection.registry import DEFAULT_DETECTOR, DetectorArgument
 from faceproof.recognition.embeddings import Embeddings, collect
 from faceproof.recognition.face_templates import FaceTemplate
-from faceproof.recognition.fused_face import Aggregate, joined, with_few_views
-from faceproof.recognition.gated_inpainting import GatedInpainter
+from faceproof.recognition.inpainting.completer import Completion
+from faceproof.recognition.inpainting.photos import complete_photo
 from faceproof.recognition.jobs import (
     DEFAULT_EVERY,
     Detections,
     DetectJob,
-    FramesJob,
-    MediaJob,
     ScanJob,
     check_every,
+    expand_sources,
     no_face,
 )
-from faceproof.recognition.pipeline import Pipeline, Which
-from faceproof.recognition.pooling import DEFAULT_POOL, ROBUST_POOL, Pooling, strangers
-from faceproof.recognition.quality import judged_faces
-from faceproof.runtime.catalog import COMPLETER, ROBUST, SPOTTER
+from faceproof.recognition.one_person import read_person
+from faceproof.recognition.options import DetectionOptions, RecognizerOptions
+from faceproof.recognition.pooling.fused_face import Aggregate, fuse_best_groups
+from faceproof.recognition.quality import with_quality
+from faceproof.runtime.catalog import DEFAULT_MODEL
 from faceproof.runtime.engines import Engine
-from faceproof.runtime.loading import ModelArgument, SpecArgument, load_model
+from faceproof.runtime.loading import ModelArgument, SpecArgument
 from faceproof.runtime.spec import ModelSpec
 from faceproof.storage.files import PathLike
 from faceproof.storage.journal import Journal, journal_at
-
-Result = TypeVar("Result")
 
 
 class Recognizer:
     """Finds, embeds and compares faces. It may be shared by threads, pickled, and used after a fork.
 
-    A source is a path, encoded bytes, a PIL image or an RGB array. Where several are allowed, a folder or a list
-    stands for all that it holds.
+    A *source* is a path, encoded bytes, an open binary file, a PIL image or an RGB uint8 array (H, W, 3). Where
+    *sources* are allowed, a folder, a list or a generator stands for all that it holds. Coordinates are pixels of the
+    upright picture, x before y.
 
     Args:
         model: A name ("dlib", "sface", "auraface"), an ONNX file, a spec or its file, a PyTorch module, a function,
             or "module:function". A function takes one whole photo, or batches of crops if it has a `spec`.
-        detector: "mtcnn", "yunet", or a function (or "module:function") from an RGB photo to its faces.
-        robust: For covered and partial faces: "dlib" and "mtcnn" give way to their hardened forms, "spotter" finds
-            thin covers to fill in, and "pifan" pools. All are for non-commercial research only.
-        complete: Fill in captions, scribbles and blocks before the model sees a face. True: with the built-in network,
-            which is for non-commercial research only. Or the file of one that `train` made.
-        spotter: Fill in only the thin covers, such as words, that this network finds: "spotter" (for non-commercial
-            research only), or the file of one that `train` made. `complete` may name the network that fills them.
-        pool: How the faces of a video or a set become one embedding: "mean", "norm", "hierarchical", "quality",
-            "pifan" (for non-commercial research only), or the file of an aggregator that `train` made.
-        spec: A TOML file, dict or `ModelSpec` whose keys override the model's own.
-        aligned: The inputs are crops already: True, or the name of their template.
-        engine: "auto" (the fastest installed), "onnxruntime" or "openvino".
-        precision: "auto" runs the built-in models in 8-bit integers on OpenVINO; "float32" never does.
-        workers: Processes for batches. None: one per core, once a batch proves long.
-        cluster: A `distributed.Client` or a Dask scheduler's address, whose workers then do the batches.
-        threads: Threads for each network. None: the cores, shared among the workers.
-        min_face: The smallest face to look for, in pixels.
-        min_score: Detections below this score, from 0 to 1, are no faces. None takes the detector's own limit.
+        detector: A name ("mtcnn", "mtcnn-robust", "yunet"), a file that `train` made, or a function (or
+            "module:function") from an RGB photo to its faces.
+        robust: Use the networks for occluded and partial faces: the hardened forms of "dlib" and "mtcnn", the
+            spotter of thin occlusions, and "pifan" for pooling. All are for non-commercial research only.
+        complete: Fill in captions, scribbles and blocks before the model sees a face. True takes the built-in network,
+            which is for non-commercial research only. A path takes one that `train` made.
+        spotter: Fill in only the thin occlusions, such as words, that this network finds. It is "spotter" (for
+            non-commercial research only) or a file that `train` made. `complete` may name the network that fills them.
+        pool: How the faces of a video or a set become one embedding: "quality" (the default), "mean", "norm",
+            "hierarchical", "pifan" (for non-commercial research only), or the file of an aggregator that `train` made.
+        spec: A TOML file, a dictionary or a `ModelSpec` whose keys override those of the model's own spec.
+        aligned: True if the inputs are aligned crops already, or the name of the template that they follow.
+        engine: "auto" (the fastest that is installed), "onnxruntime" or "openvino".
+        precision: "auto" runs the built-in models in 8-bit integers on OpenVINO, and "float32" never does.
+        workers: The number of processes for batches. None starts one for each core, once a batch proves long.
+        cluster: A `distributed.Client` or the address of a Dask scheduler, whose workers then do the batches.
+        threads: The number of threads for each network. None shares the cores among the workers.
+        min_face: The side of the smallest face to look for, in pixels.
+        min_score: Detections below this score, from 0 to 1, are left out. None takes the detector's own limit.
+
+    Raises:
+        ModelError: A network cannot be found or loaded, or the model takes whole photos and an option needs crops.
+        UsageError: An option is out of range, or does not go with another.
+
+    Example:
+        >>> recognizer = faceproof.Recognizer()
+        >>> verdict = recognizer.verify("passport.jpg", "doorbell.mp4", fmr=1e-4)
+        >>> print(verdict.match, verdict.similarity, verdict.threshold)
     """
 
     def __init__(
         self,
-        model: ModelArgument = "dlib",
+        model: ModelArgument = DEFAULT_MODEL,
         *,
-        detector: DetectorArgument = "mtcnn",
+        detector: DetectorArgument = DEFAULT_DETECTOR,
         robust: bool = False,
         complete: bool | PathLike = False,
         spotter: PathLike | None = None,
@@ -94,206 +100,252 @@ class Recognizer:
         min_face: int = DEFAULT_MIN_FACE,
         min_score: float | None = None,
     ) -> None:
-        if isinstance(aligned, str):
-            named_template(aligned)
-        if robust:
-            model = ROBUST.get(model, model) if isinstance(model, str) else model
-            detector = ROBUST.get(detector, detector) if isinstance(detector, str) else detector
-        chosen = Engine(engine, threads, precision)
-        source = complete if isinstance(complete, str | os.PathLike) else COMPLETER if complete else None
-        loaded = load_model(model, spec, chosen)
-        if spotter is not None and loaded.spec.input == "photo":
-            raise ModelError(f'"{loaded.spec.name}" takes whole photos, and a spotter sees crops. Use --complete.')
-        if robust and spotter is None and source is None and loaded.spec.input == "crop":
-            spotter = SPOTTER
-        # These, `label`, `completing`, `aggregating`, `pooling`, `operating_point` and `run_job` are not public.
-        self.workers = chosen_workers(workers, cluster)
-        named = {"model": model, "spec": spec, "completer": source, "spotter": spotter, "pool": pool}
-        files = {name: os.fspath(one) for name, one in named.items() if isinstance(one, str | os.PathLike)}
-        self.given = files | {"engine": engine, "precision": precision}  # for a report's command line
-        self._engine, completer, retoucher = chosen, None, None
-        if spotter is not None:
-            retoucher = GatedInpainter(spotter, Completer(COMPLETER if source is None else source, chosen), chosen)
-        elif source is not None:
-            completer = Completer(source, chosen)
-        finder = FaceFinder(detector, chosen, min_face, min_score)
-        pooling = Pooling.named((ROBUST_POOL if robust else DEFAULT_POOL) if pool is None else pool, chosen)
-        pooling = replace(pooling, asked=pool is not None)
-        self.pipeline = Pipeline(loaded, finder, aligned, completer, pooling, retoucher=retoucher)
-        if self.spec.input == "photo" and pool not in (None, "mean", "hierarchical"):
-            raise ModelError(f'"{self.spec.name}" takes whole photos, so it can only pool by "mean" or "hierarchical".')
-        if robust and not self.spec.lineage:
-            message = (
-                f'--robust leaves "{self.spec.name}" as it is, and changes only what it is shown. '
-                "`faceproof harden` makes a robust form of an ONNX model."
-            )
-            warnings.warn(message, FaceproofWarning, stacklevel=2)
+        options = RecognizerOptions(
+            model=model,
+            spec=spec,
+            detection=DetectionOptions(detector, min_face, min_score, aligned),
+            robust=robust,
+            complete=complete,
+            spotter=spotter,
+            pool=pool,
+            engine=Engine(engine, threads, precision),
+            workers=chosen_workers(workers, cluster),
+        )
+        self._backend = Backend(options)
 
     def __repr__(self) -> str:
-        return f"Recognizer({self.spec.name!r}, detector={self.pipeline.finder.name!r})"
+        return f"Recognizer({self.spec.name!r}, detector={self._backend.aligner.finder.name!r})"
 
     @property
     def spec(self) -> ModelSpec:
         """The model's source, licence, pre-processing and calibration."""
-        return self.pipeline.model.spec
+        return self._backend.model.spec
 
     @property
     def device(self) -> str:
         """What runs the model, such as "openvino on CPU"."""
-        return self.pipeline.model.device
+        return self._backend.model.device
 
     def threshold(self, fmr: float = DEFAULT_FMR) -> float:
-        """The similarity of two single faces that this share of strangers reaches."""
-        return self.operating_point(fmr, None).threshold
+        """Return the threshold for comparing two single faces.
+
+        Args:
+            fmr: The false match rate: the fraction of pairs of strangers that may reach the threshold.
+
+        Returns:
+            A cosine similarity, from -1 to 1.
+
+        Raises:
+            CalibrationError: The model is not calibrated, or not for so low a rate.
+            UsageError: `fmr` is not between 0 and 1.
+        """
+        return self._backend.operating_point(fmr, None).threshold
 
     def detect(self, photo: Source) -> list[Face]:
-        """The faces of one photo, the most prominent first."""
-        image = read_image(photo)
-        return judged_faces(image, self.pipeline.finder.find([image])[0])
+        """Find the faces in one photo.
 
-    def detect_many(self, sources: Sources, *, every: float = DEFAULT_EVERY) -> Iterator[Detections | Failure]:
-        """The faces of each photo or video, in order. Videos are searched at least `every` so many seconds."""
-        return self.run_job(DetectJob(self.pipeline.finder, check_every(every)), sources, "Detecting")
+        Args:
+            photo: The source of a still picture.
 
-    def align(self, photo: Source, *, template: str | None = None, size: int | None = None) -> np.ndarray:
-        """The RGB crop of the most prominent face, in the model's template or in "arcface", "custom" or "dlib"."""
-        target = self.pipeline.template(template, size)
-        ((crops, _),) = self.pipeline.crops([read_image(photo)], "first", template=target)
-        if not crops:
-            raise no_face(photo).error
-        return crops[0][0]
+        Returns:
+            The faces with their quality, the most prominent (large and central) first. The list may be empty.
 
-    def complete(self, photo: Source, *, mask: PathLike | np.ndarray | None = None) -> Completion:
-        """The photo with what covers its faces filled in. The filled pixels are invented, and are no evidence.
-
-        What is light in a `mask` (H, W) is filled, in place of what the network would find.
+        Raises:
+            MediaError: The photo cannot be read.
         """
         image = read_image(photo)
-        self.pipeline.check(image.shape[0], image.shape[1], describe(photo))
-        done = self.completing.completion(image, None if mask is None else read_mask(mask), describe(photo))
-        if done is None:
+        (faces,) = self._backend.aligner.finder.find([image])
+        return with_quality(image, faces)
+
+    def detect_many(self, sources: Sources, *, every: float = DEFAULT_EVERY) -> Iterator[Detections | Failure]:
+        """Find the faces in photos and videos, as the result is iterated.
+
+        Args:
+            sources: Photos, videos, or folders of them.
+            every: The longest time in seconds between two searched frames of a video. With 0, all are searched.
+
+        Returns:
+            For each file, in order, its `Detections`, or a `Failure` if it cannot be read.
+
+        Raises:
+            UsageError: `every` is negative.
+        """
+        return self._backend.run(DetectJob(self._backend.aligner.finder, check_every(every)), sources, "Detecting")
+
+    def align(self, photo: Source, *, template: str | None = None, size: int | None = None) -> np.ndarray:
+        """Cut out the most prominent face, with its landmarks where a template puts them.
+
+        Args:
+            photo: The source of a still picture.
+            template: "arcface", "custom" or "dlib". The default is the model's own.
+            size: The side of the crop, from 16 to 2048 pixels. The default is the template's own.
+
+        Returns:
+            An RGB uint8 array (size, size, 3).
+
+        Raises:
+            MediaError: The photo cannot be read.
+            NoFaceError: The photo shows no face.
+            UsageError: The template is unknown, or the size is out of range.
+        """
+        aligner = self._backend.aligner
+        output_template = aligner.output_template(template, size)
+        (faces,) = aligner.align([read_image(photo)], template=output_template)
+        if not faces:
             raise no_face(photo).error
-        return done
+        return faces[0].crop
+
+    def complete(self, photo: Source, *, mask: PathLike | np.ndarray | None = None) -> Completion:
+        """Fill in what occludes the faces of a photo. The filled pixels are invented, and are no evidence.
+
+        Args:
+            photo: The source of a still picture.
+            mask: A picture or an array (H, W) as large as the upright photo. Its light pixels are filled, in place of
+                the occlusions that the network would find.
+
+        Returns:
+            The completed photo at its own resolution, with a mask of what was invented.
+
+        Raises:
+            MediaError: The photo or the mask cannot be read, or their sizes differ.
+            NoFaceError: The photo shows no face.
+        """
+        backend, name = self._backend, describe(photo)
+        image = read_image(photo)
+        backend.aligner.check(image, name)
+        to_fill = None if mask is None else read_mask(mask)
+        completion = complete_photo(backend.aligner, backend.completer, image, to_fill, name)
+        if completion is None:
+            raise no_face(photo).error
+        return completion
 
     def embed_crops(self, crops: Sources) -> np.ndarray:
-        """Unit vectors (N, D) of crops in the model's template, as `align` gives them."""
-        if self.spec.input == "photo":
-            raise ModelError(f'"{self.spec.name}" takes whole photos. Give it a spec if it takes crops.')
-        job = ScanJob(replace(self.pipeline, aligned=self.pipeline.aligned or True), "first", judged=False)
-        crops = list(crops) if isinstance(crops, np.ndarray) and crops.ndim == 4 else crops
-        table = collect(job, expand(crops), self.workers, Journal(None))
+        """Embed faces that are aligned already, as `align` gives them.
+
+        Args:
+            crops: Sources of square crops in the model's template, or one RGB uint8 array (N, size, size, 3).
+
+        Returns:
+            Unit vectors, as a float32 array (N, D).
+
+        Raises:
+            MediaError: A crop cannot be read, or is not square.
+            NoFaceError: A crop is blank.
+            ModelError: The model takes whole photos.
+        """
+        pipeline = self._backend.require_crops("embedding crops").with_aligned_inputs()
+        if isinstance(crops, np.ndarray) and crops.ndim == 4:
+            crops = list(crops)
+        job = ScanJob(pipeline, "first", with_quality=False)
+        table = collect(job, expand(crops), self._backend.workers, Journal(None))
         if table.failed:
             raise table.failed[0].error
         return table.embeddings
 
     def embed(self, sources: Sources) -> np.ndarray:
-        """One unit vector (D,) for the one person in a photo, a video or a set."""
-        return self._one_person(sources, "first")[0].embedding
+        """Embed the one person in a photo, a video or a set. Files of a set that show someone else are left out.
+
+        Args:
+            sources: A photo, a video, or several of them that show the same person.
+
+        Returns:
+            A unit vector, as a float32 array (D,).
+
+        Raises:
+            MediaError: The only file cannot be read.
+            NoFaceError: No file shows a face.
+        """
+        person, _ = read_person(self._backend.pipeline, sources, self._backend.workers, "first")
+        return person.embedding
 
     def aggregate(self, sources: Sources) -> Aggregate:
-        """One face from a video or a set of frames, by PIFAN. Its weights are for non-commercial research only."""
-        if self.spec.input == "photo":
-            raise ModelError(f'"{self.spec.name}" takes whole photos, and an aggregate is a crop. Use another model.')
-        subject, side = self._one_person(sources, "first", pipeline=self.aggregating)
-        assert self.aggregating.pooling.aggregator
-        return joined(subject, side.left_out, self.aggregating.pooling.aggregator)
+        """Fuse the frames of one person into one face, with PIFAN. Its weights are for non-commercial research only.
+
+        Args:
+            sources: A video, or photos that are frames of one.
+
+        Returns:
+            The fused crop in the model's template, with the crops that went into it.
+
+        Raises:
+            MediaError: The only file cannot be read, or the best faces show someone else than most do.
+            NoFaceError: No file shows a face.
+            ModelError: The model takes whole photos.
+        """
+        pipeline = self._backend.fusing_pipeline
+        person, side = read_person(pipeline, sources, self._backend.workers, "first")
+        assert pipeline.pooling.aggregator
+        return fuse_best_groups(person, side.left_out, pipeline.pooling.aggregator)
 
     def embed_many(
         self, sources: Sources, *, all_faces: bool = False, checkpoint: PathLike | Journal | None = None
     ) -> Embeddings:
-        """A unit vector for each photo or video; with `all_faces`, for each face or each person of a video.
+        """Embed each photo or video by itself. A file that gives no face is listed in the result, and raises nothing.
 
-        Progress is kept in the scratch file `checkpoint`, so that an interrupted call goes on where it stopped.
+        Args:
+            sources: Photos, videos, or folders of them.
+            all_faces: Embed every face of a photo and every person of a video, not only the most prominent one.
+            checkpoint: A scratch file from which an interrupted call goes on. It is deleted at the end.
+
+        Returns:
+            A table with a row for each face, in the order of the sources.
+
+        Raises:
+            OutputError: `checkpoint` holds something other than the progress of such a call.
         """
-        job = ScanJob(self.pipeline, "all" if all_faces else "first", judged=False)
-        return collect(job, _listed(sources), self.workers, journal_at(checkpoint))
+        job = ScanJob(self._backend.pipeline, "all" if all_faces else "first", with_quality=False)
+        return collect(job, expand_sources(sources), self._backend.workers, journal_at(checkpoint))
 
     def verify(self, a: Sources, b: Sources, *, fmr: float = DEFAULT_FMR, threshold: float | None = None) -> Verdict:
-        """Do two photos, videos or sets show the same person, at this false match rate?
+        """Decide whether two photos, videos or sets show the same person.
 
-        A `threshold` for single faces replaces `fmr`. Raises `NoFaceError` if a side shows no face.
+        Args:
+            a: A photo, a video, or several of them that show one person.
+            b: The same for the other side.
+            fmr: The false match rate: the fraction of pairs of strangers that may be taken for a match.
+            threshold: A cosine similarity for single faces, which replaces `fmr`.
+
+        Returns:
+            The verdict, which is true in an `if` only for a match.
+
+        Raises:
+            MediaError: The only file of a side cannot be read.
+            NoFaceError: A side shows no face.
+            CalibrationError: No `threshold` is given, and the model is not calibrated for this rate.
+            UsageError: `fmr` or `threshold` is out of range.
         """
-        point = self.operating_point(fmr, threshold)
-        (first, side_a), (second, side_b) = self._side("a", a, threshold), self._side("b", b, threshold)
+        point = self._backend.operating_point(fmr, threshold)
+        first, side_a = self._read_side(a, threshold, "first argument, side a")
+        second, side_b = self._read_side(b, threshold, "second argument, side b")
         if first.embedding.shape != second.embedding.shape:
             raise ModelError(f'"{self.spec.name}" gave embeddings of different lengths.')
         similarity = float(np.clip(first.embedding @ second.embedding, -1, 1))
-        pooled = point.threshold / (first.coherence * second.coherence)
-        return Verdict(similarity >= pooled, similarity, pooled, point.rate, point.extrapolated, side_a, side_b)
+        needed = point.threshold / (first.coherence * second.coherence)
+        return Verdict(similarity >= needed, similarity, needed, point.rate, point.extrapolated, side_a, side_b)
 
-    @property
-    def label(self) -> str:
-        """For results, which must show that they rest on invented pixels."""
-        completer = self.pipeline.completer
-        return self.spec.name + (f" + {completer.name}" if completer else "")
-
-    @cached_property
-    def completing(self) -> Pipeline:
-        return replace(self.pipeline, completer=self.pipeline.completer or Completer(COMPLETER, self._engine))
-
-    @cached_property
-    def aggregating(self) -> Pipeline:
-        pooling = self.pipeline.pooling if self.pipeline.pooling.aggregator else self.pooling("pifan")
-        return replace(self.pipeline, pooling=pooling, keep_views=True)
-
-    def pooling(self, name: str) -> Pooling:
-        return self.pipeline.pooling if name == self.pipeline.pooling.name else Pooling.named(name, self._engine)
-
-    def operating_point(self, rate: float, threshold: float | None, comparisons: int = 1) -> OperatingPoint:
-        measured, used = self.spec.calibration and self.spec.calibration.detector, self.pipeline.detector_name
-        if measured and "none" not in (measured, used) and measured != used:
-            message = (
-                f'"{self.spec.name}" was calibrated with the detector {measured}, so its error rates may not hold '
-                f"with {used}. Use that one, or run `faceproof calibrate` with this."
-            )
-            warnings.warn(message, FaceproofWarning, stacklevel=3)
-        return operating_point(self.spec, rate, threshold, comparisons)
-
-    def run_job(self, job: MediaJob[Result], sources: Sources, label: str) -> Iterator[Result | Failure]:
-        return job.run(_listed(sources), label, self.workers)
-
-    def _side(self, label: str, sources: Sources, threshold: float | None) -> tuple[FaceTemplate, Side]:
+    def _read_side(self, sources: Sources, threshold: float | None, position: str) -> tuple[FaceTemplate, Side]:
         try:
-            return self._one_person(sources, "counted", threshold)
+            return read_person(self._backend.pipeline, sources, self._backend.workers, "counted", threshold)
         except ITEM_ERRORS as error:
             if isinstance(sources, str | os.PathLike):
                 raise
             # Two arrays have the same name, so the error must say which of them it means.
-            ordinal = "first" if label == "a" else "second"
-            raise type(error)(f"{error} That is the {ordinal} argument, side {label}.") from error
+            raise type(error)(f"{error} That is the {position}.") from error
 
-    def _one_person(
-        self, sources: Sources, which: Which, threshold: float | None = None, pipeline: Pipeline | None = None
-    ) -> tuple[FaceTemplate, Side]:
-        name, pipeline = describe(sources), pipeline or self.pipeline
-        job = FramesJob if pipeline.pooling.aggregator and self.spec.input == "crop" else ScanJob
-        results = with_few_views(self.run_job(job(pipeline, which, threshold=threshold), sources, "Reading"))
-        left_out = [result for result in results if isinstance(result, Failure)]
-        scans = [result for result in results if not isinstance(result, Failure)]
-        if not scans:
-            if len(left_out) == 1:
-                raise left_out[0].error
-            example = f" {left_out[0].error}" if left_out else ""
-            raise NoFaceError(f"None of the {len(left_out)} files of {name} gave a face.{example}")
-        apart = strangers([scan.subjects[0] for scan in scans], self.spec.calibration)
-        left_out += [
-            Failure(scan.path, NoFaceError(f"{scan.path} seems to show someone else than the rest of {name}."))
-            for scan, is_stranger in zip(scans, apart, strict=True)
-            if is_stranger
-        ]
-        subject = pipeline.pooling(
-            [scan.subjects[0] for scan, is_stranger in zip(scans, apart, strict=True) if not is_stranger]
-        )
-        return subject, Side(name, subject.face, subject.faces_seen, subject.count, left_out, subject.inpainted)
+
+def backend_of(recognizer: Recognizer) -> Backend:
+    """Return the stages and options behind a recogniser. This is the only way in for faceproof's other packages."""
+    return recognizer._backend
+
+
+def build_recognizer(options: RecognizerOptions) -> Recognizer:
+    """Build a recogniser from options that are grouped already, where `Recognizer` takes them as keywords."""
+    recognizer = Recognizer.__new__(Recognizer)
+    recognizer._backend = Backend(options)
+    return recognizer
 
 
 def distinct_labels(recognizers: Sequence[Recognizer]) -> list[str]:
-    """What to call each recogniser in results. Those that share a name get their position too."""
-    names = [recognizer.label for recognizer in recognizers]
+    """Return each recogniser's name in results. Those that share a name get their position too."""
+    names = [backend_of(recognizer).label for recognizer in recognizers]
     return [name if names.count(name) == 1 else f"{name} ({number})" for number, name in enumerate(names, 1)]
-
-
-def _listed(sources: Sources) -> Iterable[Source]:
-    """Folders expanded. What came as a list or a path is listed, so its length is known; a stream stays one."""
-    several = as_sources(sources)
-    return list(expand(several)) if isinstance(several, Sequence) else expand(several)

@@ -29,13 +29,13 @@ class CropNetwork:
 
 
 @dataclass(frozen=True)
-class FileKind:
+class CropNetworkKind:
     noun: str
     title: str
     format: int
     named: dict[str, catalog.Weights]
 
-    def described(self, model: Any, template: str) -> Any:
+    def with_metadata(self, model: Any, template: str) -> Any:
         import onnx
 
         facts = json.dumps({"format": self.format, "template": template})
@@ -64,6 +64,6 @@ class FileKind:
             return TEMPLATES[facts["template"]].resized(model.graph.input[0].type.tensor_type.shape.dim[1].dim_value)
 
 
-COMPLETERS = FileKind("completer", "a completion network", 1, catalog.COMPLETERS)
-SPOTTERS = FileKind("spotter", "a spotter of thin covers", 1, catalog.SPOTTERS)
-AGGREGATORS = FileKind("aggregator", "an aggregation network", 1, catalog.AGGREGATORS)
+COMPLETERS = CropNetworkKind("completer", "a completion network", 1, catalog.COMPLETERS)
+SPOTTERS = CropNetworkKind("spotter", "a spotter of thin covers", 1, catalog.SPOTTERS)
+AGGREGATORS = CropNetworkKind("aggregator", "an aggregation network", 1, catalog.AGGREGATORS)

@@ -7,16 +7,16 @@ from typing import Any
 from faceproof.errors import ModelError, check_format
 from faceproof.runtime.trained_files import trained_file
 
-NETWORKS = ("pnet", "rnet", "onet")
+MTCNN_NETWORKS = ("pnet", "rnet", "onet")
 DETECTOR_FORMAT = 1
 _METADATA_KEY = "faceproof.detector"
 _PARTS = ("node", "input", "output", "initializer")
 
 
-def joined(networks: Mapping[str, Any]) -> Any:
+def merge_networks(networks: Mapping[str, Any]) -> Any:
     import onnx
 
-    first, *others = (onnx.compose.add_prefix(networks[name], f"{name}/") for name in NETWORKS)
+    first, *others = (onnx.compose.add_prefix(networks[name], f"{name}/") for name in MTCNN_NETWORKS)
     for other in others:
         for part in _PARTS:
             getattr(first.graph, part).extend(getattr(other.graph, part))
@@ -24,7 +24,7 @@ def joined(networks: Mapping[str, Any]) -> Any:
     return first
 
 
-def network_of(path: Path, name: str) -> bytes:
+def extract_network(path: Path, name: str) -> bytes:
     with trained_file(path, "a detector") as (model, metadata):
         check_format(path, int(metadata[_METADATA_KEY]), DETECTOR_FORMAT, ModelError)
     for part in (getattr(model.graph, part) for part in _PARTS):

@@ -65,7 +65,7 @@ def _load_named(name: str, overrides: Settings, engine: Engine) -> Model:
     else:
         spec = _for_weights(own | overrides, name, weights.sha256)
     if weights.origin == "hub":
-        return _graph_model(hub_file(weights.location, weights.sha256), spec, engine)
+        return _graph_model(hub_file(weights), spec, engine)
     _check_shape(spec, {"size": own["size"], "layout": "nchw"})
     graph = partial(built_in_graph, weights.location, weights.sha256)
     int8_graph = partial(graph, int8=True) if build_spec(own, name).fingerprint in spec.space else None
@@ -75,7 +75,7 @@ def _load_named(name: str, overrides: Settings, engine: Engine) -> Model:
 def _renewed(stored: ModelSpec, today: ModelSpec) -> ModelSpec:
     """A spec of a named model's earlier weights. They share today's space, so its thresholds are the best at hand."""
     message = f'The spec was written for earlier weights of "{today.name}". Its thresholds are kept; calibrate again.'
-    warnings.warn(message, FaceproofWarning, stacklevel=5)
+    warnings.warn(message, FaceproofWarning, stacklevel=6)
     spec = stored.model_copy(update={"sha256": today.sha256, "lineage": today.lineage, "figures": {}})
     return _with_calibration_of(stored.fingerprint, spec)
 
@@ -145,7 +145,7 @@ def _check_shape(spec: ModelSpec, demanded: Settings) -> None:
 
 def _announce(spec: ModelSpec, remedy: str) -> None:
     message = f'"{spec.name}" has no spec, so the InsightFace convention is assumed: {spec.preprocessing}. {remedy}'
-    warnings.warn(message, FaceproofWarning, stacklevel=5)
+    warnings.warn(message, FaceproofWarning, stacklevel=6)
 
 
 def _without_foreign_measurements(model: Model) -> Model:

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from faceproof.errors import FaceproofWarning, ModelError, OutputError
-from faceproof.runtime.catalog import HUB_REVISIONS
-from faceproof.runtime.detector_files import network_of
+from faceproof.runtime.catalog import Weights
+from faceproof.runtime.detector_files import extract_network
 from faceproof.storage.cache import cache_folder, cache_lock
 from faceproof.storage.files import file_sha256, write_bytes
 
@@ -50,17 +50,23 @@ def built_in_graph(location: str, sha256: str, *, int8: bool = False) -> bytes:
     return _cached_graph(name + f"-{sha256[:8]}" * is_shipped + "-int8" * int8, build)
 
 
-def shipped_detector_graph(location: str, sha256: str, network: str) -> bytes:
-    return _cached_graph(f"{network}-{sha256[:8]}", lambda: network_of(package_file(location, sha256), network))
+def shipped_detector_graph(weights: Weights, network: str) -> bytes:
+    """Return one of the three graphs of a fine-tuned MTCNN that is shipped."""
+
+    def build() -> bytes:
+        return extract_network(package_file(weights.location, weights.sha256), network)
+
+    return _cached_graph(f"{network}-{weights.sha256[:8]}", build)
 
 
-def hub_file(location: str, sha256: str) -> Path:
-    """The file "owner/repository/name" from the hub's cache. The network is used only if it is not there."""
+def hub_file(weights: Weights) -> Path:
+    """Return the checked file from the Hugging Face cache. It is downloaded only if it is not there."""
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
+    location, sha256, revision = weights.location, weights.sha256, weights.revision
     repository, _, name = location.rpartition("/")
-    revision, own_cache = HUB_REVISIONS[repository], cache_folder() / "hub"
+    own_cache = cache_folder() / "hub"
 
     def cached(revision: str, folder: Path | None = None) -> Path | None:
         found = try_to_load_from_cache(repository, name, cache_dir=folder, revision=revision)

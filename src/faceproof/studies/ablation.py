@@ -21,7 +21,9 @@ from faceproof.evaluation.protocols import evaluate
 from faceproof.media.sources import change_key
 from faceproof.parallel.cluster import Cluster
 from faceproof.parallel.workers import Workers
-from faceproof.recognition.recognizer import Recognizer
+from faceproof.recognition.aligner import Aligner
+from faceproof.recognition.options import DetectionOptions
+from faceproof.recognition.recognizer import Recognizer, backend_of
 from faceproof.storage.files import files_under
 from faceproof.storage.settings import merged
 from faceproof.studies.files import DataLocations
@@ -92,9 +94,8 @@ class _Variant(Job):
 
     def task(self, *, resuming: bool, workers: Workers = 1) -> "Task":
         assert self.recipe
-        return prepare(
-            Sources(self.recipe, Recognizer(min_score=0).pipeline, workers), self.data, None, resuming=resuming
-        )
+        aligner = Aligner.from_options(DetectionOptions().for_training())
+        return prepare(Sources(self.recipe, aligner, workers), self.data, None, resuming=resuming)
 
     def trial_task(self) -> "Task":
         return replace(self, data=SYNTHETIC).task(resuming=False)
@@ -122,7 +123,7 @@ class _Variant(Job):
                         else evaluate(recognizer, test.data)
                     )
                 if suite:
-                    wanted = test.row(recognizer.pipeline.pooling.name if "pool" in arguments else PLAIN_MEAN)
+                    wanted = test.row(backend_of(recognizer).pooling.name if "pool" in arguments else PLAIN_MEAN)
                     figures[name] = next(row[figure] for row in measured[key].rows if key_of(row) == wanted)
                 else:
                     result = measured[key]

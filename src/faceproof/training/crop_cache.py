@@ -27,8 +27,8 @@ from faceproof.media.sources import change_key, content_digest
 from faceproof.media.video import Video
 from faceproof.parallel.progress import progress
 from faceproof.parallel.workers import Workers, chunked
-from faceproof.recognition.jobs import PipelineJob, no_face
-from faceproof.recognition.pipeline import Pipeline
+from faceproof.recognition.aligner import Aligner
+from faceproof.recognition.jobs import AlignerJob, no_face
 from faceproof.storage.cache import cache_folder, cache_lock, filling_cache, is_leased, lease
 from faceproof.storage.files import touch_private
 
@@ -41,11 +41,11 @@ ROW = np.dtype([("key", "S16"), ("content", "S8"), ("slot", "<i8"), ("landmarks"
 
 
 class CachedCrops(Crops):
-    """The most prominent face of each sample, in the template of the pipeline's model."""
+    """The most prominent face of each sample, in the template of the aligner."""
 
-    def __init__(self, name: str, samples: Samples, pipeline: Pipeline, workers: Workers) -> None:
-        self.name, self.detector, self._side = name, pipeline.detector_name, pipeline.model.spec.size
-        self.folder = folder = cache_of(samples, pipeline)
+    def __init__(self, name: str, samples: Samples, aligner: Aligner, workers: Workers) -> None:
+        self.name, self.detector, self._side = name, aligner.detector_name, aligner.template.size
+        self.folder = folder = cache_of(samples, aligner)
         self.is_reusable = not folder.name.startswith(_SINGLE_USE)
         self._lease = lease(folder)
         _remove_abandoned_crops()
@@ -61,7 +61,7 @@ class CachedCrops(Crops):
             unreadable = []
             if not known.all():
                 unreadable = self._add(
-                    [sources[at] for at in np.flatnonzero(~known).tolist()], keys[~known], pipeline, workers
+                    [sources[at] for at in np.flatnonzero(~known).tolist()], keys[~known], aligner, workers
                 )
                 rows, known = self._find(keys)
         usable = known & (rows["slot"] != _FACELESS)
@@ -69,8 +69,10 @@ class CachedCrops(Crops):
         if not usable.any():
             raise DatasetError(f"None of the {len(samples)} photos of {name} gave a face. {self.failures[0].error}")
         self._rows, self.people = rows[usable], samples.people()[usable]
-        aligner = repr((self.detector, pipeline.aligned)).encode()
-        self.fingerprint = hashlib.sha256(aligner + self._rows["content"].tobytes() + self.people.tobytes()).hexdigest()
+        aligned_by = repr((self.detector, aligner.aligned)).encode()
+        self.fingerprint = hashlib.sha256(
+            aligned_by + self._rows["content"].tobytes() + self.people.tobytes()
+        ).hexdigest()
 
     def read(self, row: int) -> Crop:
         # A map of its own for each crop: the pages of a lasting one would pile up in the process's memory.
@@ -105,7 +107,7 @@ class CachedCrops(Crops):
         found = rows[order[rows["key"][order].searchsorted(keys) % len(rows)]]
         return found, found["key"] == keys
 
-    def _add(self, paths: list[Source], keys: np.ndarray, pipeline: Pipeline, workers: Workers) -> list[Failure]:
+    def _add(self, paths: list[Source], keys: np.ndarray, aligner: Aligner, workers: Workers) -> list[Failure]:
         """Returns the photos that cannot be read. They are tried again next time, as the cause may pass."""
         needed, free = len(paths) * self._crop_bytes, shutil.disk_usage(self._pixels).free
         if needed > free:
@@ -114,7 +116,7 @@ class CachedCrops(Crops):
                 "Set FACEPROOF_CACHE to a folder on a larger disk."
             )
         unreadable = []
-        results: Iterator = zip(keys, _AlignJob(pipeline).run(paths, "Aligning", workers), strict=True)
+        results: Iterator = zip(keys, _AlignJob(aligner).run(paths, "Aligning", workers), strict=True)
         with self._pixels.open("ab") as pixels, self._index.open("ab") as index:
             for chunk in chunked(results, _PHOTOS_PER_WRITE):
                 rows = []
@@ -134,12 +136,12 @@ class CachedCrops(Crops):
         return unreadable
 
 
-def cache_of(samples: Samples, pipeline: Pipeline) -> Path:
-    finder = pipeline.finder
-    if finder.is_custom and not pipeline.aligned:
+def cache_of(samples: Samples, aligner: Aligner) -> Path:
+    finder = aligner.finder
+    if finder.is_custom and not aligner.aligned:
         return cache_folder() / "crops" / f"{_SINGLE_USE}{secrets.token_hex(8)}"
     # An interrupted run goes on only with the same faces, so this key must outlast improvements of the search.
-    parts = [_FORMAT, Path(samples.root).resolve(), pipeline.model.spec.alignment, pipeline.aligned]
+    parts = [_FORMAT, Path(samples.root).resolve(), aligner.template, aligner.aligned]
     parts += [finder.checksum or finder.name, finder.min_face]
     if finder.min_score:
         parts.append(finder.min_score)
@@ -172,16 +174,14 @@ def photo_keys(paths: Sequence[Source]) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class _AlignJob(PipelineJob[tuple[bytes, Crop]]):
-    pipeline: Pipeline
-
+class _AlignJob(AlignerJob[tuple[bytes, Crop]]):
     def photos(self, sources: list[Source], images: list[np.ndarray]) -> list[tuple[bytes, Crop] | Failure]:
-        template, results = self.pipeline.model.spec.alignment, list[tuple[bytes, Crop] | Failure]()
-        for source, (crops, _) in zip(sources, self.pipeline.crops(images, "first"), strict=True):
-            if not crops:
+        template, results = self.aligner.template, list[tuple[bytes, Crop] | Failure]()
+        for source, faces in zip(sources, self.aligner.align(images), strict=True):
+            if not faces:
                 results.append(no_face(source))
                 continue
-            (pixels, face), landmarks = crops[0], template.landmarks
+            pixels, face, landmarks = faces[0].crop, faces[0].face, template.landmarks
             if face is not None:
                 landmarks = moved(face.landmarks, alignment_matrix(face.landmarks, template))
             results.append(

@@ -13,8 +13,8 @@ import torch
 from torch import nn
 
 from faceproof.errors import TrainingError
-from faceproof.recognition.recognizer import Recognizer
-from faceproof.runtime.crop_networks import FileKind
+from faceproof.recognition.recognizer import Recognizer, backend_of
+from faceproof.runtime.crop_networks import CropNetworkKind
 from faceproof.runtime.engines import Engine, Network
 from faceproof.runtime.onnx_files import METADATA_KEY, graph_sha256
 from faceproof.runtime.spec import ModelSpec
@@ -32,7 +32,7 @@ def checked(
     with tempfile.TemporaryDirectory() as folder:
         write_bytes(bare := Path(folder, "model.onnx"), model.SerializeToString(), private=False)
         recognizer = Recognizer(bare, spec=spec.model_dump(exclude={"sha256"}), engine="onnxruntime")
-        embeddings, alone = (recognizer.pipeline.model.embed_crops(some) for some in (crops, crops[:1]))
+        embeddings, alone = (backend_of(recognizer).model.embed_crops(some) for some in (crops, crops[:1]))
         gap = max(np.linalg.norm(embeddings - expected, axis=1).max(), np.linalg.norm(alone - expected[:1]))
         if not gap <= within:
             raise TrainingError(
@@ -42,10 +42,10 @@ def checked(
         yield recognizer, embeddings
 
 
-def write_crop_network(path: Path, network: nn.Module, crops: np.ndarray, kind: FileKind, template: str) -> None:
+def write_crop_network(path: Path, network: nn.Module, crops: np.ndarray, kind: CropNetworkKind, template: str) -> None:
     """`network` is as the `kind` of file has it. It is traced on two of the three `crops`, and checked on all."""
     network = network.cpu().eval()
-    model = kind.described(to_onnx(network, torch.from_numpy(crops[:2]), "crops", "pictures"), template)
+    model = kind.with_metadata(to_onnx(network, torch.from_numpy(crops[:2]), "crops", "pictures"), template)
     given = Network(f"The {kind.noun}", model.SerializeToString, Engine("onnxruntime"))(crops)
     with torch.no_grad():  # on average, as a near tie between two patches may fall either way
         gap = np.abs(given - network(torch.from_numpy(crops)).numpy()).mean()

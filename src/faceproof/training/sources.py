@@ -20,8 +20,8 @@ from faceproof.media.discovery import find_media, is_folder, labelled_media
 from faceproof.media.sources import content_digest
 from faceproof.parallel.progress import progress
 from faceproof.parallel.workers import Workers
-from faceproof.recognition.pipeline import Pipeline
-from faceproof.runtime.catalog import DETECTORS
+from faceproof.recognition.aligner import NO_DETECTOR, Aligner
+from faceproof.recognition.detection.registry import DETECTORS
 from faceproof.runtime.spec import ModelSpec
 from faceproof.storage.files import PathLike
 from faceproof.synth.dataset import GeneratedFaces
@@ -36,7 +36,7 @@ _CONFIGS = (".toml", ".json")
 @dataclass(frozen=True)
 class Sources:
     recipe: Recipe
-    pipeline: Pipeline  # finds and aligns faces; its model is never run
+    aligner: Aligner  # Its template is replaced by that of each spec.
     workers: Workers
     mean_crops: list[float] = field(default_factory=list)  # of the sets that a user's detector has aligned
 
@@ -54,7 +54,7 @@ class Sources:
         if faces := self._generated(data):
             return GeneratedCrops(faces, template)
         if pack := _pack_of(path):
-            own = self.pipeline.aligned
+            own = self.aligner.aligned
             return RecordCrops(pack, named_template(own if isinstance(own, str) else "arcface"), template)
         protocol = read_dataset(data, own_pairs=False)[0] if labelled else _any_photos(data)
         samples = protocol.samples
@@ -84,9 +84,8 @@ class Sources:
         return GeneratedFaces(data, **self.recipe.synthetic) if Path(data).suffix.lower() in _CONFIGS else None
 
     def aligned(self, name: str, samples: Samples, spec: ModelSpec) -> Crops:
-        pipeline = replace(self.pipeline, model=replace(self.pipeline.model, spec=spec))
-        crops = CachedCrops(name, samples, pipeline, self.workers)
-        if crops.detector not in (*DETECTORS, "none"):  # it may change under its name
+        crops = CachedCrops(name, samples, replace(self.aligner, template=spec.alignment), self.workers)
+        if crops.detector not in (*DETECTORS, NO_DETECTOR):  # it may change under its name
             self.mean_crops.extend(crops.mean_crop())
         return crops
 

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 from faceproof.datasets.generated_crops import GeneratedCrops
 from faceproof.errors import Failure, UsageError
-from faceproof.recognition.detection.finder import DEFAULT_MIN_FACE, DetectorArgument
-from faceproof.recognition.pipeline import Pipeline
-from faceproof.recognition.recognizer import Recognizer
+from faceproof.recognition.aligner import Aligner
+from faceproof.recognition.detection.finder import DEFAULT_MIN_FACE
+from faceproof.recognition.detection.registry import DetectorArgument
+from faceproof.recognition.options import DetectionOptions
 from faceproof.storage.files import PathLike
 from faceproof.training.recipe import Recipe
 from faceproof.training.recipe_files import load_recipe
@@ -72,8 +73,8 @@ def train(
     """
     chosen = load_recipe(recipe, settings)
     run = Run(chosen, out, device=device, precision=precision, workers=workers, checkpoint_seconds=checkpoint_seconds)
-    aligner = Recognizer(detector=detector, min_face=min_face, min_score=min_score or 0, aligned=aligned)
-    task = run.prepare(data, validate, aligner.pipeline)
+    aligner = Aligner.from_options(DetectionOptions(detector, min_face, min_score, aligned).for_training())
+    task = run.prepare(data, validate, aligner)
     return run.train(task, 60 * (chosen.minutes or math.inf), announce)
 
 
@@ -108,8 +109,8 @@ class Run:
         self._outputs = Outputs(out, recipe, writes=self._machine.rank == 0)
         self.resuming = self._outputs.earlier_state() is not None
 
-    def prepare(self, data: PathLike, validate: PathLike | None, finder: Pipeline) -> "Task":
-        sources = Sources(self._recipe, finder, self._machine.preparers)
+    def prepare(self, data: PathLike, validate: PathLike | None, aligner: Aligner) -> "Task":
+        sources = Sources(self._recipe, aligner, self._machine.preparers)
         task = prepare(sources, data, validate, resuming=self.resuming)
         self._outputs.mean_crops = sources.mean_crops
         return task

@@ -2,27 +2,17 @@
 
 import copy
 import math
-import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
-from pathlib import Path
-from typing import Any, Protocol
 
 import numpy as np
 
-from faceproof.errors import ModelError, UsageError
+from faceproof.errors import UsageError
 from faceproof.geometry.faces import Face, by_prominence, overlap, turn_back, without_repeats
 from faceproof.recognition.detection.custom import CustomDetector
-from faceproof.recognition.detection.mtcnn import Mtcnn
 from faceproof.recognition.detection.pyramid import WINDOW
-from faceproof.recognition.detection.yunet import YuNet
-from faceproof.runtime.catalog import DETECTORS
-from faceproof.runtime.detector_files import NETWORKS, network_of
+from faceproof.recognition.detection.registry import DetectorArgument, load_detector
 from faceproof.runtime.engines import Engine
-from faceproof.runtime.user_code import UserCode, is_reference
-from faceproof.runtime.weights import hub_file, shipped_detector_graph
-from faceproof.storage.files import PathLike, file_sha256
 
 DEFAULT_MIN_FACE = 32
 
@@ -30,27 +20,6 @@ _SEARCH_VERSION = 2  # Raise it when the search finds other faces, so that cache
 _OTHER_TURNS = (1, 3, 2)  # Quarter turns, the most common first.
 _SURROUNDINGS = 1.2  # How far from a face's centre it is searched again, in lengths of its longer side.
 _FRAMES_BETWEEN_TURNS = 10  # Most frames of a camera show nobody, so only some are searched in all four turns.
-
-DetectorArgument = PathLike | Callable[[np.ndarray], Any]
-
-
-class Detector(Protocol):
-    @property
-    def min_score(self) -> float:
-        """Detections below this score are left out, unless the user sets another."""
-
-    @property
-    def min_turned_score(self) -> float:
-        """What a face needs in another quarter turn. Three more searches are three more chances to err."""
-
-    @property
-    def sure_score(self) -> float | None:
-        """Below this score a face may be one that lies on its side. With None, turns are never tried."""
-
-    def __call__(
-        self, images: Sequence[np.ndarray], min_faces: Sequence[float], *, prominent_only: bool
-    ) -> list[list[Face]]:
-        """The faces of each image, doubtful ones included. Both options only allow a detector to save work."""
 
 
 @dataclass
@@ -71,30 +40,10 @@ class FaceFinder:
             raise UsageError(f"The smallest face must be at least {WINDOW} pixels, not {min_face}.")
         if min_score is not None and not 0 <= min_score <= 1:
             raise UsageError(f"A detector's score runs from 0 to 1, so the lowest one cannot be {min_score:g}.")
-        self.min_face = min_face
-        self._detector: Detector
+        loaded = load_detector(detector, engine)
+        self.name, self.checksum, self._detector = loaded.name, loaded.checksum, loaded.detector
         self._video: _VideoState | None = None
-        self.checksum = ""  # of a file, which may change under its name
-        if detector == "mtcnn":
-            self.name, self._detector = "mtcnn", Mtcnn(engine)
-        elif detector == "mtcnn-robust":
-            weights = DETECTORS["mtcnn-robust"]
-            graph = partial(shipped_detector_graph, weights.location, weights.sha256)
-            self.name, self._detector = "mtcnn-robust", Mtcnn(engine, graph, refines=True)
-        elif detector == "yunet":
-            weights = DETECTORS["yunet"]
-            self.name, self._detector = "yunet", YuNet(hub_file(weights.location, weights.sha256))
-        elif callable(detector) or is_reference(detector):
-            code = UserCode(detector if callable(detector) else os.fspath(detector))
-            self.name, self._detector = code.name, CustomDetector(code)
-        elif os.path.isfile(detector):  # noqa: PTH113 (never raises)
-            graphs = {name: network_of(Path(detector), name) for name in NETWORKS}
-            self.name, self._detector = os.fspath(detector), Mtcnn(engine, graphs.__getitem__, refines=True)
-            self.checksum = file_sha256(Path(detector))
-        else:
-            raise ModelError(
-                f'There is no detector "{detector}". Choose {", ".join(DETECTORS)}, a trained one or module:function.'
-            )
+        self.min_face = min_face
         self.min_score = self._detector.min_score if min_score is None else min_score
 
     @property
@@ -102,7 +51,7 @@ class FaceFinder:
         return isinstance(self._detector, CustomDetector)
 
     @property
-    def settings(self) -> str | None:
+    def settings_key(self) -> str | None:
         """All that the faces found depend on. None for a user's code, which may change unseen."""
         if self.is_custom:
             return None

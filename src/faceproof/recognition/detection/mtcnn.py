@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import compress
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -12,8 +13,10 @@ import numpy as np
 from faceproof.geometry.faces import Face, by_prominence, prominence, without_repeats
 from faceproof.parallel.workers import chunked
 from faceproof.recognition.detection.pyramid import STRIDE, WINDOW, Pyramid, pack, tiles
+from faceproof.runtime.catalog import Weights
+from faceproof.runtime.detector_files import MTCNN_NETWORKS, extract_network
 from faceproof.runtime.engines import Engine, Network
-from faceproof.runtime.weights import mtcnn_graph
+from faceproof.runtime.weights import mtcnn_graph, shipped_detector_graph
 
 _PYRAMID_FACTOR = 0.709
 _OUTPUT_SCORE = 0.7
@@ -51,8 +54,19 @@ class Mtcnn:
         # A fine-tuned MTCNN sees fewer false faces, and is there to find occluded ones, which score lower.
         self.min_score = 0.9 if refines else 0.93
         self._pnet, self._rnet, self._onet = (
-            Network(f"MTCNN's {name}", partial(graph, name), engine) for name in ("pnet", "rnet", "onet")
+            Network(f"MTCNN's {name}", partial(graph, name), engine) for name in MTCNN_NETWORKS
         )
+
+    @classmethod
+    def from_weights(cls, weights: Weights, engine: Engine) -> "Mtcnn":
+        """Build a fine-tuned MTCNN that is shipped."""
+        return cls(engine, partial(shipped_detector_graph, weights), refines=True)
+
+    @classmethod
+    def from_file(cls, path: Path, engine: Engine) -> "Mtcnn":
+        """Build a fine-tuned MTCNN from a file that `train` made. The file is read and checked at once."""
+        graphs = {name: extract_network(path, name) for name in MTCNN_NETWORKS}
+        return cls(engine, graphs.__getitem__, refines=True)
 
     def __call__(
         self, images: Sequence[np.ndarray], min_faces: Sequence[float], *, prominent_only: bool

@@ -12,14 +12,21 @@ from faceproof.media.discovery import has_video_name
 from faceproof.media.images import Source, describe, write_image
 from faceproof.media.output_tree import OutputTree, writing_for_one_input
 from faceproof.media.video import Video
-from faceproof.recognition.jobs import PipelineJob, frame_batches, no_face
-from faceproof.recognition.pipeline import Pipeline, Which
-from faceproof.recognition.recognizer import Recognizer
+from faceproof.recognition.aligner import AlignedFace, FaceSelection
+from faceproof.recognition.jobs import AlignerJob, frame_batches, no_face
+from faceproof.recognition.recognizer import Recognizer, backend_of
 from faceproof.storage.files import PathLike
 
 
 @dataclass(frozen=True)
-class Written:
+class WrittenCrops:
+    """What `write_crops` wrote for one input.
+
+    Attributes:
+        path: The photo or video.
+        crops: The paths of its crops.
+    """
+
     path: str
     crops: list[str]
 
@@ -32,45 +39,61 @@ def write_crops(
     template: str | None = None,
     size: int | None = None,
     all_faces: bool = False,
-) -> Iterator[Written | Failure]:
-    """Write `STEM.png` under `out` for each photo, in the input's folders, and yield what was written.
+) -> Iterator[WrittenCrops | Failure]:
+    """Write aligned crops as PNG files, while the result is iterated.
 
-    Further faces are `STEM.2.png` and so on. A video gives a folder `STEM`, with crops named by the second.
+    A photo gives `STEM.png`, and `STEM.2.png` and so on for further faces. A video gives a folder `STEM`, whose crops
+    are named by their time in seconds.
+
+    Args:
+        recognizer: It gives the detector and the default template. Its model is not run.
+        paths: Photos, videos, or folders of them.
+        out: The folder for the crops, in which the inputs' sub-folders are repeated.
+        template: "arcface", "custom" or "dlib". The default is the model's own.
+        size: The side of the crops, from 16 to 2048 pixels. The default is the template's own.
+        all_faces: Write every face, not only the most prominent one.
+
+    Returns:
+        For each input, in order, what was written, or a `Failure` if it cannot be read or shows no face.
+
+    Raises:
+        OutputError: `out` cannot be written, or a crop would replace a file that must be kept.
+        UsageError: The template is unknown, or the size is out of range.
     """
     tree = OutputTree(paths, out, numbered=all_faces, written=lambda path: [] if has_video_name(path) else [".png"])
-    job = _CropJob(
-        recognizer.pipeline, recognizer.pipeline.template(template, size), "all" if all_faces else "first", tree
-    )
-    return recognizer.run_job(job, tree.inputs, "Aligning")
+    backend = backend_of(recognizer)
+    output_template = backend.aligner.output_template(template, size)
+    job = _CropJob(backend.aligner, output_template, "all" if all_faces else "first", tree)
+    return backend.run(job, tree.inputs, "Aligning")
 
 
 @dataclass(frozen=True)
-class _CropJob(PipelineJob[Written]):
-    pipeline: Pipeline
+class _CropJob(AlignerJob[WrittenCrops]):
     template: Template
-    which: Which
+    selection: FaceSelection
     tree: OutputTree
 
-    def photos(self, sources: list[Source], images: list[np.ndarray]) -> list[Written | Failure]:
-        found = self.pipeline.crops(images, self.which, template=self.template)
+    def photos(self, sources: list[Source], images: list[np.ndarray]) -> list[WrittenCrops | Failure]:
+        found = self.aligner.align(images, self.selection, template=self.template)
         return [
-            Written(path, self._write(path, "", [crop for crop, _ in crops])) if crops else no_face(path)
-            for path, (crops, _) in zip(map(describe, sources), found, strict=True)
+            WrittenCrops(path, self._write(path, "", faces)) if faces else no_face(path)
+            for path, faces in zip(map(describe, sources), found, strict=True)
         ]
 
-    def video(self, source: Source, video: Video) -> Written | Failure:
-        written = []
-        pipeline = self.pipeline.for_video()
-        for frames in frame_batches(video, math.inf):
-            found = pipeline.crops([frame.image for frame in frames], self.which, template=self.template)
-            for frame, (crops, _) in zip(frames, found, strict=True):
-                written += self._write(video.name, f"/{frame.time:09.3f}s", [crop for crop, _ in crops])
-        return Written(video.name, written) if written else no_face(source)
-
-    def _write(self, path: str, moment: str, crops: list[np.ndarray]) -> list[str]:
+    def video(self, source: Source, video: Video) -> WrittenCrops | Failure:
         files = []
-        for number, crop in enumerate(crops, 1):
-            files.append(self.tree.file(path, f"{moment}.png" if number == 1 else f"{moment}.{number}.png"))
-            with writing_for_one_input(files[-1]):
-                write_image(files[-1], crop)
-        return [str(file) for file in files]
+        aligner = self.aligner.for_video()
+        for frames in frame_batches(video, math.inf):
+            found = aligner.align([frame.image for frame in frames], self.selection, template=self.template)
+            for frame, faces in zip(frames, found, strict=True):
+                files += self._write(video.name, f"/{frame.time:09.3f}s", faces)
+        return WrittenCrops(video.name, files) if files else no_face(source)
+
+    def _write(self, path: str, frame_name: str, faces: list[AlignedFace]) -> list[str]:
+        files = []
+        for number, face in enumerate(faces, 1):
+            file = self.tree.file(path, f"{frame_name}.png" if number == 1 else f"{frame_name}.{number}.png")
+            with writing_for_one_input(file):
+                write_image(file, face.crop)
+            files.append(str(file))
+        return files

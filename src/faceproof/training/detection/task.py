@@ -18,7 +18,7 @@ from faceproof.media.sources import content_digest
 from faceproof.nets.onnx_graph import OnnxGraph
 from faceproof.parallel.progress import progress
 from faceproof.recognition.detection.mtcnn import Mtcnn
-from faceproof.runtime.detector_files import NETWORKS, joined
+from faceproof.runtime.detector_files import MTCNN_NETWORKS, merge_networks
 from faceproof.runtime.engines import Engine, Network
 from faceproof.runtime.weights import mtcnn_graph
 from faceproof.storage.files import PathLike, write_bytes
@@ -40,8 +40,8 @@ def prepare(
 ) -> "DetectionTask":
     if validate is not None:
         raise UsageError("A detector is validated on faces that are held out of its data. Leave out --validate.")
-    if unknown := {name for stage in recipe.staged for name in stage.freeze} - set(NETWORKS):
-        raise ConfigError(f'`freeze` names "{min(unknown)}". Choose from {", ".join(NETWORKS)}.')
+    if unknown := {name for stage in recipe.staged for name in stage.freeze} - set(MTCNN_NETWORKS):
+        raise ConfigError(f'`freeze` names "{min(unknown)}". Choose from {", ".join(MTCNN_NETWORKS)}.')
     folder = recipe.backgrounds
     backgrounds, unreadable = _readable(folder) if folder and is_folder(folder) else ([], [])
     if len(backgrounds) < 10:
@@ -78,7 +78,8 @@ class DetectionTask(Task[DetectionRecipe]):
         self._backgrounds = [path for at, path in enumerate(backgrounds) if at % 10]
         self.summary = f"{len(self.rows):,} faces and {len(self._backgrounds):,} backgrounds"
         self.parts, self._originals = (
-            {name: OnnxGraph(onnx.load_from_string(mtcnn_graph(name)), name) for name in NETWORKS} for _ in range(2)
+            {name: OnnxGraph(onnx.load_from_string(mtcnn_graph(name)), name) for name in MTCNN_NETWORKS}
+            for _ in range(2)
         )
         self.teachers = tuple(self._originals.values())
         job = replace(self.batch_job(recipe.staged[-1]), rows=split.validation, backgrounds=backgrounds[::10], seed=0)
@@ -112,7 +113,7 @@ class DetectionTask(Task[DetectionRecipe]):
         """Of windows, not of photos. The landmarks' error is a share of the window."""
         figures = {}
         with torch.no_grad():
-            for name in NETWORKS:
+            for name in MTCNN_NETWORKS:
                 output, wanted, overlaps = self._outputs(name, self._held_out)
                 faces, passed = (
                     (wanted[:, 0].sigmoid() > _PASS) & (overlaps > _FRAMES_PART),
@@ -131,7 +132,7 @@ class DetectionTask(Task[DetectionRecipe]):
             given = Network(name, graph.SerializeToString, Engine("onnxruntime"))(self._held_out.patches[name][1])
             if not np.allclose(given.reshape(expected.shape), expected, atol=1e-2):
                 raise TrainingError(f"The ONNX graph of {name} differs from PyTorch's, so it is not written.")
-        write_bytes(path, joined(graphs).SerializeToString(), private=False)
+        write_bytes(path, merge_networks(graphs).SerializeToString(), private=False)
 
     def _outputs(self, name: str, windows: Windows) -> tuple[Tensor, Tensor, Tensor]:
         """The student's for the degraded windows, the original's for the clean ones, and the overlaps."""

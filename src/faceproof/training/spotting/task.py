@@ -12,7 +12,7 @@ from torch.nn import functional
 from faceproof.datasets.crops import Crops
 from faceproof.errors import UsageError
 from faceproof.nets.spotter import Spotter
-from faceproof.recognition.gated_inpainting import SPOTTED
+from faceproof.recognition.inpainting.gated import GATE_PROBABILITY
 from faceproof.runtime.crop_networks import SPOTTERS
 from faceproof.storage.files import PathLike
 from faceproof.training.batches import Batch
@@ -74,7 +74,7 @@ class SpottingTask(Task[SpottingRecipe]):
         self._spotter.eval()
         logits, wanted = (cells.amax((1, 2, 3)) for cells in self._cells(self._held_out))
         self._spotter.train()
-        is_right = (logits.sigmoid() > SPOTTED) == (wanted > 0)
+        is_right = (logits.sigmoid() > GATE_PROBABILITY) == (wanted > 0)
         kinds = {"thin_spotted": wanted > 0, "others_passed": wanted == 0}
         return {name: float(is_right[own].sum() / own.sum().clamp(min=1)) for name, own in kinds.items()}
 

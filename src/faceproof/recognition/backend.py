@@ -1,0 +1,164 @@
+"""What stands behind a `Recognizer`: the stages that its options describe, and all that other packages need of it."""
+
+import os
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import TypeVar
+
+from faceproof.errors import FaceproofWarning, Failure
+from faceproof.media.discovery import Sources
+from faceproof.recognition.aligner import NO_DETECTOR, Aligner
+from faceproof.recognition.decisions import OperatingPoint, operating_point
+from faceproof.recognition.detection.registry import ROBUST_DETECTORS
+from faceproof.recognition.inpainting.completer import Completer
+from faceproof.recognition.inpainting.gated import GatedInpainter
+from faceproof.recognition.inpainting.interface import Inpainter
+from faceproof.recognition.jobs import MediaJob, expand_sources
+from faceproof.recognition.options import RecognizerOptions
+from faceproof.recognition.pipeline import CropPipeline, pipeline_class
+from faceproof.recognition.pooling.methods import DEFAULT_POOL, POOLS_WITHOUT_CROPS, ROBUST_POOL, Pooling
+from faceproof.runtime.catalog import COMPLETER, ROBUST_MODELS, SPOTTER
+from faceproof.runtime.loading import load_model
+
+Result = TypeVar("Result")
+
+
+class Backend:
+    """Builds the stages from the options. Other packages get it from `backend_of(recognizer)`.
+
+    Attributes:
+        options: The options as the user gave them.
+        workers: The processes or the cluster that do batches.
+        aligner, inpainter, model, pooling: The stages, each of which can be called alone. `inpainter` may be None.
+        pipeline: The stages in a row, to give to a job.
+    """
+
+    def __init__(self, options: RecognizerOptions) -> None:
+        self.options = options
+        self.workers = options.workers
+        if options.robust:
+            options = _with_robust_weights(options)
+        self.model = load_model(options.model, options.spec, options.engine)
+        kind = pipeline_class(self.model)
+        if options.robust and options.spotter is None and options.completer is None and kind.takes_crops:
+            options = replace(options, spotter=SPOTTER)
+        self._effective_options = options
+
+        self.aligner = Aligner.from_options(options.detection, self.model.spec.alignment, options.engine)
+        self.inpainter = _build_inpainter(options)
+        default_pool = ROBUST_POOL if options.robust else DEFAULT_POOL
+        self.pooling = Pooling.named(default_pool if options.pool is None else options.pool, options.engine)
+        self.pipeline = kind(self.aligner, self.inpainter, self.model, self.pooling)
+
+        if options.spotter is not None:
+            self.require_crops("a spotter, unlike --complete,")
+        if options.pool not in (None, *POOLS_WITHOUT_CROPS):
+            self.require_crops(f"any pooling but {' or '.join(POOLS_WITHOUT_CROPS)}")
+        if options.robust and not self.model.spec.lineage:
+            message = (
+                f'--robust leaves "{self.model.spec.name}" as it is, and changes only what it is shown. '
+                "`faceproof harden` makes a robust form of an ONNX model."
+            )
+            warnings.warn(message, FaceproofWarning, stacklevel=3)
+
+    @property
+    def label(self) -> str:
+        """The name in results. It includes a completer that sees every face, as results rest on its invented pixels."""
+        if self.inpainter and not self.inpainter.is_gated:
+            return f"{self.model.spec.name} + {self.inpainter.name}"
+        return self.model.spec.name
+
+    @property
+    def inpainter_name(self) -> str | None:
+        return self.inpainter.name if self.inpainter else None
+
+    @property
+    def detector_name(self) -> str:
+        return self.pipeline.detector_name
+
+    @property
+    def settings_key(self) -> str | None:
+        return self.pipeline.settings_key
+
+    @property
+    def takes_crops(self) -> bool:
+        return self.pipeline.takes_crops
+
+    def require_crops(self, purpose: str) -> CropPipeline:
+        return self.pipeline.require_crops(purpose)
+
+    @cached_property
+    def completer(self) -> Completer:
+        """The network that completes photos on request: the inpainter if it is a plain one, else the built-in one."""
+        return self.inpainter if isinstance(self.inpainter, Completer) else Completer(COMPLETER, self.options.engine)
+
+    @cached_property
+    def fusing_pipeline(self) -> CropPipeline:
+        """A pipeline that fuses frames with an aggregator and keeps the crops, as `Recognizer.aggregate` needs."""
+        pipeline = self.require_crops("fusing frames into one face")
+        pooling = self.pooling if self.pooling.aggregator else self.named_pooling("pifan")
+        return replace(pipeline, pooling=pooling, keep_crops=True)
+
+    def named_pooling(self, name: str) -> Pooling:
+        return self.pooling if name == self.pooling.name else Pooling.named(name, self.options.engine)
+
+    def operating_point(self, rate: float, threshold: float | None, comparisons: int = 1) -> OperatingPoint:
+        """See `decisions.operating_point`. This also warns if the model was calibrated with another detector."""
+        spec, used = self.model.spec, self.detector_name
+        calibrated = spec.calibration.detector if spec.calibration else None
+        if calibrated and calibrated != used and NO_DETECTOR not in (calibrated, used):
+            message = (
+                f'"{spec.name}" was calibrated with the detector {calibrated}, so its error rates may not hold '
+                f"with {used}. Use that one, or run `faceproof calibrate` with this."
+            )
+            warnings.warn(message, FaceproofWarning, stacklevel=3)
+        return operating_point(spec, rate, threshold, comparisons)
+
+    def run(self, job: MediaJob[Result], sources: Sources, label: str) -> Iterator[Result | Failure]:
+        """Run a job on the workers, with `label` on its progress bar. A folder stands for the files in it."""
+        return job.run(expand_sources(sources), label, self.workers)
+
+
+def command_line_flags(backends: Sequence[Backend]) -> list[str]:
+    """Return the flags that build these recognisers, which may differ only in their models. --robust is spelt out."""
+    flags = []
+    for backend in backends:
+        model = backend._effective_options.model
+        flags += ["--model", os.fspath(model) if isinstance(model, str | os.PathLike) else backend.model.spec.source]
+    options, finder = backends[0]._effective_options, backends[0].aligner.finder
+    values = {
+        "--spec": options.spec,
+        "--completer": options.completer,
+        "--spotter": options.spotter,
+        "--pool": options.pool,
+        "--engine": options.engine.name,
+        "--precision": options.engine.precision,
+        "--detector": finder.name,
+        "--min-face": str(finder.min_face),
+        "--min-score": f"{finder.min_score:g}",
+        "--crop-template": options.detection.aligned,
+    }
+    for flag, value in values.items():
+        if isinstance(value, str | os.PathLike) and value != "auto":
+            flags += [flag, os.fspath(value)]
+    if options.detection.aligned is True:
+        flags.append("--aligned")
+    return flags
+
+
+def _with_robust_weights(options: RecognizerOptions) -> RecognizerOptions:
+    model, detector = options.model, options.detection.detector
+    if isinstance(model, str):
+        model = ROBUST_MODELS.get(model, model)
+    if isinstance(detector, str):
+        detector = ROBUST_DETECTORS.get(detector, detector)
+    return replace(options, model=model, detection=replace(options.detection, detector=detector))
+
+
+def _build_inpainter(options: RecognizerOptions) -> Inpainter | None:
+    if options.completer is None and options.spotter is None:
+        return None
+    completer = Completer(COMPLETER if options.completer is None else options.completer, options.engine)
+    return completer if options.spotter is None else GatedInpainter(options.spotter, completer, options.engine)

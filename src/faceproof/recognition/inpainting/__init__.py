@@ -1,0 +1,1 @@
+"""The inpainting stage, which fills in what occludes a face."""

@@ -1,0 +1,56 @@
+"""The options that build a recogniser, as frozen objects that are passed whole."""
+
+import os
+from dataclasses import dataclass, field, replace
+
+from faceproof.geometry.alignment import named_template
+from faceproof.parallel.workers import Workers
+from faceproof.recognition.detection.finder import DEFAULT_MIN_FACE
+from faceproof.recognition.detection.registry import DEFAULT_DETECTOR, DetectorArgument
+from faceproof.runtime.catalog import COMPLETER, DEFAULT_MODEL
+from faceproof.runtime.engines import Engine
+from faceproof.runtime.loading import ModelArgument, SpecArgument
+from faceproof.storage.files import PathLike
+
+
+@dataclass(frozen=True)
+class DetectionOptions:
+    """How faces are found. The fields are the arguments of `Recognizer` that have the same names."""
+
+    detector: DetectorArgument = DEFAULT_DETECTOR
+    min_face: int = DEFAULT_MIN_FACE
+    min_score: float | None = None
+    aligned: bool | str = False
+
+    def __post_init__(self) -> None:
+        if isinstance(self.aligned, str):
+            named_template(self.aligned)  # An unknown name is refused before any work is done.
+
+    def for_training(self) -> "DetectionOptions":
+        """Return options that keep doubtful faces too, unless the user has set a lowest score."""
+        return replace(self, min_score=self.min_score or 0)
+
+
+@dataclass(frozen=True)
+class RecognizerOptions:
+    """Everything that a recogniser is built from. The fields are the arguments of `Recognizer`, with three groups.
+
+    `engine` holds the engine's name, the threads and the precision, and `workers` is the result of `chosen_workers`.
+    """
+
+    model: ModelArgument = DEFAULT_MODEL
+    spec: SpecArgument = None
+    detection: DetectionOptions = field(default_factory=DetectionOptions)
+    robust: bool = False
+    complete: bool | PathLike = False
+    spotter: PathLike | None = None
+    pool: PathLike | None = None
+    engine: Engine = field(default_factory=Engine)
+    workers: Workers = 1
+
+    @property
+    def completer(self) -> PathLike | None:
+        """The name or file of the completion network that `complete` asks for, or None."""
+        if isinstance(self.complete, str | os.PathLike):
+            return self.complete
+        return COMPLETER if self.complete else None
