@@ -6,6 +6,7 @@ import sqlite3
 import subprocess
 import sys
 import time
+import warnings
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -15,7 +16,7 @@ import pytest
 
 import faceproof as fp
 from faceproof.parallel.cluster import Cluster
-from faceproof.parallel.workers import map_chunks
+from faceproof.parallel.workers import chunked, map_chunks
 from tests.support.cluster import dask_cluster
 from tests.support.models import write_onnx
 from tests.support.people import write_people
@@ -40,6 +41,11 @@ class Model:
 def dask(tmp_path_factory, own_cache):
     with dask_cluster(tmp_path_factory.mktemp("dask"), 2) as cluster:
         yield cluster
+
+
+def jobs_on_workers(dask):
+    plugins = dask.client.run(lambda dask_worker: list(dask_worker.plugins))
+    return [name for names in plugins.values() for name in names if name.startswith("faceproof")]
 
 
 def test_embed_evaluate_and_audit_give_the_local_results_with_a_users_model_file(dask, cli):
@@ -103,7 +109,9 @@ def test_tasks_in_flight_are_bounded_and_none_is_left_behind(dask):
     taken = []
     results = map_chunks(list, ([taken.append(n) or n] for n in range(10_000)), workers=Cluster(dask.client))
     assert [next(results) for _ in range(20)] == list(range(20))
+    assert len(jobs_on_workers(dask)) == 2
     results.close()
+    assert not jobs_on_workers(dask)
     assert len(taken) <= 26
     wait_until(lambda: not dask.client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks)))
 
@@ -143,6 +151,7 @@ def test_a_killed_client_goes_on(dask, cli):
     process.kill()
     process.wait()
     assert 0 < kept() < 400
+    wait_until(lambda: not jobs_on_workers(dask))
     with closing(sqlite3.connect("e.npz.partial")) as journal, journal:  # a mark that only the journal can bring back
         journal.execute("UPDATE results SET value = zeroblob(length(value)) WHERE rowid = 1")
     cli(*arguments)
@@ -157,6 +166,62 @@ def test_a_worker_that_cannot_see_the_data_is_named_at_the_start(dask, cli):
     assert f"The worker {min(dask.client.nthreads())} cannot see /proc/self/cwd/grace.png" in error
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a path that means something else to each process")
+@pytest.mark.parametrize("is_declared", [False, True])
+def test_a_worker_must_see_a_jobs_path_objects_and_the_paths_that_it_declares(dask, is_declared):
+    class Photo:
+        path = "/proc/self/cwd/grace.png"
+
+        @property
+        def shared_paths(self):
+            return [self.path, "not-here-either.png"]
+
+    held = Photo() if is_declared else Path(Photo.path)
+    with pytest.raises(fp.ClusterError, match=f"cannot see {Photo.path}"):
+        list(map_chunks(lambda chunk: [held], [[1]], workers=Cluster(dask.client)))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a path that means something else to each process")
+def test_another_file_or_an_empty_folder_of_the_same_name_is_noticed(dask):
+    Path("out/first").mkdir(parents=True)
+    Path("model.bin").write_text("new weights")
+    (dask.folder / "out").mkdir()
+    (dask.folder / "model.bin").write_text("old")
+    for name, message in (("out", "cannot see .*/out/first"), ("model.bin", "sees another file at .*/model.bin")):
+        with pytest.raises(fp.ClusterError, match=message):
+            list(map_chunks(list, [[Path("/proc/self/cwd", name)]], workers=Cluster(dask.client)))
+
+
+def test_a_worker_that_joins_late_is_checked_too(dask):
+    Path("model.bin").touch()
+
+    def job(chunk, model=Path("model.bin")):
+        time.sleep(0.02)
+        return [os.getpid()]
+
+    results = map_chunks(job, [[0]] * 5000, workers=Cluster(dask.client))
+    pid = [next(results) for _ in range(20)][-1]
+    Path("model.bin").unlink()
+    os.kill(pid, signal.SIGKILL)
+    with pytest.raises(fp.ClusterError, match=r"The worker tcp://.* cannot see .*model\.bin"):
+        list(results)
+
+
+def test_another_version_is_refused(dask, monkeypatch):
+    monkeypatch.setattr("faceproof.parallel.requirements.version", lambda _: "0.0.1")
+    with pytest.raises(fp.ClusterError, match=f"has faceproof {fp.__version__}, and this is 0.0.1"):
+        list(map_chunks(list, [[1]], workers=Cluster(dask.client)))
+
+
+def test_a_workers_warning_reaches_the_client(dask):
+    def job(chunk):
+        warnings.warn("mind this", fp.FaceproofWarning, stacklevel=1)
+        return chunk
+
+    with pytest.warns(fp.FaceproofWarning, match="mind this"):
+        assert list(map_chunks(job, [[1]], workers=Cluster(dask.client))) == [1]
+
+
 def test_a_fault_of_the_job_arrives_as_itself(dask):
     def job(chunk):
         raise fp.OutputError("The disk is full.")
@@ -165,7 +230,7 @@ def test_a_fault_of_the_job_arrives_as_itself(dask):
         list(map_chunks(job, [[1]], workers=Cluster(dask.client)))
 
 
-def test_a_scheduler_that_is_not_there_has_no_workers_or_dies_is_named(tmp_path, cli, monkeypatch):
+def test_a_scheduler_that_is_not_there_has_no_workers_or_dies_is_named(tmp_path, cli, monkeypatch, caplog):
     monkeypatch.setattr("faceproof.parallel.cluster._SECONDS_TO_CONNECT", 1)
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
@@ -181,6 +246,20 @@ def test_a_scheduler_that_is_not_there_has_no_workers_or_dies_is_named(tmp_path,
         own.scheduler.kill()
         with pytest.raises(fp.ClusterError, match="is gone"):
             list(results)
+    assert not [
+        record for record in caplog.records if record.exc_info and record.name.startswith(("tornado", "asyncio"))
+    ]
+
+
+def test_a_job_waits_with_a_warning_while_the_cluster_has_no_workers(tmp_path, monkeypatch):
+    monkeypatch.setattr("faceproof.parallel.ordered._SECONDS_BETWEEN_COUNTS", 0.05)
+    with dask_cluster(tmp_path, 1) as own:
+        results = map_chunks(
+            lambda chunk: [(chunk[0], os.getpid())], chunked(range(30), 1), workers=Cluster(own.client)
+        )
+        os.kill(next(results)[1], signal.SIGKILL)  # Dask starts another worker, which takes a while.
+        with pytest.warns(fp.FaceproofWarning, match="lost all its workers"):
+            assert [number for number, _ in results] == list(range(1, 30))
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc reads Dask's malloc setting")

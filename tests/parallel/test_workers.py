@@ -76,5 +76,5 @@ def test_omp_num_threads_is_followed_within_reason(asked, threads, monkeypatch):
 
 def test_far_more_workers_than_cores_are_not_started(monkeypatch):
     monkeypatch.setattr(workers, "usable_cores", lambda: 2)
-    monkeypatch.setattr(workers, "_map_in_processes", lambda job, chunks, count: [count])
+    monkeypatch.setattr(workers, "map_in_processes", lambda job, chunks, count, threads: [count])
     assert list(map_chunks(list, chunked(range(2000), 1), workers=1000)) == [64]

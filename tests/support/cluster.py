@@ -14,7 +14,7 @@ _LOCAL = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0
 
 
 class Dask:
-    """Its processes live in a folder of their own, so that a client's relative paths mean nothing to them."""
+    """The processes run in a folder of their own, so that a client's relative paths mean nothing to them."""
 
     def __init__(self, folder):
         self.folder, self.processes, file = folder, [], folder / "scheduler.json"

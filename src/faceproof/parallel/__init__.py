@@ -1,1 +1,1 @@
-"""Chunks of work on an executor, and their progress."""
+"""Run a job over chunks of items, in this process, in worker processes or on a Dask cluster, and show progress."""

@@ -1,22 +1,26 @@
-"""What code can ask and share while it runs in a worker, be that a local process or one of a cluster."""
+"""The state of a worker, whether it is a local process or part of a cluster."""
 
 import threading
 import warnings
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from faceproof.errors import FaceproofWarning
 
-Made = TypeVar("Made")
+Loaded = TypeVar("Loaded")
 Job = Callable[[list[Any]], list[Any]]
-Answer = tuple[list[Any], list[Warning]]
 
-_MOST_KEPT = 16  # a recogniser is up to six networks
+_MAX_LOADED = 16  # One recogniser has up to six networks.
 
-_thread = threading.local()  # as a cluster's workers may be threads of the user's process
-_kept: OrderedDict[str, Any] = OrderedDict()
+_thread = threading.local()  # A cluster's workers may be threads of the user's process.
+_loaded: OrderedDict[str, Any] = OrderedDict()
+
+
+class ChunkOutput(NamedTuple):
+    results: list[Any]
+    warnings: list[Warning]
 
 
 def in_worker() -> bool:
@@ -25,31 +29,31 @@ def in_worker() -> bool:
 
 @contextmanager
 def as_worker() -> Iterator[None]:
-    before, _thread.is_worker = in_worker(), True
+    was_worker = in_worker()
+    _thread.is_worker = True
     try:
         yield
     finally:
-        _thread.is_worker = before
+        _thread.is_worker = was_worker
 
 
-def answer(job: Job, chunk: list[Any]) -> Answer:
-    """The results, and the warnings that the user would not see here."""
+def run_chunk(job: Job, chunk: list[Any]) -> ChunkOutput:
+    """Run the job, and collect its warnings, which the user would not see in a worker."""
     with as_worker(), warnings.catch_warnings(record=True) as caught:
         results = job(chunk)
-    return results, [entry.message for entry in caught if isinstance(entry.message, FaceproofWarning)]
+    return ChunkOutput(results, [entry.message for entry in caught if isinstance(entry.message, FaceproofWarning)])
 
 
-def results_of(answered: Answer) -> list[Any]:
-    for message in answered[1]:
-        warnings.warn(message, stacklevel=2)
-    return answered[0]
+def once_per_worker(token: str, make: Callable[..., Loaded], *arguments: Any) -> Loaded:
+    """Return `make(*arguments)`, which a worker computes only once for each `token`.
 
-
-def once_per_worker(token: str, make: Callable[..., Made], *arguments: Any) -> Made:
-    """For `__reduce__`: what is slow to load outlives its job, as the next one may well bring it again."""
+    An object that is slow to load returns this function from `__reduce__`, so that later jobs find it loaded.
+    """
     if not in_worker():
         return make(*arguments)
-    _kept[token] = _kept.pop(token) if token in _kept else make(*arguments)
-    while len(_kept) > _MOST_KEPT:
-        _kept.popitem(last=False)
-    return _kept[token]
+    if token not in _loaded:
+        _loaded[token] = make(*arguments)
+    _loaded.move_to_end(token)
+    while len(_loaded) > _MAX_LOADED:
+        _loaded.popitem(last=False)
+    return _loaded[token]
