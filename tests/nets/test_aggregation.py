@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from faceproof.nets.aggregation.losses import Centres, discriminative_loss, total_variation
 from faceproof.nets.aggregation.pifan import Design, GlobalConcatenation, Pifan
+from faceproof.nets.onnx_export import to_onnx
 from faceproof.runtime.engines import Engine, Network
 from faceproof.training.aggregation.task import Exported
-from faceproof.training.export import to_onnx
 
 SWITCHES = [{}, {"pooling": "mean", "dropped_skips": 1}, {"pooling": "relevance"}, {"blend": True, "fold": 2}]
 

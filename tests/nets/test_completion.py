@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional
 
-from faceproof.nets.completion.aids import seamless
 from faceproof.nets.completion.blocks import CrossAttention, MultiScaleFusion, reconstructed
 from faceproof.nets.completion.discriminators import Discriminators, adversarial_loss
-from faceproof.nets.completion.generator import Coarse, Design, Generator
+from faceproof.nets.completion.generator import CoarseNetwork, Design, Generator
 from faceproof.nets.completion.losses import masked_distance, style_loss, with_smooth_gradient
+from faceproof.nets.completion.priors import blend_seamlessly
 
 SMALL = {"width": 4, "mask_width": 4, "fine_width": 4}
 
@@ -24,7 +24,7 @@ def block_mask(side, top, left, height):
 
 
 def test_the_coarse_network_has_the_published_size():
-    assert round(sum(one.numel() for one in Coarse(Design()).parameters()) / 1e6, 1) == 4.1
+    assert round(sum(one.numel() for one in CoarseNetwork(Design()).parameters()) / 1e6, 1) == 4.1
 
 
 @pytest.mark.parametrize(
@@ -105,7 +105,7 @@ def test_the_pixel_loss_ignores_the_size_of_the_cover_and_style_ignores_place():
 
 def test_a_seamless_filling_takes_the_colour_of_what_surrounds_it_and_keeps_its_own_detail():
     truth, mask = torch.rand(1, 3, 40, 40), block_mask(40, 10, 14, 12)
-    filled = seamless(reconstructed(truth, torch.ones(1), mask), truth - 0.4, mask)
+    filled = blend_seamlessly(reconstructed(truth, torch.ones(1), mask), truth - 0.4, mask)
     torch.testing.assert_close(filled, truth, rtol=0, atol=1e-3)
 
 

@@ -5,11 +5,11 @@ import torch
 from onnx import helper
 
 import faceproof as fp
+from faceproof.nets.onnx_export import to_onnx
 from faceproof.nets.onnx_graph import OnnxGraph
 from faceproof.nets.resnet import ResNet
 from faceproof.runtime.engines import Engine, Network
 from faceproof.runtime.weights import mtcnn_graph
-from faceproof.training.export import to_onnx
 from tests.support.graphs import Mobile, exported, iresnet
 from tests.support.models import graph_model, write_onnx
 

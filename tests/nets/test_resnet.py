@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from faceproof.nets.resnet import ResNet, Unit
+from faceproof.nets.resnet import ResidualUnit, ResNet
 
 
 @pytest.mark.parametrize(
@@ -34,6 +34,6 @@ def test_every_size_gives_its_features_and_every_parameter_a_gradient(size, side
 
 
 def test_a_unit_leaves_its_shortcut_alone():
-    unit, maps = Unit(8, 8, 1, bottleneck=False), torch.randn(2, 8, 5, 5)
+    unit, maps = ResidualUnit(8, 8, 1, bottleneck=False), torch.randn(2, 8, 5, 5)
     torch.nn.init.zeros_(unit.residual[-1].weight)
     assert torch.equal(unit(maps), maps)

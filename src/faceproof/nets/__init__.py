@@ -1,4 +1,4 @@
-"""PyTorch modules and losses, and nothing else."""
+"""PyTorch modules and losses. Importing this package names the `train` extra if it is missing."""
 
 from faceproof.errors import require_extra
 

@@ -17,7 +17,7 @@ def recalibrate(attention: Tensor, how: Recalibration = "sigmoid") -> tuple[Tens
     relevance = attention.mean(dim=(2, 3)).softmax(dim=1)
     if how == "none":
         return attention, relevance
-    normalised = attention.sigmoid() if how == "sigmoid" else _over_places(attention).view_as(attention)
+    normalised = attention.sigmoid() if how == "sigmoid" else attention.flatten(2).softmax(dim=2).view_as(attention)
     return normalised * relevance[:, :, None, None], relevance
 
 
@@ -27,7 +27,7 @@ def attend(features: Tensor, attention: Tensor) -> Tensor:
 
 
 class Aggregate(nn.Module):
-    """A linear layer of its own for each pooled vector (B, K, C), into one joint space (B, K, D) (eq. 5.6)."""
+    """Maps the pooled vectors (B, K, C) into one joint space (B, K, D), each by its own linear layer (eq. 5.6)."""
 
     def __init__(self, maps: int, channels: int, features: int) -> None:
         super().__init__()
@@ -38,10 +38,6 @@ class Aggregate(nn.Module):
 
 
 def diversity_loss(attention: Tensor) -> Tensor:
-    """0 for raw maps (B, K, H, W) that point at different places, and up to 1 - 1/K for equal ones (eq. 5.11)."""
+    """Return 0 for raw maps (B, K, H, W) that do not overlap, and up to 1 - 1/K for equal ones (eq. 5.11)."""
     weighted = recalibrate(attention, "softmax")[0]
     return 1 - weighted.amax(dim=1).sum(dim=(1, 2)).mean()
-
-
-def _over_places(attention: Tensor) -> Tensor:
-    return attention.flatten(2).softmax(dim=2)

@@ -1,6 +1,6 @@
 """AlexNet and VGG-16 as Caffe has them, which is how Kortylewski et al. trained them.
 
-Both go from pictures (B, 3, size, size) in -1 to 1 to features (B, `hidden`), and leave the last layer to the task.
+Both map pictures (B, 3, size, size), from -1 to 1, to features (B, `hidden`), and leave the last layer to the task.
 `width` scales the channels. `normalised` puts batch normalisation after each convolution, which neither had.
 """
 
@@ -17,7 +17,8 @@ def alexnet(
     first, second, third, last = (_scaled(channels, width) for channels in (96, 256, 384, 256))
 
     def pooling() -> list[nn.Module]:
-        return [*([] if normalised else [nn.LocalResponseNorm(5)]), nn.MaxPool2d(3, 2, ceil_mode=True)]
+        pool = nn.MaxPool2d(3, 2, ceil_mode=True)
+        return [pool] if normalised else [nn.LocalResponseNorm(5), pool]
 
     layers = [
         *_activated(nn.Conv2d(3, first, 2 * stride + 3, stride), normalised),
@@ -35,10 +36,13 @@ def alexnet(
 def vgg16(
     size: int, *, width: float = 1, hidden: int = 4096, dropout: float = 0.5, normalised: bool = False
 ) -> nn.Sequential:
-    layers, inputs = list[nn.Module](), 3
+    layers: list[nn.Module] = []
+    inputs = 3
     for channels, convolutions in _VGG_BLOCKS:
+        outputs = _scaled(channels, width)
         for _ in range(convolutions):
-            layers += _activated(nn.Conv2d(inputs, inputs := _scaled(channels, width), 3, padding=1), normalised)
+            layers += _activated(nn.Conv2d(inputs, outputs, 3, padding=1), normalised)
+            inputs = outputs
         layers.append(nn.MaxPool2d(2))
     return _with_dense_layers(layers, size, hidden, dropout)
 
@@ -48,9 +52,10 @@ def _scaled(channels: int, width: float) -> int:
 
 
 def _activated(layer: nn.Conv2d, normalised: bool) -> list[nn.Module]:
-    if normalised:
-        layer.bias = None
-    return [layer, *([nn.BatchNorm2d(layer.out_channels)] if normalised else []), nn.ReLU(inplace=True)]
+    if not normalised:
+        return [layer, nn.ReLU(inplace=True)]
+    layer.bias = None
+    return [layer, nn.BatchNorm2d(layer.out_channels), nn.ReLU(inplace=True)]
 
 
 def _with_dense_layers(convolutions: list[nn.Module], size: int, hidden: int, dropout: float) -> nn.Sequential:
@@ -60,7 +65,7 @@ def _with_dense_layers(convolutions: list[nn.Module], size: int, hidden: int, dr
     for inputs in (flat, hidden):
         network.extend([nn.Linear(inputs, hidden), nn.ReLU(inplace=True), nn.Dropout(dropout)])
     for layer in network:
-        if isinstance(layer, nn.Conv2d | nn.Linear):  # without He et al.'s start, no signal crosses sixteen layers
+        if isinstance(layer, nn.Conv2d | nn.Linear):  # Without He initialisation, no signal crosses sixteen layers.
             nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
             if layer.bias is not None:
                 nn.init.zeros_(layer.bias)

@@ -6,11 +6,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-_ALMOST_ONE = 1 - 1e-6  # the arc cosine's slope is infinite at 1
+_ALMOST_ONE = 1 - 1e-6  # The arc cosine's slope is infinite at 1.
 
 
 class MarginHead(nn.Module):
-    """Logits `scale` × cos θ, and for the true class `scale` × (cos(m1 θ + m2) - m3).
+    """Computes the logits `scale` × cos θ, and for the true class `scale` × (cos(m1 θ + m2) - m3).
 
     Without a scale nothing is normalised and there is no margin: plain softmax (eq. 3.9).
     """
@@ -25,15 +25,16 @@ class MarginHead(nn.Module):
         self.scale, self.m1, self.m2, self.m3 = scale, m1, m2, m3
 
     def forward(self, features: Tensor, labels: Tensor, strength: float = 1) -> Tensor:
-        """Logits (B, classes) of features (B, D). `strength`, from 0 to 1, is how much of the margin applies."""
+        """Return logits (B, classes) for features (B, D). `strength`, from 0 to 1, scales the margin."""
         # In 16 bits, a cosine near 1 cannot tell an angle of 0° from one of 4°.
         with torch.autocast(features.device.type, enabled=False):
             features = features.to(self.weight.dtype)
             if self.scale is None:
                 return functional.linear(features, self.weight)
             cosines = functional.linear(unit(features), unit(self.weight))
-            own = cosines.gather(1, labels[:, None])
-            return self.scale * cosines.scatter(1, labels[:, None], own + strength * (self._with_margin(own) - own))
+            true_class = cosines.gather(1, labels[:, None])
+            with_margin = true_class + strength * (self._with_margin(true_class) - true_class)
+            return self.scale * cosines.scatter(1, labels[:, None], with_margin)
 
     def _with_margin(self, cosines: Tensor) -> Tensor:
         """Past each half turn the cosine would rise again, so it is mirrored and goes on falling (Liu et al.)."""
@@ -45,5 +46,5 @@ class MarginHead(nn.Module):
 
 
 def unit(vectors: Tensor) -> Tensor:
-    """Rows of length 1. The floor keeps the gradient of a zero vector within what 16 bits hold."""
+    """Scale the rows to length 1. The floor keeps the gradient of a zero vector within what 16 bits hold."""
     return functional.normalize(vectors, eps=1e-3)

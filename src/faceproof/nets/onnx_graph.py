@@ -1,10 +1,10 @@
-"""An ONNX graph as a PyTorch module that can be trained, and its new weights put back into that very graph."""
+"""Train an ONNX graph as a PyTorch module, and write the new weights back into that same graph."""
 
 import copy
 import inspect
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
@@ -22,103 +22,112 @@ _QUANTISED = re.compile("QuantizeLinear|^QLinear|^QGemm|Integer|NBits|Dequantize
 _LAYERS = ("Conv", "Gemm", "MatMul")
 
 
+class _Step(NamedTuple):
+    operator: str
+    inputs: list[str]
+    attributes: dict[str, Any]
+    output: str
+
+
 class OnnxGraph(nn.Module):
-    """From the graph's one input to its first output. The first `frozen` layers keep their weights."""
+    """Computes the graph's first output from its one input. The first `frozen` layers keep their weights."""
 
     def __init__(self, model: onnx.ModelProto, name: str, *, frozen: int = 0) -> None:
         super().__init__()
-        self._model, self._name, graph = model, name, model.graph
-        stored = {key: torch.from_numpy(numpy_helper.to_array(tensor).copy()) for key, tensor in _stored(graph)}
-        (source,) = (value for value in graph.input if value.name not in stored)
-        self.input, self.output = source.name, graph.output[0].name
+        self._model = model
+        self._name = name
+        graph = model.graph
+        constants = {key: torch.from_numpy(numpy_helper.to_array(tensor).copy()) for key, tensor in _constants(graph)}
+        (self.input,) = (value.name for value in graph.input if value.name not in constants)
+        self.output = graph.output[0].name
         self._traced_batch = traced_batch(graph)
-        needed, nodes = {self.output}, list[onnx.NodeProto]()
+        needed = {self.output}
+        nodes: list[onnx.NodeProto] = []
         for node in reversed(graph.node):
-            if node.output[0] in needed and node.output[0] not in stored:
+            if node.output[0] in needed and node.output[0] not in constants:
                 needed.update(node.input)
                 nodes.insert(0, node)
         self._steps = _checked_steps(nodes, name)
 
-        layers = [at for at, node in enumerate(nodes) if node.op_type in _LAYERS and not is_head(node)]
+        layers = [index for index, node in enumerate(nodes) if node.op_type in _LAYERS and not is_head(node)]
         if frozen >= len(layers):
             raise ModelError(f"{name} has {len(layers)} layers with weights, and {frozen} are to stay as they are.")
-        origin = {key: key for key in stored}  # of the tensors that depend on one constant alone
-        fixed: set[str | None] = set()
-        for at, node in enumerate(nodes):
-            if node.op_type != "Shape" and all(key in origin for key in node.input if key):
-                origin[node.output[0]] = origin.get(next(iter(node.input), ""), "")
-            else:  # what comes before the first layer scales the input
-                statistics = node.input[3:] if node.op_type == "BatchNormalization" else ()
-                fixed.update(map(origin.get, node.input if at < layers[frozen] else statistics))
-        self._origin = origin
-        self._trained, self._buffered, self._whole = list[str](), dict[str, str](), dict[str, Tensor]()
-        self.weights = nn.ModuleList()
-        for key, values in ((key, values) for key, values in stored.items() if key in needed):
+        self._origins, fixed = _trace_constants(self._steps, list(constants), first_trained=layers[frozen])
+        self._integers: dict[str, Tensor] = {}  # Shapes and indices stay on the CPU.
+        self._buffer_names: dict[str, str] = {}
+        self._deltas: dict[str, WeightDelta] = {}
+        for key, values in constants.items():
+            if key not in needed:
+                continue
             if not values.is_floating_point():
-                self._whole[key] = values  # shapes and indices stay on the CPU
+                self._integers[key] = values
             elif key in fixed or values.numel() < 2:
-                self._buffered[key] = f"constant_{len(self._buffered)}"
-                self.register_buffer(self._buffered[key], values.float(), persistent=False)
+                self._buffer_names[key] = f"constant_{len(self._buffer_names)}"
+                self.register_buffer(self._buffer_names[key], values.float(), persistent=False)
             else:
-                self._trained.append(key)
-                self.weights.append(WeightDelta(values.float()))
+                self._deltas[key] = WeightDelta(values.float())
+        self.weights = nn.ModuleList(self._deltas.values())
 
     def forward(self, batch: Tensor) -> Tensor:
         return self.tensors(batch)[self.output]
 
     def tensors(self, batch: Tensor) -> dict[str, Tensor]:
-        """All that the graph computes, by name and in its order."""
-        return {self.input: batch} | {self._steps[at][3]: result for at, _, result in self._run(batch)}
+        """Return every tensor that the graph computes from the batch, by name and in the graph's order."""
+        return {self.input: batch} | {step.output: result for step, _, result in self._run(batch)}
 
-    def _run(self, batch: Tensor) -> Iterator[tuple[int, list[Tensor], Tensor]]:
-        """Each step that depends on the batch: its number, inputs and result. What no step needs is let go."""
-        last_use = {key: at for at, (_, keys, _, _) in enumerate(self._steps) for key in keys}
-        known = self._whole | {key: getattr(self, buffer) for key, buffer in self._buffered.items()}
-        known |= {key: weight() for key, weight in zip(self._trained, self.weights, strict=True)}
-        of_batch = {self.input: batch}
-        for at, (operator, keys, attributes, output) in enumerate(self._steps):
-            inputs: list[Any] = [of_batch.get(key, known.get(key)) for key in keys]
-            if operator == "Reshape" and keys[0] in of_batch and keys[1] in known:
-                inputs[1] = self._for_batch(inputs[1], inputs[0], len(batch))
+    def _run(self, batch: Tensor) -> Iterator[tuple[_Step, list[Tensor], Tensor]]:
+        """Yield each step that depends on the batch, with its inputs and result. Free what no later step needs."""
+        last_use = {key: index for index, step in enumerate(self._steps) for key in step.inputs}
+        constants = self._integers | {key: getattr(self, buffer) for key, buffer in self._buffer_names.items()}
+        constants |= {key: delta() for key, delta in self._deltas.items()}
+        activations = {self.input: batch}
+        for index, step in enumerate(self._steps):
+            inputs: list[Any] = [activations.get(key, constants.get(key)) for key in step.inputs]
+            if step.operator == "Reshape" and step.inputs[0] in activations and step.inputs[1] in constants:
+                inputs[1] = self._shape_for_batch(inputs[1], inputs[0], len(batch))
             try:
-                result = OPERATORS[operator](*inputs, **attributes)
+                result = OPERATORS[step.operator](*inputs, **step.attributes)
             except (RuntimeError, ValueError, IndexError) as error:
-                raise ModelError(f"The {operator} that gives `{output}` in {self._name} fails: {error}") from error
-            if of_batch.keys().isdisjoint(keys):
-                known[output] = result
+                message = f"The {step.operator} that gives `{step.output}` in {self._name} fails: {error}"
+                raise ModelError(message) from error
+            if activations.keys().isdisjoint(step.inputs):
+                constants[step.output] = result
             else:
-                of_batch = {key: one for key, one in of_batch.items() if last_use.get(key, 0) > at} | {output: result}
-                yield at, inputs, result
+                activations = {key: tensor for key, tensor in activations.items() if last_use.get(key, 0) > index}
+                activations[step.output] = result
+                yield step, inputs, result
 
-    def _for_batch(self, shape: Tensor, reshaped: Tensor, batch_size: int) -> Tensor:
-        """A constant shape that begins with the size of batch that the graph was traced with, for another size."""
+    def _shape_for_batch(self, shape: Tensor, reshaped: Tensor, batch_size: int) -> Tensor:
+        """If a constant shape begins with the batch size that the graph was traced with, put in the real one."""
         if not reshaped.is_floating_point() or shape[:1].tolist() != [self._traced_batch]:
             return shape
         return torch.cat([torch.tensor([batch_size]), shape[1:]])
 
     def outputs_of(self, operator: str) -> list[str]:
-        return [output for own, _, _, output in self._steps if own == operator and not output.startswith(HEAD)]
+        """Return the names of this operator's outputs, except in a head that was put in front of the model."""
+        return [step.output for step in self._steps if step.operator == operator and not step.output.startswith(HEAD)]
 
     @torch.no_grad()
     def whiten(self, batch: Tensor) -> None:
-        """Before training: fit the steps of each full convolution to its inputs in this typical batch."""
-        weights = dict(zip(self._trained, self.weights, strict=True))
-        for at, inputs, _ in self._run(batch):
-            operator, keys, attributes, _ = self._steps[at]
-            kernel = weights.get(self._origin.get(keys[1], "")) if operator == "Conv" else None  # perhaps behind a Cast
-            if kernel is not None and attributes.get("group", 1) == 1 and kernel.original.shape == inputs[1].shape:
+        """Before training, precondition each ungrouped convolution for its inputs in this typical batch."""
+        for step, inputs, _ in self._run(batch):
+            if step.operator != "Conv" or step.attributes.get("group", 1) != 1:
+                continue
+            kernel = self._deltas.get(self._origins.get(step.inputs[1], ""))  # It may lie behind a Cast.
+            if kernel is not None and kernel.original.shape == inputs[1].shape:
                 kernel.whiten(inputs[0])
 
     def to_onnx(self) -> onnx.ModelProto:
+        """Return a copy of the original graph with the trained weights."""
         model = copy.deepcopy(self._model)
-        tensors = dict(_stored(model.graph))
-        for key, weight in zip(self._trained, self.weights, strict=True):
-            values = weight().detach().cpu().numpy().astype(numpy_helper.to_array(tensors[key]).dtype)
+        tensors = dict(_constants(model.graph))
+        for key, delta in self._deltas.items():
+            values = delta().detach().cpu().numpy().astype(numpy_helper.to_array(tensors[key]).dtype)
             tensors[key].CopyFrom(numpy_helper.from_array(values, tensors[key].name))
         return model
 
 
-def _stored(graph: onnx.GraphProto) -> Iterator[tuple[str, onnx.TensorProto]]:
+def _constants(graph: onnx.GraphProto) -> Iterator[tuple[str, onnx.TensorProto]]:
     yield from ((tensor.name, tensor) for tensor in graph.initializer)
     for node in graph.node:
         if node.op_type == "Constant":
@@ -128,15 +137,34 @@ def _stored(graph: onnx.GraphProto) -> Iterator[tuple[str, onnx.TensorProto]]:
             yield node.output[0], value
 
 
-def _checked_steps(nodes: list[onnx.NodeProto], name: str) -> list[tuple[str, list[str], dict[str, Any], str]]:
+def _trace_constants(steps: list[_Step], constants: list[str], first_trained: int) -> tuple[dict[str, str], set[str]]:
+    """Return the constant behind each tensor that does not depend on the batch, and the constants not to train.
+
+    Those are the statistics of batch normalisation, and all that is used before the step `first_trained`, such as the
+    scaling of the input.
+    """
+    origins = {key: key for key in constants}
+    fixed_inputs = []
+    for index, step in enumerate(steps):
+        if step.operator != "Shape" and all(key in origins for key in step.inputs if key):
+            origins[step.output] = origins.get(step.inputs[0], "")
+        elif index < first_trained:
+            fixed_inputs += step.inputs
+        elif step.operator == "BatchNormalization":
+            fixed_inputs += step.inputs[3:]
+    return origins, {origins[key] for key in fixed_inputs if key in origins}
+
+
+def _checked_steps(nodes: list[onnx.NodeProto], name: str) -> list[_Step]:
     if quantised := sorted({node.op_type for node in nodes if _QUANTISED.search(node.op_type)}):
         raise ModelError(
             f"{name} is quantised ({', '.join(quantised)}), and integers cannot be trained. "
             "Harden the graph that it was made from, and quantise the result."
         )
-    steps, unknown = [], set()
+    steps = []
+    unknown = set()
     for node in nodes:
-        attributes = {one.name: onnx.helper.get_attribute_value(one) for one in node.attribute}
+        attributes = {attribute.name: onnx.helper.get_attribute_value(attribute) for attribute in node.attribute}
         if node.op_type not in OPERATORS or node.domain not in ("", "ai.onnx"):
             unknown.add(f"{node.domain}.{node.op_type}".lstrip("."))
             continue
@@ -144,7 +172,7 @@ def _checked_steps(nodes: list[onnx.NodeProto], name: str) -> list[tuple[str, li
             inspect.signature(OPERATORS[node.op_type]).bind(*node.input, **attributes)
         except TypeError as error:
             unknown.add(f"this form of {node.op_type} ({error})")
-        steps.append((node.op_type, list(node.input), attributes, node.output[0]))
+        steps.append(_Step(node.op_type, list(node.input), attributes, node.output[0]))
     if unknown:
         raise ModelError(f"{name} cannot be trained, as it uses what is not supported: {', '.join(sorted(unknown))}.")
     return steps

@@ -13,27 +13,28 @@ from onnx import TensorProto
 from torch import Tensor
 from torch.nn import functional
 
-Numbers: TypeAlias = Tensor | Sequence[int] | None
+Integers: TypeAlias = Tensor | Sequence[int] | None
 
 _FLOATS = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BFLOAT16, TensorProto.DOUBLE)
 
 
-def _list(numbers: Numbers) -> list[int]:
+def _as_list(numbers: Integers) -> list[int]:
     return numbers.flatten().tolist() if isinstance(numbers, Tensor) else list(numbers or ())
 
 
 def _padded(
     x: Tensor, spans: Sequence[int], strides: Sequence[int], pads: Sequence[int], auto_pad: bytes, value: float
-) -> tuple[Tensor, Sequence[int]]:
-    """The input and the padding to pass on: PyTorch's layers pad only evenly."""
+) -> tuple[Tensor, list[int]]:
+    """Return the input and the padding to give a PyTorch layer, which can only pad both sides alike."""
     if auto_pad.startswith(b"SAME"):
         sides = zip(x.shape[2:], spans, strides, strict=True)
         totals = [max(0, (math.ceil(side / stride) - 1) * stride + span - side) for side, span, stride in sides]
-        less, more = [total // 2 for total in totals], [total - total // 2 for total in totals]
+        less = [total // 2 for total in totals]
+        more = [total - total // 2 for total in totals]
         pads = less + more if auto_pad == b"SAME_UPPER" else more + less
     if list(pads[:2]) == list(pads[2:]):
-        return x, pads[:2]
-    return functional.pad(x, (pads[1], pads[3], pads[0], pads[2]), value=value), (0, 0)
+        return x, list(pads[:2])
+    return functional.pad(x, (pads[1], pads[3], pads[0], pads[2]), value=value), [0, 0]
 
 
 def _conv(
@@ -41,7 +42,7 @@ def _conv(
     weight: Tensor,
     bias: Tensor | None = None,
     *,
-    kernel_shape: Numbers = None,
+    kernel_shape: Integers = None,
     strides: Sequence[int] = (1, 1),
     dilations: Sequence[int] = (1, 1),
     pads: Sequence[int] = (0, 0, 0, 0),
@@ -53,11 +54,11 @@ def _conv(
     return functional.conv2d(x, weight, bias, strides, padding, dilations, group)
 
 
-def _pool(largest: bool) -> Callable[..., Tensor]:
+def _pool(*, is_max: bool) -> Callable[..., Tensor]:
     def pool(
         x: Tensor,
         *,
-        kernel_shape: Sequence[int],
+        kernel_shape: list[int],
         strides: Sequence[int] = (1, 1),
         dilations: Sequence[int] = (1, 1),
         pads: Sequence[int] = (0, 0, 0, 0),
@@ -66,10 +67,10 @@ def _pool(largest: bool) -> Callable[..., Tensor]:
         count_include_pad: int = 0,
         storage_order: int = 0,
     ) -> Tensor:
-        padded, padding = _padded(x, kernel_shape, strides, pads, auto_pad, -math.inf if largest else 0)
-        if largest:
-            return functional.max_pool2d(padded, kernel_shape, strides, padding, dilations, bool(ceil_mode))
-        settings = (kernel_shape, strides, padding, bool(ceil_mode), bool(count_include_pad))
+        padded, padding = _padded(x, kernel_shape, strides, pads, auto_pad, -math.inf if is_max else 0)
+        if is_max:
+            return functional.max_pool2d(padded, kernel_shape, list(strides), padding, list(dilations), bool(ceil_mode))
+        settings = (kernel_shape, list(strides), padding, bool(ceil_mode), bool(count_include_pad))
         means = functional.avg_pool2d(padded, *settings)
         if padded is x or count_include_pad:
             return means
@@ -91,7 +92,7 @@ def _batch_norm(
     spatial: int = 1,
     training_mode: int = 0,
 ) -> Tensor:
-    """The stored statistics stay: those of a batch of degraded faces would move the embedding space."""
+    """Use the stored statistics, as those of a batch of degraded faces would move the embedding space."""
     return functional.batch_norm(x, mean, variance, scale, shift, False, 0, epsilon)
 
 
@@ -116,40 +117,40 @@ def _gemm(
     return product if c is None else product + beta * c
 
 
-def _pad(x: Tensor, pads: Numbers, value: Tensor | float | None = None, *, mode: bytes = b"constant") -> Tensor:
-    sizes = _list(pads)
+def _pad(x: Tensor, pads: Integers, value: Tensor | float | None = None, *, mode: bytes = b"constant") -> Tensor:
+    sizes = _as_list(pads)
     pairs = [size for axis in reversed(range(x.ndim)) for size in (sizes[axis], sizes[axis + x.ndim])]
     if mode == b"constant":
         return functional.pad(x, pairs, value=float(value or 0))
     return functional.pad(x, pairs[:4], "replicate" if mode == b"edge" else "reflect")
 
 
-def _slice(x: Tensor, starts: Numbers, ends: Numbers, axes: Numbers = None, steps: Numbers = None) -> Tensor:
-    count = len(_list(starts))
+def _slice(x: Tensor, starts: Integers, ends: Integers, axes: Integers = None, steps: Integers = None) -> Tensor:
+    count = len(_as_list(starts))
     for start, end, axis, step in zip(
-        _list(starts), _list(ends), _list(axes) or range(count), _list(steps) or [1] * count, strict=True
+        _as_list(starts), _as_list(ends), _as_list(axes) or range(count), _as_list(steps) or [1] * count, strict=True
     ):
         x = x.index_select(axis, torch.tensor(range(x.shape[axis])[start:end:step], dtype=torch.long, device=x.device))
     return x
 
 
 def _reduce(reduction: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    def reduce(x: Tensor, axes: Numbers = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0) -> Tensor:
-        if noop_with_empty_axes and not _list(axes):
+    def reduce(x: Tensor, axes: Integers = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0) -> Tensor:
+        if noop_with_empty_axes and not _as_list(axes):
             return x
-        return reduction(x, dim=_list(axes) or list(range(x.ndim)), keepdim=bool(keepdims))
+        return reduction(x, dim=_as_list(axes) or list(range(x.ndim)), keepdim=bool(keepdims))
 
     return reduce
 
 
-def _unsqueeze(x: Tensor, axes: Numbers) -> Tensor:
-    for axis in sorted(axis % (x.ndim + len(_list(axes))) for axis in _list(axes)):
+def _unsqueeze(x: Tensor, axes: Integers) -> Tensor:
+    for axis in sorted(axis % (x.ndim + len(_as_list(axes))) for axis in _as_list(axes)):
         x = x.unsqueeze(axis)
     return x
 
 
 def _reshape(x: Tensor, shape: Tensor, *, allowzero: int = 0) -> Tensor:
-    return x.reshape([side or x.shape[axis] for axis, side in enumerate(_list(shape))])
+    return x.reshape([side or x.shape[axis] for axis, side in enumerate(_as_list(shape))])
 
 
 def _gather(x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
@@ -163,27 +164,29 @@ def _clip(x: Tensor, min: Any = None, max: Any = None) -> Tensor:
 OPERATORS: dict[str, Callable[..., Tensor]] = {
     "Abs": lambda x: x.abs(),
     "Add": lambda a, b: a + b,
-    "AveragePool": _pool(largest=False),
+    "AveragePool": _pool(is_max=False),
     "BatchNormalization": _batch_norm,
-    "Cast": lambda x, to, saturate=1: x.float() if to in _FLOATS else x.long(),  # it trains in full precision
+    "Cast": lambda x, to, saturate=1: x.float() if to in _FLOATS else x.long(),  # Training is in float32.
     "Clip": _clip,
     "Concat": lambda *parts, axis: torch.cat(parts, axis),
     "Conv": _conv,
     "Div": lambda a, b: a / b if a.is_floating_point() else a.div(b, rounding_mode="trunc"),
     "Dropout": lambda x, ratio=0, training_mode=None, seed=0: x,
-    "Expand": lambda x, shape: x.expand(torch.broadcast_shapes(x.shape, _list(shape))),
+    "Expand": lambda x, shape: x.expand(torch.broadcast_shapes(x.shape, _as_list(shape))),
     "Flatten": lambda x, axis=1: x.reshape(math.prod(x.shape[:axis]), -1),
     "Gather": _gather,
     "Gemm": _gemm,
     "GlobalAveragePool": lambda x: x.mean((2, 3), keepdim=True),
+    "Greater": lambda a, b: a > b,
     "HardSigmoid": lambda x, alpha=0.2, beta=0.5: (alpha * x + beta).clamp(0, 1),
     "HardSwish": lambda x: functional.hardswish(x),
     "Identity": lambda x: x,
     "LeakyRelu": lambda x, alpha=0.01: functional.leaky_relu(x, alpha),
+    "Less": lambda a, b: a < b,
     "LpNormalization": lambda x, axis=-1, p=2: functional.normalize(x, p, axis),
     "MatMul": lambda a, b: a @ b,
     "Max": lambda a, b: torch.maximum(a, b),
-    "MaxPool": _pool(largest=True),
+    "MaxPool": _pool(is_max=True),
     "Mul": lambda a, b: a * b,
     "Neg": lambda x: -x,
     "PRelu": _prelu,
@@ -202,7 +205,7 @@ OPERATORS: dict[str, Callable[..., Tensor]] = {
     "Slice": _slice,
     "Softmax": lambda x, axis=-1: x.softmax(axis),
     "Sqrt": lambda x: x.sqrt(),
-    "Squeeze": lambda x, axes=None: x.squeeze(_list(axes)) if _list(axes) else x.squeeze(),
+    "Squeeze": lambda x, axes=None: x.squeeze(_as_list(axes)) if _as_list(axes) else x.squeeze(),
     "Sub": lambda a, b: a - b,
     "Tanh": lambda x: x.tanh(),
     "Transpose": lambda x, perm=None: x.permute(perm or list(reversed(range(x.ndim)))),

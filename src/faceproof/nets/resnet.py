@@ -7,16 +7,17 @@ from torch import Tensor, nn
 UNITS = {18: (2, 2, 2, 2), 34: (3, 4, 6, 3), 41: (3, 4, 6), 50: (3, 4, 6, 3), 101: (3, 4, 23, 3)}
 _CHANNELS = (64, 128, 256, 512)
 _EXPANSION = 4
+_MAX_BASIC_DEPTH = 34  # Deeper networks have bottleneck units.
 EPSILON = 1e-3
 
 
-class Unit(nn.Module):
+class ResidualUnit(nn.Module):
     """A residual unit that normalises and activates before each convolution, and leaves its shortcut alone."""
 
     def __init__(self, inputs: int, channels: int, stride: int, *, bottleneck: bool) -> None:
         super().__init__()
         self.outputs = channels * _EXPANSION if bottleneck else channels
-        self.activate = activation(inputs)
+        self.activate = norm_relu(inputs)
         if bottleneck:
             convolutions = [
                 _convolution(inputs, channels, 1),
@@ -27,7 +28,7 @@ class Unit(nn.Module):
             convolutions = [_convolution(inputs, channels, 3, stride), _convolution(channels, channels, 3)]
         self.residual = nn.Sequential(convolutions[0])
         for convolution in convolutions[1:]:
-            self.residual.extend([activation(channels), convolution])
+            self.residual.extend([norm_relu(channels), convolution])
         reshapes = stride != 1 or inputs != self.outputs
         self.projection = _convolution(inputs, self.outputs, 1, stride) if reshapes else None
 
@@ -37,7 +38,7 @@ class Unit(nn.Module):
 
 
 class ResNet(nn.Module):
-    """From crops (B, 3, size, size) in -1 to 1 to features (B, features). `width` scales every layer's channels."""
+    """Maps crops (B, 3, size, size), from -1 to 1, to features (B, features). `width` scales all channels."""
 
     def __init__(
         self,
@@ -52,14 +53,14 @@ class ResNet(nn.Module):
     ) -> None:
         super().__init__()
         self.stem, self.blocks = trunk(depth, width, len(UNITS[depth]))
-        inputs = self.blocks[-1][-1].outputs
-        places = 1 if pooled else math.ceil(size / 2 ** (len(self.blocks) + 1)) ** 2
+        inputs = block_outputs(depth, width, len(self.blocks) - 1)
+        positions = 1 if pooled else math.ceil(size / 2 ** (len(self.blocks) + 1)) ** 2
         self.embedding = nn.Sequential(
-            activation(inputs),
+            norm_relu(inputs),
             nn.AdaptiveAvgPool2d(1) if pooled else nn.Identity(),
             nn.Flatten(),
             nn.Dropout(dropout),
-            nn.Linear(inputs * places, features, bias=False),
+            nn.Linear(inputs * positions, features, bias=False),
             nn.BatchNorm1d(features, EPSILON),
         )
         set_norm_decay(self, norm_decay)
@@ -69,23 +70,31 @@ class ResNet(nn.Module):
 
 
 def trunk(depth: int, width: float, count: int) -> tuple[nn.Sequential, nn.Sequential]:
-    """The stem, and the first `count` blocks."""
-    inputs, blocks = _channels(0, width), nn.Sequential()
+    """Return the stem and the first `count` blocks."""
+    inputs = _channels(0, width)
+    blocks = nn.Sequential()
     stem = nn.Sequential(_convolution(3, inputs, 7, 2), nn.MaxPool2d(3, 2, padding=1))
     for index in range(count):
         blocks.append(block(inputs, depth, width, index, 2 if index else 1))
-        inputs = blocks[-1][-1].outputs
+        inputs = block_outputs(depth, width, index)
     return stem, blocks
 
 
 def block(inputs: int, depth: int, width: float, index: int, stride: int) -> nn.Sequential:
-    """One of the table's conv2_x (index 0) to conv5_x. Only its first unit has the stride."""
-    channels, units, bottleneck = _channels(index, width), UNITS[depth][index], depth > 34
-    first = Unit(inputs, channels, stride, bottleneck=bottleneck)
-    return nn.Sequential(first, *(Unit(first.outputs, channels, 1, bottleneck=bottleneck) for _ in range(units - 1)))
+    """Build one of the table's conv2_x (index 0) to conv5_x. Only its first unit has the stride."""
+    channels = _channels(index, width)
+    bottleneck = depth > _MAX_BASIC_DEPTH
+    first = ResidualUnit(inputs, channels, stride, bottleneck=bottleneck)
+    others = [ResidualUnit(first.outputs, channels, 1, bottleneck=bottleneck) for _ in range(UNITS[depth][index] - 1)]
+    return nn.Sequential(first, *others)
 
 
-def activation(channels: int) -> nn.Sequential:
+def block_outputs(depth: int, width: float, index: int) -> int:
+    """Return the number of channels that a block puts out."""
+    return _channels(index, width) * (_EXPANSION if depth > _MAX_BASIC_DEPTH else 1)
+
+
+def norm_relu(channels: int) -> nn.Sequential:
     return nn.Sequential(nn.BatchNorm2d(channels, EPSILON), nn.ReLU(inplace=True))
 
 

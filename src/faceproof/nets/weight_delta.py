@@ -4,13 +4,21 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-_DAMPING = 0.03  # of the inputs' mean variance
+_DAMPING = 0.03  # This share of the inputs' mean variance is added to each variance.
 _MAX_PATCHES = 20_000
 
 
 class WeightDelta(nn.Module):
-    """Exports fold normalisation into the weights, whose sizes then differ a thousandfold between layers and
-    channels. So the change is kept as a share of each one's size."""
+    """Returns the original weight plus a change that is relative to the weight's magnitude.
+
+    Exporters fold normalisation into the weights, whose magnitudes then differ a thousandfold between layers and
+    between channels.
+    """
+
+    original: Tensor
+    size: Tensor  # the root mean square of the weight, or of each of a kernel's filters
+    across: Tensor  # whitens across the input channels
+    within: Tensor  # whitens across the kernel's taps
 
     def __init__(self, values: Tensor) -> None:
         super().__init__()
@@ -20,10 +28,10 @@ class WeightDelta(nn.Module):
         self.register_buffer("original", values, persistent=False)
         self.register_buffer("size", size, persistent=False)
         self.change = nn.Parameter(torch.zeros_like(values))
-        self._is_white = False
+        self._is_whitened = False
 
     def whiten(self, inputs: Tensor) -> None:
-        """For a convolution's kernel: let it change as if its inputs (B, C, H, W) were uncorrelated.
+        """Let a convolution's kernel change as if its inputs (B, C, H, W) were uncorrelated.
 
         Without normalisation, a layer's inputs share a large mean, and neighbours are alike. A plain step then
         mostly shifts the output, and the rate must be so low that little else is learnt.
@@ -35,18 +43,18 @@ class WeightDelta(nn.Module):
         across = _inverse_root(patches.mT.flatten(0, 1))
         self.register_buffer("across", across)
         self.register_buffer("within", _inverse_root((across @ patches).flatten(0, 1)))
-        self._is_white = True
+        self._is_whitened = True
 
     def forward(self) -> Tensor:
-        change = self.change
-        if self._is_white:
-            taps = change.permute(0, 2, 3, 1)  # as it lies in memory
+        change: Tensor = self.change
+        if self._is_whitened:
+            taps = change.permute(0, 2, 3, 1)  # This is the order in memory.
             change = (self.within @ (taps @ self.across).flatten(1, 2)).view(taps.shape).permute(0, 3, 1, 2)
         return torch.addcmul(self.original, change, self.size)
 
 
 def _inverse_root(rows: Tensor) -> Tensor:
-    """Of the rows' second moments, scaled to a mean square of 1."""
+    """Return the inverse square root of the rows' second moments, scaled to a mean square of 1."""
     variances, axes = torch.linalg.eigh((rows.T @ rows).double())
     scales = (variances.clamp(min=0) + _DAMPING * variances.mean() + 1e-12).rsqrt()
     return (axes * (scales / scales.square().mean().sqrt()) @ axes.T).float()

@@ -14,18 +14,18 @@ def discriminative_loss(
     """Eq. 6.10 and 6.11. The negative is the positive of the next clip that `strangers` (B, B) marks, if any."""
     nearest = squared_distance(frames, positive[:, None]).amin(dim=1)
     clips = torch.arange(len(aggregate), device=aggregate.device)
-    others = torch.where(strangers, (clips - clips[:, None]) % len(clips), len(clips)).argmin(dim=1)
-    apart = (margin - squared_distance(aggregate, positive[others])).relu() * strangers.any(dim=1)
-    return ((squared_distance(aggregate, positive) - nearest).relu() + apart).mean()
+    negatives = torch.where(strangers, (clips - clips[:, None]) % len(clips), len(clips)).argmin(dim=1)
+    too_close = (margin - squared_distance(aggregate, positive[negatives])).relu() * strangers.any(dim=1)
+    return ((squared_distance(aggregate, positive) - nearest).relu() + too_close).mean()
 
 
 def total_variation(faces: Tensor) -> Tensor:
-    """Eq. 6.17, for each of the faces (B, 3, S, S) on average."""
+    """Return the mean of eq. 6.17 over the faces (B, 3, S, S)."""
     return (faces.diff(dim=2).abs().sum() + faces.diff(dim=3).abs().sum()) / len(faces)
 
 
 class Centres(nn.Module):
-    """A moving average of each person's features: eq. 6.14, with its minus put right."""
+    """A moving average of each person's features: eq. 6.14, with its sign corrected."""
 
     centres: Tensor
 
@@ -41,7 +41,8 @@ class Centres(nn.Module):
         if distributed.is_initialized():
             updates *= distributed.get_world_size()
             distributed.all_gather_object(updates, updates[0])
-        for person, mean in (one for some in updates for one in zip(*some, strict=True)):
-            centre = self.centres[person]
-            centre.lerp_(mean.to(centre), self._rate if centre.any() else 1.0)
+        for update in updates:
+            for person, mean in zip(*update, strict=True):
+                centre = self.centres[person]
+                centre.lerp_(mean.to(centre), self._rate if centre.any() else 1.0)
         return self.centres[people]

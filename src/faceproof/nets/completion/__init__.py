@@ -1,1 +1,1 @@
-"""C2F-DAN, which finds what covers a face and fills it in (Hörmann, chapter 4). Pictures run from -1 to 1."""
+"""C2F-DAN, which finds a face's occlusions and inpaints them (Hörmann, chapter 4). Values run from -1 to 1."""

@@ -12,12 +12,12 @@ Activation = Callable[[], nn.Module]
 LEAKY: Activation = partial(nn.LeakyReLU, 0.2)
 
 _DILATIONS = (1, 2, 4, 8)
-_SHARPNESS = 10  # of the softmax that stands in for the argmax when gradients pass
-_NEVER = 4  # more than any two similarities differ
+_SHARPNESS = 10  # This scales the softmax that stands in for the argmax in the backward pass.
+_OCCLUSION_PENALTY = 4  # No two similarities differ by this much.
 
 
 def reconstructed(occluded: Tensor, filled: Tensor, mask: Tensor) -> Tensor:
-    """Eq. 4.3: only what the mask (B, 1, H, W) marks may change."""
+    """Take `filled` where the mask (B, 1, H, W) is 1, and `occluded` where it is 0 (eq. 4.3)."""
     return (1 - mask) * occluded + mask * filled
 
 
@@ -25,19 +25,20 @@ def convolution(inputs: int, outputs: int, size: int = 3, stride: int = 1, dilat
     """Without normalisation, only He's initialisation carries a signal through twenty layers."""
     layer = nn.Conv2d(inputs, outputs, size, stride, dilation * (size // 2), dilation)
     nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
+    assert layer.bias is not None
     nn.init.zeros_(layer.bias)
     return layer
 
 
-def quiet(layer: nn.Conv2d) -> nn.Conv2d:
-    """For the end of a branch or a network, which should start near 0."""
+def small_init(layer: nn.Conv2d) -> nn.Conv2d:
+    """Shrink the weights of a branch's or a network's last layer, whose output should start near 0."""
     layer.weight.data *= 0.1
     return layer
 
 
-def stack(widths: list[int], activation: Activation, stride: int = 1) -> nn.Sequential:
-    """3×3 convolutions from each width to the next, of which the first has the stride."""
-    layers = [convolution(*pair, stride=1 if at else stride) for at, pair in enumerate(pairwise(widths))]
+def conv_stack(widths: list[int], activation: Activation, stride: int = 1) -> nn.Sequential:
+    """Chain 3×3 convolutions from each width to the next, of which the first has the stride."""
+    layers = [convolution(*pair, stride=stride if index == 0 else 1) for index, pair in enumerate(pairwise(widths))]
     return nn.Sequential(*(part for layer in layers for part in (layer, activation())))
 
 
@@ -47,24 +48,27 @@ class MultiScaleFusion(nn.Module):
     def __init__(self, channels: int) -> None:
         super().__init__()
         part = channels // len(_DILATIONS)
-        self.reduce = stack([channels, part], LEAKY)
-        self.dilated = nn.ModuleList(nn.Sequential(convolution(part, part, dilation=by), LEAKY()) for by in _DILATIONS)
-        self.dense = nn.ModuleList([nn.Identity(), *(stack([part, part], LEAKY) for _ in _DILATIONS[1:])])
-        self.fuse = nn.Sequential(quiet(convolution(part * len(_DILATIONS), channels, 1)), LEAKY())
+        self.reduce = conv_stack([channels, part], LEAKY)
+        dilated = [convolution(part, part, dilation=dilation) for dilation in _DILATIONS]
+        self.dilated = nn.ModuleList(nn.Sequential(layer, LEAKY()) for layer in dilated)
+        self.dense = nn.ModuleList([nn.Identity(), *(conv_stack([part, part], LEAKY) for _ in _DILATIONS[1:])])
+        self.fuse = nn.Sequential(small_init(convolution(part * len(_DILATIONS), channels, 1)), LEAKY())
 
     def forward(self, x: Tensor) -> Tensor:
         reduced = self.reduce(x)
         sums = accumulate(branch(reduced) for branch in self.dilated)
-        return x + self.fuse(torch.cat([layer(one) for layer, one in zip(self.dense, sums, strict=True)], dim=1))
+        return x + self.fuse(torch.cat([layer(total) for layer, total in zip(self.dense, sums, strict=True)], dim=1))
 
 
 class SelfAttention(nn.Module):
-    """Eq. 4.6 and 4.7: each place may take from all others."""
+    """Eq. 4.6 and 4.7: each position attends to all others."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.query, self.key, self.value = (nn.Conv2d(channels, channels // by, 1, bias=False) for by in (8, 8, 2))
-        self.restore = quiet(convolution(channels // 2, channels, 1))
+        self.query = nn.Conv2d(channels, channels // 8, 1, bias=False)
+        self.key = nn.Conv2d(channels, channels // 8, 1, bias=False)
+        self.value = nn.Conv2d(channels, channels // 2, 1, bias=False)
+        self.restore = small_init(convolution(channels // 2, channels, 1))
 
     def forward(self, x: Tensor) -> Tensor:
         keys, values = (functional.max_pool2d(layer(x), 2).flatten(2) for layer in (self.key, self.value))
@@ -73,7 +77,7 @@ class SelfAttention(nn.Module):
 
 
 class CrossAttention(nn.Module):
-    """Eq. 4.8 and 4.9: each covered patch of 2×2 is replaced by the most similar visible one, in half the channels."""
+    """Eq. 4.8 and 4.9: replaces each occluded 2×2 patch by the most similar visible one, in half the channels."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()
@@ -81,24 +85,26 @@ class CrossAttention(nn.Module):
 
     def forward(self, x: Tensor, mask: Tensor) -> Tensor:
         """The mask (B, 1, H, W) has the size of `x`."""
-        values, similarity = self.value(x), self.similarity(x, mask)
-        sources, best = _patches(values, 1), similarity.argmax(dim=-1)
+        values = self.value(x)
+        similarity = self.similarity(x, mask)
+        sources = _patches(values, 1)
+        best = similarity.argmax(dim=-1)
         copied = sources.gather(2, best[:, None].expand(-1, sources.shape[1], -1))
-        if self.training:  # an argmax would give the queries and keys no gradient
+        if self.training:  # An argmax would give the queries and keys no gradient.
             blended = sources.detach() @ (similarity * _SHARPNESS).softmax(dim=-1).mT
             copied = copied + (blended - blended.detach())
         patches = copied.unflatten(2, (x.shape[2] // 2, x.shape[3] // 2))
         return reconstructed(values, functional.pixel_shuffle(patches, 2), mask)
 
     def similarity(self, x: Tensor, mask: Tensor) -> Tensor:
-        """(B, HW / 4, (H - 1)(W - 1)): of each patch of the grid to every patch. One that is partly covered loses."""
+        """Compare each patch of the grid with every patch, (B, HW / 4, (H - 1)(W - 1)). Occluded ones score lowest."""
         queries = _patches(functional.normalize(self.query(x), dim=1), 2) / 2
         keys = functional.normalize(_patches(self.key(x) * (1 - mask), 1), dim=1)
-        return queries.mT @ keys - _NEVER * (functional.max_pool2d(mask, 2, 1) > 0.5).flatten(2)
+        return queries.mT @ keys - _OCCLUSION_PENALTY * (functional.max_pool2d(mask, 2, 1) > 0.5).flatten(2)
 
 
 def _patches(x: Tensor, stride: int) -> Tensor:
-    """(B, 4C, N), in the order of `pixel_unshuffle`. Slices export more plainly than `unfold` does."""
+    """Return the 2×2 patches (B, 4C, N), ordered as by `pixel_unshuffle`. Slices export better than `unfold`."""
     height, width = x.shape[2:]
-    corners = [x[:, :, y : height - 1 + y : stride, at : width - 1 + at : stride] for y in (0, 1) for at in (0, 1)]
+    corners = [x[:, :, i : height - 1 + i : stride, j : width - 1 + j : stride] for i in (0, 1) for j in (0, 1)]
     return torch.stack(corners, dim=2).flatten(1, 2).flatten(2)

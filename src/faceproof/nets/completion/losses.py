@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from functools import reduce
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-_UNSEEN = 2e-4  # the squared error at 43 dB
+_INVISIBLE_ERROR = 2e-4  # This is the squared error at a PSNR of 43 dB.
 
 
 def masked_distance(picture: Tensor, truth: Tensor, mask: Tensor) -> Tensor:
@@ -16,31 +17,34 @@ def masked_distance(picture: Tensor, truth: Tensor, mask: Tensor) -> Tensor:
 
 
 def log_squared_error(picture: Tensor, truth: Tensor) -> Tensor:
-    """Falls as the mean PSNR rises. So thin covers count as much as blocks, and a missed bright pixel is dear."""
-    return (1 + (picture.float() - truth).square().mean(dim=(1, 2, 3)) / _UNSEEN).log().mean()
+    """This loss falls as the mean PSNR rises, so thin occlusions count as much as large ones."""
+    return (1 + (picture.float() - truth).square().mean(dim=(1, 2, 3)) / _INVISIBLE_ERROR).log().mean()
 
 
-def perceptual_loss(maps: Sequence[Tensor], wanted: Sequence[Tensor]) -> Tensor:
+def perceptual_loss(maps: Sequence[Tensor], targets: Sequence[Tensor]) -> Tensor:
     """Eq. 4.16, for one picture's feature maps (B, C, H, W)."""
-    return sum((own.float() - other).abs().mean() for own, other in zip(maps, wanted, strict=True))
+    return reduce(torch.add, ((a.float() - b).abs().mean() for a, b in zip(maps, targets, strict=True)))
 
 
-def style_loss(maps: Sequence[Tensor], wanted: Sequence[Tensor]) -> Tensor:
+def style_loss(maps: Sequence[Tensor], targets: Sequence[Tensor]) -> Tensor:
     """Eq. 4.17, averaged over the Gram matrix. As a sum, it would drown all else at the thesis's weight of 240."""
     with torch.autocast(maps[0].device.type, enabled=False):
-        return perceptual_loss(*([_gram(one.float()) for one in side] for side in (maps, wanted)))
+        return perceptual_loss(list(map(_gram, maps)), list(map(_gram, targets)))
 
 
 def with_smooth_gradient(picture: Tensor, deviation: float) -> Tensor:
-    """A recogniser's gradient is mostly fine noise, from which a generator would learn to draw grids."""
+    """Return the picture, and blur the gradient that flows back through it with a Gaussian of this deviation.
+
+    A recogniser's gradient is mostly fine noise, from which a generator would learn to draw grids.
+    """
     if not deviation:
         return picture
-    reach = math.ceil(2 * deviation)
-    weights = (-((torch.arange(-reach, reach + 1).to(picture) / deviation) ** 2) / 2).softmax(0).expand(3, 1, 1, -1)
+    radius = math.ceil(2 * deviation)
+    weights = (-((torch.arange(-radius, radius + 1).to(picture) / deviation) ** 2) / 2).softmax(0).expand(3, 1, 1, -1)
 
     def blurred(gradient: Tensor) -> Tensor:
-        across = functional.conv2d(gradient, weights, padding=(0, reach), groups=3)
-        return functional.conv2d(across, weights.mT, padding=(reach, 0), groups=3)
+        across = functional.conv2d(gradient, weights, padding=(0, radius), groups=3)
+        return functional.conv2d(across, weights.mT, padding=(radius, 0), groups=3)
 
     picture = picture.clone()
     picture.register_hook(blurred)
@@ -48,5 +52,5 @@ def with_smooth_gradient(picture: Tensor, deviation: float) -> Tensor:
 
 
 def _gram(maps: Tensor) -> Tensor:
-    rows = maps.flatten(2)
+    rows = maps.float().flatten(2)
     return rows @ rows.mT / rows[0].numel()
