@@ -192,6 +192,26 @@ def test_another_file_or_an_empty_folder_of_the_same_name_is_noticed(dask):
             list(map_chunks(list, [[Path("/proc/self/cwd", name)]], workers=Cluster(dask.client)))
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a path that means something else to each process")
+def test_a_worker_with_an_output_folder_of_its_own_is_refused(dask):
+    class Writer:
+        def __init__(self, folder):
+            self._folder = folder
+
+        @property
+        def output_folder(self):
+            return self._folder
+
+        def __call__(self, names):
+            return [Path(self._folder, name).write_text("done") for name in names]
+
+    (dask.folder / "new").mkdir()
+    with pytest.raises(fp.ClusterError, match="cannot see /proc/self/cwd/new"):
+        list(map_chunks(Writer("/proc/self/cwd/new"), [["a"]], workers=Cluster(dask.client)))
+    list(map_chunks(Writer("shared"), [["a"]], workers=Cluster(dask.client)))
+    assert (os.listdir("new"), os.listdir("shared")) == ([], ["a"])  # noqa: PTH208
+
+
 def test_a_worker_that_joins_late_is_checked_too(dask):
     Path("model.bin").touch()
 

@@ -114,9 +114,10 @@ class Cluster:
             raise ClusterError(message) from error
         requirements.add(item for item in first_chunk if isinstance(item, str))
         self.workers()
+        with requirements.with_output_markers() as marked:
+            self._check_workers(marked)
         plugin = JobPlugin(self._client.id, pickled_job, requirements)
         try:
-            self._check_workers(requirements)
             self._register(plugin)
             yield plugin.name
         finally:

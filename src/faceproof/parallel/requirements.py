@@ -1,13 +1,16 @@
 """What a cluster's worker must share with its client: the version of faceproof, and the job's files and folders."""
 
 import os
-from collections.abc import Iterable
-from contextlib import suppress
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from itertools import islice
 from pathlib import Path, PurePath
+from tempfile import TemporaryDirectory
 from typing import Any
+
+from faceproof.errors import OutputError
 
 _MAX_PATHS = 100
 
@@ -18,15 +21,19 @@ class Requirements:
 
     version: str = field(default_factory=lambda: version("faceproof"))
     sizes: dict[str, int | None] = field(default_factory=dict)  # by absolute path; a folder's is None
+    output_folders: list[Path] = field(default_factory=list)
 
     def visit(self, part: Any) -> None:
         """Require a part of a job if it is a `Path`, and the paths that it lists in a `shared_paths` property.
 
-        An object that holds its paths as strings needs that property. Otherwise nobody looks for them.
+        An object that holds its paths as strings needs that property. Otherwise nobody looks for them. An object that
+        writes files names their folder, which need not exist yet, in an `output_folder` property.
         """
         if isinstance(part, PurePath):
             self.add([part])
-        elif hasattr(type(part), "shared_paths"):
+        if hasattr(type(part), "output_folder"):
+            self.output_folders.append(Path(part.output_folder).absolute())
+        if hasattr(type(part), "shared_paths"):
             self.add(part.shared_paths)
 
     def add(self, paths: Iterable[str | os.PathLike[str]]) -> None:
@@ -38,6 +45,20 @@ class Requirements:
                 absolute = Path(path).absolute()
                 for required in (absolute, *_first_subfolder(absolute)):
                     self.sizes[str(required)] = _size(required)
+
+    @contextmanager
+    def with_output_markers(self) -> Iterator["Requirements"]:
+        """Create the output folders, and for a while also require a new folder in each, which no other disk has."""
+        markers: dict[str, int | None] = {}
+        with ExitStack() as cleanup:
+            for folder in self.output_folders:
+                try:
+                    folder.mkdir(parents=True, exist_ok=True)
+                    markers[cleanup.enter_context(TemporaryDirectory(prefix=".faceproof-", dir=folder))] = None
+                except OSError as error:
+                    raise OutputError(f"{folder} cannot be written ({error.strerror}). Choose another.") from error
+                self.sizes[str(folder)] = None
+            yield replace(self, sizes=self.sizes | markers)
 
     def unmet(self, *, compare_sizes: bool = True) -> str | None:
         """Return what this machine lacks, as the rest of a sentence about its worker, or None."""

@@ -90,7 +90,7 @@ def map_chunks(
     The job is sent to each worker once, so a model that it holds loads once per worker.
 
     A cluster's workers must see the files that the job and its first chunk name: every `Path` in them, every item
-    that is a string, and the `shared_paths` of any object in them that has such a property.
+    that is a string, and the `shared_paths` and `output_folder` of any object in them that has such a property.
     """
     chunks = iter(chunks)
     if isinstance(workers, Cluster):
@@ -98,10 +98,6 @@ def map_chunks(
         return
     if workers is None:
         yield from _map_until_long(job, chunks)
-        next_chunk = next(chunks, None)
-        if next_chunk is None:  # A short job does not even count the cores, which imports loky.
-            return
-        chunks = chain([next_chunk], chunks)
     first_chunks = list(islice(chunks, bounded(usable_cores() if workers is None else workers)))
     chunks = chain(first_chunks, chunks)
     processes = len(first_chunks)
