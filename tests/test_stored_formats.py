@@ -32,6 +32,13 @@ def test_embeddings_of_version_1_open_and_lie_in_todays_space(recognizer):
     assert table.embeddings[0] @ recognizer.embed(grace()) > 0.995
 
 
+def test_a_job_whose_journal_version_0_1_0_left_finishes_and_removes_it(here, cli):
+    shutil.copy(STORED / "journal-1.partial", "e.npz.partial")
+    cli("embed", "grace.png", "--out", "e.npz")
+    assert fp.Embeddings.load("e.npz").paths == ["grace.png"]
+    assert not list(here.glob("e.npz.*"))
+
+
 def test_a_spec_of_version_1_keeps_its_calibration():
     assert round(fp.Recognizer(STORED / "spec-1.toml").threshold(1e-3), 4) == 0.9261
 

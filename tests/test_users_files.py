@@ -15,6 +15,7 @@ import pytest
 from PIL import Image
 
 import faceproof as fp
+from faceproof.datasets.crops import Crop
 from faceproof.storage import temporary
 from faceproof.storage.files import atomic_path, files_under, make_folder, write_bytes
 from faceproof.storage.journal import Journal
@@ -48,7 +49,7 @@ def database(path, *statements):
 def interrupted(path):
     def stop():
         with Journal(path) as journal:
-            list(journal.outcomes("settings", ["grace.png"], lambda _: iter([np.ones((1, 3))])))
+            list(journal.results(Crop, "settings", ["a"], [b"a"], lambda _: iter([Crop(np.ones((1, 3)), np.zeros(2))])))
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
@@ -86,8 +87,13 @@ def test_a_journal_that_all_could_read_resumes_and_becomes_private():
     assert mode("work") == 0o600
     Path("work").chmod(0o644)
     with Journal("work") as journal:
-        (stored,) = journal.outcomes("settings", ["grace.png"], lambda _: iter([]))
-        assert (stored.tolist(), mode("work")) == ([[1, 1, 1]], 0o600)
+        (stored,) = journal.results(Crop, "settings", ["a"], [b"a"], lambda _: iter([]))
+        assert (stored.pixels.tolist(), mode("work")) == ([[1, 1, 1]], 0o600)
+
+
+def test_a_journal_that_cannot_be_written_costs_a_warning_and_no_result(recognizer):
+    with pytest.warns(fp.FaceproofWarning, match="Progress cannot be kept"), Journal("grace.png/work") as journal:
+        assert len(recognizer.embed_many(["grace.png", "eileen.png"], checkpoint=journal)) == 2
 
 
 def test_a_result_that_was_saved_at_the_checkpoints_place_stays(recognizer):

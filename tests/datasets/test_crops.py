@@ -1,3 +1,4 @@
+import hashlib
 import io
 import os
 import pickle
@@ -23,7 +24,8 @@ from tests.support.people import write_people
 
 def opened(data, *, aligned=False, **settings):
     recipe = load_recipe("resnet18-cpu", settings)
-    return Sources(recipe, Aligner.from_options(DetectionOptions(aligned=aligned)), 1).open(data, recipe.spec)
+    aligner = Aligner.from_options(DetectionOptions(aligned=aligned).for_training())
+    return Sources(recipe, aligner, 1).open(data, recipe.spec)
 
 
 def encoded(pixels, kind="PNG"):
@@ -127,14 +129,39 @@ def test_moved_photos_are_the_same_data_and_so_is_their_csv(here):
     assert opened("elsewhere", aligned=True).fingerprint == opened("list.csv", aligned=True).fingerprint == before
 
 
-@pytest.mark.parametrize(("file", "lost"), [("pixels", 5), ("pixels", 50_000), ("index", 5), ("index", 100)])
-def test_a_cache_that_a_kill_cut_short_is_mended(here, file, lost):
+@pytest.mark.parametrize("lost", [5, 100, 16_384, 50_000])
+def test_a_cache_that_was_cut_short_is_mended(here, lost):
     write_people("people", 3, 2)
     crops = opened("people", aligned=True)
-    expected, cut = [crops.read(row).pixels for row in range(6)], crops._pixels.with_name(file)
+    expected, cut = [crops.read(row).pixels for row in range(6)], crops.store.path
     os.truncate(cut, cut.stat().st_size - lost)
     crops = opened("people", aligned=True)
     assert np.array_equal([crops.read(row).pixels for row in range(6)], expected)
+
+
+def test_the_crops_of_version_0_1_0_are_taken_over_so_that_its_runs_resume(here, monkeypatch, aligned_photos):
+    """The names, keys and fingerprint are spelt out as that version made them. It saw no face in the second photo."""
+    monkeypatch.setenv("FACEPROOF_CACHE", str(here / "cache"))
+    index = np.zeros(3, [("key", "S16"), ("content", "S8"), ("slot", "<i8"), ("landmarks", "<f4", (5, 2))])
+    for row, (name, slot) in enumerate([("a/1", 0), ("a/2", -1), ("b/cut-off", 1)]):
+        write_image(photo := here / f"people/{name}.png", photos.grace())
+        status = photo.stat()
+        key = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {photo}"
+        index[row] = hashlib.sha256(key.encode()).digest()[:16], b"content", slot, 7
+    template = load_recipe("resnet18-cpu", {}).spec.alignment
+    name = ascii((1, (here / "people").resolve(), template, False, "mtcnn", 32))
+    (folder := here / "cache/crops" / hashlib.sha256(name.encode()).hexdigest()[:16]).mkdir(parents=True)
+    (folder / "index").write_bytes(index.tobytes() + b"half a row")
+    (folder / "pixels").write_bytes(plain(9).tobytes() + b"half a crop")
+
+    contents = b"content\0" + hashlib.sha256(photo.read_bytes()).digest()[:8]
+    expected = hashlib.sha256(b"('mtcnn', False)" + contents + np.array([0, 1]).tobytes()).hexdigest()
+    for _ in range(2):
+        crops = opened("people")
+        assert (crops.fingerprint, [Path(failure.path).name for failure in crops.failures]) == (expected, ["2.png"])
+        assert np.array_equal(crops.read(0).pixels, plain(9))
+        assert (crops.read(0).landmarks == 7).all()
+    assert (aligned_photos, folder.exists()) == (["cut-off.png"], False)
 
 
 def test_generated_crops_are_the_same_whether_kept_or_not_and_lie_where_a_detector_puts_them(recognizer):

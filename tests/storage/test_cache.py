@@ -12,13 +12,13 @@ import pytest
 import faceproof as fp
 from faceproof.datasets.crops import Crop
 from faceproof.datasets.picture_cache import PictureCache
-from faceproof.evaluation.embedding import cached_journal
 from faceproof.hardening.targets import teacher_targets
 from faceproof.media.images import write_image
 from faceproof.recognition.aligner import Aligner
 from faceproof.recognition.options import DetectionOptions
 from faceproof.recognition.recognizer import backend_of
 from faceproof.runtime.user_code import UserCode, source_digest
+from faceproof.storage.journal import cached_journal
 from faceproof.storage.records import numbered_keys
 from faceproof.training.recipe_files import load_recipe
 from faceproof.training.sources import Sources
@@ -51,7 +51,7 @@ def crops_of(data="people", **options):
 def interrupt(*job):
     def stop():
         with cached_journal(*job) as journal:
-            list(journal.outcomes("settings", ["grace.png"], lambda _: iter([np.ones((1, 3))])))
+            list(journal.results(Crop, "settings", ["a"], [b"a"], lambda _: iter([Crop(np.ones((1, 3)), np.zeros(2))])))
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
@@ -114,14 +114,17 @@ def test_what_version_0_1_0_left_is_listed_and_erased_but_not_a_photo_beside_it(
 
 
 def test_clearing_leaves_foreign_files_and_follows_no_link(cache, here):
-    own = crops_of().folder
     name = "fedcba9876543210"
+    own, released = crops_of().store.path, cache / "crops/0123456789abcdef"
+    plant(released, "index", "pixels")
     kept = plant(cache, "notes.txt", "crops/wheat.csv", f"interrupted/{name}.sqlite", f"studies/{name}/model.onnx")
-    kept |= plant(own, "mine.txt") | plant(here, "outside/index", "outside/pixels", f"outside/{name}")
+    kept |= plant(cache, f"crops/{name}.sqlite", f"crops/single-use-{name}.sqlite")
+    crops_of()  # This clears the crops of killed runs.
+    kept |= plant(released, "mine.txt") | plant(here, "outside/index", "outside/pixels", f"outside/{name}")
     (cache / "crops" / name).symlink_to(here / "outside")
     (cache / "pictures").symlink_to(here / "outside")
     cleared = fp.clear_cache()
-    assert ([entry.path for entry in cleared.erased], cleared.links) == ([own], [cache / "pictures"])
+    assert ({entry.path for entry in cleared.erased}, cleared.links) == ({own, released}, [cache / "pictures"])
     assert all(path.read_text() for path in kept)
 
 
@@ -160,6 +163,12 @@ def test_an_edited_detector_gives_new_crops_and_leaves_none_behind(cache, recogn
     assert fp.psnr(first.read(0).pixels, second.read(0).pixels) < 20
     del first, second
     assert not list(cache.glob("crops/*"))
+
+
+def test_the_single_use_crops_of_a_killed_run_go_with_the_next_run(cache):
+    shutil.copy(kept := crops_of().store.path, cache / "crops/single-use-0123456789abcdef.sqlite")
+    crops_of()
+    assert list(cache.glob("crops/*")) == [kept]
 
 
 def test_an_edited_helper_changes_a_users_code():

@@ -1,1 +1,1 @@
-"""Protocols and calibration: a recogniser and a data set in, results out."""
+"""Benchmark protocols and calibration, which measure a recogniser on a data set."""

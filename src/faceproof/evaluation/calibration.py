@@ -10,16 +10,17 @@ import numpy as np
 from faceproof.datasets.layouts import read_dataset
 from faceproof.datasets.tables import Samples
 from faceproof.errors import DatasetError, FaceproofWarning, Failure
-from faceproof.evaluation.embedding import Embedder, cached_journal
+from faceproof.evaluation.embedding import Embedder
 from faceproof.metrics.all_pairs import all_pairs_curve
 from faceproof.recognition.recognizer import Recognizer, backend_of
 from faceproof.runtime.calibration import Calibration
 from faceproof.runtime.spec import ModelSpec
 from faceproof.storage.files import PathLike
+from faceproof.storage.journal import cached_journal
 
 _MIN_PEOPLE = 5
-_PHOTOS_PER_PERSON = 10  # so that a few much-photographed people do not set everyone's threshold
-_MAX_PHOTOS = 20_000  # 200 million pairs
+_PHOTOS_PER_PERSON = 10  # A few much-photographed people must not set everyone's threshold.
+_MAX_PHOTOS = 20_000  # These make 200 million pairs.
 _LAXEST_RATE = 0.5
 # A rate is supported by 30 false matches (Doddington's rule). Pairs of the same two people are hardly independent,
 # so it also takes three pairs of people.
@@ -27,9 +28,25 @@ _NEEDED_PAIRS, _NEEDED_PEOPLE_PAIRS = 30, 3
 
 
 def calibrate(recognizer: Recognizer, data: PathLike) -> ModelSpec:
-    """The recogniser's spec with thresholds measured on all pairs of a folder per person.
+    """Measure the thresholds for a range of false match rates, on all pairs of labelled photos.
 
-    Pass it to `Recognizer` as the model or as `spec`, or `save` it.
+    Up to ten photos of each person are used. Photos without a face are left out, with a warning. After an
+    interruption, the same call goes on where the last one stopped.
+
+    Args:
+        recognizer: The model, with the detector that it will be used with.
+        data: A folder with a sub-folder for each person, or a CSV file with `path` and `identity` columns. A false
+            match rate of 0.001 takes about 100 people with three photos each.
+
+    Returns:
+        The recogniser's spec with the new calibration. Pass it to `Recognizer` as the model or as `spec`, or `save` it.
+
+    Raises:
+        DatasetError: The data has no labels, fewer than five people, or too few distinct impostor scores.
+
+    Example:
+        >>> spec = faceproof.calibrate(faceproof.Recognizer("model.onnx"), "people")
+        >>> spec.save("model.toml")
     """
     spec, failed = calibrate_with_failures(recognizer, data)
     if failed:
@@ -38,6 +55,7 @@ def calibrate(recognizer: Recognizer, data: PathLike) -> ModelSpec:
 
 
 def calibrate_with_failures(recognizer: Recognizer, data: PathLike) -> tuple[ModelSpec, list[Failure]]:
+    """Run `calibrate`, but return the photos that were left out instead of warning about them."""
     protocol = read_dataset(data, own_pairs=False)[0]
     samples = protocol.samples
     if samples.identities is None or samples.embeddings is not None:
@@ -48,13 +66,13 @@ def calibrate_with_failures(recognizer: Recognizer, data: PathLike) -> tuple[Mod
     samples = _capped(samples)
     with cached_journal("calibrate", os.fspath(data), recognizer.spec.name) as journal:
         embedded = Embedder(recognizer, journal)(samples)
-    found = embedded.vectors[0].any(axis=1)
-    calibration = measure(recognizer, embedded.vectors[0][found], samples.people()[found], protocol.name)
+    has_face = embedded.vectors[0].any(axis=1)
+    calibration = measure(recognizer, embedded.vectors[0][has_face], samples.people()[has_face], protocol.name)
     return ModelSpec.model_validate(recognizer.spec.model_dump() | {"calibration": calibration}), embedded.failed
 
 
 def measure(recognizer: Recognizer, embeddings: np.ndarray, identities: np.ndarray, data: str) -> Calibration:
-    """The calibration that these embeddings (N, D) of these people (N,) support."""
+    """Calibrate on all pairs of unit vectors (N, D), whose people are `identities` (N,). `data` names the set."""
     people, labels = np.unique(identities, return_inverse=True)
     _check_people(len(people), f"Faces in {data} were found for")
     curve = all_pairs_curve(embeddings, labels)
@@ -62,7 +80,7 @@ def measure(recognizer: Recognizer, embeddings: np.ndarray, identities: np.ndarr
     ladder = [float(f"{step}e-{power}") for power in range(1, 10) for step in (5, 2, 1)]
     rates = [rate for rate in ladder if lowest * 1.2 < rate <= _LAXEST_RATE] + [float(f"{lowest:.2g}")]
 
-    # The laxest threshold that keeps to each rate; of rates that share one, the lowest.
+    # Each rate gets the laxest threshold that keeps to it. Of the rates that share a threshold, the lowest stays.
     points = {int(np.searchsorted(curve.fmr, rate, side="right")) - 1: rate for rate in rates if rate < 1}
     points = {index: rate for index, rate in points.items() if -1 < round(curve.thresholds[index], 7) < 1}
     if len(points) < 2:
@@ -96,14 +114,12 @@ def _check_people(count: int, subject: str) -> None:
 
 
 def _capped(samples: Samples) -> Samples:
-    """Up to ten photos of each person, spread over their folder; fewer of each if the set is very large."""
+    """Take up to ten photos of each person, spread over their folder, or fewer of each if the set is very large."""
     rows: dict[int, list[int]] = defaultdict(list)
     for row, identity in enumerate(samples.people()):
         rows[identity].append(row)
-    turns = [
-        (turn, own[turn * len(own) // count])
-        for own in rows.values()
-        for count in [min(len(own), _PHOTOS_PER_PERSON)]
-        for turn in range(count)
-    ]
-    return samples.take(sorted(row for _, row in sorted(turns)[:_MAX_PHOTOS]))
+    ranked = []  # Sorted by rank, everyone's first photo comes before anyone's second.
+    for person_rows in rows.values():
+        count = min(len(person_rows), _PHOTOS_PER_PERSON)
+        ranked += [(rank, person_rows[rank * len(person_rows) // count]) for rank in range(count)]
+    return samples.take(sorted(row for _, row in sorted(ranked)[:_MAX_PHOTOS]))

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
+from typing import Literal
 
 import numpy as np
 
@@ -12,8 +13,8 @@ from faceproof.datasets.clips import Frames, spread
 from faceproof.datasets.tables import Samples
 from faceproof.degrade.clips import shaken
 from faceproof.degrade.conditions import Degradation
-from faceproof.errors import ITEM_ERRORS
-from faceproof.evaluation.views import Item, Located, View, ViewJob, item_of
+from faceproof.errors import ITEM_ERRORS, Failure
+from faceproof.evaluation.views import Item, LocatedFace, Picture, View, ViewFeatures, ViewJob, item_of
 from faceproof.media.images import Source
 from faceproof.media.sources import open_media
 from faceproof.media.video import Video
@@ -26,26 +27,39 @@ from faceproof.recognition.pooling.aggregator import GROUP_SIZE
 from faceproof.recognition.pooling.methods import Pooling
 from faceproof.recognition.pooling.near_duplicates import near_duplicate_groups
 from faceproof.recognition.pooling.tracking import Tracker
-from faceproof.storage.journal import Outcome
 
-PLAIN_MEAN = "plain_mean"  # the thesis's baseline, which keeps the frames of strangers
-_GROUPS = 4  # of a real clip, as in table 6.3
+PLAIN_MEAN = "plain_mean"  # This is the thesis's baseline, which keeps the frames of strangers.
+_MAX_GROUPS = 4  # A real clip is cut to this many groups of frames, as in table 6.3.
+
+# A frame's number, and its degradation, or "stranger" if someone else takes its place, or None if it is clean.
+_FrameKey = tuple[int, Degradation | Literal["stranger"] | None]
 
 
 @dataclass(frozen=True)
 class ClipView(View):
-    """Of each ten frames, the last so many are `degraded`, and the second and third may be a stranger's."""
+    """A clip that is pooled by the method `pool`.
+
+    In each group of ten frames, the last `degraded` frames get the degradation, and the `strangers` frames after the
+    first show someone else.
+    """
 
     pool: str = PLAIN_MEAN
     degraded: int = 0
     strangers: int = 0
 
+    def degradation_of(self, frame: int) -> Degradation | None:
+        is_degraded = frame % GROUP_SIZE >= GROUP_SIZE - self.degraded
+        return self.degradation if is_degraded and isinstance(self.degradation, Degradation) else None
+
+    def shows_stranger(self, frame: int) -> bool:
+        return 0 < frame % GROUP_SIZE <= self.strangers
+
 
 @dataclass(frozen=True)
 class ClipJob(ViewJob):
-    """A row per view: the pooled face's weight in a set, then its mean vector.
+    """Pools each item's frames under each view.
 
-    With `samples` to take strangers from, stills are simulated as clips. Without, frames are taken as they are.
+    With `samples`, from which strangers are taken, a still becomes a simulated clip. Without, frames stay as they are.
     """
 
     pipeline: CropPipeline
@@ -56,125 +70,120 @@ class ClipJob(ViewJob):
     def chunk_size(self) -> int:
         return 4
 
-    def __call__(self, sources: list[Source]) -> list[Outcome]:
-        return [self._outcome(source) for source in sources if isinstance(source, Item)]
+    def __call__(self, sources: list[Source]) -> list[ViewFeatures | Failure]:
+        return [self._result(source) for source in sources if isinstance(source, Item)]
 
-    def render(self, item: Item, face: Located, views: Sequence[View]) -> Iterator[tuple[np.ndarray, np.ndarray, bool]]:
-        """What an aggregator makes of the first shot; for other methods, the last frame."""
-        clean = self.clean_frames(item)[:GROUP_SIZE]
+    def render(self, item: Item, face: LocatedFace, views: Sequence[View]) -> Iterator[Picture]:
+        """Show the first group of frames: as an aggregator fuses it, or else by its last frame."""
+        frames = self._clean_frames(item)[:GROUP_SIZE]
         for view in map(_as_clip_view, views):
             crops = [
-                self.frame(item, clean[at], at, view.degradation) if _is_hit(view, at) else clean[at].crop
-                for at in range(len(clean))
+                self._crop(item, frame, number, view.degradation_of(number)) for number, frame in enumerate(frames)
             ]
-            aggregator = self.poolings[view.pool].aggregator
-            shown = (
-                aggregator([crops[at] for at in max(near_duplicate_groups(crops), key=len)])
-                if aggregator
-                else crops[-1]
-            )
-            yield shown, face.crop_landmarks, True
+            shown = crops[-1]
+            if aggregator := self.poolings[view.pool].aggregator:
+                shown = aggregator([crops[number] for number in max(near_duplicate_groups(crops), key=len)])
+            yield Picture(shown, face.crop_landmarks, is_aligned=True)
 
-    def clean_frames(self, item: Item) -> list[Located]:
-        if isinstance(item.source, Frames):
-            frames, found = item.source.samples, []
-            for row in range(len(frames)):
-                with suppress(*ITEM_ERRORS):  # counts as a frame without a face
-                    found += self._faces(item_of(frames, row))
-        else:
-            found = self._faces(item)
-        if self.samples is None or not found:
-            return found
-        if len(found) > 1:
-            return [found[at] for at in spread(np.arange(len(found)), GROUP_SIZE * _GROUPS)]
-        return self._simulated(item, found[0])
-
-    def frame(self, item: Item, clean: Located, at: int, fault: object) -> np.ndarray:
-        assert isinstance(fault, Degradation)
-        return fault(clean.crop, clean.crop_landmarks, seed=self.seed, item=f"{item.key}/{at}")
-
-    def _outcome(self, item: Item) -> Outcome:
+    def _result(self, item: Item) -> ViewFeatures | Failure:
         try:
-            if not (clean := self.clean_frames(item)):
-                return no_face(item)
-            return self._pooled(item, clean)
+            frames = self._clean_frames(item)
+            return self._pool_views(item, frames) if frames else no_face(item)
         except ITEM_ERRORS as error:
             return item_failure(item, error)
 
-    def _pooled(self, item: Item, clean: list[Located]) -> np.ndarray:
-        """Views share their frames, and each frame is embedded once."""
-        views, known = list(map(_as_clip_view, self.views)), dict[tuple[int, object], FaceTemplate]()
-        other = self._stranger(item) if any(view.strangers for view in views) else []
+    def _clean_frames(self, item: Item) -> list[LocatedFace]:
+        if isinstance(item.source, Frames):
+            frames = []
+            for row in range(len(item.source.samples)):
+                with suppress(*ITEM_ERRORS):  # An unreadable frame counts as one without a face.
+                    frames += self._faces_in_file(item_of(item.source.samples, row))
+        else:
+            frames = self._faces_in_file(item)
+        if self.samples is None or not frames:
+            return frames
+        if len(frames) > 1:
+            return [frames[number] for number in spread(np.arange(len(frames)), GROUP_SIZE * _MAX_GROUPS)]
+        still = frames[0]
+        rng = self._rng(item)
+        return [replace(still, crop=shaken(still.crop, np.eye(2, 3), len(still.crop), rng)) for _ in range(GROUP_SIZE)]
+
+    def _crop(self, item: Item, frame: LocatedFace, number: int, degradation: Degradation | None) -> np.ndarray:
+        if degradation is None:
+            return frame.crop
+        return degradation(frame.crop, frame.crop_landmarks, seed=self.seed, item=f"{item.key}/{number}")
+
+    def _pool_views(self, item: Item, frames: list[LocatedFace]) -> ViewFeatures:
+        """Views share their frames, so each frame is degraded and embedded only once."""
+        views = list(map(_as_clip_view, self.views))
+        stranger = self._stranger_frames(item) if any(view.strangers for view in views) else []
+        templates: dict[_FrameKey, FaceTemplate] = {}
 
         @cache
-        def crop(at: int, fault: object) -> np.ndarray:
-            if fault == "stranger":
-                return other[at % len(other)].crop
-            return clean[at].crop if fault is None else self.frame(item, clean[at], at, fault)
+        def aligned(key: _FrameKey) -> AlignedFace:
+            number, change = key
+            if isinstance(change, str):
+                return AlignedFace(stranger[number % len(stranger)].crop, frames[number].face)
+            return AlignedFace(self._crop(item, frames[number], number, change), frames[number].face)
 
-        def embedded(keys: list[tuple[int, object]], pooling: Pooling) -> list[FaceTemplate]:
-            found = [[AlignedFace(crop(*key), clean[key[0]].face)] for key in keys]
-            return [own[0] for own in replace(self.pipeline, pooling=pooling).embed_aligned(found, as_clip=True)]
+        def embed(keys: list[_FrameKey], pooling: Pooling) -> list[FaceTemplate]:
+            pipeline = replace(self.pipeline, pooling=pooling)
+            return [faces[0] for faces in pipeline.embed_aligned([[aligned(key)] for key in keys], as_clip=True)]
 
-        rows = []
+        means, weights = [], []
         for view in views:
-            pooling, keys = self.poolings[view.pool], list[tuple[int, object]]()
-            for at in range(len(clean)):
-                is_other = other and 0 < at % GROUP_SIZE <= view.strangers
-                keys.append((at, "stranger" if is_other else view.degradation if _is_hit(view, at) else None))
+            pooling = self.poolings[view.pool]
+            keys: list[_FrameKey] = [
+                (number, "stranger" if stranger and view.shows_stranger(number) else view.degradation_of(number))
+                for number in range(len(frames))
+            ]
             if pooling.aggregator:
-                faces = [face for group in chunked(keys, GROUP_SIZE) for face in embedded(group, pooling)]
+                faces = [face for group in chunked(keys, GROUP_SIZE) for face in embed(group, pooling)]
             else:
-                new = [key for key in keys if key not in known]
-                known |= zip(new, embedded(new, pooling), strict=True)
-                faces = [known[key] for key in keys]
-            subject = self._followed(faces, pooling, drops=view.pool != PLAIN_MEAN)
-            rows.append(np.r_[pooling.weight_in_set(subject), subject.mean])
-        return np.array(rows, np.float32)
+                missing = [key for key in keys if key not in templates]
+                templates.update(zip(missing, embed(missing, pooling), strict=True))
+                faces = [templates[key] for key in keys]
+            person = pooling(faces) if view.pool == PLAIN_MEAN else self._main_person(faces, pooling)
+            means.append(person.mean)
+            weights.append(pooling.weight_in_set(person))
+        return ViewFeatures(np.array(means, np.float32), np.array(weights, np.float32))
 
-    def _followed(self, faces: list[FaceTemplate], pooling: Pooling, *, drops: bool) -> FaceTemplate:
-        """As in a video file."""
-        if not drops or (calibration := self.pipeline.model.spec.calibration) is None:
+    def _main_person(self, faces: list[FaceTemplate], pooling: Pooling) -> FaceTemplate:
+        """Track the faces as in a video file, which drops those of strangers. That needs a calibration."""
+        calibration = self.pipeline.model.spec.calibration
+        if calibration is None:
             return pooling(faces)
         tracker = Tracker(calibration, None, pooling)
-        for at, face in enumerate(faces):
-            tracker.add(at, at, 1, [face])
+        for number, face in enumerate(faces):
+            tracker.add(number, number, 1, [face])
         return tracker.people()[0]
 
-    def _faces(self, item: Item) -> list[Located]:
-        """Of a photo or a video file, without the whole pictures."""
-        media, found = open_media(item), []
-        for images in (
-            ([at.image for at in some] for some in frame_batches(media, np.inf))
-            if isinstance(media, Video)
-            else [[media]]
-        ):
-            self.check(item, images[0])
-            found += [replace(one, photo=one.crop) for one in self.locate([item] * len(images), images) if one]
-        return found
+    def _faces_in_file(self, item: Item) -> list[LocatedFace]:
+        """Locate the face in a photo, or in each sampled frame of a video. Only the crops are kept, to save memory."""
+        media = open_media(item)
+        if isinstance(media, Video):
+            batches = ([frame.image for frame in frames] for frames in frame_batches(media, np.inf))
+            return [face for images in batches for face in self._faces_in_images(item, images)]
+        return self._faces_in_images(item, [media])
 
-    def _simulated(self, item: Item, face: Located) -> list[Located]:
-        size, rng = len(face.crop), np.random.default_rng(_number(self.seed, item))
-        return [replace(face, crop=shaken(face.crop, np.eye(2, 3), size, rng)) for _ in range(GROUP_SIZE)]
+    def _faces_in_images(self, item: Item, images: list[np.ndarray]) -> list[LocatedFace]:
+        self.check(item, images[0])
+        return [replace(face, photo=face.crop) for face in self.locate([item] * len(images), images) if face]
 
-    def _stranger(self, item: Item) -> list[Located]:
-        """The frames of someone else, who is chosen by the seed."""
+    def _stranger_frames(self, item: Item) -> list[LocatedFace]:
+        """Return the frames of someone else, who is chosen by the seed."""
         assert self.samples
-        people, own = self.samples.people(), self.samples.paths.index(item.name)
-        for row in np.random.default_rng(_number(self.seed, item)).permutation(np.flatnonzero(people != people[own])):
+        people = self.samples.people()
+        others = np.flatnonzero(people != people[self.samples.paths.index(item.name)])
+        for row in self._rng(item).permutation(others):
             with suppress(*ITEM_ERRORS):
-                if frames := self.clean_frames(item_of(self.samples, int(row))):
+                if frames := self._clean_frames(item_of(self.samples, int(row))):
                     return frames
         return []
+
+    def _rng(self, item: Item) -> np.random.Generator:
+        return np.random.default_rng(int.from_bytes(hashlib.sha256(ascii((self.seed, item.key)).encode()).digest()))
 
 
 def _as_clip_view(view: View) -> ClipView:
     return view if isinstance(view, ClipView) else ClipView()
-
-
-def _is_hit(view: ClipView, frame: int) -> bool:
-    return view.degradation is not None and frame % GROUP_SIZE >= GROUP_SIZE - view.degraded
-
-
-def _number(seed: int, item: Item) -> int:
-    return int.from_bytes(hashlib.sha256(ascii((seed, item.key)).encode()).digest())

@@ -1,4 +1,4 @@
-"""Benchmark results as a report, a table and curves."""
+"""Write benchmark results as a page, a table and curves."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,10 +11,29 @@ from faceproof.storage.files import PathLike, write_csv
 
 
 def save_evaluations(results: Evaluation | Sequence[Evaluation], out: PathLike) -> Path:
-    """Write `results.csv`, the curves as `roc.csv` and `cmc.csv`, and `report.html`, whose path is returned."""
-    folder, runs = Path(out), with_variants([results] if isinstance(results, Evaluation) else list(results))
+    """Write `report.html`, the figures as `results.csv`, and the curves as `roc.csv` and `cmc.csv`.
+
+    Args:
+        results: What `evaluate` or `evaluate_many` returned. Variants get rows of their own.
+        out: The folder. An earlier report in it is replaced.
+
+    Returns:
+        The path of `report.html`.
+
+    Raises:
+        OutputError: The folder cannot be written, or a file of one of those names is not an earlier report's.
+    """
+    runs = with_variants([results] if isinstance(results, Evaluation) else list(results))
     check_report_folder(out, "roc.csv", "cmc.csv")
-    title = dict(zip(runs, titles(runs), strict=True))
+    _write_tables(runs, Path(out))
+    title_of = dict(zip(runs, titles(runs), strict=True))
+    page = Path(out, "report.html")
+    template = Path(__file__).with_suffix(".html")
+    write_page(page, template, private=False, runs=runs, titles=title_of, figures=_plots(runs, title_of))
+    return page
+
+
+def _write_tables(runs: list[Evaluation], folder: Path) -> None:
     rows = [run.to_row() for run in runs]
     columns = list(dict.fromkeys(column for row in rows for column in row))
     write_csv(folder / "results.csv", columns, ([row.get(column) for column in columns] for row in rows), private=False)
@@ -25,29 +44,30 @@ def save_evaluations(results: Evaluation | Sequence[Evaluation], out: PathLike) 
         for point in zip(run.curve.thresholds.tolist(), run.curve.fmr.tolist(), run.curve.fnmr.tolist(), strict=True)
     )
     write_csv(folder / "roc.csv", ["data", "variant", "threshold", "fmr", "fnmr", "model"], roc, private=False)
-    searched = [(run, run.cmc.tolist()) for run in runs if run.cmc is not None]
     cmc = (
-        [run.data, run.variant, rank, rate, run.model] for run, rates in searched for rank, rate in enumerate(rates, 1)
+        [run.data, run.variant, rank, rate, run.model]
+        for run, rates in _cmcs(runs)
+        for rank, rate in enumerate(rates, 1)
     )
     write_csv(folder / "cmc.csv", ["data", "variant", "rank", "tpir", "model"], cmc, private=False)
 
+
+def _cmcs(runs: list[Evaluation]) -> list[tuple[Evaluation, list[float]]]:
+    return [(run, run.cmc.tolist()) for run in runs if run.cmc is not None]
+
+
+def _plots(runs: list[Evaluation], title_of: dict[Evaluation, str]) -> list[tuple[str, str]]:
     figures = []
-    if curves := {f"{number}. {title[run]}": run.curve for number, run in enumerate(runs, 1) if run.curve}:
+    if curves := {f"{number}. {title_of[run]}": run.curve for number, run in enumerate(runs, 1) if run.curve}:
         figures.append(("Verification (DET)", plots.det_plot(curves)))
-    if searched:
-        series = [plots.Series(title[run], range(len(rates)), rates, at) for at, (run, rates) in enumerate(searched)]
-        ticks = [str(rank) if rank == 1 or rank % 5 == 0 else "" for rank in range(1, len(searched[0][1]) + 1)]
+    if cmcs := _cmcs(runs):
+        series = [
+            plots.Series(title_of[run], range(len(rates)), rates, index) for index, (run, rates) in enumerate(cmcs)
+        ]
+        ticks = [str(rank) if rank == 1 or rank % 5 == 0 else "" for rank in range(1, len(cmcs[0][1]) + 1)]
         figures.append(("Identification (CMC)", plots.rates_plot(series, ticks, "Rank", "Found by this rank")))
     for run in runs:
-        if rates := run.rank1_by_distractors:
-            series = [plots.Series("", range(len(rates)), list(rates.values()))]
-            figures.append((title[run], plots.rates_plot(series, list(rates), "Distractors", "Found at rank 1")))
-    write_page(
-        folder / "report.html",
-        Path(__file__).with_suffix(".html"),
-        private=False,
-        runs=runs,
-        titles=title,
-        figures=figures,
-    )
-    return folder / "report.html"
+        if by_size := run.rank1_by_distractors:
+            series = [plots.Series("", range(len(by_size)), list(by_size.values()))]
+            figures.append((title_of[run], plots.rates_plot(series, list(by_size), "Distractors", "Found at rank 1")))
+    return figures

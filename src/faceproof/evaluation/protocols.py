@@ -13,7 +13,7 @@ from faceproof.datasets.pairing import all_pairs, reference_search
 from faceproof.datasets.tables import Protocol
 from faceproof.errors import FaceproofWarning, UsageError
 from faceproof.evaluation.clips import ClipView
-from faceproof.evaluation.embedding import Embedded, Embedder, cached_journal
+from faceproof.evaluation.embedding import Embedded, Embedder
 from faceproof.evaluation.figures import (
     Figures,
     distractor_figures,
@@ -26,6 +26,7 @@ from faceproof.evaluation.views import CLEAN
 from faceproof.metrics.pair_scores import pair_scores
 from faceproof.recognition.recognizer import Recognizer, backend_of, distinct_labels
 from faceproof.storage.files import PathLike, file_sha256
+from faceproof.storage.journal import cached_journal
 
 OTHER_SYSTEM = "another system"  # The model of embeddings or scores that were read from a file.
 CONVENTIONS = ("thesis", "insightface")
@@ -34,7 +35,28 @@ CONVENTIONS = ("thesis", "insightface")
 def evaluate(
     recognizer: Recognizer, data: PathLike, *, pairs: PathLike | None = None, protocol: str = "thesis"
 ) -> Evaluation:
-    """Recognise the layout of `data`, and run its protocol. `protocol="insightface"` follows that project's."""
+    """Recognise the layout of a benchmark, and run its protocol.
+
+    After an interruption, the same call goes on where the last one stopped.
+
+    Args:
+        recognizer: The model, with its detector and pooling.
+        data: A benchmark's folder or file, a folder with a sub-folder for each person, a CSV file of labelled
+            photos, or another system's embeddings or scores.
+        pairs: A list of pairs to use instead of the set's own.
+        protocol: "thesis", or "insightface" for figures that compare with those which that project publishes.
+
+    Returns:
+        The figures of the set's usual protocol, with those of any others in `variants`.
+
+    Raises:
+        DatasetError: The layout is unknown, a list is faulty, or no photo shows a face.
+        UsageError: The protocol is unknown, or does not go with the recogniser's `pool`.
+
+    Example:
+        >>> result = faceproof.evaluate(faceproof.Recognizer(), "lfw", pairs="pairs.txt")
+        >>> result.accuracy, result.tar_at_far["0.001"]
+    """
     return evaluate_many(recognizer, [data], pairs=pairs, protocol=protocol)[0]
 
 
@@ -45,74 +67,104 @@ def evaluate_many(
     pairs: PathLike | None = None,
     protocol: str = "thesis",
 ) -> list[Evaluation]:
-    """`evaluate` for each recogniser and set. All sets are read first, and an interrupted call goes on."""
+    """Run `evaluate` for each recogniser on each set. All sets are read first, so a faulty one is noticed at once.
+
+    Args:
+        recognizer: One recogniser, or a list of them.
+        data: The sets, each as for `evaluate`.
+        pairs: A list of pairs to use instead of each set's own.
+        protocol: "thesis" or "insightface".
+
+    Returns:
+        The evaluations: all of the first recogniser in the order of `data`, then those of the next.
+
+    Raises:
+        DatasetError: A layout is unknown, a list is faulty, or no photo of a set shows a face.
+        UsageError: The protocol is unknown, or does not go with a recogniser's `pool`.
+    """
     recognizers = [recognizer] if isinstance(recognizer, Recognizer) else list(recognizer)
     if protocol not in CONVENTIONS:
         raise UsageError(f'There is no protocol "{protocol}". Choose from {", ".join(CONVENTIONS)}.')
     insightface = protocol == "insightface"
-    backends = [backend_of(one) for one in recognizers]
+    backends = list(map(backend_of, recognizers))
     if any(backend.options.pool is not None and (insightface or not backend.takes_crops) for backend in backends):
         cause = "InsightFace's protocol" if insightface else "A model that takes whole photos"
         raise UsageError(f"{cause} is evaluated with the benchmark's own pooling. Leave out --pool.")
-    sets = [[_completed(variant) for variant in read_dataset(one, pairs)] for one in data]
+    sets = [[_with_default_tasks(variant) for variant in read_dataset(path, pairs)] for path in data]
     settings = [backend.settings_key for backend in backends]
     with cached_journal(list(map(str, data)), pairs, protocol, *settings) as journal:
+        embedders = [Embedder(each, journal, mirror=insightface, simulates=False) for each in recognizers]
         return [
-            _evaluate_set(Embedder(one, journal, mirror=insightface, simulates=False), name, variants, insightface)
-            for one, name in zip(recognizers, distinct_labels(recognizers), strict=True)
+            _evaluate_set(embedder, label, variants, protocol)
+            for embedder, label in zip(embedders, distinct_labels(recognizers), strict=True)
             for variants in sets
         ]
 
 
-def _evaluate_set(embed: Embedder, model: str, variants: list[Protocol], insightface: bool) -> Evaluation:
-    views, backend = [CLEAN], backend_of(embed.recognizer)
-    pooling, inpainter = backend.pooling, backend.inpainter_name
-    if backend.options.pool is not None and variants[0].sets and variants[0].samples.embeddings is None:
-        variants, views = [replace(as_clips(variants[0]), variant=pooling.name)], [ClipView(pool=pooling.name)]
-    samples = variants[0].samples
-    embedded = embed(samples, views) if len(samples) else None
-    if embedded is None or samples.embeddings is not None:
-        model, inpainter = OTHER_SYSTEM, None
-    if insightface and variants[0].layout == "IJB":
-        variants = variants[1:]  # it pools by medium only
-    first, *others = (replace(_run(one, embedded, model, insightface), inpainter=inpainter) for one in variants)
-    return replace(first, variants=[replace(other, failures=[]) for other in others])
-
-
-def _completed(protocol: Protocol) -> Protocol:
+def _with_default_tasks(protocol: Protocol) -> Protocol:
+    """Give a set that has only labels all its pairs, and a search among one reference photo of each person."""
     if protocol.pairs or protocol.searches or protocol.probes is not None:
         return protocol
     return replace(protocol, pairs=all_pairs(protocol), searches=(reference_search(protocol.samples),))
 
 
-def _run(protocol: Protocol, embedded: Embedded | None, model: str, insightface: bool) -> Evaluation:
-    figures: Figures = {}
-    if embedded is None:
-        assert protocol.pairs
-        assert protocol.scores is not None
-        figures = verification_figures(protocol.scores, protocol.pairs, on_grid=False)
-        if figures["eer"] > 0.5 > figures["failed_pairs"] / figures["pairs"]:
-            message = f"In {protocol.list_file}, impostors score higher than genuine pairs. Negate distances."
-            warnings.warn(message, FaceproofWarning, stacklevel=2)
-    else:
-        vectors = embedded.vectors[0]
-        if protocol.sets:
-            scores, weights = protocol.samples.detector_scores, np.ones(len(vectors))
-            if protocol.samples.contents is not None:  # clips, which bring their weights
-                weights = embedded.norms[0]
-            elif insightface and scores is not None:
-                weights = embedded.norms[0] * scores
-            vectors = pooled(vectors, protocol.sets, weights)
-        if protocol.searches:
-            figures |= identification_figures(vectors, protocol.searches)
-        if protocol.pairs:
-            figures |= verification_figures(
-                pair_scores(vectors, protocol.pairs.indices), protocol.pairs, on_grid=insightface
-            )
-        if protocol.probes is not None and protocol.distractors is not None:
-            people = protocol.samples.people()
-            figures |= distractor_figures(vectors, people, protocol.probes, protocol.distractors, protocol.noisy_probes)
-        figures |= {"images": len(protocol.samples), "failed_images": len(embedded.failed), "failures": embedded.failed}
-    digest = file_sha256(Path(protocol.list_file)) if protocol.list_file else ""
-    identity = (protocol.name, protocol.layout, model, CONVENTIONS[insightface], protocol.variant)
-    return Evaluation(*identity, protocol.list_file, digest, **figures)
+def _evaluate_set(embedder: Embedder, model: str, variants: list[Protocol], convention: str) -> Evaluation:
+    backend = backend_of(embedder.recognizer)
+    insightface = convention == "insightface"
+    views = [CLEAN]
+    if backend.options.pool is not None and variants[0].sets and variants[0].samples.embeddings is None:
+        variants = [replace(as_clips(variants[0]), variant=backend.pooling.name)]
+        views = [ClipView(pool=backend.pooling.name)]
+    samples = variants[0].samples
+    embedded = embedder(samples, views) if len(samples) else None
+    is_other_system = embedded is None or samples.embeddings is not None
+    if insightface and variants[0].layout == "IJB":
+        variants = variants[1:]  # InsightFace pools by medium only.
+    first, *others = (
+        Evaluation(
+            data=variant.name,
+            layout=variant.layout,
+            model=OTHER_SYSTEM if is_other_system else model,
+            protocol=convention,
+            variant=variant.variant,
+            list_file=variant.list_file,
+            list_sha256=file_sha256(Path(variant.list_file)) if variant.list_file else "",
+            inpainter=None if is_other_system else backend.inpainter_name,
+            **(_score_figures(variant) if embedded is None else _embedding_figures(variant, embedded, insightface)),
+        )
+        for variant in variants
+    )
+    return replace(first, variants=[replace(other, failures=[]) for other in others])
+
+
+def _score_figures(protocol: Protocol) -> Figures:
+    """Judge the scores that another system gave."""
+    assert protocol.pairs
+    assert protocol.scores is not None
+    figures = verification_figures(protocol.scores, protocol.pairs, on_grid=False)
+    if figures["eer"] > 0.5 > figures["failed_pairs"] / figures["pairs"]:
+        message = f"In {protocol.list_file}, impostors score higher than genuine pairs. Negate distances."
+        warnings.warn(message, FaceproofWarning, stacklevel=2)
+    return figures
+
+
+def _embedding_figures(protocol: Protocol, embedded: Embedded, insightface: bool) -> Figures:
+    samples = protocol.samples
+    vectors = embedded.vectors[0]
+    if protocol.sets:
+        weights = np.ones(len(vectors))
+        if samples.contents is not None:  # The samples are clips, which bring their weights.
+            weights = embedded.norms[0]
+        elif insightface and samples.detector_scores is not None:
+            weights = embedded.norms[0] * samples.detector_scores
+        vectors = pooled(vectors, protocol.sets, weights)
+    figures: Figures = {"images": len(samples), "failed_images": len(embedded.failed), "failures": embedded.failed}
+    if protocol.searches:
+        figures |= identification_figures(vectors, protocol.searches)
+    if protocol.pairs:
+        scores = pair_scores(vectors, protocol.pairs.indices)
+        figures |= verification_figures(scores, protocol.pairs, on_grid=insightface)
+    if protocol.probes is not None and protocol.distractors is not None:
+        people = samples.people()
+        figures |= distractor_figures(vectors, people, protocol.probes, protocol.distractors, protocol.noisy_probes)
+    return figures

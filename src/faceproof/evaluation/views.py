@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import cv2
 import numpy as np
@@ -21,24 +21,26 @@ from faceproof.parallel.workers import chunked
 from faceproof.recognition.aligner import AlignedFace
 from faceproof.recognition.jobs import MediaJob, ScanJob, no_face
 from faceproof.recognition.pipeline import Pipeline
-from faceproof.storage.journal import Outcome
 
 _BATCH = 16
 _PICTURES_PER_CHUNK = 128
 # A photo is degraded and searched dozens of times, so it is first cut to the face's surroundings and to a sane size.
-_SURROUNDINGS = 3  # face crops a side
-_MAX_SCALE = 1.5  # pixels per pixel of the 160 px frame
+_SURROUNDINGS = 3  # The side of the cut, in sides of a face's crop.
+_MAX_SCALE = 1.5  # The photo's pixels for each pixel of the 160 px face frame.
 
 
 class SceneChange(Protocol):
     @property
     def changes(self) -> dict[str, Any]:
-        """The keys of a generated person's scene that are set anew before it is rendered."""
+        """The values that replace those of a generated person's scene before it is rendered."""
 
 
 @dataclass(frozen=True)
 class View:
-    """A sample as it is, degraded before detection or after alignment, or, if it is generated, staged anew."""
+    """One way to show a sample: clean, degraded, or, if it is generated, rendered with a changed scene.
+
+    A degradation is applied to the photo before detection, or with `on_crop` to the aligned crop.
+    """
 
     degradation: Degradation | SceneChange | None = None
     on_crop: bool = False
@@ -49,22 +51,42 @@ CLEAN = View()
 
 @dataclass(frozen=True, eq=False)
 class Item(NamedSource):
-    key: str  # what its randomness follows from
-    landmarks: np.ndarray | None
+    """One row of a sample table, as a job receives it."""
+
+    key: str  # It seeds the item's degradations.
+    landmarks: np.ndarray | None  # The data set's own, if it has any.
 
 
 @dataclass(frozen=True, eq=False)
-class Located:
+class LocatedFace:
+    """A clean photo and its aligned crop, each with the face's landmarks (5, 2) in its own pixels."""
+
     photo: np.ndarray
     landmarks: np.ndarray
     crop: np.ndarray
     crop_landmarks: np.ndarray
-    face: Face | None = None  # if it was detected
+    face: Face | None = None  # The detection, if the detector was run.
+
+
+class Picture(NamedTuple):
+    """What one view shows of a sample."""
+
+    pixels: np.ndarray
+    landmarks: np.ndarray  # Where the clean face's landmarks lie in it.
+    is_aligned: bool  # Whether it goes to the model as it is, or must be searched for a face first.
+
+
+@dataclass(frozen=True, eq=False)
+class ViewFeatures:
+    """One sample's float32 embedding under each view. Both arrays are zero for a view that shows no face."""
+
+    vectors: np.ndarray  # (views, D): unit vectors. For a video or a clip, the mean of its faces' unit vectors.
+    norms: np.ndarray  # (views,): the length of the model's output. For a clip, its weight in a set.
 
 
 @dataclass(frozen=True)
-class ViewJob(MediaJob[np.ndarray]):
-    """For each item, a row per view: the features' length, then the unit vector."""
+class ViewJob(MediaJob[ViewFeatures]):
+    """Embeds each `Item` under each view."""
 
     cuts_photos: ClassVar[bool] = True  # Whether a photo is cut to the face's surroundings before it is degraded.
 
@@ -81,73 +103,78 @@ class ViewJob(MediaJob[np.ndarray]):
         if isinstance(source, Item) and source.landmarks is None:
             self.pipeline.aligner.check(image, source.name)
 
-    def video(self, source: Source, video: Video) -> Outcome:
+    def video(self, source: Source, video: Video) -> ViewFeatures | Failure:
         if self.views != (CLEAN,):
             raise MediaError(f"{video.name} is a video, and only photos can be degraded.")
         scan = ScanJob(self.pipeline, "first").video(source, video)
-        return scan if isinstance(scan, Failure) else np.r_[1, scan.people[0].mean][None].astype(np.float32)
+        if isinstance(scan, Failure):
+            return scan
+        return ViewFeatures(scan.people[0].mean[None].astype(np.float32), np.ones(1, np.float32))
 
-    def photos(self, sources: list[Source], images: list[np.ndarray]) -> list[Outcome]:
+    def photos(self, sources: list[Source], images: list[np.ndarray]) -> list[ViewFeatures | Failure]:
         items = [source for source in sources if isinstance(source, Item)]
         faces = self.locate(items, images)
         pictures = (
-            (index, picture, is_crop)
+            (index, picture)
             for index, (item, face) in enumerate(zip(items, faces, strict=True))
             if face is not None
-            for picture, _, is_crop in self.render(item, face, self.views)
+            for picture in self.render(item, face, self.views)
         )
         features: list[list[np.ndarray | None]] = [[] for _ in items]
         for batch in chunked(pictures, _BATCH):
-            for (index, _, _), vector in zip(batch, self._features([one[1:] for one in batch]), strict=True):
+            for (index, _), vector in zip(batch, self._features([picture for _, picture in batch]), strict=True):
                 features[index].append(vector)
         return [
-            _rows(own) if any(one is not None for one in own) else no_face(item)
-            for item, own in zip(items, features, strict=True)
+            _normalised(vectors) if any(vector is not None for vector in vectors) else no_face(item)
+            for item, vectors in zip(items, features, strict=True)
         ]
 
-    def locate(self, items: list[Item], images: list[np.ndarray]) -> list[Located | None]:
-        """Where each clean photo's face is, and its crop."""
+    def locate(self, items: list[Item], images: list[np.ndarray]) -> list[LocatedFace | None]:
+        """Find and align the face of each clean photo. A photo without one gives None."""
         template = self.pipeline.aligner.template
-        located: list[Located | None] = []
+        located: list[LocatedFace | None] = []
         for item, image, aligned in zip(items, images, self._align_unknown(items, images), strict=True):
             crop, face = (aligned.crop, aligned.face) if aligned else (None, None)
             landmarks = item.landmarks if face is None else face.landmarks
             if landmarks is not None and np.ptp(landmarks, axis=0).any():
                 matrix = alignment_matrix(landmarks, template)
                 crop = align(image, landmarks, template) if crop is None else crop
-                located.append(Located(image, landmarks, crop, moved(landmarks, matrix), face))
+                located.append(LocatedFace(image, landmarks, crop, moved(landmarks, matrix), face))
             else:
-                located.append(None if crop is None else Located(crop, template.landmarks, crop, template.landmarks))
+                located.append(
+                    None if crop is None else LocatedFace(crop, template.landmarks, crop, template.landmarks)
+                )
         return located
 
-    def render(self, item: Item, face: Located, views: Sequence[View]) -> Iterator[tuple[np.ndarray, np.ndarray, bool]]:
-        """Each view's picture, the clean face's landmarks in it, and whether it goes to the model as it is."""
-        nearby = None
+    def render(self, item: Item, face: LocatedFace, views: Sequence[View]) -> Iterator[Picture]:
+        surroundings = None
         for view in views:
             if view.degradation is None:
-                yield face.crop, face.crop_landmarks, True
+                yield Picture(face.crop, face.crop_landmarks, is_aligned=True)
             elif not isinstance(view.degradation, Degradation):
                 assert isinstance(item.source, RenderedImage)
-                yield *item.source.render_with(view.degradation.changes), False
+                yield Picture(*item.source.render_with(view.degradation.changes), is_aligned=False)
             elif self._degrades_crop(view):
                 crop = view.degradation(face.crop, face.crop_landmarks, seed=self.seed, item=item.key)
-                yield crop, face.crop_landmarks, True
+                yield Picture(crop, face.crop_landmarks, is_aligned=True)
             else:
-                photo, landmarks = nearby = nearby or _surroundings(face.photo, face.landmarks, cut=self.cuts_photos)
-                yield view.degradation(photo, landmarks, seed=self.seed, item=item.key), landmarks, False
+                surroundings = surroundings or _surroundings(face.photo, face.landmarks, cut=self.cuts_photos)
+                photo, landmarks = surroundings
+                degraded = view.degradation(photo, landmarks, seed=self.seed, item=item.key)
+                yield Picture(degraded, landmarks, is_aligned=False)
 
     def _degrades_crop(self, view: View) -> bool:
         return view.on_crop or bool(self.pipeline.aligner.aligned)
 
     def _align_unknown(self, items: list[Item], images: list[np.ndarray]) -> list[AlignedFace | None]:
-        """The most prominent face of each image whose item brings no landmarks."""
+        """Align the most prominent face of each image whose item brings no landmarks."""
         unknown = [index for index, item in enumerate(items) if item.landmarks is None]
         found = self.pipeline.aligner.align([images[index] for index in unknown])
         aligned = {index: faces[0] for index, faces in zip(unknown, found, strict=True) if faces}
         return [aligned.get(index) for index in range(len(items))]
 
-    def _features(self, pictures: list[tuple[np.ndarray, bool]]) -> list[np.ndarray | None]:
-        """None for a picture in which no face is found. A fault on one degraded picture is a miss like any other."""
+    def _features(self, pictures: list[Picture]) -> list[np.ndarray | None]:
+        """Give None for a picture without a face. A model's error on one degraded picture counts as such a miss."""
         try:
             return self._features_or_error(pictures)
         except InferenceError:
@@ -155,42 +182,45 @@ class ViewJob(MediaJob[np.ndarray]):
                 raise
         return [None] if len(pictures) == 1 else [self._features([picture])[0] for picture in pictures]
 
-    def _features_or_error(self, pictures: list[tuple[np.ndarray, bool]]) -> list[np.ndarray | None]:
-        model, sides = self.pipeline.model, (1, -1) if self.mirror else (1,)
-        photos = [picture for picture, is_crop in pictures if not is_crop]
+    def _features_or_error(self, pictures: list[Picture]) -> list[np.ndarray | None]:
+        photos = [picture.pixels for picture in pictures if not picture.is_aligned]
         found = (faces[0].crop if faces else None for faces in self.pipeline.aligner.align(photos))
-        crops = [picture if is_crop else next(found) for picture, is_crop in pictures]
+        crops = [picture.pixels if picture.is_aligned else next(found) for picture in pictures]
         present = self.pipeline.inpaint([crop for crop in crops if crop is not None])
-        features = iter(np.sum([model.features([crop[:, ::side] for crop in present]) for side in sides], axis=0))
-        return [None if crop is None else next(features) for crop in crops]
+        features = self.pipeline.model.features(present)
+        if self.mirror:
+            features = features + self.pipeline.model.features([crop[:, ::-1] for crop in present])
+        in_order = iter(features)
+        return [None if crop is None else next(in_order) for crop in crops]
 
 
 class WholePhotoViewJob(ViewJob):
-    """For a model that takes whole photos. Our detector only tells a degradation where the face is."""
+    """The job for a model that takes whole photos. Our detector only tells a degradation where the face is."""
 
     cuts_photos = False
 
-    def locate(self, items: list[Item], images: list[np.ndarray]) -> list[Located | None]:
+    def locate(self, items: list[Item], images: list[np.ndarray]) -> list[LocatedFace | None]:
         found = [None] * len(items) if self.views == (CLEAN,) else self._align_unknown(items, images)
-        located: list[Located | None] = []
+        located: list[LocatedFace | None] = []
         for item, image, aligned in zip(items, images, found, strict=True):
             landmarks = aligned.face.landmarks if aligned and aligned.face else item.landmarks
-            if (
-                landmarks is None
-            ):  # The model may see a face where our detector does not: take one that fills the frame.
-                template, side = self.pipeline.aligner.aligned, min(image.shape[:2])
+            if landmarks is None:  # The model may see a face where we do not, so assume one that fills the frame.
+                template = self.pipeline.aligner.aligned
+                side = min(image.shape[:2])
                 landmarks = TEMPLATES[template if isinstance(template, str) else "arcface"].resized(side).landmarks
                 landmarks = landmarks + (np.array(image.shape[1::-1]) - side) / 2
-            located.append(Located(image, landmarks, image, landmarks))
+            located.append(LocatedFace(image, landmarks, image, landmarks))
         return located
 
     def _degrades_crop(self, view: View) -> bool:
         return False
 
-    def _features_or_error(self, pictures: list[tuple[np.ndarray, bool]]) -> list[np.ndarray | None]:
-        sides = (1, -1) if self.mirror else (1,)
-        seen = [self.pipeline.embed_images([picture[:, ::side] for side in sides]) for picture, _ in pictures]
-        return [np.sum([own[0].embedding for own in both if own], axis=0) if both[0] else None for both in seen]
+    def _features_or_error(self, pictures: list[Picture]) -> list[np.ndarray | None]:
+        return [self._photo_features(picture.pixels) for picture in pictures]
+
+    def _photo_features(self, photo: np.ndarray) -> np.ndarray | None:
+        found = self.pipeline.embed_images([photo, photo[:, ::-1]] if self.mirror else [photo])
+        return np.sum([faces[0].embedding for faces in found if faces], axis=0) if found[0] else None
 
 
 def item_of(samples: Samples, row: int) -> Item:
@@ -200,18 +230,21 @@ def item_of(samples: Samples, row: int) -> Item:
     return Item(samples.paths[row], source, detail, samples.key(row), landmarks)
 
 
-def _rows(features: list[np.ndarray | None]) -> np.ndarray:
-    rows = np.zeros((len(features), 1 + max(len(one) for one in features if one is not None)), np.float32)
-    for row, vector in zip(rows, features, strict=True):
+def _normalised(features: list[np.ndarray | None]) -> ViewFeatures:
+    dimensions = max(len(vector) for vector in features if vector is not None)
+    result = ViewFeatures(np.zeros((len(features), dimensions), np.float32), np.zeros(len(features), np.float32))
+    for view, vector in enumerate(features):
         if vector is not None and (norm := np.linalg.norm(vector)):
-            row[0], row[1:] = norm, vector / norm
-    return rows
+            result.vectors[view] = vector / norm
+            result.norms[view] = norm
+    return result
 
 
 def _surroundings(photo: np.ndarray, landmarks: np.ndarray, *, cut: bool) -> tuple[np.ndarray, np.ndarray]:
-    """A whole pipeline may depend on the framing, so its photos are shrunk but not `cut`."""
+    """Shrink a photo with a large face, and `cut` it too, unless the model may depend on the framing."""
     scale = FaceFrame.of(landmarks).scale
-    centre, reach = landmarks.mean(axis=0), _SURROUNDINGS * SIDE * scale / 2 if cut else np.inf
+    centre = landmarks.mean(axis=0)
+    reach = _SURROUNDINGS * SIDE * scale / 2 if cut else np.inf
     limit = np.array(photo.shape[1::-1])
     low = np.clip(centre - reach, 0, limit - 1).astype(int)
     high = np.clip(centre + reach, low + 1, limit).astype(int)

@@ -1,4 +1,4 @@
-"""Copies of photos and videos with what was found drawn on them."""
+"""Write copies of photos and videos with their faces marked."""
 
 import warnings
 from collections import defaultdict
@@ -18,7 +18,10 @@ from faceproof.report.drawing import Mark, draw_marks
 
 
 def annotate(result: Detections | Identified, tree: OutputTree, every: float) -> Path | None:
-    """Write the marked copy, a JPEG or an MP4, or warn that this one cannot be. `every` is that of the search."""
+    """Write the marked copy as a JPEG or an MP4, and return its path. If that fails, warn and return None.
+
+    `every` is the time in seconds between the frames that were searched.
+    """
     try:
         return _write_copy(result, tree, every)
     except MediaError as error:
@@ -37,10 +40,10 @@ def _write_copy(result: Detections | Identified, tree: OutputTree, every: float)
 
     times = np.array(sorted(marks))
     step = media.sample_step(every)
-    reach = (step + media.duration / media.frame_count) * 0.6 if step else 0.0  # a sample may come a frame late
+    # A frame takes the marks of a searched one within half a step, which may itself have come a frame late.
+    reach = (step + media.duration / media.frame_count) * 0.6 if step else 0.0
 
     def marked(frame: Frame) -> Frame:
-        """With the marks of the nearest frame that was searched."""
         after = int(np.searchsorted(times, frame.time))
         nearest = min(times[max(after - 1, 0) : after + 1], key=lambda time: abs(time - frame.time), default=np.inf)
         if abs(nearest - frame.time) > reach:
@@ -54,7 +57,7 @@ def _write_copy(result: Detections | Identified, tree: OutputTree, every: float)
 
 
 def _marks(result: Detections | Identified) -> dict[float, list[Mark]]:
-    """By the time of their frame; a photo's are at 0."""
+    """Collect the marks by the time of their frame. Those of a photo are at 0."""
     marks: dict[float, list[Mark]] = defaultdict(list)
     if isinstance(result, Detections):
         for face, time in zip(result.faces, result.times or [0.0] * len(result.faces), strict=True):
@@ -62,6 +65,7 @@ def _marks(result: Detections | Identified) -> dict[float, list[Mark]]:
         return marks
     for person in result.faces:
         if person.face is not None:
-            for row in [np.r_[0.0, person.face.box]] if person.track is None else person.track:
-                marks[row[0]].append(Mark(row[1:], person.name or "unknown", known=person.name is not None))
+            track = [(0.0, *person.face.box)] if person.track is None else person.track
+            for time, *box in track:
+                marks[time].append(Mark(np.array(box), person.name or "unknown", known=person.name is not None))
     return marks

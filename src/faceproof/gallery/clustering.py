@@ -1,7 +1,7 @@
 """Sort embeddings into people, in memory that is linear in their number.
 
-Average linkage on a graph of nearest neighbours. The threshold follows from the calibration and the number of people,
-as a gallery's does, and is raised for faces that lie close to many strangers.
+The method is average linkage on a graph of nearest neighbours. The threshold follows from the calibration and the
+number of people, as a gallery's does, and is raised for faces that lie close to many strangers.
 """
 
 import heapq
@@ -15,121 +15,141 @@ from faceproof.runtime.calibration import MAX_EXTRAPOLATION, Calibration
 
 _NEIGHBOURS = 16
 _BLOCK_SCORES = 2**22
-_FALSE_LINKS = 1.0  # strangers that may pass the threshold, for each person
+_FALSE_LINKS = 1.0  # This many strangers may pass the threshold for each person.
 _HIGHEST_FMR = 2e-4
-_CROWD, _LEAST_CROWD = 0.003, 10  # the rank of the stranger that says how crowded a face's surroundings are
-_MANY_PEOPLE = 1000  # with fewer, that rank may well hold the person's own faces
+# The score of the stranger at this rank, as a share of all people, says how crowded a face's surroundings are.
+_CROWD_SHARE, _MIN_CROWD_RANK = 0.003, 10
+_MANY_PEOPLE = 1000  # With fewer, that rank may well hold the person's own faces.
 
-Appearance = tuple[int, list[list[float]]]  # the file, and the start and end of each time in it
+Appearance = tuple[int, list[list[float]]]  # The number of a face's file, and the start and end of each time in it.
+_Link = tuple[float, int, int]  # The negated score, so that the best link sorts first, and the two faces.
 
 
 @dataclass(frozen=True, eq=False)
 class Faces:
-    means: np.ndarray  # (N, D): unit vectors, times their coherence
-    is_good: np.ndarray
-    appearances: list[Appearance]
+    means: np.ndarray  # (N, D): unit vectors times their coherence.
+    is_good: np.ndarray  # (N,): whether a face may link others. A poor one only joins a finished group.
+    appearances: list[Appearance]  # Faces that appear together are never one person.
 
 
 def cluster(faces: Faces, calibration: Calibration | None, threshold: float | None = None) -> np.ndarray:
-    """A person's number for each face, the largest group first. A `threshold` is used as it is."""
-    if threshold is not None or calibration is None:
-        assert threshold is not None
-        return _Groups(faces, np.zeros(len(faces.means))).settled(lambda _: threshold)
+    """Return a person's number for each face, with 0 for the largest group. A given `threshold` is never adjusted."""
+    no_offsets = np.zeros(len(faces.means))
+    if threshold is not None:
+        return _Linkage(faces, no_offsets).run(lambda _: threshold)
+    assert calibration is not None
 
-    def needed(people: int) -> float:
+    def threshold_for(people: int) -> float:
         rate = min(_FALSE_LINKS / people, _HIGHEST_FMR)
         return calibration.threshold_at(max(rate, calibration.fmr[-1] / MAX_EXTRAPOLATION))
 
-    rough = _Groups(faces, np.zeros(len(faces.means))).settled(needed)
-    return _Groups(faces, _crowding(faces, rough, calibration)).settled(needed)
+    first_pass = _Linkage(faces, no_offsets).run(threshold_for)
+    return _Linkage(faces, _crowding(faces, first_pass, calibration)).run(threshold_for)
 
 
 def _crowding(faces: Faces, people: np.ndarray, calibration: Calibration) -> np.ndarray:
-    """How much nearer each face is to its nearest strangers than the calibration expects."""
+    """Measure how much nearer each face is to its nearest strangers than the calibration expects."""
     good = np.flatnonzero(faces.is_good)
     cohort = faces.means[good[np.unique(people[good], return_index=True)[1]]]
-    rank = max(_LEAST_CROWD, round(_CROWD * len(cohort)))
+    rank = max(_MIN_CROWD_RANK, round(_CROWD_SHARE * len(cohort)))
     if len(cohort) < 10 * rank:
         return np.zeros(len(people))
-    seen = np.concatenate(
-        [np.partition(one, -rank - 1)[:, -rank - 1].copy() for _, one in _blocks(faces.means, cohort)]
-    )
-    return (seen - calibration.threshold_at(rank / len(cohort))) * min(1, len(cohort) / _MANY_PEOPLE)
+    blocks = _score_blocks(faces.means, cohort)
+    at_rank = np.concatenate([np.partition(scores, -rank - 1)[:, -rank - 1].copy() for _, scores in blocks])
+    return (at_rank - calibration.threshold_at(rank / len(cohort))) * min(1, len(cohort) / _MANY_PEOPLE)
 
 
-class _Groups:
-    """The mean score of two groups is the dot product of their means, less half of each one's mean offset."""
+class _Linkage:
+    """Groups of faces as a union-find forest, whose roots hold each group's mean vector and mean penalty.
+
+    The mean score of two groups is the dot product of their means, less both penalties. A face's penalty is half of
+    its offset.
+    """
 
     def __init__(self, faces: Faces, offsets: np.ndarray) -> None:
         self._is_good = faces.is_good
-        self._means = np.c_[faces.means, offsets / 2].astype(np.float32)
-        self._sizes, self._parents = np.ones(len(offsets)), np.arange(len(offsets))
-        self._seen = [{file: list(spans)} for file, spans in faces.appearances]
+        self._means = faces.means.astype(np.float32)
+        self._penalties = (offsets / 2).astype(np.float32)
+        self._sizes = np.ones(len(offsets))
+        self._parents = np.arange(len(offsets))
+        self._spans_by_file = [{file: list(spans)} for file, spans in faces.appearances]
 
-    def settled(self, needed: Callable[[int], float]) -> np.ndarray:
-        everyone = np.arange(len(self._parents))
-        while len(roots := everyone[(self._parents == everyone) & self._is_good]):
-            threshold = needed(len(roots))
+    def run(self, threshold_for: Callable[[int], float]) -> np.ndarray:
+        """Merge groups until none is close enough. `threshold_for` takes the number of groups that are left."""
+        faces = np.arange(len(self._parents))
+        while len(roots := faces[(self._parents == faces) & self._is_good]):
+            threshold = threshold_for(len(roots))
             if not self._merge(self._links(roots, roots, threshold), threshold):
-                self._attach(self._links(everyone[~self._is_good], roots, threshold))
+                self._attach(self._links(faces[~self._is_good], roots, threshold))
                 break
         _, firsts, people, sizes = np.unique(
-            list(map(self._root, range(len(everyone)))), return_index=True, return_inverse=True, return_counts=True
+            list(map(self._root, range(len(faces)))), return_index=True, return_inverse=True, return_counts=True
         )
-        return np.lexsort((firsts, ~self._is_good[firsts] & (sizes == 1), -sizes)).argsort()[people]
+        is_lone_poor_face = ~self._is_good[firsts] & (sizes == 1)
+        return np.lexsort((firsts, is_lone_poor_face, -sizes)).argsort()[people]
 
-    def _links(self, these: np.ndarray, those: np.ndarray, threshold: float) -> list[tuple[float, int, int]]:
-        """The nearest of `those` for each of `these`, the best first."""
-        links, nearest, (ours, theirs) = [], min(_NEIGHBOURS + 1, len(those)), (self._means[these], self._means[those])
-        for start, scores in _blocks(ours[:, :-1], theirs[:, :-1]):
-            scores -= theirs[:, -1]
-            scores -= ours[start : start + len(scores), -1:]
+    def _links(self, queries: np.ndarray, candidates: np.ndarray, threshold: float) -> list[_Link]:
+        """Link each query to its nearest candidates above the threshold. The best link comes first."""
+        links = []
+        for start, scores in _score_blocks(self._means[queries], self._means[candidates]):
+            block = queries[start : start + len(scores)]
+            scores -= self._penalties[candidates]
+            scores -= self._penalties[block, None]
             for row in np.flatnonzero(scores.max(axis=1) >= threshold):
                 near = np.flatnonzero(scores[row] >= threshold)
-                near = near[np.argsort(-scores[row, near])[:nearest]]
-                links += [(-float(scores[row, at]), int(these[start + row]), int(those[at])) for at in near]
+                near = near[np.argsort(-scores[row, near])[: _NEIGHBOURS + 1]]
+                links += [(-float(scores[row, column]), int(block[row]), int(candidates[column])) for column in near]
         return sorted(links)
 
-    def _merge(self, links: list[tuple[float, int, int]], threshold: float) -> bool:
-        merged = False
+    def _merge(self, links: list[_Link], threshold: float) -> bool:
+        """Merge groups along the links, the best first. Return whether any were merged."""
+        has_merged = False
         while links:
             _, *ends = heapq.heappop(links)
-            a, b = sorted(map(self._root, ends), key=lambda root: -self._sizes[root])
-            score = float(self._means[a, :-1] @ self._means[b, :-1] - self._means[a, -1] - self._means[b, -1])
-            if a == b or score < threshold:
+            larger, smaller = sorted(map(self._root, ends), key=lambda root: -self._sizes[root])
+            score = float(
+                self._means[larger] @ self._means[smaller] - self._penalties[larger] - self._penalties[smaller]
+            )
+            if larger == smaller or score < threshold:
                 continue
-            if links and score < -links[0][0] - 1e-6:  # the groups have grown, and another link is now better
-                heapq.heappush(links, (-score, a, b))
-            elif self._join(a, b):
-                self._sizes[a] += self._sizes[b]
-                self._means[a] += (self._means[b] - self._means[a]) * (self._sizes[b] / self._sizes[a])
-                merged = True
-        return merged
+            if links and score < -links[0][0] - 1e-6:  # The groups have grown, and another link is better by now.
+                heapq.heappush(links, (-score, larger, smaller))
+            elif self._join(larger, smaller):
+                self._sizes[larger] += self._sizes[smaller]
+                for means in (self._means, self._penalties):
+                    means[larger] += (means[smaller] - means[larger]) * (self._sizes[smaller] / self._sizes[larger])
+                has_merged = True
+        return has_merged
 
-    def _attach(self, links: list[tuple[float, int, int]]) -> None:
-        """A poor face joins a group, and changes nothing else."""
+    def _attach(self, links: list[_Link]) -> None:
+        """Let each poor face join its best group, whose mean it does not change."""
         for _, face, group in links:
             if self._parents[face] == face:
                 self._join(group, face)
 
-    def _join(self, a: int, b: int) -> bool:
-        """Unless the two are seen together."""
-        ours, theirs = self._seen[a], self._seen[b]
-        for file, spans in theirs.items():
-            if any(start <= until and since <= end for start, end in spans for since, until in ours.get(file, ())):
+    def _join(self, root: int, other: int) -> bool:
+        """Put the group `other` under `root`, unless the two appear together. Return whether it was done."""
+        root_spans, other_spans = self._spans_by_file[root], self._spans_by_file[other]
+        for file, spans in other_spans.items():
+            if any(
+                start <= until and since <= end for start, end in spans for since, until in root_spans.get(file, ())
+            ):
                 return False
-        for file, spans in theirs.items():
-            ours.setdefault(file, []).extend(spans)
-        self._parents[b], self._seen[b] = a, {}
+        for file, spans in other_spans.items():
+            root_spans.setdefault(file, []).extend(spans)
+        self._parents[other] = root
+        self._spans_by_file[other] = {}
         return True
 
     def _root(self, face: int) -> int:
-        while (parent := self._parents[face]) != face:
-            face = parent
+        while self._parents[face] != face:
+            face = self._parents[face]
         return int(face)
 
 
-def _blocks(these: np.ndarray, those: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-    starts = range(0, len(these), rows := max(1, _BLOCK_SCORES // len(those)))
+def _score_blocks(queries: np.ndarray, candidates: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    """Yield the matrix of scores in blocks of rows, each with the index of its first row."""
+    rows = max(1, _BLOCK_SCORES // len(candidates))
+    starts = range(0, len(queries), rows)
     for start in progress(starts, "Grouping", total=len(starts), unit="block"):
-        yield start, these[start : start + rows] @ those.T
+        yield start, queries[start : start + rows] @ candidates.T

@@ -15,6 +15,7 @@ from faceproof.gallery.clustering import Faces, cluster
 from faceproof.geometry.faces import Face
 from faceproof.media.discovery import expand
 from faceproof.media.images import NamedSource, Source, write_image
+from faceproof.media.sources import change_key
 from faceproof.media.video import Video
 from faceproof.parallel.workers import Workers
 from faceproof.recognition.decisions import DEFAULT_FMR
@@ -23,25 +24,35 @@ from faceproof.recognition.jobs import DEFAULT_EVERY, MediaJob, ScanJob, check_e
 from faceproof.recognition.portraits import portrait_jpeg
 from faceproof.recognition.recognizer import Recognizer, backend_of
 from faceproof.storage.files import PathLike, check_writable, claimed, files_under, write_bytes, write_csv
-from faceproof.storage.journal import Journal, Outcome
+from faceproof.storage.journal import Journal
 from faceproof.storage.temporary import TEMPORARY_NAME
 from faceproof.storage.text_tables import read_rows
 
-_LINKS = 0.4  # the least quality of a face that may link others: profiles lie below it, and strangers' are alike
-_ROUNDING = 0.002  # seconds, as times are kept in float32
+_MIN_LINK_QUALITY = 0.4  # A poorer face links no others. Profiles lie below it, and those of strangers look alike.
+_ROUNDING_SECONDS = 0.002  # Times are kept in float32.
+_MAX_SPANS = 8  # Further appearances in a video are joined to the last one.
 _SCRATCH, _TABLE = ".unfinished", "groups.csv"
 _OWN_SCRATCH = re.compile(r"faces\.sqlite(-\w+)?|crops/groups\.csv|crops/person-\d+/[^/]+-\d+\.jpg")
-# The columns of a face's row in the journal.
-_BOX, _LANDMARKS, _QUALITY, _TIME, _SPANS, _MEAN = slice(4), slice(4, 14), 14, 15, slice(16, 32), slice(32, None)
-_MOST_SPANS = 8  # further appearances in a video are joined to the last
 
 
 @dataclass(frozen=True)
 class GroupedFace:
-    """A row of `groups.csv`. A person in a video is one face: the best view, at `time`."""
+    """A row of `groups.csv`. A person in a video counts as one face, which is their best view.
+
+    Attributes:
+        group: The name of the person's folder, such as "person-001".
+        crop: The path of the crop, relative to the output folder.
+        path: The photo or video.
+        time: In a video, the time of the face in seconds. For a photo it is None.
+        x1: The left edge of the face's box in pixels. All four edges are None if the input was a crop already.
+        y1: The top edge.
+        x2: The right edge.
+        y2: The bottom edge.
+        quality: From 0 to 1.
+    """
 
     group: str
-    crop: str  # below the output folder
+    crop: str
     path: str
     time: float | None
     x1: float | None
@@ -53,13 +64,44 @@ class GroupedFace:
 
 @dataclass(frozen=True)
 class Groups:
+    """The result of `group`.
+
+    Attributes:
+        faces: The rows of `groups.csv`.
+        failed: The files that gave no face, each with its `path` and `error`.
+    """
+
     faces: list[GroupedFace]
     failed: list[Failure]
 
     @property
     def sizes(self) -> dict[str, int]:
-        """The largest first."""
+        """The number of faces in each group's folder, the largest group first."""
         return dict(Counter(face.group for face in self.faces))
+
+
+@dataclass(frozen=True, eq=False)
+class _FileFaces:
+    """The N people of one file, in float32. A box, landmarks or a time that a face lacks are NaN."""
+
+    means: np.ndarray  # (N, D)
+    boxes: np.ndarray  # (N, 4)
+    landmarks: np.ndarray  # (N, 5, 2)
+    qualities: np.ndarray  # (N,)
+    times: np.ndarray  # (N,)
+    spans: np.ndarray  # (N, _MAX_SPANS, 2): the start and end of each appearance, padded by repeating the last.
+
+    @classmethod
+    def of(cls, people: list[FaceTemplate]) -> "_FileFaces":
+        faces = [person.face or Face(np.full(4, np.nan), np.full((5, 2), np.nan)) for person in people]
+        return cls(
+            means=np.array([person.mean for person in people], np.float32),
+            boxes=np.array([face.box for face in faces], np.float32),
+            landmarks=np.array([face.landmarks for face in faces], np.float32),
+            qualities=np.array([person.quality for person in people], np.float32),
+            times=np.array([np.nan if person.time is None else person.time for person in people], np.float32),
+            spans=np.array([_padded_spans(person) for person in people], np.float32),
+        )
 
 
 def group(
@@ -70,46 +112,77 @@ def group(
     threshold: float | None = None,
     every: float = DEFAULT_EVERY,
 ) -> Groups:
-    """Write a folder of crops for each person, and `groups.csv`. An interrupted call goes on."""
+    """Sort the faces of unlabelled photos and videos by person, into a folder of crops for each, and `groups.csv`.
+
+    After an interruption, the same call goes on where the last one stopped.
+
+    Args:
+        recognizer: Its model must take aligned crops.
+        paths: Photos, videos, or folders of them.
+        out: A new or empty folder.
+        threshold: The mean similarity at which two groups are merged. By default it follows from the model's
+            calibration and the number of people.
+        every: The seconds between the searched frames of a video.
+
+    Returns:
+        The rows of `groups.csv`, and the files that gave no face.
+
+    Raises:
+        NoFaceError: No file shows a face.
+        CalibrationError: The model has no calibration, and no `threshold` is given.
+        ModelError: The model takes whole photos.
+        OutputError: `out` is not empty, or cannot be written.
+
+    Example:
+        >>> faceproof.group(faceproof.Recognizer(), "album", "sorted").sizes
+        {'person-001': 5, 'person-002': 2}
+    """
     backend = backend_of(recognizer)
     pipeline = backend.require_crops("grouping every face")
-    backend.operating_point(DEFAULT_FMR, threshold)  # refuses a model that cannot decide
-    job, scratch = ScanJob(pipeline, "all", check_every(every), threshold=threshold), Path(out, _SCRATCH)
-    check_writable(Path(out, _TABLE))
-    with claimed(Path(out)):
+    backend.operating_point(DEFAULT_FMR, threshold)  # This refuses a model that has no threshold.
+    job = ScanJob(pipeline, "all", check_every(every), threshold=threshold)
+    folder = Path(out)
+    scratch = folder / _SCRATCH
+    crops = scratch / "crops"
+    check_writable(folder / _TABLE)
+    with claimed(folder):
         files = list({os.path.realpath(path): path for path in map(str, expand(paths))}.values())
         _check_scratch(scratch, files)
-        _check_unused(Path(out), crops := scratch / "crops")
+        _check_unused(folder, crops)
         with Journal(scratch / "faces.sqlite") as journal:
             found, failed = _scan(job, files, backend.workers, journal)
-            faces = _sorted_faces(found, recognizer, threshold)
+            people = cluster(_cluster_input(list(found.values())), recognizer.spec.calibration, threshold)
+            requests = _crop_requests(found, people)
             shutil.rmtree(crops, ignore_errors=True)
-            written = _CropJob(crops, every).run(_orders(found, faces), "Writing", backend.workers, len(found))
+            written = _CropJob(crops, every).run(requests, "Writing", backend.workers)
             failed += [result for result in written if isinstance(result, Failure)]
             unread = {failure.path for failure in failed}
-            faces = sorted((face for face in faces if face.path not in unread), key=lambda face: face.crop)
+            faces = [face for request in requests if request.name not in unread for face in request.faces]
+            faces.sort(key=lambda face: face.crop)
             write_csv(crops / _TABLE, [field.name for field in fields(GroupedFace)], map(astuple, faces))
             for name in [*{face.group for face in faces}, _TABLE]:
-                (crops / name).rename(Path(out, name))
+                (crops / name).rename(folder / name)
         shutil.rmtree(scratch)
     return Groups(faces, failed)
 
 
 def _check_scratch(scratch: Path, inputs: list[str]) -> None:
     """The scratch folder is deleted in the end, so it must hold only what an earlier call left there."""
-    held = (Path(file).relative_to(scratch) for file in files_under(scratch))
-    foreign = any(not (_OWN_SCRATCH.fullmatch(one.as_posix()) or TEMPORARY_NAME.fullmatch(one.name)) for one in held)
+    files = (Path(file).relative_to(scratch) for file in files_under(scratch))
+    is_ours = all(_OWN_SCRATCH.fullmatch(file.as_posix()) or TEMPORARY_NAME.fullmatch(file.name) for file in files)
     has_input = any(Path(os.path.realpath(file)).is_relative_to(scratch.resolve()) for file in inputs)
-    if scratch.is_symlink() or scratch.is_file() or foreign or has_input:
+    if scratch.is_symlink() or scratch.is_file() or not is_ours or has_input:
         raise OutputError(f"{scratch} holds files of yours, and `group` needs that name. Choose a new folder.")
 
 
 def _check_unused(out: Path, crops: Path) -> None:
+    """Refuse a folder that is not empty, unless the last run was stopped while it moved its folders there."""
     entries = [entry for entry in out.iterdir() if not entry.name.startswith(".")]
-    listed = {row[1] for _, row in read_rows(crops / _TABLE, table=True)} if (crops / _TABLE).exists() else set()
-    held = {Path(file).relative_to(out).as_posix() for entry in entries for file in files_under(entry)}
-    if listed and held <= listed and all(re.fullmatch(r"person-\d+", entry.name) for entry in entries):
-        for entry in entries:  # the last run was stopped while it moved its folders here
+    table = crops / _TABLE
+    listed = {crop for _, (_, crop, *_) in read_rows(table, table=True)} if table.exists() else set()
+    present = {Path(file).relative_to(out).as_posix() for entry in entries for file in files_under(entry)}
+    if listed and present <= listed and all(re.fullmatch(r"person-\d+", entry.name) for entry in entries):
+        for entry in entries:
             entry.rename(crops / entry.name)
     elif entries:
         raise OutputError(f"{out} is not empty, and its folders may hold your sorting. Choose a new folder.")
@@ -117,55 +190,63 @@ def _check_unused(out: Path, crops: Path) -> None:
 
 def _scan(
     job: ScanJob, files: list[str], workers: Workers, journal: Journal
-) -> tuple[dict[str, np.ndarray], list[Failure]]:
-    def run(left: Sequence[Source]) -> Iterator[Outcome]:
-        for scan in job.run(left, "Finding faces", workers):
-            yield scan if isinstance(scan, Failure) else np.array(list(map(_row, scan.people)), np.float32)
+) -> tuple[dict[str, _FileFaces], list[Failure]]:
+    def compute(missing: Sequence[str]) -> Iterator[_FileFaces | Failure]:
+        for scan in job.run(missing, "Finding faces", workers):
+            yield scan if isinstance(scan, Failure) else _FileFaces.of(scan.people)
 
-    settings = job.pipeline.settings_key and f"{job.pipeline.settings_key} {job.every} {job.threshold}"
-    outcomes = dict(zip(files, journal.outcomes(settings, files, run), strict=True))
-    failed = [one for one in outcomes.values() if isinstance(one, Failure)]
+    key = job.pipeline.settings_key
+    settings = (key, job.every, job.threshold) if key else None
+    results = list(journal.results(_FileFaces, settings, files, map(change_key, files), compute))
+    failed = [result for result in results if isinstance(result, Failure)]
     if len(failed) == len(files):
         raise NoFaceError(f"None of the {len(files)} files gave a face. {failed[0].error if failed else ''}")
-    return {path: rows for path, rows in outcomes.items() if not isinstance(rows, Failure)}, failed
+    found = {path: result for path, result in zip(files, results, strict=True) if isinstance(result, _FileFaces)}
+    return found, failed
 
 
-def _row(subject: FaceTemplate) -> np.ndarray:
-    face, times = subject.face, np.array(subject.times or [(0, 0)])
-    spans = times[np.arange(_MOST_SPANS).clip(max=len(times) - 1)]
-    spans[-1, 1] = times[-1, 1]
-    place = np.full(14, np.nan) if face is None else np.r_[face.box, face.landmarks.ravel()]
-    return np.r_[place, subject.quality, np.nan if subject.time is None else subject.time, spans.ravel(), subject.mean]
+def _padded_spans(person: FaceTemplate) -> np.ndarray:
+    spans = np.array(person.times or [(0, 0)])
+    padded = spans[np.arange(_MAX_SPANS).clip(max=len(spans) - 1)]
+    padded[-1, 1] = spans[-1, 1]
+    return padded
 
 
-def _sorted_faces(found: dict[str, np.ndarray], recognizer: Recognizer, threshold: float | None) -> list[GroupedFace]:
-    rows, paths = np.concatenate(list(found.values())), list(found)
-    files = np.repeat(np.arange(len(found)), list(map(len, found.values()))).tolist()
-    appearances = [
-        (file, np.unique(own.reshape(-1, 2), axis=0).tolist()) for file, own in zip(files, rows[:, _SPANS], strict=True)
-    ]
-    people = cluster(
-        Faces(rows[:, _MEAN], rows[:, _QUALITY] >= _LINKS, appearances), recognizer.spec.calibration, threshold
+def _cluster_input(files: list[_FileFaces]) -> Faces:
+    return Faces(
+        np.concatenate([file.means for file in files]),
+        np.concatenate([file.qualities for file in files]) >= _MIN_LINK_QUALITY,
+        [(index, np.unique(spans, axis=0).tolist()) for index, file in enumerate(files) for spans in file.spans],
     )
-    faces, digits = [], max(3, len(str(len(rows))))
-    for number, (person, file, row) in enumerate(zip(people, files, rows, strict=True), 1):
-        name, stem = f"person-{person + 1:0{digits}d}", re.sub(r"[^\w-]+", "_", Path(paths[file]).stem)[:40]
-        time, *box = (None if np.isnan(value) else round(float(value), 3) for value in (row[_TIME], *row[_BOX]))
-        (x1, y1, x2, y2), quality = box, round(float(row[_QUALITY]), 3)
-        # The number is unique, so that folders can be merged.
-        faces.append(GroupedFace(name, f"{name}/{stem}-{number}.jpg", paths[file], time, x1, y1, x2, y2, quality))
-    return faces
 
 
 @dataclass(frozen=True, eq=False)
-class _Order(NamedSource):
-    faces: list[tuple[GroupedFace, np.ndarray]]  # with their landmarks
+class _CropRequest(NamedSource):
+    """A file, and the faces to cut out of it."""
+
+    faces: list[GroupedFace]
+    landmarks: np.ndarray
 
 
-def _orders(found: dict[str, np.ndarray], faces: list[GroupedFace]) -> Iterator[_Order]:
-    in_turn = iter(faces)
-    for path, rows in found.items():
-        yield _Order(path, path, b"", [(next(in_turn), row[_LANDMARKS].reshape(5, 2)) for row in rows])
+def _crop_requests(found: dict[str, _FileFaces], people: np.ndarray) -> list[_CropRequest]:
+    digits = max(3, len(str(len(people))))
+    numbered = enumerate(people, 1)  # Each crop has its own number, so that the user can merge folders.
+    requests = []
+    for path, file in found.items():
+        stem = re.sub(r"[^\w-]+", "_", Path(path).stem)[:40]
+        faces = []
+        for box, time, quality in zip(file.boxes, file.times, file.qualities, strict=True):
+            number, person = next(numbered)
+            name = f"person-{person + 1:0{digits}d}"
+            x1, y1, x2, y2 = map(_rounded, box)
+            crop = f"{name}/{stem}-{number}.jpg"
+            faces.append(GroupedFace(name, crop, path, _rounded(time), x1, y1, x2, y2, round(float(quality), 3)))
+        requests.append(_CropRequest(path, path, b"", faces, file.landmarks))
+    return requests
+
+
+def _rounded(value: float) -> float | None:
+    return None if np.isnan(value) else round(float(value), 3)
 
 
 @dataclass(frozen=True)
@@ -179,17 +260,17 @@ class _CropJob(MediaJob[None]):
         return [None] * len(sources)
 
     def video(self, source: Source, video: Video) -> None:
-        assert isinstance(source, _Order)
-        times = sorted({face.time or 0 for face, _ in source.faces})
+        assert isinstance(source, _CropRequest)
+        times = sorted({face.time or 0 for face in source.faces})
         for frame in video.frames(video.sample_step(self.every)):
-            while times and frame.time > times[0] - _ROUNDING:
+            while times and frame.time > times[0] - _ROUNDING_SECONDS:
                 self._write(source, frame.image, times.pop(0))
             if not times:
                 break
 
     def _write(self, source: Source, image: np.ndarray, time: float | None) -> None:
-        assert isinstance(source, _Order)
-        for face, landmarks in source.faces:
+        assert isinstance(source, _CropRequest)
+        for face, landmarks in zip(source.faces, source.landmarks, strict=True):
             if face.time != time:
                 continue
             if face.x1 is None:  # The input was a crop already.

@@ -1,7 +1,6 @@
-"""A table of embeddings: how a batch fills it, and its `.npz` file."""
+"""The table of embeddings, the job that fills it, and its `.npz` file."""
 
 import zipfile
-from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,20 +10,32 @@ import numpy as np
 
 from faceproof.errors import DatasetError, Failure, MediaError, ModelError, NoFaceError, OutputError, check_format
 from faceproof.media.images import Source, describe, is_image_file
+from faceproof.media.sources import change_key
 from faceproof.parallel.workers import Workers
 from faceproof.recognition.face_templates import FaceTemplate
 from faceproof.recognition.jobs import ScanJob
 from faceproof.storage.files import PathLike, atomic_path, check_writable
-from faceproof.storage.journal import Journal, Outcome
+from faceproof.storage.journal import Journal
 
 EMBEDDINGS_FORMAT = 1
 _ROWS_AT_ONCE = 1024
-_LEADING = 5  # a packed row is the box, the coherence, then the embedding
 
 
 @dataclass(frozen=True, eq=False)
 class Embeddings:
-    """Unit vectors (N, D) with, row for row, their `paths`, `boxes` (NaN where there is none) and `coherence`."""
+    """A table with a row for each face, as `Recognizer.embed_many` gives it.
+
+    Attributes:
+        paths: The source of each row. A source with several faces has several rows.
+        embeddings: Float32 unit vectors (N, D).
+        boxes: Each face's (x1, y1, x2, y2) in pixels of its source, as an array (N, 4). It is NaN where there is no
+            box, as for an input that was a crop already.
+        coherence: For each row (N,), the length of the mean of the pooled unit vectors. It is 1 for a photo.
+        model: The name of the model.
+        fingerprint: A hash of the model's weights and pre-processing. Only tables that share it can be compared.
+        failed: The sources that gave no face, each with its `path` and `error`.
+        names: In a gallery's export, the person of each row. Otherwise it is None.
+    """
 
     paths: list[str]
     embeddings: np.ndarray
@@ -33,13 +44,20 @@ class Embeddings:
     model: str
     fingerprint: str
     failed: list[Failure] = field(default_factory=list)
-    names: list[str] | None = None  # of the people, in a gallery's export
+    names: list[str] | None = None
 
     def __len__(self) -> int:
         return len(self.paths)
 
     def save(self, path: PathLike) -> None:
-        """Write an `.npz` file that `numpy.load` opens without pickle."""
+        """Write an `.npz` file that `numpy.load` opens without pickle, and that only its owner can read.
+
+        Args:
+            path: The file. An earlier table of embeddings is replaced.
+
+        Raises:
+            OutputError: The file cannot be written, or it holds something other than embeddings.
+        """
         check_embeddings_output(path)
         facts = {"format": EMBEDDINGS_FORMAT, "model": self.model, "fingerprint": self.fingerprint}
         columns: dict[str, list[str] | np.ndarray] = {
@@ -63,7 +81,21 @@ class Embeddings:
 
     @classmethod
     def load(cls, path: PathLike) -> "Embeddings":
-        """Only `paths` and `embeddings` must be there, so that other systems can write the file too."""
+        """Read an `.npz` file that `save` or another system wrote.
+
+        Args:
+            path: The file. Only its arrays `paths` and `embeddings` are required.
+
+        Returns:
+            The table.
+
+        Raises:
+            DatasetError: The file cannot be read, lacks those arrays, or has a newer format.
+
+        Example:
+            >>> table = faceproof.Embeddings.load("photos.npz")
+            >>> similarities = table.embeddings @ table.embeddings.T
+        """
         try:
             with Path(path).open("rb") as stream, np.lib.npyio.NpzFile(stream) as file:
                 check_format(path, int(file.get("format", 1)), EMBEDDINGS_FORMAT, DatasetError)
@@ -73,7 +105,11 @@ class Embeddings:
                 if vectors.ndim != 2 or len(vectors) != len(paths) or len(names or paths) != len(paths):
                     raise ValueError(f"it has {len(paths)} paths, and embeddings of shape {vectors.shape}")
                 errors = file["errors"].tolist() if "errors" in file else [f"{name} failed." for name in failed]
-                failures = zip(failed, errors, file.get("faceless", np.zeros(len(failed))), strict=True)
+                faceless = file.get("faceless", np.zeros(len(failed), bool))
+                failures = [
+                    Failure(name, NoFaceError(message) if is_faceless else MediaError(message))
+                    for name, message, is_faceless in zip(failed, errors, faceless, strict=True)
+                ]
                 return cls(
                     paths,
                     vectors,
@@ -81,7 +117,7 @@ class Embeddings:
                     file.get("coherence", np.ones(len(paths), np.float32)),
                     str(file.get("model", "")),
                     str(file.get("fingerprint", "")),
-                    [Failure(name, (NoFaceError if blank else MediaError)(text)) for name, text, blank in failures],
+                    failures,
                     names,
                 )
         except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
@@ -92,7 +128,8 @@ class Embeddings:
 
 def check_embeddings_output(path: PathLike) -> None:
     """Refuse a path that cannot be written, or that holds a photo, a model or any other archive than ours."""
-    check_writable(file := Path(path))
+    file = Path(path)
+    check_writable(file)
     if not file.exists() or not file.stat().st_size:
         return
     try:
@@ -104,50 +141,73 @@ def check_embeddings_output(path: PathLike) -> None:
         raise OutputError(f"{path} holds something other than embeddings, which would be lost. Name another file.")
 
 
-def collect(job: ScanJob, sources: Iterable[Source], workers: Workers, journal: Journal) -> Embeddings:
-    """Run the job, but not on the unchanged files that the journal already holds."""
-    names: deque[str] = deque()
+@dataclass(frozen=True, eq=False)
+class _SourceRows:
+    """The rows of one source, all in float32."""
 
-    def run(left: Iterable[Source]) -> Iterator[Outcome]:
-        return (
-            scan if isinstance(scan, Failure) else _pack(scan.people) for scan in job.run(left, "Embedding", workers)
+    embeddings: np.ndarray
+    boxes: np.ndarray
+    coherence: np.ndarray
+
+    @classmethod
+    def of(cls, people: list[FaceTemplate]) -> "_SourceRows":
+        return cls(
+            np.array([person.embedding for person in people], np.float32),
+            np.array([np.full(4, np.nan) if person.face is None else person.face.box for person in people], np.float32),
+            np.array([person.coherence for person in people], np.float32),
         )
 
-    def named(source: Source) -> Source:
-        names.append(describe(source))
-        return source
 
-    spec, key = job.pipeline.model.spec, job.pipeline.settings_key
-    settings = f"{key} {job.selection}" if key else None
+def collect(job: ScanJob, sources: Iterable[Source], workers: Workers, journal: Journal) -> Embeddings:
+    """Run the job into a table, but not on the unchanged files that the journal already holds."""
+    spec = job.pipeline.model.spec
     paths: list[str] = []
     failed: list[Failure] = []
-    packed = bytearray()  # grows in place, where a list of arrays would double the peak at the end
-    width = 0
+    # These grow in place, where lists of arrays would double the peak of memory when they are joined.
+    embeddings, boxes, coherence = bytearray(), bytearray(), bytearray()
+    dimensions = 0
     with journal:
-        # A stream of images is never held whole, and so cannot be taken up again.
-        listed = isinstance(sources, Sequence)
-        for rows in journal.outcomes(settings, list(map(named, sources)), run) if listed else run(map(named, sources)):
-            name = names.popleft()
+        for name, rows in _named_rows(job, sources, workers, journal):
             if isinstance(rows, Failure):
                 failed.append(rows)
                 continue
-            if width not in (0, rows.shape[1]):
+            if dimensions not in (0, rows.embeddings.shape[1]):
                 raise ModelError(f'"{spec.name}" gave embeddings of different lengths, the last for {name}.')
-            paths += [name] * len(rows)
-            packed += rows.tobytes()
-            width = rows.shape[1]
-    table = np.frombuffer(packed, np.float32).reshape(len(paths), width or _LEADING)
-    return Embeddings(paths, table[:, _LEADING:], table[:, :4], table[:, 4], spec.name, spec.fingerprint, failed)
+            dimensions = rows.embeddings.shape[1]
+            paths += [name] * len(rows.embeddings)
+            embeddings += rows.embeddings.tobytes()
+            boxes += rows.boxes.tobytes()
+            coherence += rows.coherence.tobytes()
+    return Embeddings(
+        paths,
+        np.frombuffer(embeddings, np.float32).reshape(len(paths), dimensions),
+        np.frombuffer(boxes, np.float32).reshape(len(paths), 4),
+        np.frombuffer(coherence, np.float32),
+        spec.name,
+        spec.fingerprint,
+        failed,
+    )
 
 
-def _pack(subjects: list[FaceTemplate]) -> np.ndarray:
-    boxes = [np.full(4, np.nan) if subject.face is None else subject.face.box for subject in subjects]
-    rows = [np.concatenate([box, [one.coherence], one.embedding]) for box, one in zip(boxes, subjects, strict=True)]
-    return np.array(rows, np.float32)
+def _named_rows(
+    job: ScanJob, sources: Iterable[Source], workers: Workers, journal: Journal
+) -> Iterator[tuple[str, _SourceRows | Failure]]:
+    def compute(missing: Iterable[Source]) -> Iterator[_SourceRows | Failure]:
+        for scan in job.run(missing, "Embedding", workers):
+            yield scan if isinstance(scan, Failure) else _SourceRows.of(scan.people)
+
+    if isinstance(sources, Sequence):
+        key = job.pipeline.settings_key
+        settings = (key, job.selection) if key else None
+        results = journal.results(_SourceRows, settings, sources, map(change_key, sources), compute)
+        yield from zip(map(describe, sources), results, strict=True)
+    else:  # A stream of images is never held whole, and so cannot be resumed.
+        for scan in job.run(sources, "Embedding", workers):
+            yield scan.path, scan if isinstance(scan, Failure) else _SourceRows.of(scan.people)
 
 
 def _write_column(file: IO[bytes], column: list[str] | np.ndarray) -> None:
-    """As `numpy.save` would, but in blocks: in one array, each path takes four bytes a letter of the longest."""
+    """Write as `numpy.save` does, but in blocks. One array would pad every path to the longest, in UTF-32."""
     sample = np.array([max(column, key=len, default="")]) if isinstance(column, list) else column
     header = {"descr": sample.dtype.str, "fortran_order": False, "shape": (len(column), *sample.shape[1:])}
     np.lib.format.write_array_header_1_0(file, header)

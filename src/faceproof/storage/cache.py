@@ -6,8 +6,8 @@ import shutil
 import sqlite3
 import time
 import weakref
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -102,19 +102,6 @@ def remove_unused_stores(pattern: str, *, unchanged_seconds: float | None = None
             is_old = unchanged_seconds is None or time.time() - path.stat().st_mtime > unchanged_seconds
             if is_old and path != keep and not is_leased(path):
                 RecordStore(path).remove()
-
-
-@contextmanager
-def filling_cache(lock: Path, what: str) -> Iterator[None]:
-    """Other processes wait meanwhile."""
-    try:
-        lock.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(lock):
-            yield
-    except OSError as error:
-        raise OutputError(
-            f"The {what} cannot be kept in {lock.parent}: {error.strerror}. Set FACEPROOF_CACHE to another folder."
-        ) from error
 
 
 def cache_lock(name: str) -> BaseFileLock:

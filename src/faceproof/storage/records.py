@@ -14,7 +14,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, SupportsInt, TypeVar
 
 import numpy as np
 
@@ -96,7 +96,7 @@ class RecordStore:
         found[found["key"] != keys] = np.zeros((), _ENTRY)
         return found
 
-    def read(self, row: int, record_type: type[Record]) -> Record:
+    def read(self, row: SupportsInt, record_type: type[Record]) -> Record:
         query = "SELECT layout, value FROM records WHERE row = ?"
         [(layout, value)] = self._connection().execute(query, [int(row)])
         return record_type(*np.frombuffer(bytearray(value), _dtype(layout)).item())
@@ -122,6 +122,8 @@ class RecordStore:
         self._committed_at = time.monotonic()
 
     def close(self) -> None:
+        """Drop the connections and any records that were not committed. The store can still be used afterwards."""
+        self._pending = []
         self._is_prepared = False
         while self._connections:
             self._connections.popitem()[1].close()

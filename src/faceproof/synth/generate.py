@@ -221,8 +221,8 @@ def _sheet(plan: _Plan) -> np.ndarray:
 
     rows = [[tile(index) for index in row] for row in shown]
     first = plan.face(0)
-    if maps := [(map_picture(first, kind), kind) for kind in config.maps if kind != "landmarks"]:
-        rows.append(maps)
+    if kinds := [kind for kind in config.maps if kind != "landmarks"]:
+        rows.append([(map_picture(first, kind), kind) for kind in kinds])
     return contact_sheet(rows, _SHEET_SIDE)
 
 
