@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 
 import faceproof as fp
 from faceproof.evaluation.calibration import measure
+from faceproof.gallery.contents import StoredFaces
 from faceproof.gallery.search import nearest_people
-from faceproof.gallery.store import StoredFaces
 from faceproof.media.images import write_image
 from tests.support.models import features, write_onnx
 from tests.support.photos import blank, both, eileen, grace, variant

@@ -19,7 +19,7 @@ import numpy as np
 import pytest
 
 import faceproof as fp
-from faceproof.gallery import connections, database
+from faceproof.gallery import connections, contents, database
 from tests.support.processes import run_python
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs fork, modes and resource limits")
@@ -67,7 +67,7 @@ def test_what_a_forked_child_adds_is_kept(owner, parent, leave):
         gallery = fp.Gallery("g.db")
         names(gallery)
         wait, go = os.pipe()
-        with gallery._store.kept_open():  # as during an enrolment
+        with gallery._store.database.kept_open():  # as during an enrolment
             gallery.people()
             child = os.fork()
         if not child:
@@ -104,7 +104,7 @@ def test_forks_beside_a_writing_thread_lose_nothing(owner):
         print(sum(added))
     """
     added = int(run_python(script(code)))
-    assert {one.name: one.faces for one in owner.people()} == {"Ada": 1, "Ben": 1, "child": 8, "thread": added}
+    assert {person.name: person.faces for person in owner.people()} == {"Ada": 1, "Ben": 1, "child": 8, "thread": added}
     assert_intact("g.db")
 
 
@@ -115,7 +115,7 @@ def test_a_transaction_that_outlasts_a_fork_is_left_to_the_parent(owner):
         database._SECONDS_BEFORE_FORK = 0.1
         gallery, inside, finish = fp.Gallery("g.db"), threading.Event(), threading.Event()
         def write():
-            with gallery._store.write():  # enough to spill from SQLite's cache into the log
+            with gallery._store.database.write():  # enough to spill from SQLite's cache into the log
                 gallery.add_embeddings(["Cleo"] * 5000, np.random.default_rng(0).normal(size=(5000, 128)))
                 inside.set()
                 finish.wait()
@@ -133,7 +133,7 @@ def test_a_transaction_that_outlasts_a_fork_is_left_to_the_parent(owner):
         finish.set()
     """
     assert run_python(script(code)).count("forked in the middle of a transaction") == 2
-    assert {one.name: one.faces for one in owner.people()} == {"Ada": 1, "Ben": 1, "Cleo": 5000}
+    assert {person.name: person.faces for person in owner.people()} == {"Ada": 1, "Ben": 1, "Cleo": 5000}
     assert_intact("g.db")
 
 
@@ -164,7 +164,7 @@ def test_without_create_what_is_no_gallery_is_refused_and_left_as_it_was(tmp_pat
 def test_an_empty_file_becomes_a_private_gallery(tmp_path, recognizer):
     (path := tmp_path / "g.db").touch()
     path.chmod(0o644)
-    with fp.Gallery(path, recognizer) as gallery, gallery._store.kept_open():
+    with fp.Gallery(path, recognizer) as gallery, gallery._store.database.kept_open():
         gallery.add_embeddings(["Ada"], FACES[0])
         assert [stat.S_IMODE(file.stat().st_mode) for file in tmp_path.iterdir()] == [0o600] * 3
 
@@ -265,14 +265,14 @@ def test_another_user_sees_every_change_and_leaves_no_files(shared, recognizer):
     assert reader.ask() == ["Ada", None, "Cleo", None]
     assert list(folder_content()) == ["g.db"]
 
-    with owner._store.kept_open():
+    with owner._store.database.kept_open():
         owner.remove("Cleo")
         owner.add_embeddings(["Dev"], FACES[3])
         assert reader.ask() == ["Ada", None, None, "Dev"]
 
     killed = """
         gallery = fp.Gallery("g.db")
-        with gallery._store.kept_open():
+        with gallery._store.database.kept_open():
             gallery.remove("Ada")
             gallery.add_embeddings(["Ben"], FACES[1])
             os._exit(0)
@@ -321,26 +321,44 @@ def test_a_read_without_writing_is_repeated_if_a_writer_came_and_went(owner):
     assert seen == [2, 1]
 
 
+def test_faces_that_were_read_while_a_writer_came_and_went_are_not_kept(owner, monkeypatch):
+    database = owner._store.database
+    state, read_faces, counts = database.file_state(), contents._read_faces, []
+
+    def read_beside_a_writer(db, width):
+        faces = read_faces(db, width)
+        counts.append(len(faces.people))
+        if len(counts) == 1:
+            run_python(script("fp.Gallery('g.db').remove('Ada')"))
+        return faces
+
+    monkeypatch.setattr(database, "file_state", lambda: state)
+    monkeypatch.setattr(database, "_may_write", lambda: False)
+    monkeypatch.setattr(contents, "_read_faces", read_beside_a_writer)
+    assert names(owner) == names(owner) == [None, "Ben", None, None]
+    assert counts == [2, 1]
+
+
 @pytest.mark.parametrize("may_write", [True, False])
 def test_changes_are_seen_though_the_file_system_shows_none(owner, recognizer, monkeypatch, may_write):
     with fp.Gallery("g.db", recognizer) as reader:
-        state = reader._store._database.file_state()._replace(modified_ns=0)  # a clock that ticks in whole seconds
-        monkeypatch.setattr(reader._store._database, "file_state", lambda: state)
-        monkeypatch.setattr(reader._store._database, "_may_write", lambda: may_write)
+        state = reader._store.database.file_state()._replace(modified_ns=0)  # a clock that ticks in whole seconds
+        monkeypatch.setattr(reader._store.database, "file_state", lambda: state)
+        monkeypatch.setattr(reader._store.database, "_may_write", lambda: may_write)
         assert names(reader) == ["Ada", "Ben", None, None]
-        with owner._store.write() as db:
+        with owner._store.database.write() as db:
             db.execute("UPDATE faces SET embedding = ? WHERE id = 1", [FACES[2].tobytes()])
         assert names(reader) == [None, "Ben", "Ada", None]
 
 
 def test_a_warm_search_reads_nothing_and_still_sees_the_next_change(owner, recognizer, monkeypatch):
-    assert owner._store.contents() is owner._store.contents()
+    assert owner._store.contents.get().faces is owner._store.contents.get().faces
     time.sleep(0.15 if Path("g.db").stat().st_mtime_ns % 10**9 else 2.2)
     names(owner)
     with monkeypatch.context() as patch:
         patch.setattr(sqlite3, "connect", None)
         assert names(owner) == ["Ada", "Ben", None, None]
-    with fp.Gallery("g.db", recognizer) as other, other._store.kept_open():
+    with fp.Gallery("g.db", recognizer) as other, other._store.database.kept_open():
         other.add_embeddings(["Cleo"], FACES[2])
         assert names(owner) == ["Ada", "Ben", "Cleo", None]
 

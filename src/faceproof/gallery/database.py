@@ -16,17 +16,10 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from faceproof.errors import GalleryError
-from faceproof.gallery.connections import (
-    connect,
-    error_code,
-    is_writable,
-    log_state,
-    read_without_writing,
-    share_log,
-)
+from faceproof.gallery.connections import connect, error_code, is_writable, log_state, read_without_writing, share_log
+from faceproof.gallery.schema import check_header, mark_changed, read_header
 
 Result = TypeVar("Result")
-Hook = Callable[[sqlite3.Connection], None]
 
 _SECONDS_BEFORE_FORK = 10  # how long a fork waits for the transactions of other threads
 _NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN)
@@ -48,7 +41,7 @@ _busy_at_fork: set[Path] = set()  # files that this process inherited in the mid
 
 
 class FileState(NamedTuple):
-    """What the file system says about the file."""
+    """What the file system says about the file and its write-ahead log."""
 
     identity: tuple[int, int]  # device and inode
     size: int
@@ -58,25 +51,19 @@ class FileState(NamedTuple):
 
 
 class Database:
-    """One gallery file.
+    """One gallery file. Each call of `read`, `peek`, `write` or `connection` is an operation, and threads take turns.
 
-    Args:
-        check: Called at the start of each transaction, as another file may have taken the place of the first.
-        mark_changed: Called before a transaction that changed rows is committed.
+    The header is checked in every transaction, as another file may have taken the place of the first.
     """
 
-    state_at_start: FileState  # of the current operation
-
-    def __init__(self, path: Path, check: Hook, mark_changed: Hook) -> None:
-        self._name, self.path = path, Path(os.path.realpath(path))
-        self._check, self._mark_changed = check, mark_changed
+    def __init__(self, path: Path) -> None:
+        self._name = path  # as the user gave it, for messages
+        self.path = Path(os.path.realpath(path))
         self._lock = threading.RLock()
-        self._connection: sqlite3.Connection | None = None  # the one that may write
-        self._transaction: sqlite3.Connection | None = None  # the connection that is in a transaction
-        self._thread: int | None = None  # the thread that began it
-        self._keeps_connection = self._is_closed = False
-        self._depth = 0  # of nested operations
-        self.discarded_views = 0  # counts the views that were rolled back, or read while the file changed
+        self._connection: sqlite3.Connection | None = None  # one that may write
+        self._file_identity: tuple[int, int] | None = None  # when the last operation began
+        self._writing_thread: int | None = None
+        self._is_busy = self._keeps_connection = self._is_closed = False
         with _fork_lock:
             _databases.add(self)
 
@@ -84,11 +71,6 @@ class Database:
         with self._lock:
             self._is_closed = True
             self._disconnect()
-
-    @property
-    def in_transaction(self) -> bool:
-        """Whether the calling thread is within `read` or `write`."""
-        return self._own_transaction() is not None
 
     def file_state(self) -> FileState:
         try:
@@ -100,28 +82,24 @@ class Database:
 
     def read(self, read: Callable[[sqlite3.Connection], Result]) -> Result:
         """Call `read` on one consistent view. It may be called more than once, so it must change nothing."""
-        if (db := self._own_transaction()) is not None:
+        if db := self._own_transaction():
             return read(db)
+
+        def checked_read(db: sqlite3.Connection) -> Result:
+            check_header(self._name, read_header(db))
+            return read(db)
+
         with self._operation():
-            attempts = 0
-
-            def attempt(db: sqlite3.Connection) -> Result:
-                nonlocal attempts
-                if attempts:
-                    self.discarded_views += 1
-                attempts += 1
-                with self._in_transaction(db):
-                    return read(db)
-
             if self._may_write():
                 try:
-                    with self._begun("BEGIN") as db:
-                        return attempt(db)
+                    with self._transaction("BEGIN") as db:
+                        return checked_read(db)
                 except sqlite3.OperationalError as error:
-                    if error_code(error) not in _NO_ROOM:  # for the log's index, which a search can do without
+                    # A full disk has no room for the log's index, but a search can do without that.
+                    if error_code(error) not in _NO_ROOM:
                         raise
                     self._disconnect()
-            return read_without_writing(self.path, attempt)
+            return read_without_writing(self.path, checked_read)
 
     def peek(self, read: Callable[[sqlite3.Connection], Result], *, with_log: bool) -> Result:
         """Read a file that may belong to another program: it is not checked, and its log is not merged into it."""
@@ -134,25 +112,22 @@ class Database:
 
     @contextmanager
     def write(self) -> Iterator[sqlite3.Connection]:
-        """All the changes of the block, or none. Reads and writes within it join its transaction."""
-        if (db := self._own_transaction()) is not None:
+        """Commit all the changes of the block, or none. Reads and writes within it join its transaction."""
+        if db := self._own_transaction():
             yield db
             return
-        with self._operation():
-            try:
-                with self._begun("BEGIN IMMEDIATE") as db, self._in_transaction(db):
-                    changes = db.total_changes
-                    yield db
-                    self._check_usable()
-                    if db.total_changes != changes:
-                        self._mark_changed(db)
-            except BaseException:
-                self.discarded_views += 1
-                raise
+        with self._operation(), self._transaction("BEGIN IMMEDIATE") as db:
+            check_header(self._name, read_header(db))
+            changes_before = db.total_changes
+            self._writing_thread = threading.get_ident()
+            yield db
+            self._check_usable()
+            if db.total_changes != changes_before:
+                mark_changed(db)
 
     @contextmanager
     def connection(self) -> Iterator[sqlite3.Connection]:
-        """For the statements that SQLite does not allow in a transaction."""
+        """Give a connection for the statements that SQLite does not allow in a transaction."""
         with self._operation():
             yield self._connect()
 
@@ -165,42 +140,31 @@ class Database:
         finally:
             with self._lock:
                 self._keeps_connection = False
-                if not self._depth:
+                if not self._is_busy:
                     self._disconnect()
 
     @contextmanager
     def _operation(self) -> Iterator[None]:
         """Keep other threads out, name the gallery in errors, and close the connection at the end."""
-        self._lock.acquire()
-        if not self._depth:  # a fork that is waiting goes first
-            self._lock.release()
-            with _fork_lock:
-                pass
-            self._lock.acquire()
-        lock = self._lock
-        self._depth += 1
-        try:
-            self._check_usable()
-            if self._depth == 1:
-                self._note_file_state()
-            yield
-        except sqlite3.Error as error:
-            if self._depth > 1:
-                raise
-            remedy = _REMEDIES.get(error_code(error), "")
-            raise GalleryError(f"The gallery {self._name} cannot be used: {error}. {remedy}".strip()) from error
-        finally:
-            if lock is self._lock:  # else this is a child, which gave the operation up
-                try:
-                    self._depth -= 1
-                    if not self._depth and not self._keeps_connection:
-                        self._disconnect()
-                finally:
-                    lock.release()
+        with _fork_lock:  # a fork that is waiting goes first
+            pass
+        with self._lock:
+            self._is_busy = True
+            try:
+                self._check_usable()
+                self._disconnect_if_replaced()
+                yield
+            except sqlite3.Error as error:
+                remedy = _REMEDIES.get(error_code(error), "")
+                raise GalleryError(f"The gallery {self._name} cannot be used: {error}. {remedy}".strip()) from error
+            finally:
+                self._is_busy = False
+                if not self._keeps_connection:
+                    self._disconnect()
 
     def _own_transaction(self) -> sqlite3.Connection | None:
-        """The connection on which the calling thread has begun a transaction, if it has."""
-        return self._transaction if self._thread == threading.get_ident() else None
+        """Return the connection if the calling thread is within `write`."""
+        return self._connection if self._writing_thread == threading.get_ident() else None
 
     def _check_usable(self) -> None:
         if self._is_closed:
@@ -211,16 +175,16 @@ class Database:
                 'gallery safely. Fork when the transaction has ended, or start processes by the method "spawn".'
             )
 
-    def _note_file_state(self) -> None:
-        state = self.file_state()
-        if self._connection is not None and state.identity != self.state_at_start.identity:
+    def _disconnect_if_replaced(self) -> None:
+        identity = self.file_state().identity
+        if self._connection is not None and identity != self._file_identity:
             # The log beside the new file belongs to the old one, and must not be merged into the new.
             self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
             self._disconnect()
-        self.state_at_start = state
+        self._file_identity = identity
 
     @contextmanager
-    def _begun(self, begin: str) -> Iterator[sqlite3.Connection]:
+    def _transaction(self, begin: str) -> Iterator[sqlite3.Connection]:
         db = self._connect()
         db.execute(begin)
         try:
@@ -228,17 +192,9 @@ class Database:
             self._check_usable()
             db.commit()
         finally:
-            if db is self._connection:
+            self._writing_thread = None
+            if db is self._connection:  # and was neither closed meanwhile, nor inherited by a fork
                 db.rollback()  # does nothing after a commit
-
-    @contextmanager
-    def _in_transaction(self, db: sqlite3.Connection) -> Iterator[None]:
-        self._transaction, self._thread = db, threading.get_ident()
-        try:
-            self._check(db)
-            yield
-        finally:
-            self._transaction = self._thread = None
 
     def _may_write(self) -> bool:
         return is_writable(self.path) and is_writable(self.path.parent)
@@ -264,21 +220,23 @@ class Database:
             connection.close()
 
     def _start_in_child(self) -> None:
-        if self._depth or self._connection is not None:
+        if self._is_busy or self._connection is not None:
             # To close the connection would roll back, in shared memory, what the parent is writing. So it is leaked.
-            ctypes.pythonapi.Py_IncRef(ctypes.py_object((self._connection, self._transaction)))
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._connection))
             _busy_at_fork.add(self.path)
-        self._lock, self._depth, self._keeps_connection = threading.RLock(), 0, False
-        self._connection = self._transaction = self._thread = None
+        self._lock = threading.RLock()
+        self._is_busy = self._keeps_connection = False
+        self._connection = self._writing_thread = None
 
 
 def _before_fork() -> None:
+    """Wait for running operations to end, and close every connection that is idle."""
     _fork_lock.acquire()
     deadline = time.monotonic() + _SECONDS_BEFORE_FORK
     for database in list(_databases):
         if database._lock.acquire(timeout=max(0, deadline - time.monotonic())):
             _held_for_fork.append(database)
-            if not database._depth:
+            if not database._is_busy:
                 database._disconnect()
 
 

@@ -3,23 +3,16 @@
 import hashlib
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 
 from faceproof.errors import Failure, GalleryError, MediaError, NoFaceError, UsageError
-from faceproof.gallery.results import (
-    Candidate,
-    Enrolled,
-    Enrolment,
-    Identification,
-    Identified,
-    join_by_name,
-)
+from faceproof.gallery.contents import StoredModel
+from faceproof.gallery.results import Candidate, Enrolled, Enrolment, Identification, Identified, Person, join_by_name
 from faceproof.gallery.search import nearest_people
-from faceproof.gallery.store import Person, Store, StoredModel, name_key
+from faceproof.gallery.store import Store, name_key
 from faceproof.media.discovery import Sources, expand, is_folder, labelled_media
 from faceproof.media.images import Source, describe
 from faceproof.media.sources import content_digest
@@ -40,13 +33,27 @@ DEFAULT_TOP = 3
 class Gallery:
     """People's embeddings in one SQLite file, tied to the model that enrolled them. No photo is stored.
 
-    Without a `recognizer`, the built-in one is loaded when it is first needed: `people`, `remove` and `export` need
-    none. With `create=False`, a missing or empty file is an error.
+    Threads and processes may share a gallery, and each search sees all changes that were committed before it.
+
+    Args:
+        path: The gallery's file.
+        recognizer: The recogniser that enrols and searches. By default the built-in one is loaded when it is first
+            needed; `people`, `remove` and `export` need none.
+        create: Whether a missing or empty file becomes a new gallery, which only its owner may read.
+
+    Raises:
+        GalleryError: The file is no gallery, is missing while `create` is false, or was enrolled with another model.
+            Every method raises it too if the file cannot be read or written.
+
+    Example:
+        >>> with faceproof.Gallery("staff.db") as gallery:
+        ...     report = gallery.add("Ada", ["ada1.jpg", "ada2.jpg"])
+        ...     names = [person.name for person in gallery.identify("lobby.jpg")]
     """
 
     def __init__(self, path: PathLike, recognizer: Recognizer | None = None, *, create: bool = True) -> None:
         self._store = Store(path, create=create)
-        self._given = recognizer
+        self._recognizer = recognizer
         try:
             if recognizer is not None:
                 self._check_model(self._store.model())
@@ -61,25 +68,51 @@ class Gallery:
         self.close()
 
     def close(self) -> None:
+        """Free the faces that are held in memory. The gallery cannot be used afterwards."""
         self._store.close()
 
     @property
     def model(self) -> str | None:
-        """The name of the model that enrolled this gallery; None before the first face."""
+        """The name of the model that enrolled this gallery, or None before the first face."""
         stored = self._store.model()
         return stored.name if stored else None
 
     def people(self) -> list[Person]:
+        """Return everyone who is enrolled, sorted by name."""
         return self._store.people()
 
     def add(self, name: str, sources: Sources) -> Enrolment:
-        """Enrol the most prominent face of each photo, and the main person of each video, under `name`."""
+        """Enrol the most prominent face of each photo, and the main person of each video, under one name.
+
+        Each face is committed alone, and what is stored already is skipped. So repeating an interrupted call
+        finishes it.
+
+        Args:
+            name: The person's name, of 1 to 1,000 characters.
+            sources: A photo, a video or a folder of them, or a list of those.
+
+        Returns:
+            What became of each source. Check its `failed`, as a bad photo raises nothing.
+
+        Raises:
+            GalleryError: The name is not valid, or the gallery was enrolled with another model.
+        """
         name_key(name)
-        with self._store.kept_open():
-            return self._enrol([(name, source) for source in expand(sources)], Enrolment())
+        return self._enrol([(name, source) for source in expand(sources)], Enrolment())
 
     def add_folders(self, *folders: PathLike) -> Enrolment:
-        """Enrol each sub-folder as the person whom it is named after."""
+        """Enrol each sub-folder as the person whom it is named after, as `add` does.
+
+        Args:
+            *folders: Folders that hold one sub-folder of photos or videos for each person.
+
+        Returns:
+            What became of each file. A file that lies in no person's folder is in `failed`.
+
+        Raises:
+            MediaError: A folder does not exist.
+            GalleryError: A folder has no sub-folders with photos.
+        """
         labelled, report = [], Enrolment()
         for folder in folders:
             if not Path(folder).exists():
@@ -88,36 +121,73 @@ class Gallery:
             if not people:
                 raise GalleryError(f"{folder} has no sub-folders with photos. If it shows one person, pass --name.")
             labelled += people
-            stray = "is in no person's folder. Move it into one, or enrol it with --name."
-            report.failed.extend(Failure(path, MediaError(f"{path} {stray}")) for path in loose)
-        with self._store.kept_open():
-            return self._enrol(labelled, report)
+            cause = "is in no person's folder. Move it into one, or enrol it with --name."
+            report.failed.extend(Failure(path, MediaError(f"{path} {cause}")) for path in loose)
+        return self._enrol(labelled, report)
 
     def add_embeddings(self, names: Sequence[str], embeddings: np.ndarray) -> int:
-        """Enrol vectors (N, D) that this gallery's model gave, all or none. Returns how many were new."""
+        """Enrol embeddings that this gallery's model gave. Either all of them are stored, or none.
+
+        Args:
+            names: A name for each embedding. Names may repeat.
+            embeddings: An array (N, D). Its rows are scaled to unit length.
+
+        Returns:
+            The number of embeddings that were not stored already.
+
+        Raises:
+            UsageError: The names and embeddings differ in number, or an embedding is zero or not finite.
+            GalleryError: A name is not valid, D is not the gallery's, or an embedding is stored under another name.
+        """
         vectors = _unit_rows(embeddings)
         if isinstance(names, str) or len(names) != len(vectors):
             raise UsageError(f"{len(vectors)} embeddings need a list of as many names.")
-        with self._store.write():
-            self._claim(vectors.shape[1])
+        with self._store.database.write():
+            self._bind_model(vectors.shape[1])
             added = 0
             for name, vector in progress(zip(names, vectors, strict=True), "Enrolling", total=len(names), unit="face"):
                 digest = hashlib.sha256(vector).digest()
-                if not self._is_stored(name, digest, "An embedding"):
+                owner = self._store.owner(digest)
+                _check_name(name, owner, "An embedding")
+                if owner is None:
                     self._store.insert(name, digest, "<embedding>", vector, 1.0)
                     added += 1
         return added
 
     def remove(self, *names: str) -> int:
-        """Erase these people from the file, all or none. Returns the number of faces erased."""
+        """Erase people, and overwrite their data on the disk. Either all of them are removed, or none.
+
+        If the disk is too full for the file to be rewritten, they are removed with a `FaceproofWarning`.
+
+        Args:
+            *names: The names under which they are enrolled.
+
+        Returns:
+            The number of faces that were erased.
+
+        Raises:
+            GalleryError: A name is not enrolled, and nobody was removed. Or they were removed, but another program
+                still reads the old data, so that it cannot be overwritten yet. The message says which.
+        """
         return self._store.erase(list(names))
 
     def export(self, path: PathLike) -> int:
-        """Write every face, as `.npz` in `embed`'s format with `names`, or as `.csv`. Returns their number."""
+        """Write every face's name, source and embedding to a file that only its owner may read.
+
+        Args:
+            path: A `.npz` file, which `Embeddings.load` reads, or a `.csv` file.
+
+        Returns:
+            The number of faces that were written.
+
+        Raises:
+            UsageError: The path has another suffix, or is the gallery itself.
+            OutputError: The file cannot be written.
+        """
         suffix = Path(path).suffix.lower()
         if suffix not in (".npz", ".csv") or Path(path).resolve() == self._store.path.resolve():
             raise UsageError(f"{path} must end in .npz or .csv, and not be the gallery itself.")
-        contents, labels = self._store.read(lambda: (self._store.contents(), self._store.labels()))
+        contents, labels = self._store.labelled_contents()
         faces, model = contents.faces, contents.model
         if suffix == ".csv":
             header = ["name", "path", "coherence", *(f"e{index}" for index in range(faces.embeddings.shape[1]))]
@@ -139,9 +209,24 @@ class Gallery:
         threshold: float | None = None,
         every: float = DEFAULT_EVERY,
     ) -> list[Identification]:
-        """Who is in this photo or video, the most prominent first; an empty list if it shows no face.
+        """Find out who is in a photo or a video.
 
-        At most the share `fpir` of strangers gets a name, whatever the gallery's size.
+        Args:
+            source: A photo or a video, in any form that `Recognizer.embed` takes for one.
+            top: The number of candidates to list for each face.
+            fpir: The false positive identification rate: at most this share of strangers gets a name, whatever the
+                gallery's size.
+            threshold: The cosine similarity that a match needs, in place of `fpir`.
+            every: In a video, the seconds between the frames that are looked at.
+
+        Returns:
+            An answer for each face or person, the most prominent first. The list is empty if no face is found.
+
+        Raises:
+            MediaError: The source cannot be read.
+            UsageError: The source is a folder, or an option is out of its range.
+            CalibrationError: The model has no calibration, and no threshold is given.
+            GalleryError: The gallery was enrolled with another model.
         """
         if is_folder(source):
             raise UsageError(f"{describe(source)} is a folder. Use identify_many for it.")
@@ -160,7 +245,17 @@ class Gallery:
         every: float = DEFAULT_EVERY,
         tracks: bool = False,
     ) -> Iterator[Identified | Failure]:
-        """`identify` for each photo or video, in order. With `tracks`, people in videos keep their boxes."""
+        """Find out who is in each of many photos or videos. The work is done while the result is iterated.
+
+        `top`, `fpir`, `threshold` and `every` are as in `identify`, and wrong values are refused at once.
+
+        Args:
+            sources: Photos, videos and folders of them.
+            tracks: Whether each person in a video gets a `track` with their box in each sampled frame.
+
+        Returns:
+            For each source in order, its `Identified`, or a `Failure` if it cannot be read or shows no face.
+        """
         self._search([], top, fpir, threshold)  # refuses a wrong call before any work
         job = ScanJob(self._backend.pipeline, "all", check_every(every), tracks, threshold)
 
@@ -182,60 +277,69 @@ class Gallery:
         fpir: float = DEFAULT_FPIR,
         threshold: float | None = None,
     ) -> list[Identification]:
-        """`identify` for vectors (N, D) of single faces."""
+        """Find out whose embeddings these are. The gallery's faces stay in memory until its file changes.
+
+        `top`, `fpir` and `threshold` are as in `identify`.
+
+        Args:
+            embeddings: An array (N, D) or (D,) that this gallery's model gave for single faces.
+
+        Returns:
+            An answer for each embedding, in order.
+
+        Raises:
+            UsageError: An embedding is zero or not finite.
+            GalleryError: D is not the gallery's, or the gallery was enrolled with another model.
+        """
         return self._search([FaceTemplate(vector) for vector in _unit_rows(embeddings)], top, fpir, threshold)
 
     @property
     def _backend(self) -> Backend:
-        self._given = self._given or Recognizer()
-        return backend_of(self._given)
+        self._recognizer = self._recognizer or Recognizer()
+        return backend_of(self._recognizer)
 
     def _search(
-        self, subjects: list[FaceTemplate], top: int, fpir: float, threshold: float | None
+        self, queries: list[FaceTemplate], top: int, fpir: float, threshold: float | None
     ) -> list[Identification]:
         if top < 1:
             raise UsageError(f"The number of candidates must be at least 1, not {top}.")
-        contents = self._store.contents()
-        self._check_model(contents.model, *{len(subject.embedding) for subject in subjects})
+        contents = self._store.contents.get()
+        self._check_model(contents.model, *{len(query.embedding) for query in queries})
         faces = contents.faces
         point = self._backend.operating_point(fpir, threshold, len(faces.people))
-        nearest = nearest_people(faces, np.array([subject.embedding for subject in subjects]), top)
+        nearest = nearest_people(faces, np.array([query.embedding for query in queries]), top)
         results = []
-        for subject, rows in zip(subjects, nearest, strict=True):
+        for query, rows in zip(queries, nearest, strict=True):
             candidates = [
                 Candidate(
                     contents.names[int(faces.people[row])],
-                    min(float(faces.embeddings[row] @ subject.embedding), 1.0),
-                    point.threshold / (subject.coherence * float(faces.coherence[row])),
+                    min(float(faces.embeddings[row] @ query.embedding), 1.0),
+                    point.threshold / (query.coherence * float(faces.coherence[row])),
                 )
                 for row in rows
             ]
             name = candidates[0].name if candidates and candidates[0].match else None
-            found = Identification(
-                name, candidates, point.rate, point.extrapolated, subject.face, inpainted=subject.inpainted
-            )
-            results.append(replace(found, time=subject.time, times=subject.times, track=subject.track))
+            details = (query.face, query.time, query.times, query.track, query.inpainted)
+            results.append(Identification(name, candidates, point.rate, point.extrapolated, *details))
         return results
 
     def _enrol(self, labelled: Sequence[tuple[str, Source]], report: Enrolment) -> Enrolment:
-        """Each face is committed alone, and stored content is not read again: a killed run loses nothing."""
-        self._check_model(self._store.model())
-        waiting = deque(self._not_yet_stored(labelled, report))
-        job = ScanJob(self._backend.pipeline, "counted")
-        for scan in job.run([source for _, source, _ in waiting], "Enrolling", self._backend.workers):
-            name, _, digest = waiting.popleft()
-            if isinstance(scan, Failure):
-                report.failed.append(scan)
-                continue
-            subject = scan.people[0]
-            with self._store.write():
-                self._claim(len(subject.embedding))
-                # Again, for a copy earlier in this run, or another process's.
-                if self._is_new(name, digest, scan.path, report):
-                    self._store.insert(name, digest, scan.path, subject.embedding, subject.coherence)
-                    warning = _warning(scan.path, subject)
-                    face = Enrolled(name, scan.path, subject.face, subject.faces_seen, subject.quality, warning)
-                    report.added.append(replace(face, inpainted=subject.inpainted))
+        with self._store.database.kept_open():
+            self._check_model(self._store.model())
+            waiting = deque(self._not_yet_stored(labelled, report))
+            job = ScanJob(self._backend.pipeline, "counted")
+            for scan in job.run([source for _, source, _ in waiting], "Enrolling", self._backend.workers):
+                name, _, digest = waiting.popleft()
+                if isinstance(scan, Failure):
+                    report.failed.append(scan)
+                    continue
+                template = scan.people[0]
+                with self._store.database.write():
+                    self._bind_model(len(template.embedding))
+                    # A copy may have been stored meanwhile, by this call or by another process.
+                    if self._is_new(name, digest, scan.path, report):
+                        self._store.insert(name, digest, scan.path, template.embedding, template.coherence)
+                        report.added.append(_enrolled(name, scan.path, template))
         return report
 
     def _not_yet_stored(
@@ -251,26 +355,18 @@ class Gallery:
                 yield name, source, digest
 
     def _is_new(self, name: str, digest: bytes, path: str, report: Enrolment) -> bool:
-        """If not, the report says why."""
-        try:
-            if not self._is_stored(name, digest, path):
-                return True
-            report.skipped.append(path)
-        except _EnrolmentError as error:
-            report.failed.append(Failure(path, error))
-        return False
-
-    def _is_stored(self, name: str, digest: bytes, what: str) -> bool:
-        try:
-            key = name_key(name)
-        except GalleryError as error:
-            raise _EnrolmentError(str(error)) from error
+        """Return whether this content may be stored. If not, it is added to the report's `skipped` or `failed`."""
         owner = self._store.owner(digest)
-        if owner is not None and name_key(owner) != key:
-            raise _EnrolmentError(f'{what} is already enrolled as "{owner}", so it cannot also be "{name}".')
-        return owner is not None
+        try:
+            _check_name(name, owner, path)
+        except GalleryError as error:
+            report.failed.append(Failure(path, error))
+            return False
+        if owner is not None:
+            report.skipped.append(path)
+        return owner is None
 
-    def _claim(self, dimensions: int) -> None:
+    def _bind_model(self, dimensions: int) -> None:
         """Tie a new gallery to this model, inside the transaction of its first face."""
         if self._store.model() is None:
             model, spec = self._backend.model, self._backend.model.spec
@@ -288,21 +384,25 @@ class Gallery:
                 option = "--robust" if stored.source in ROBUST_MODELS.values() else f"--model {stored.source}"
                 cause = f'model "{stored.name}", not "{model.spec.name}". Pass {option}'
             raise GalleryError(f"{path} was enrolled with {cause}, or enrol the photos into a new gallery.")
-        for length in set(dimensions) - {stored.dimensions}:
-            raise GalleryError(f"{path} holds embeddings of {stored.dimensions} numbers, not of {length}.")
+        if wrong_lengths := set(dimensions) - {stored.dimensions}:
+            raise GalleryError(f"{path} holds embeddings of {stored.dimensions} numbers, not of {min(wrong_lengths)}.")
 
 
-class _EnrolmentError(GalleryError):
-    """The fault of one item, and not of the gallery."""
+def _check_name(name: str, owner: str | None, source: str) -> None:
+    """Refuse a name that is not valid, or that differs from the one under which the source is enrolled already."""
+    key = name_key(name)
+    if owner is not None and name_key(owner) != key:
+        raise GalleryError(f'{source} is already enrolled as "{owner}", so it cannot also be "{name}".')
 
 
-def _warning(path: str, subject: FaceTemplate) -> str | None:
-    if subject.quality >= POOR_QUALITY:
-        return None
-    return (
-        f"The face in {path} looks {subject.fault} (quality {subject.quality:.2f}), so it may be missed or mistaken. "
-        "Add a sharp, frontal and evenly lit photo."
-    )
+def _enrolled(name: str, path: str, template: FaceTemplate) -> Enrolled:
+    warning = None
+    if template.quality < POOR_QUALITY:
+        warning = (
+            f"The face in {path} looks {template.fault} (quality {template.quality:.2f}), so it may be missed or "
+            "mistaken. Add a sharp, frontal and evenly lit photo."
+        )
+    return Enrolled(name, path, template.face, template.faces_seen, template.quality, warning, template.inpainted)
 
 
 def _unit_rows(embeddings: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""What enrolling and searching give back."""
+"""The results of enrolling and of searching."""
 
 from dataclasses import dataclass, field, replace
 
@@ -8,40 +8,77 @@ from faceproof.errors import Failure
 from faceproof.geometry.faces import Face
 
 
+@dataclass(frozen=True)
+class Person:
+    """An enrolled person.
+
+    Attributes:
+        name: The name as it was first enrolled.
+        faces: The number of faces that are stored for this person.
+    """
+
+    name: str
+    faces: int
+
+
 @dataclass(frozen=True, eq=False)
 class Enrolled:
-    """A photo or video that was stored. With `faces_seen` above 1, `face` is the most prominent of them."""
+    """A photo or video whose face was stored.
+
+    Attributes:
+        name: The person under whom it was stored.
+        path: The file, or a description of a source that is no file.
+        face: The face that was stored, which is the most prominent one. It is None if no detector ran.
+        faces_seen: The number of faces in the photo, or the most in any frame of the video.
+        quality: How well the face is expected to be recognised, from 0 to 1.
+        warning: If the quality is poor, a message that says why.
+        inpainted: Whether the model saw invented pixels.
+    """
 
     name: str
     path: str
     face: Face | None
     faces_seen: int
     quality: float = 1.0
-    warning: str | None = None  # if it is a poor face to enrol
-    inpainted: bool = False  # Whether the model saw invented pixels.
+    warning: str | None = None
+    inpainted: bool = False
 
     def to_dict(self) -> dict[str, object]:
+        """Return plain values for JSON."""
         box = self.face.to_dict()["box"] if self.face else None
-        judged = {"quality": round(self.quality, 3), "warning": self.warning, "inpainted": self.inpainted}
-        return {"name": self.name, "path": self.path, "box": box, "faces_seen": self.faces_seen} | judged
+        assessment = {"quality": round(self.quality, 3), "warning": self.warning, "inpainted": self.inpainted}
+        return {"name": self.name, "path": self.path, "box": box, "faces_seen": self.faces_seen} | assessment
 
 
 @dataclass(frozen=True, eq=False)
 class Enrolment:
-    """Each source is in one of the three lists. `skipped` were stored before."""
+    """What became of each source that was given to `Gallery.add` or `Gallery.add_folders`.
+
+    Attributes:
+        added: The sources that were stored.
+        skipped: The paths of those that were stored already, under the same name.
+        failed: Those that could not be read, show no face, or are enrolled under another name.
+    """
 
     added: list[Enrolled] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
     failed: list[Failure] = field(default_factory=list)
 
     def to_dict(self) -> dict[str, object]:
-        added, failed = [one.to_dict() for one in self.added], [one.to_dict() for one in self.failed]
-        return {"added": added, "skipped": self.skipped, "failed": failed}
+        """Return plain values for JSON."""
+        added = [enrolled.to_dict() for enrolled in self.added]
+        return {"added": added, "skipped": self.skipped, "failed": [failure.to_dict() for failure in self.failed]}
 
 
 @dataclass(frozen=True)
 class Candidate:
-    """An enrolled person's best face against the query. `threshold` differs between candidates only for videos."""
+    """An enrolled person who resembles the face that was searched for.
+
+    Attributes:
+        name: The person's name.
+        similarity: The cosine similarity, from -1 to 1, of the person's best face.
+        threshold: The similarity that a match needs. It differs between candidates only where videos were enrolled.
+    """
 
     name: str
     similarity: float
@@ -49,17 +86,28 @@ class Candidate:
 
     @property
     def match(self) -> bool:
+        """Whether the similarity reaches the threshold."""
         return self.similarity >= self.threshold
 
     def to_dict(self) -> dict[str, object]:
+        """Return plain values for JSON."""
         return vars(self) | {"match": self.match}
 
 
 @dataclass(frozen=True, eq=False)
 class Identification:
-    """Who one face of a photo, or one person of a video, is. `name` is None for a stranger.
+    """The answer for one face of a photo, or for one person of a video.
 
-    In a video, `times` holds the start and end in seconds of each appearance, and `face` is the view at `time`.
+    Attributes:
+        name: The best candidate's name if that candidate matches, and None for a stranger.
+        candidates: The most similar enrolled people, best first.
+        fpir: The share of strangers who would get a name. It is None for a threshold that no calibration covers.
+        extrapolated: Whether that rate lies beyond those that the model's calibration measured.
+        face: The detection; in a video, the best view. It is None if no detector ran.
+        time: In a video, the time of `face` in seconds.
+        times: In a video, the start and end of each appearance in seconds.
+        track: With `tracks=True`, the time and box (x1, y1, x2, y2) in each sampled frame, as an array (N, 5).
+        inpainted: Whether the model saw invented pixels, which may have decided the name.
     """
 
     name: str | None
@@ -70,9 +118,10 @@ class Identification:
     time: float | None = field(default=None, repr=False)
     times: tuple[tuple[float, float], ...] = ()
     track: np.ndarray | None = field(default=None, repr=False)
-    inpainted: bool = False  # Whether the model saw invented pixels, which may have decided the name.
+    inpainted: bool = False
 
     def to_dict(self) -> dict[str, object]:
+        """Return plain values for JSON."""
         decision = {"name": self.name, "candidates": [candidate.to_dict() for candidate in self.candidates]}
         rate = {"fpir": self.fpir, "extrapolated": self.extrapolated, "inpainted": self.inpainted}
         when = {"time": self.time, "times": self.times} if self.times else {}
@@ -81,14 +130,22 @@ class Identification:
 
 @dataclass(frozen=True, eq=False)
 class Identified:
-    """Everyone in one photo or video, the most prominent first."""
+    """Everyone in one photo or video.
+
+    Attributes:
+        path: The file, or a description of a source that is no file.
+        faces: An answer for each face or person, the most prominent first.
+    """
 
     path: str
     faces: list[Identification]
 
 
 def join_by_name(people: list[Identification], gap: float) -> list[Identification]:
-    """One entry for each known person of a video, though a turn of the head may have broken their track."""
+    """Join the entries of a video that have the same name, as a turn of the head can break a person's track.
+
+    Appearances that are at most `gap` seconds apart become one.
+    """
     joined: dict[object, Identification] = {}
     for index, person in enumerate(people):
         key = index if person.name is None else person.name
@@ -101,7 +158,7 @@ def join_by_name(people: list[Identification], gap: float) -> list[Identificatio
                 times[-1] = (times[-1][0], max(end, times[-1][1]))
             else:
                 times.append((start, end))
-        tracks = [one.track for one in (first, person) if one.track is not None]
+        tracks = [track for track in (first.track, person.track) if track is not None]
         track = np.concatenate(tracks) if tracks else None
         joined[key] = replace(first, times=tuple(times), track=track, inpainted=first.inpainted or person.inpainted)
     return list(joined.values())

@@ -2,23 +2,23 @@
 
 import numpy as np
 
-from faceproof.gallery.store import StoredFaces
+from faceproof.gallery.contents import StoredFaces
 
-_BLOCK_SCORES = 2**19
-_QUERIES = 256
+_SCORES_PER_BLOCK = 2**19
+_QUERIES_PER_BATCH = 256
 
 
 def nearest_people(faces: StoredFaces, queries: np.ndarray, top: int) -> list[np.ndarray]:
-    """For each query (Q, D), the row of the best face of each of its `top` people, best first.
+    """For each of the unit vectors (Q, D), return the rows of its `top` people's best faces, best first.
 
     Faces are ranked by similarity times their coherence, which is what the threshold applies to.
     """
-    return [
-        rows for start in range(0, len(queries), _QUERIES) for rows in _search(faces, queries[start:][:_QUERIES], top)
-    ]
+    starts = range(0, len(queries), _QUERIES_PER_BATCH)
+    return [rows for start in starts for rows in _search(faces, queries[start : start + _QUERIES_PER_BATCH], top)]
 
 
 def _search(faces: StoredFaces, queries: np.ndarray, top: int) -> list[np.ndarray]:
+    # These three arrays list the best hits so far, sorted by query and then by rank.
     query, row, score = np.empty(0, int), np.empty(0, int), np.empty(0, np.float32)
     floor = np.full(len(queries), -np.inf, np.float32)  # the score of each query's last place so far
     start, size = 0, 64
@@ -27,7 +27,7 @@ def _search(faces: StoredFaces, queries: np.ndarray, top: int) -> list[np.ndarra
         scores = faces.embeddings[block] @ queries.T
         if faces.coherence[block].min() < 1:
             scores *= faces.coherence[block, None]
-        # Few scores beat the floor, and fewer with each block, so all but the product is cheap.
+        # Few scores beat the floor, and fewer with each block, so only the matrix product takes time.
         hits = np.flatnonzero(scores > floor)
         if len(hits):
             new_row, new_query = np.divmod(hits, len(queries))
@@ -35,14 +35,15 @@ def _search(faces: StoredFaces, queries: np.ndarray, top: int) -> list[np.ndarra
             kept, rank = _best_people(query, faces.people[row], score, top)
             query, row, score = query[kept], row[kept], score[kept]
             floor[query[rank == top - 1]] = score[rank == top - 1]
-        start, size = start + size, min(2 * size, max(_BLOCK_SCORES // len(queries), top))
+        start += size
+        size = min(2 * size, max(_SCORES_PER_BLOCK // len(queries), top))
     return np.split(row, np.searchsorted(query, np.arange(1, len(queries))))
 
 
 def _best_people(query: np.ndarray, person: np.ndarray, score: np.ndarray, top: int) -> tuple[np.ndarray, np.ndarray]:
-    """The indices of each query's `top` people at their best score, by query and then by rank, and those ranks."""
+    """Return the indices of each query's `top` people at their best score, by query and rank, and those ranks."""
     order = np.lexsort((-score, query))
-    _, firsts = np.unique(person[order] * _QUERIES + query[order], return_index=True)
+    _, firsts = np.unique(person[order] * _QUERIES_PER_BATCH + query[order], return_index=True)
     order = order[np.sort(firsts)]
     rank = np.arange(len(order)) - np.searchsorted(query[order], query[order])
     return order[rank < top], rank[rank < top]
