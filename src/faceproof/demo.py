@@ -1,4 +1,4 @@
-"""The tour: generate a few people, enrol and identify them, and audit the model."""
+"""The tour of `faceproof demo`, which generates people, enrols and identifies them, and audits the model."""
 
 import tempfile
 from collections.abc import Iterator
@@ -28,30 +28,34 @@ _SIDE = 227
 
 
 def run_demo(out: PathLike) -> Iterator[str]:
-    """Yield an account line by line."""
-    picture, recognizer = Path(out, "demo.png"), Recognizer(workers=None)
+    """Run the tour as it is iterated, with its files in the folder `out`, and yield the lines to print."""
+    picture = Path(out, "demo.png")
+    recognizer = Recognizer(workers=None)
     check_report_folder(out)
     check_writable(picture)
     refuse_foreign(picture, is_sheet=True)
     yield "1. Generating people who do not exist. The first run also compiles the renderer."
-    made = generate(out=Path(out, "people"), identities=len(_NAMES), per_identity=_PHOTOS)
-    faces = GeneratedFaces(made.metadata.parent)
-    yield f"   {made.images} labelled photos of {made.identities} people: {made.contact_sheet}"
+    generated = generate(out=Path(out, "people"), identities=len(_NAMES), per_identity=_PHOTOS)
+    faces = GeneratedFaces(generated.metadata.parent)
+    yield f"   {generated.images} labelled photos of {generated.identities} people: {generated.contact_sheet}"
 
     yield f"2. Enrolling {_ENROLLED} photos of each, and identifying a new one."
     with tempfile.TemporaryDirectory() as scratch, Gallery(Path(scratch, "demo.db"), recognizer) as gallery:
-        people = {
-            name: [face.image for face in faces[at * _PHOTOS : (at + 1) * _PHOTOS]] for at, name in enumerate(_NAMES)
-        }
-        for name, photos in people.items():
+        queries = {}
+        for person, name in enumerate(_NAMES):
+            photos = [face.image for face in faces[person * _PHOTOS : (person + 1) * _PHOTOS]]
             gallery.add(name, photos[:_ENROLLED])
-        stranger = np.asarray(ImageOps.fit(Image.fromarray(read_image(sample_portrait())), (_SIDE, _SIDE)))
+            queries[name] = photos[-1]
+        portrait = Image.fromarray(read_image(sample_portrait()))
+        queries["A stranger"] = np.asarray(ImageOps.fit(portrait, (_SIDE, _SIDE)))
         tiles = []
-        for truth, photo in [*((name, photos[-1]) for name, photos in people.items()), ("A stranger", stranger)]:
-            seen = gallery.identify(photo)[:1]
-            marks = [Mark(one.face.box, one.name or "unknown", known=bool(one.name)) for one in seen if one.face]
-            answers = [f"{one.name or 'unknown'} (best similarity {one.candidates[0].similarity:.3f})" for one in seen]
-            yield f"   {truth:<12}is taken for {answers[0] if answers else 'no face'}"
+        for truth, photo in queries.items():
+            answer, marks = "no face", []
+            for found in gallery.identify(photo)[:1]:
+                name = found.name or "unknown"
+                answer = f"{name} (best similarity {found.candidates[0].similarity:.3f})"
+                marks = [Mark(found.face.box, name, known=bool(found.name))] if found.face else []
+            yield f"   {truth:<12}is taken for {answer}"
             tiles.append((draw_marks(photo, marks), truth))
     write_image(picture, contact_sheet([tiles], _SIDE))
     yield f"   {picture}"

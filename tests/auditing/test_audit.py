@@ -1,11 +1,15 @@
 import csv
+import html
+import inspect
 import shlex
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import faceproof as fp
+from faceproof.auditing.options import AuditOptions
 from faceproof.auditing.selectors import plan_conditions
 from faceproof.media.images import write_image
 from faceproof.recognition import jobs
@@ -57,12 +61,12 @@ def test_every_rate_equals_a_direct_computation_at_the_clean_threshold(model):
         (("rectangle", "nose", 0.3), fp.Degradation("rectangle", 0.3, "nose")),
     ):
         row, (scores, _) = rows[*key, "", ""], direct_scores(model, degradation)
-        rival = np.where(same, -1, scores).max(axis=1)
+        best_impostor = np.where(same, -1, scores).max(axis=1)
         assert row["threshold"] == pytest.approx(threshold, abs=1e-5)
         assert (row["fnmr_count"], row["fnmr_total"]) == ((scores[same] < threshold).sum(), 80)
         assert (row["fmr_count"], row["fmr_total"]) == ((scores[~same] >= threshold).sum(), 3120)
-        assert row["fnir"] == np.mean((scores[same] < alarm) | (scores[same] <= rival))
-        assert row["fpir"] == np.mean(rival >= alarm)
+        assert row["fnir"] == np.mean((scores[same] < alarm) | (scores[same] <= best_impostor))
+        assert row["fpir"] == np.mean(best_impostor >= alarm)
         assert row["similarity_drop"] == pytest.approx(np.mean(clean[same] - scores[same]), abs=1e-5)
         assert 0 < row["fnmr_low"] < row["fnmr"] < row["fnmr_high"] < 1
 
@@ -232,17 +236,66 @@ def test_models_are_compared_on_the_same_pairs_and_requirements_gate_the_run(mod
     assert {path.name for path in Path("out").iterdir()} == {"report.html", "results.csv"}
 
 
-def test_the_reports_command_repeats_the_run(model, cli):
-    audit = fp.audit(
-        model, "people.csv", conditions=[fp.Degradation("word", 0.4, "eyes")], by="sex", seed=4, threshold=0.3
-    )
-    command = audit.save("first").read_text().partition("<dt>Command</dt><dd><code>")[2].partition("</code>")[0]
+REPEATED_RUNS = [
+    {"conditions": [fp.Degradation("word", 0.4, "eyes")], "by": "sex", "seed": 4, "threshold": 0.3},
+    {"conditions": ["jpeg", "noise"], "quick": True, "fmr": 0.05, "fpir": 0.2, "probes": 20, "unlabelled": True},
+    {"conditions": "noise/50", "metadata": "sites.csv", "require": ["fnmr<=1", "clean:fmr<1"], "same_references": True},
+    {"suite": "occlusion", "pairs": "pairs.csv", "stride": 2},
+]
+
+
+@pytest.mark.parametrize("options", REPEATED_RUNS)
+def test_the_reports_command_repeats_the_run(options, model, cli):
+    Path("sites.csv").write_text("identity,site\n" + "".join(f"{p},site {p % 3}\n" for p in range(PEOPLE)))
+    Path("pairs.csv").write_text("".join(f"{p}/0.png,{p}/1.png,1\n{p}/0.png,{p + 1}/1.png,0\n" for p in range(12)))
+    models = [model, model] if "same_references" in options else model
+    audit = fp.audit(models, "people" if "pairs" in options else "people.csv", **options)
+    command = command_of(audit.save("first"))
     cli(*shlex.split(command)[1:])
     assert Path("DIR/results.csv").read_text() == Path("first/results.csv").read_text()
+    assert command_of(Path("DIR/report.html")) == command
+    for name in options:
+        assert f" --{name.replace('_', '-').replace('conditions', 'condition')} " in f"{command} "
 
 
-def test_a_quick_audit_covers_at_least_eight_kinds():
-    assert len({one.kind for one in plan_conditions(None, quick=True, generated=False)}) >= 8
+def command_of(report):
+    return html.unescape(report.read_text().partition("<dt>Command</dt><dd><code>")[2].partition("</code>")[0])
+
+
+def test_each_option_is_a_documented_keyword_of_audit_with_the_same_default():
+    keywords = {name: value for name, value in fp.audit.__kwdefaults__.items() if name != "checkpoint"}
+    assert keywords == asdict(AuditOptions())
+    assert [name for name in keywords if f"\n    {name}: " not in inspect.getdoc(fp.audit)] == []
+    assert {name for options in REPEATED_RUNS for name in options} == set(keywords)
+
+
+def test_a_verdict_opens_the_report_of_the_copy_that_carries_it(model):
+    audit = fp.audit(model, "people", conditions=[], probes=5)
+    page = audit.with_verdict(["It is worse.", "It <fails>."], is_bad=True).save("judged", faces=False).read_text()
+    assert '<div class="box bad"><b>It is worse.</b><ul><li>It &lt;fails&gt;.</li>' in page.partition("<h2>")[0]
+    assert "It is worse." not in audit.save("plain", faces=False).read_text()
+
+
+def test_a_quick_audit_takes_the_mildest_and_the_harshest_level_of_each_kind_in_the_manual():
+    planned = {}
+    for condition in plan_conditions(None, quick=True, generated=False):
+        planned.setdefault(f"{condition.kind}/{condition.region}".rstrip("/"), []).append(condition.level)
+    assert planned == {
+        "rectangle/eyes": [0.05, 0.15],
+        "word/eyes": [0.1, 0.5],
+        "patch/left_eye": [0.4, 0.2],
+        "mask": [0.25, 0.8],
+        "sunglasses": [0.5, 1],
+        "sticker": [0.02, 0.1],
+        "motion_blur": [7, 19],
+        "defocus": [2, 6],
+        "low_resolution": [40, 16],
+        "jpeg": [20, 5],
+        "noise": [10, 50],
+        "underexposure": [3, 7],
+        "overexposure": [1, 3],
+        "misalignment": [0.04, 0.12],
+    }
 
 
 def test_the_suites_have_the_thesis_conditions_and_a_direct_computation_agrees(model):

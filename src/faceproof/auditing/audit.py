@@ -1,118 +1,92 @@
-"""Audit recognisers, and write the report."""
+"""The public function `audit`, and its result."""
 
-import hashlib
 import os
-import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
-from importlib.metadata import version
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from faceproof.auditing.findings import baseline, comparison, findings
-from faceproof.auditing.page import write_audit_page
+from faceproof.auditing.options import AuditOptions
+from faceproof.auditing.page import Page
 from faceproof.auditing.results import COLUMNS, AuditResults
-from faceproof.auditing.run import AuditSettings, run_audit
+from faceproof.auditing.run import run_audit
 from faceproof.auditing.selectors import Requirement
-from faceproof.degrade.conditions import Degradation, selector_of
-from faceproof.errors import Failure, MediaError
-from faceproof.evaluation.embedding import cached_journal
-from faceproof.media.sources import content_digest
-from faceproof.recognition.backend import command_line_flags
+from faceproof.degrade.conditions import Degradation
+from faceproof.errors import Failure
 from faceproof.recognition.decisions import DEFAULT_FMR, DEFAULT_FPIR
 from faceproof.recognition.recognizer import Recognizer, backend_of
 from faceproof.report.folder import check_report_folder
 from faceproof.storage.files import PathLike, write_csv
-from faceproof.storage.journal import Journal, journal_at
+from faceproof.storage.journal import Journal, cached_journal, journal_at
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Audit:
-    """The results of `audit`."""
+    """The results of `audit`: its figures, what they mean in sentences, and its report."""
 
     _results: AuditResults
-    _data: str | None
-    _settings: AuditSettings
-    _verdict: tuple[list[str], bool] | None = None  # of `harden`
+    _verdict: tuple[list[str], bool] | None = None
 
     @property
     def rows(self) -> list[dict[str, Any]]:
-        """The rows of `results.csv`. None is a figure that could not be measured."""
+        """The rows of `results.csv`, by column. Rates are fractions, and a figure that was not measured is None."""
         return [{column: row.get(column) for column in COLUMNS} for model in self._results.models for row in model.rows]
 
     @property
     def findings(self) -> dict[str, list[str]]:
-        """For each model: how it does on clean photos, then where it fails, worst first."""
+        """Sentences for each model's name. The first is on clean photos, and the rest on its failures, worst first."""
         results = self._results
         return {model.name: [baseline(results, model), *findings(results, model)] for model in results.models}
 
     @property
     def notes(self) -> list[str]:
-        thresholds = [
-            f"{one.name}'s threshold is {one.threshold:.4f}, {one.threshold_origin}." for one in self._results.models
-        ]
-        return [
-            self._results.summary,
-            *thresholds,
-            *comparison(self._results),
-            *self._results.notes,
-            *filter(None, [self._results.caveat]),
-        ]
+        """Sentences on what was compared, where the thresholds came from, and what limits the figures."""
+        results = self._results
+        notes = [results.summary]
+        for model in results.models:
+            notes.append(f"{model.name}'s threshold is {model.threshold:.4f}, {model.threshold_origin}.")
+        notes += comparison(results) + results.notes
+        return [*notes, results.caveat] if results.caveat else notes
 
     @property
     def failures(self) -> dict[str, list[Failure]]:
+        """For each model's name, the files that could not be read, or that show no face even when clean."""
         return {model.name: model.failures for model in self._results.models}
 
     @property
     def unmet(self) -> list[str]:
-        """A sentence for each figure that fails one of the requirements."""
+        """A sentence for each figure that fails one of the requirements in `require`."""
         rows = self.rows
-        return [line for text in self._settings.require for line in Requirement.parse(text).unmet(rows)]
+        return [line for text in self._results.options.require for line in Requirement.parse(text).unmet(rows)]
+
+    def with_verdict(self, sentences: Sequence[str], *, is_bad: bool) -> Self:
+        """Return a copy whose report opens with a verdict, as that of `harden` does.
+
+        Args:
+            sentences: The verdict's headline, and then its reasons.
+            is_bad: Whether the report shows the verdict as a warning.
+        """
+        return replace(self, _verdict=(list(sentences), is_bad))
 
     def save(self, out: PathLike, *, faces: bool = True) -> Path:
-        """Write `results.csv` and `report.html`, whose path is returned. `faces=False` leaves out all photos."""
+        """Write `results.csv` and `report.html`.
+
+        Args:
+            out: The folder for both files. It is made if it does not exist.
+            faces: Whether the report shows photos from the data. If it does, only its owner can read it.
+
+        Returns:
+            The path of `report.html`.
+
+        Raises:
+            OutputError: The folder cannot be written, or it holds files of these names that faceproof did not write.
+        """
         check_report_folder(out)
         write_csv(Path(out, "results.csv"), COLUMNS, (list(row.values()) for row in self.rows), private=False)
-        unmet = self.unmet if self._settings.require else None
-        page = Path(out, "report.html")
-        write_audit_page(page, self._results, self._provenance(), unmet, self._verdict, faces=faces)
-        return page
-
-    def _provenance(self) -> dict[str, str]:
-        facts = {
-            "Command": shlex.join(["faceproof", "audit", *filter(None, [self._data]), "--out", "DIR", *self._options()])
-        }
-        for model in self._results.models:
-            recognizer = model.embedder.recognizer
-            backend = backend_of(recognizer)
-            spec, detector = recognizer.spec, backend.detector_name
-            weights = f"SHA-256 {spec.sha256}" if spec.sha256 else spec.source
-            if backend.inpainter:
-                weights += f"; after {backend.inpainter.description}"
-            facts[model.name] = f"{weights}; {spec.preprocessing}; detector {detector}; run by {recognizer.device}"
-        samples, digest = self._results.samples, hashlib.sha256()
-        for row, source in enumerate(samples.contents or samples.paths):
-            try:
-                digest.update(content_digest(source))
-            except MediaError:
-                digest.update(os.fsencode(samples.key(row)))
-        facts["Photos used"] = f"{len(samples):,}; SHA-256 of their contents {digest.hexdigest()[:32]}"
-        packages = ("faceproof", "numpy", "pillow")
-        return facts | {"Versions": ", ".join(f"{name} {version(name)}" for name in packages)}
-
-    def _options(self) -> list[str]:
-        options = command_line_flags([backend_of(model.embedder.recognizer) for model in self._results.models])
-        for field in fields(AuditSettings):
-            value, flag = (
-                getattr(self._settings, field.name),
-                f"--{field.name.removesuffix('s') if field.name == 'conditions' else field.name}".replace("_", "-"),
-            )
-            if value is True:
-                options.append(flag)
-            elif value != field.default:
-                for one in value if isinstance(value, tuple) else [value]:
-                    options += [flag, selector_of(one) if isinstance(one, Degradation) else str(one)]
-        return options
+        report = Path(out, "report.html")
+        Page(self._results, self.unmet, self._verdict, faces).write(report)
+        return report
 
 
 def audit(
@@ -136,36 +110,50 @@ def audit(
     require: str | Sequence[str] = (),
     checkpoint: PathLike | Journal | None = None,
 ) -> Audit:
-    """Measure error rates by condition and level, for one recogniser or for several on the same pairs.
+    """Measure error rates under each condition and level, such as a mask or a blur of some strength.
 
-    Without `data`, the people are generated. The other arguments are the options of `faceproof audit`. An interrupted
-    call goes on from the scratch file `checkpoint`, which by default lies in the cache folder.
+    Probes are degraded before detection, and compared with clean references at one fixed threshold.
+
+    Args:
+        recognizer: One recogniser, or several that are compared on the same pairs.
+        data: A folder per person, a CSV file, a benchmark, or a folder of photos. With None, people are generated.
+        suite: "occlusion", "partial" or "video" runs that benchmark of the thesis, which degrades aligned crops.
+        quick: Use fewer photos, levels and regions.
+        conditions: The conditions to audit, as `Degradation` objects or as text such as "mask", "word/eyes" or
+            "jpeg/30". None takes every kind that has default levels.
+        fmr: The false match rate on clean pairs, as a fraction, for which the threshold is set.
+        fpir: The false alarm rate of clean gallery searches, as a fraction, for which their threshold is set.
+        threshold: The deployed cosine similarity of each recogniser, which replaces `fmr`.
+        metadata: A CSV file with more columns for each photo or person.
+        by: The columns to split the results by, such as "camera" or "age,sex". None takes those with few values.
+        unlabelled: Ignore the identities, and compare each photo with its own degraded copy.
+        same_references: Compare each recogniser's probes with the references of the first, from which the others
+            must have been hardened.
+        pairs: A pair list to use in place of the one in `data`.
+        stride: Use only one in this many pairs of a suite.
+        probes: The largest number of probes, from 3 to 4,000. None takes 1,000, or 400 generated people, and fewer
+            if `quick` is set.
+        seed: The seed of the choice of photos and of all degradations.
+        require: Rules such as "mask:fnmr<=0.2". Those that fail are listed in `Audit.unmet`, and raise nothing.
+        checkpoint: A scratch file from which an interrupted call goes on. The default lies in the cache folder.
+
+    Returns:
+        The results. Nothing is written until their `save` is called.
+
+    Raises:
+        UsageError: An option is out of range, names no condition or column of the results, or contradicts another.
+        DatasetError: The data cannot be read, lacks a column of `by`, or has too few people or faces.
+        ModelError: A suite or `same_references` cannot be used with one of the models.
+        OutputError: `checkpoint` holds something other than the progress of such a call.
+
+    Example:
+        >>> result = faceproof.audit(faceproof.Recognizer(), "photos/", conditions=["mask", "jpeg/10"])
+        >>> print(result.findings["dlib"])
+        >>> result.save("report/")
     """
+    options = AuditOptions.from_keywords(locals())
     recognizers = [recognizer] if isinstance(recognizer, Recognizer) else list(recognizer)
-    settings = AuditSettings(
-        suite=suite,
-        quick=quick,
-        conditions=_several(conditions),
-        fmr=fmr,
-        fpir=fpir,
-        threshold=_several(threshold),
-        metadata=metadata,
-        by=_several(by),
-        unlabelled=unlabelled,
-        same_references=same_references,
-        pairs=pairs,
-        stride=stride,
-        probes=probes,
-        seed=seed,
-        require=_several(require) or (),
-    )
-    names = [backend_of(one).settings_key for one in recognizers]
     data = None if data is None else os.fspath(data)
-    journal = journal_at(checkpoint) if checkpoint else cached_journal(data, settings, names)
-    return Audit(run_audit(recognizers, data, settings, journal), data, settings)
-
-
-def _several(values: Any) -> tuple[Any, ...] | None:
-    if values is None:
-        return None
-    return tuple(values) if isinstance(values, Sequence) and not isinstance(values, str) else (values,)
+    model_keys = [backend_of(recognizer).settings_key for recognizer in recognizers]
+    journal = journal_at(checkpoint) if checkpoint else cached_journal(data, options, model_keys)
+    return Audit(run_audit(recognizers, data, options, journal))

@@ -9,11 +9,11 @@ from faceproof.report.plots import svg_plot
 
 
 def face_map(drops: np.ndarray) -> str:
-    """A grid of values over the outline of a face, which shows nobody."""
+    """Draw a square grid of drops in similarity over the outline of a face, and return the plot as a data URI."""
     from matplotlib.patches import Arc, Ellipse
 
-    with svg_plot(3.8, 3.0) as drawn:
-        axes = drawn.axes
+    with svg_plot(3.8, 3.0) as plot:
+        axes = plot.axes
         image = axes.imshow(drops, "YlOrRd", extent=(0, SIDE, SIDE, 0), vmin=0, vmax=max(np.nanmax(drops), 1e-6))
         outline: dict[str, Any] = {"fill": False, "color": "#222222", "linewidth": 1.2}
         axes.add_patch(Ellipse((80, 76), 122, 168, **outline))
@@ -24,4 +24,4 @@ def face_map(drops: np.ndarray) -> str:
         axes.set(xlim=(0, SIDE), ylim=(SIDE, 0))
         axes.set_axis_off()
         axes.figure.colorbar(image, label="Drop in similarity", shrink=0.85)
-    return drawn.uri
+    return plot.uri

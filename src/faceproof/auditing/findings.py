@@ -1,38 +1,36 @@
-"""An audit's findings in plain sentences, worst first."""
+"""Put an audit's findings into plain sentences, worst first."""
 
-from faceproof.auditing.results import CLEAN_KEY, MAPS, AuditResults, ModelAudit, Row, key_of
+from faceproof.auditing.results import CLEAN_KEY, AuditResults, ModelAudit, Row, key_of
 from faceproof.auditing.video_suite import BLURRED, SHARP, STRANGERS
 from faceproof.auditing.wording import label, phrase
 from faceproof.report.wording import percent, title, with_interval
 
-_SLIGHT = 0.05  # more genuine pairs rejected than on clean photos
-_GRAVE = 3  # times the false matches of clean photos
+_SLIGHT_RISE = 0.05  # A condition is harmless if rejections rise by less than this, and may not have risen at all.
+_GRAVE_FACTOR = 3  # False matches lead the findings if they rise to this many times their clean rate.
 _RATE_NAMES = {"fnmr": "rejected genuine pairs", "fmr": "false matches"}
 
 
-def overall_rows(model: ModelAudit) -> list[Row]:
-    """A row for each condition, region and level: no groups, no cells of the map, no means."""
-    rows = (row for row in model.rows if not row["split"] and row["level"] is not None)
-    return [row for row in rows if row["condition"] not in MAPS]
-
-
-def worst_of_each_kind(model: ModelAudit, *, by_accuracy: bool) -> list[Row]:
-    """The worst first."""
-    rows = [row for row in overall_rows(model) if key_of(row) != CLEAN_KEY]
+def worst_of_each_kind(results: AuditResults, model: ModelAudit) -> list[Row]:
+    """Return the worst row of each kind, worst first. A suite ranks by accuracy, and other audits by rejections."""
+    rows = [row for row in model.overall_rows if key_of(row) != CLEAN_KEY]
     worst: dict[str, Row] = {}
-    for row in sorted(rows, key=lambda row: (row["accuracy"],) if by_accuracy else (-row["fnmr"], row["accuracy"])):
+    for row in sorted(rows, key=lambda row: (row["accuracy"],) if results.suite else (-row["fnmr"], row["accuracy"])):
         worst.setdefault(row["condition"], row)
     return list(worst.values())
 
 
 def findings(results: AuditResults, model: ModelAudit) -> list[str]:
-    clean = model.rows[0]
+    """Return sentences on where the model fails."""
     if results.suite == "video":
-        return _of_videos(model)
-    return _of_suite(model, clean) if results.suite else _in_service(model, clean) + _of_groups(model)
+        return _video_findings(model)
+    worst = worst_of_each_kind(results, model)
+    return (
+        _suite_findings(model, worst[0]) if results.suite else _service_findings(model, worst) + _group_findings(model)
+    )
 
 
 def baseline(results: AuditResults, model: ModelAudit) -> str:
+    """Return a sentence on how the model does on clean photos."""
     clean = model.rows[0]
     if results.suite:
         return f"On clean crops, {model.name} has an accuracy of {with_interval(clean, 'accuracy')}."
@@ -43,15 +41,15 @@ def baseline(results: AuditResults, model: ModelAudit) -> str:
 
 
 def comparison(results: AuditResults) -> list[str]:
-    """Each further model against the first, where their intervals do not overlap."""
+    """Compare each further model with the first. A difference counts only if the two intervals do not overlap."""
     first, *others = results.models
-    figure, sign = ("accuracy", -1) if results.suite else ("fnmr", 1)
+    figure = "accuracy" if results.suite else "fnmr"
     sentences = []
     for other in others:
-        rows = list(zip(overall_rows(first), overall_rows(other), strict=True))
+        rows = list(zip(first.overall_rows, other.overall_rows, strict=True))
         lower = sum(b[f"{figure}_high"] < a[f"{figure}_low"] for a, b in rows)
         higher = sum(b[f"{figure}_low"] > a[f"{figure}_high"] for a, b in rows)
-        better, worse = (lower, higher)[::sign]
+        better, worse = (higher, lower) if results.suite else (lower, higher)
         what = "accuracy" if results.suite else "rejected genuine pairs, each at its own threshold"
         sentences.append(
             f"Against {first.name}, {other.name} is clearly better in {better} and clearly worse in {worse} of "
@@ -60,23 +58,25 @@ def comparison(results: AuditResults) -> list[str]:
     return sentences
 
 
-def _in_service(model: ModelAudit, clean: Row) -> list[str]:
+def _service_findings(model: ModelAudit, worst_rows: list[Row]) -> list[str]:
+    clean = model.rows[0]
     sentences, harmless = [], []
-    for row in worst_of_each_kind(model, by_accuracy=False):
+    for row in worst_rows:
         unsure = row["fnmr_low"] <= clean["fnmr_high"]
-        if unsure and row["fnmr"] <= clean["fnmr"] + _SLIGHT:
+        if unsure and row["fnmr"] <= clean["fnmr"] + _SLIGHT_RISE:
             harmless.append(title(row["condition"]).lower().replace("jpeg", "JPEG"))
             continue
         sentence = f"With {phrase(key_of(row))}, {with_interval(row, 'fnmr')} of genuine pairs are rejected."
-        sentence += " More people are needed to be sure of that rise." * unsure
+        if unsure:
+            sentence += " More people are needed to be sure of that rise."
         if row["no_face_low"] > clean["no_face_high"]:
             sentence += f" No face is found in {percent(row['no_face'])} of the probes."
         sentences.append(sentence)
-    risky = [row for row in overall_rows(model) if row.get("fmr_low", 0) > clean["fmr_high"]]
+    risky = [row for row in model.overall_rows if row.get("fmr_low", 0) > clean["fmr_high"]]
     if risky:
         row = max(risky, key=lambda row: row["fmr"])
         sentences.insert(
-            0 if row["fmr"] > _GRAVE * clean["fmr"] else len(sentences),
+            0 if row["fmr"] > _GRAVE_FACTOR * clean["fmr"] else len(sentences),
             f"Strangers get in more often: with {phrase(key_of(row))}, false matches rise from "
             f"{percent(clean['fmr'])} to {with_interval(row, 'fmr')}.",
         )
@@ -92,31 +92,31 @@ def _in_service(model: ModelAudit, clean: Row) -> list[str]:
     return sentences
 
 
-def _of_groups(model: ModelAudit) -> list[str]:
+def _group_findings(model: ModelAudit) -> list[str]:
     sentences = []
-    clean = [row for row in model.rows if row["split"] and key_of(row) == CLEAN_KEY]
-    for split in dict.fromkeys(row["split"] for row in clean):
+    for split, groups in model.clean_rows_by_split.items():
         for name, words in _RATE_NAMES.items():
-            rows = [row for row in clean if row["split"] == split and row.get(name) is not None]
+            rows = [row for row in groups if row.get(name) is not None]
             if not rows or rows[0][f"{name}_ratio"] is None:
                 continue
-            worst, best = max(rows, key=lambda row: row[f"{name}_low"]), min(rows, key=lambda row: row[f"{name}_high"])
+            worst = max(rows, key=lambda row: row[f"{name}_low"])
+            best = min(rows, key=lambda row: row[f"{name}_high"])
             if worst[f"{name}_low"] > best[f"{name}_high"]:
                 sentences.append(
                     f"By {split}, on clean photos, {words} are {with_interval(worst, name)} for “{worst['group']}” "
                     f"and {with_interval(best, name)} for “{best['group']}”. Of the groups of three or more "
-                    f"people, the worst has "
-                    f"{worst[f'{name}_ratio']:.1f} times the geometric mean."
+                    f"people, the worst has {worst[f'{name}_ratio']:.1f} times the geometric mean."
                 )
     return sentences
 
 
-def _of_videos(model: ModelAudit) -> list[str]:
-    """Each hardest condition: the plain mean, and the methods that are best there."""
+def _video_findings(model: ModelAudit) -> list[str]:
+    """At the hardest level of each condition, compare the plain mean with the best other pooling methods."""
     sentences = []
     for condition in (*BLURRED, STRANGERS, SHARP):
-        own = [row for row in overall_rows(model) if row["condition"] == condition]
-        plain, *others = (row for row in own if row["level"] == max(one["level"] for one in own))
+        rows = [row for row in model.overall_rows if row["condition"] == condition]
+        hardest = max(row["level"] for row in rows)
+        plain, *others = (row for row in rows if row["level"] == hardest)
         best = max(others, key=lambda row: row["accuracy"])
         names = ", ".join(row["region"] for row in others if row["accuracy"] == best["accuracy"])
         sentences.append(
@@ -126,11 +126,10 @@ def _of_videos(model: ModelAudit) -> list[str]:
     return sentences
 
 
-def _of_suite(model: ModelAudit, clean: Row) -> list[str]:
-    sentences = []
-    for row in worst_of_each_kind(model, by_accuracy=True)[:1]:
-        sentences.append(f"Accuracy is lowest with {phrase(key_of(row))}: {with_interval(row, 'accuracy')}.")
-    *means, overall = (row for row in model.rows if row["level"] is None)
+def _suite_findings(model: ModelAudit, worst: Row) -> list[str]:
+    clean = model.rows[0]
+    sentences = [f"Accuracy is lowest with {phrase(key_of(worst))}: {with_interval(worst, 'accuracy')}."]
+    *means, overall = model.mean_rows
     for row in sorted(means, key=lambda row: row["accuracy"]):
         sentence = f"{label(key_of(row))}: accuracy {with_interval(row, 'accuracy')}"
         if row.get("rank1") is not None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from faceproof.degrade.conditions import KINDS, Kind
+from faceproof.degrade.conditions import KINDS, Degradation, Kind
 from faceproof.synth.light import ambient
 
 YAW_BY_LIGHT = "yaw_by_light"
@@ -11,7 +11,7 @@ MAP_YAWS = (-75, -50, -25, 0, 25, 50, 75)
 MAP_LIGHTS = (-90, -60, -30, 0, 30, 60, 90)
 
 _SIGNS = {"left": -1, "right": 1, "up": -1, "down": 1, "below": -1, "above": 1}
-_HARD_LAMP, _ROOM = 0.95, 0.15
+_LAMP_BRIGHTNESS, _ROOM_BRIGHTNESS = 0.95, 0.15
 
 # fmt: off
 RENDER_KINDS = {
@@ -31,6 +31,8 @@ CONDITIONS = RENDER_KINDS | KINDS
 
 @dataclass(frozen=True)
 class RenderCondition:
+    """A change to a generated person's scene, which is then rendered again. `kind` is a key of `RENDER_KINDS`."""
+
     kind: str
     level: float
     region: str
@@ -40,7 +42,7 @@ class RenderCondition:
 
     @property
     def changes(self) -> dict[str, Any]:
-        """To a scene."""
+        """The scene's new values, by the names that `GeneratedFaces.render` takes."""
         if self.kind == "expression":
             return {"expression": self.region, "expression_strength": self.level}
         if self.kind == YAW_BY_LIGHT:
@@ -51,7 +53,11 @@ class RenderCondition:
         return {self.kind: angle}
 
 
+Condition = Degradation | RenderCondition
+
+
 def hard_light(azimuth: float, elevation: float) -> dict[str, Any]:
-    """Changes to a scene: one white lamp that casts shadows, in a dim room."""
-    light = {"lamp": 3 * (_HARD_LAMP,), "harmonics": tuple(ambient(_ROOM).ravel().tolist()), "shadows": True}
-    return light | {"light": azimuth, "light_elevation": elevation}
+    """Return the changes that light a scene with one white lamp in a dim room. The angles are in degrees."""
+    room = tuple(ambient(_ROOM_BRIGHTNESS).ravel().tolist())
+    lamp = 3 * (_LAMP_BRIGHTNESS,)
+    return {"lamp": lamp, "harmonics": room, "shadows": True, "light": azimuth, "light_elevation": elevation}

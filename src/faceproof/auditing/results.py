@@ -1,10 +1,12 @@
 """The rows of an audit's results, and the figures that every kind of audit computes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from faceproof.auditing.options import AuditOptions
 from faceproof.auditing.render_conditions import YAW_BY_LIGHT
 from faceproof.datasets.tables import Samples
 from faceproof.errors import Failure
@@ -12,14 +14,15 @@ from faceproof.evaluation.embedding import Embedder
 from faceproof.evaluation.views import View
 from faceproof.metrics.intervals import Rate, people_rate
 from faceproof.metrics.verification import ErrorCurve, error_curve, is_supported, threshold_at
-from faceproof.recognition.recognizer import Recognizer
+from faceproof.recognition.backend import Backend
+from faceproof.recognition.recognizer import backend_of
 
-Row = dict[str, Any]
-Key = tuple[str, str, float | None]  # condition, region, level
+Row = dict[str, Any]  # The keys are among `COLUMNS`.
+Key = tuple[str, str, float | None]  # A condition, its region and its level. The mean of a suite has no level.
 
 CLEAN_KEY: Key = ("clean", "", 0)
 MAP_CONDITION = "square"
-MAPS = (MAP_CONDITION, YAW_BY_LIGHT)  # conditions whose rows are cells of a picture, measured on fewer probes
+MAPS = (MAP_CONDITION, YAW_BY_LIGHT)  # Their rows are the cells of a heat map, measured on fewer probes.
 RATES = ("fnmr", "fmr", "no_face", "fnmr_with_face", "accuracy", "fnir", "fpir", "rank1")
 FIGURES = (
     *RATES,
@@ -27,13 +30,14 @@ FIGURES = (
     *(f"{rate}_{part}" for rate in RATES for part in ("low", "high", "count", "total")),
 )
 COLUMNS = ("model", "condition", "region", "level", "split", "group", *FIGURES, "threshold", "search_threshold", "note")
+EXAMPLE_CANDIDATES = 8
 _WORST_PAIRS = 6
 _HISTOGRAM_BINS = 60
 
 
 @dataclass(frozen=True, eq=False)
 class Distribution:
-    """One condition's scores, in a size that does not grow with the pairs."""
+    """One condition's error curve and score histograms, whose size does not grow with the number of pairs."""
 
     curve: ErrorCurve
     edges: np.ndarray
@@ -43,7 +47,7 @@ class Distribution:
 
 @dataclass(frozen=True)
 class NotablePair:
-    """Two clean photos, as rows of the audit's samples."""
+    """Two clean photos that the report shows. `first` and `second` are rows of the audit's samples."""
 
     first: int
     second: int
@@ -53,11 +57,14 @@ class NotablePair:
 
 @dataclass(eq=False)
 class ModelAudit:
+    """One model's results, which the run fills in. The first row is that of the clean photos."""
+
     name: str
     embedder: Embedder
-    enroller: Embedder | None = None  # of the references, if that is another model
+    deployed_threshold: float | None
+    reference_embedder: Embedder | None = None  # It is set if another model embeds the references.
     threshold: float = 0.0
-    threshold_origin: str = ""
+    threshold_origin: str = ""  # These words follow "The threshold is 0.9, ".
     rows: list[Row] = field(default_factory=list)
     distributions: dict[Key, Distribution] = field(default_factory=dict)
     worst_genuine: list[NotablePair] = field(default_factory=list)
@@ -65,29 +72,53 @@ class ModelAudit:
     label_errors: list[NotablePair] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
 
+    @property
+    def backend(self) -> Backend:
+        return backend_of(self.embedder.recognizer)
+
+    @property
+    def overall_rows(self) -> list[Row]:
+        """One row for each condition, region and level. Groups, cells of a map and means are left out."""
+        rows = (row for row in self.rows if not row["split"] and row["level"] is not None)
+        return [row for row in rows if row["condition"] not in MAPS]
+
+    @property
+    def mean_rows(self) -> list[Row]:
+        """The means that a suite reports. The last is that of the whole suite."""
+        return [row for row in self.rows if row["level"] is None]
+
+    @property
+    def clean_rows_by_split(self) -> dict[str, list[Row]]:
+        """For each split, such as "sex", the row of each of its groups on clean photos."""
+        splits: dict[str, list[Row]] = {}
+        for row in self.rows:
+            if row["split"] and key_of(row) == CLEAN_KEY:
+                splits.setdefault(row["split"], []).append(row)
+        return splits
+
     def add(self, key: Key, figures: Row) -> None:
         names = dict(zip(("condition", "region", "level"), key, strict=True))
         self.rows.append({"model": self.name, **names, "split": "", "group": "", "threshold": self.threshold} | figures)
 
-    def choose_threshold(
-        self, impostors: np.ndarray, fmr: float, deployed: float | None, *, trusted: bool = True
-    ) -> None:
-        """The one threshold of the whole audit, from the clean impostor scores unless it is given."""
-        scores, recognizer = impostors[impostors > -np.inf], self.embedder.recognizer
+    def choose_threshold(self, impostor_scores: np.ndarray, fmr: float, *, labels_are_sure: bool = True) -> None:
+        """Set the one threshold of the whole audit. Unless one is deployed, the clean impostor scores give it."""
+        scores = impostor_scores[impostor_scores > -np.inf]
+        recognizer = self.embedder.recognizer
+        calibration = recognizer.spec.calibration
+        is_calibrated = calibration is not None and not calibration.is_extrapolated(fmr)
         too_few = f"{len(scores):,} impostor pairs are too few to measure a false match rate of {fmr:g}"
-        if deployed is not None:
-            self.threshold, self.threshold_origin = deployed, "the deployed one, as given"
-        elif not trusted and _can_decide(recognizer, fmr):
+        if self.deployed_threshold is not None:
+            self.threshold = self.deployed_threshold
+            self.threshold_origin = "the deployed one, as given"
+        elif is_calibrated and not labels_are_sure:
             self.threshold = recognizer.threshold(fmr)
             self.threshold_origin = f"from the model's calibration for a false match rate of {fmr:g}"
         elif is_supported(fmr, len(scores)):
             self.threshold = threshold_at(scores, fmr)
             self.threshold_origin = f"set for a false match rate of {fmr:g} on {len(scores):,} clean impostor pairs"
-        elif _can_decide(recognizer, fmr):
-            self.threshold, self.threshold_origin = (
-                recognizer.threshold(fmr),
-                f"from the model's calibration, as {too_few}",
-            )
+        elif is_calibrated:
+            self.threshold = recognizer.threshold(fmr)
+            self.threshold_origin = f"from the model's calibration, as {too_few}"
         else:
             self.threshold = threshold_at(scores, 0) if len(scores) else 1.0
             self.threshold_origin = f"just above the highest clean impostor score, as {too_few}"
@@ -102,24 +133,36 @@ class ModelAudit:
         self.distributions[key] = Distribution(curve, np.linspace(*bounds, _HISTOGRAM_BINS + 1), *counts)
         return curve.equal_error_rate()
 
-    def keep_worst(self, scores: np.ndarray, genuine: np.ndarray, pairs: np.ndarray) -> None:
-        for kept, kind, sign in ((self.worst_genuine, genuine, 1), (self.worst_impostor, ~genuine, -1)):
-            rows = np.flatnonzero(kind & (scores > -np.inf))
-            for at in rows[np.argsort(sign * scores[rows])[:_WORST_PAIRS]]:
-                kept.append(NotablePair(int(pairs[at, 0]), int(pairs[at, 1]), float(scores[at])))
+    def keep_worst_pairs(self, scores: np.ndarray, genuine: np.ndarray, pairs: np.ndarray) -> None:
+        """Keep the least alike genuine pairs and the most alike impostor pairs. `pairs` (N, 2) are rows of samples."""
+
+        def worst(mask: np.ndarray, ranking: np.ndarray) -> list[NotablePair]:
+            rows = np.flatnonzero(mask & (scores > -np.inf))
+            rows = rows[np.argsort(ranking[rows])[:_WORST_PAIRS]]
+            return [NotablePair(int(pairs[row, 0]), int(pairs[row, 1]), float(scores[row])) for row in rows]
+
+        self.worst_genuine = worst(genuine, scores)
+        self.worst_impostor = worst(~genuine, -scores)
 
 
 @dataclass(frozen=True, eq=False)
 class AuditResults:
-    data: str
-    suite: str | None
+    """All that the findings and the report are made from."""
+
+    options: AuditOptions
+    data_name: str
     samples: Samples
-    summary: str  # what was compared, in a sentence
+    summary: str  # This sentence says what was compared.
     models: list[ModelAudit]
-    views: dict[Key, View]  # how a condition looks, for example faces
-    example_rows: list[int]
+    views: dict[Key, View]  # The report applies them to an example face.
+    example_rows: Sequence[int]  # The example is the first of these samples that shows a face.
     notes: list[str]
-    caveat: str = ""  # what a reader must know before any figure
+    caveat: str = ""  # A reader must know this before any figure.
+    data_path: str | None = None  # It is None for generated people.
+
+    @property
+    def suite(self) -> str | None:
+        return self.options.suite
 
 
 def key_of(row: Row) -> Key:
@@ -137,19 +180,18 @@ def rate_in(row: Row, name: str) -> Rate:
 
 
 def miss_rates(scores: np.ndarray, people: np.ndarray, threshold: float) -> Row:
-    """Of genuine pairs. `fnmr` counts a pair without a face as rejected, as its owner would."""
-    rejected, compared = scores < np.float64(threshold), scores > -np.inf
+    """Return the columns for genuine pairs. `fnmr` counts a pair without a face as rejected, as a user would."""
+    rejected = scores < np.float64(threshold)
+    compared = scores > -np.inf
     with_face = people_rate(rejected[compared], people[compared])
     return rate_columns("fnmr", people_rate(rejected, people)) | rate_columns("fnmr_with_face", with_face)
 
 
 def false_match_rate(scores: np.ndarray, first: np.ndarray, second: np.ndarray, threshold: float) -> Row:
-    """Of the impostor pairs that were compared: missed faces must not make a model look safer."""
+    """Return the columns for impostor pairs. Pairs without a face are left out, or they would make a model look safe.
+
+    `first` and `second` hold the person on each side of each pair.
+    """
     compared = scores > -np.inf
-    return rate_columns(
-        "fmr", people_rate(scores[compared] >= np.float64(threshold), first[compared], second[compared])
-    )
-
-
-def _can_decide(recognizer: Recognizer, fmr: float) -> bool:
-    return recognizer.spec.calibration is not None and not recognizer.spec.calibration.is_extrapolated(fmr)
+    accepted = scores[compared] >= np.float64(threshold)
+    return rate_columns("fmr", people_rate(accepted, first[compared], second[compared]))

@@ -1,32 +1,102 @@
-"""Which photos an audit takes as references and as probes, and which groups they fall into."""
+"""Choose the photos that an audit takes as references and as probes, and the groups that they fall into."""
 
 import hashlib
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from faceproof.datasets.tables import Samples
+from faceproof.auditing.options import AuditOptions
+from faceproof.datasets.metadata import with_metadata
+from faceproof.datasets.tables import Pairs, Protocol, Samples
 from faceproof.errors import DatasetError
+from faceproof.media.discovery import has_video_name
 from faceproof.storage.text_tables import column_name, decimal_number
 
 _MAX_GROUPS = 60
 _MAX_AUTOMATIC_GROUPS = 12
 _RANGES = 4
 _MAX_REFERENCES = 4000
+_PROBES, _QUICK_PROBES = 1000, 300
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """The comparisons of an audit: every probe against every reference. All models get the same ones."""
+
+    samples: Samples
+    references: np.ndarray  # These and the probes are rows of `samples`.
+    probes: np.ndarray
+    splits: dict[str, np.ndarray]  # This is the result of `split_groups`.
+    seed: int
+    available: int  # This many photos were there to choose from.
+
+    @cached_property
+    def probe_people(self) -> np.ndarray:
+        return self.samples.people()[self.probes]
+
+    @cached_property
+    def reference_people(self) -> np.ndarray:
+        return self.samples.people()[self.references]
+
+    @cached_property
+    def same(self) -> np.ndarray:
+        """Whether each pair is genuine, as booleans (probes, references)."""
+        return self.probe_people[:, None] == self.reference_people
+
+    @cached_property
+    def balanced_pairs(self) -> Pairs:
+        """Each genuine pair, and its probe with one stranger. Accuracy is measured on these, as on LFW."""
+        genuine = np.argwhere(self.same)
+        rng = np.random.default_rng(self.seed)
+        strangers = [rng.choice(np.flatnonzero(~self.same[probe])) for probe in genuine[:, 0]]
+        indices = np.vstack([genuine, np.column_stack([genuine[:, 0], strangers])])
+        return Pairs.of(indices, np.arange(len(indices)) < len(genuine))
+
+
+def design_audit(protocol: Protocol, options: AuditOptions) -> tuple[Design, list[str]]:
+    """Return the comparisons to make, and notes on what limits them."""
+    samples = protocol.samples if protocol.probes is None else protocol.samples.take(protocol.probes)
+    notes = []
+    if options.metadata is not None:
+        samples = with_metadata(samples, options.metadata)
+    if videos := sum(map(has_video_name, samples.paths)):
+        samples = samples.take([row for row, path in enumerate(samples.paths) if not has_video_name(path)])
+        notes.append(f"{videos} videos are left out, as only photos are degraded.")
+    if options.unlabelled:
+        samples = replace(samples, identities=None, is_reference=None)
+    if samples.identities is None:
+        notes.append(
+            "These photos have no identities, so a genuine pair is a photo and its own degraded copy. That flatters: "
+            "another photo of the person would be missed far more often. Two photos of one person count as impostors."
+        )
+    elif samples.people_inferred:
+        notes.append(
+            "This list names nobody, so photos that no genuine pair joins count as different people. If a person is in "
+            "several such pairs, false matches are overstated, and a threshold set on them is too strict."
+        )
+    limit = options.probes or (_QUICK_PROBES if options.quick else _PROBES)
+    references, probes = choose_photos(samples, limit, options.seed, protocol.name)
+    rows = np.union1d(references, probes)
+    splits = {split: groups[rows] for split, groups in split_groups(samples, options.by).items()}
+    references, probes = np.searchsorted(rows, references), np.searchsorted(rows, probes)
+    return Design(samples.take(rows), references, probes, splits, options.seed, len(samples)), notes
 
 
 def choose_photos(samples: Samples, limit: int, seed: int, name: str) -> tuple[np.ndarray, np.ndarray]:
-    """Rows of references and of at most `limit` probes, from as many people as can be, whatever the rows' order.
+    """Return the rows of the references and of at most `limit` probes, from as many people as possible.
 
-    Without roles, one photo of each person is the reference. Without identities, each photo is its own.
+    The choice does not depend on the order of the rows. Without roles, one photo of each person is the reference.
+    Without identities, each photo is its own reference. Errors call the data `name`.
     """
 
-    def shuffled(text: str) -> bytes:
+    def random_rank(text: str) -> bytes:
         return hashlib.sha256(f"{seed}/{text}".encode(errors="backslashreplace")).digest()
 
-    rows = sorted(range(len(samples)), key=lambda row: shuffled(samples.key(row)))
+    rows = sorted(range(len(samples)), key=lambda row: random_rank(samples.key(row)))
     if samples.identities is None:
         if len(rows) < 3:
             raise DatasetError(f"{name} has {len(rows)} photos. An audit needs at least 3, and dozens to say much.")
@@ -38,19 +108,20 @@ def choose_photos(samples: Samples, limit: int, seed: int, name: str) -> tuple[n
         is_reference = person not in references if samples.is_reference is None else samples.is_reference[row]
         (references if is_reference else probes)[person].append(row)
 
+    # Each person gives one probe before anyone gives a second.
     turns = sorted(
-        (turn, person not in references, shuffled(person), row)
-        for person, own in probes.items()
-        for turn, row in enumerate(own)
+        (turn, person not in references, random_rank(person), row)
+        for person, person_rows in probes.items()
+        for turn, row in enumerate(person_rows)
     )
     chosen = [row for *_, row in turns[:limit]]
-    sought = {samples.identities[row] for row in chosen}
-    # The probes' own people first; others only add impostor pairs.
-    room = max(len(sought), min(limit * 3 // 2, _MAX_REFERENCES))
+    probed = {samples.identities[row] for row in chosen}
+    # The references of the probes' own people come first, as the others only add impostor pairs.
+    reference_limit = max(len(probed), min(limit * 3 // 2, _MAX_REFERENCES))
     enrolled = sorted(
-        (turn > 0 or (person not in sought and len(sought) > 1), person not in sought, turn, shuffled(person), row)
-        for person, own in references.items()
-        for turn, row in enumerate(own)
+        (turn > 0 or (person not in probed and len(probed) > 1), person not in probed, turn, random_rank(person), row)
+        for person, person_rows in references.items()
+        for turn, row in enumerate(person_rows)
     )
     genuine = sum(samples.identities[row] in references for row in chosen)
     if len(references) < 2 or genuine < 2:
@@ -59,11 +130,11 @@ def choose_photos(samples: Samples, limit: int, seed: int, name: str) -> tuple[n
             f"reference, and {genuine} probes of those. Expected at least two of each. If its folders are not people, "
             "pass --unlabelled."
         )
-    return np.array([row for *_, row in enrolled[:room]]), np.array(chosen)
+    return np.array([row for *_, row in enrolled[:reference_limit]]), np.array(chosen)
 
 
 def split_groups(samples: Samples, by: Sequence[str] | None) -> dict[str, np.ndarray]:
-    """For each split (`column` or `column,column`), each sample's values. By default, columns of few values."""
+    """Return the groups (samples, columns) of each split, such as "age,sex". None takes each column of few values."""
     columns = {name: _groups(values) for name, values in samples.columns.items()}
     if by is None:
         by = [name for name, values in samples.columns.items() if 1 < len(set(values)) <= _MAX_AUTOMATIC_GROUPS]
@@ -81,12 +152,12 @@ def split_groups(samples: Samples, by: Sequence[str] | None) -> dict[str, np.nda
 
 
 def _groups(values: list[str]) -> list[str]:
-    """Spellings that differ by case are one group. Numbers with many values become quartiles."""
+    """Return each value's group. Spellings that differ by case are one group, and many numbers become quartiles."""
     numbers = {
         value: decimal_number(value) for value in values if value and value.casefold() not in ("na", "n/a", "nan")
     }
     known = {value: number for value, number in numbers.items() if number is not None and math.isfinite(number)}
-    if 2 * len(known) > len(numbers):  # a stray word among numbers stays a group of its own
+    if 2 * len(known) > len(numbers):  # A stray word among numbers stays a group of its own.
         labels = {value: f"{number:.15g}" for value, number in known.items()}
         if len(set(known.values())) > _MAX_AUTOMATIC_GROUPS:
             present = np.array([known[value] for value in values if value in known])

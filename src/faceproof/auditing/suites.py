@@ -5,8 +5,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from faceproof.auditing.results import CLEAN_KEY, Key, ModelAudit, Row, false_match_rate, miss_rates, rate_columns
-from faceproof.auditing.video_suite import video_views
+from faceproof.auditing.options import AuditOptions
+from faceproof.auditing.results import (
+    CLEAN_KEY,
+    EXAMPLE_CANDIDATES,
+    AuditResults,
+    Key,
+    ModelAudit,
+    Row,
+    false_match_rate,
+    miss_rates,
+    rate_columns,
+)
+from faceproof.auditing.video_suite import PIFAN_NOTE, pooling_methods, simulation_caveat, video_views
+from faceproof.datasets.clips import as_clips
 from faceproof.datasets.pairing import all_pairs
 from faceproof.datasets.tables import Pairs, Protocol, Samples
 from faceproof.degrade.conditions import KINDS, Degradation
@@ -20,7 +32,7 @@ from faceproof.parallel.progress import progress
 SUITES = ("occlusion", "partial", "video")
 MEAN = "mean"
 
-_DRAWN_PAIRS = 3000  # of each kind, as LFW has, for a set without a pair list
+_DRAWN_PAIRS = 3000  # A set without a pair list gets this many genuine pairs and impostor pairs, as LFW has.
 _QUICK_PAIRS = 150
 _QUICK_PROBES, _QUICK_DISTRACTORS = 300, 1000
 _PATCH_SIZES = tuple(round(0.5 - 0.05 * step, 2) for step in range(9))
@@ -30,10 +42,11 @@ _PARTIAL_PROTOCOLS: dict[str, list[tuple[str, str | None]]] = {
     "partial_cross": [("left_eye", "right_eye"), ("left_eye", "nose"), ("left_eye", "mouth"), ("nose", "mouth")],
 }
 
-Variations = list[tuple[View, View]]  # what the two sides of a pair show
+Variations = list[tuple[View, View]]  # Each item is what the two sides of a pair show.
 
 
 def suite_conditions(suite: str, pools: Sequence[str] = ()) -> dict[Key, Variations]:
+    """Return the conditions of a suite, with the clean one first. `pools` names the video suite's pooling methods."""
     if suite == "video":
         return {key: [(view, view)] for key, view in video_views(pools).items()}
     conditions: dict[Key, Variations] = {CLEAN_KEY: [(CLEAN, CLEAN)]}
@@ -47,40 +60,44 @@ def suite_conditions(suite: str, pools: Sequence[str] = ()) -> dict[Key, Variati
     for name, variations in _PARTIAL_PROTOCOLS.items():
         for placement, kind in (("in_place", "patch"), ("centred", "centred_patch")):
             for size in _PATCH_SIZES:
-                views = {at: View(Degradation(kind, size, at), on_crop=True) for at in KINDS[kind].regions}
+                views = {part: View(Degradation(kind, size, part), on_crop=True) for part in KINDS[kind].regions}
                 sides = [(views[a], CLEAN if b is None else views[b]) for a, b in variations]
                 conditions[name, placement, size] = sides + [(b, a) for a, b in sides if a != b]
     return conditions
 
 
 def summary_keys(suite: str, conditions: Iterable[Key]) -> dict[Key, list[Key]]:
-    """The means that the thesis reports, and the conditions that each is the mean of."""
+    """Return the key of each mean that the thesis reports, with the conditions that it is the mean of."""
     keys = [key for key in conditions if key != CLEAN_KEY]
     if suite == "video":
         pools = dict.fromkeys(key[1] for key in keys)
         return {(MEAN, pool, None): [key for key in keys if key[1] == pool] for pool in pools}
     means: dict[Key, list[Key]] = {}
-    for key in keys:
-        means.setdefault((key[0], MEAN if suite == "occlusion" else key[1], None), []).append(key)
+    for name, region, level in keys:
+        means.setdefault((name, MEAN if suite == "occlusion" else region, None), []).append((name, region, level))
     return means | {(MEAN, "", None): keys}
 
 
 @dataclass(frozen=True, eq=False)
 class SuiteDesign:
-    samples: Samples  # those that are degraded
+    """The samples that a suite degrades, and the pairs of them that it compares."""
+
+    samples: Samples
     pairs: Pairs
-    distractors: Samples | None  # MegaFace's; else the people with one photo serve
+    distractors: Samples | None  # Without MegaFace's, the people who have only one photo serve.
     summary: str
 
 
 def design_suite(protocol: Protocol, stride: int, seed: int, *, quick: bool, noun: str = "photos") -> SuiteDesign:
+    """Take one in `stride` pairs of the data set's list, or of pairs drawn from its people if it has no list."""
     samples, distractors = protocol.samples, None
     if protocol.probes is not None and protocol.distractors is not None:
         distractors = samples.take(protocol.distractors[: _QUICK_DISTRACTORS if quick else None])
         samples = samples.take(protocol.probes[: _QUICK_PROBES if quick else None])
     sets = protocol.sets
     if protocol.pairs and (sets is None or np.array_equal(sets.of_sample, np.arange(len(samples)))):
-        pairs, origin, limit = protocol.pairs, "of its list", len(protocol.pairs.genuine)
+        pairs, origin = protocol.pairs, "of its list"
+        limit = len(pairs.genuine)
     else:
         pairs, origin = all_pairs(Protocol(protocol.name, protocol.layout, samples), seed), "drawn from its people"
         limit = min(_DRAWN_PAIRS, int(pairs.genuine.sum()), int((~pairs.genuine).sum()))
@@ -97,45 +114,56 @@ def design_suite(protocol: Protocol, stride: int, seed: int, *, quick: bool, nou
     return SuiteDesign(samples.take(rows), chosen, distractors, summary)
 
 
-def audit_suite(
-    model: ModelAudit,
-    design: SuiteDesign,
-    suite: str,
-    conditions: dict[Key, Variations],
-    *,
-    fmr: float,
-    threshold: float | None,
+def audit_suite(suite: str, models: list[ModelAudit], protocol: Protocol, options: AuditOptions) -> AuditResults:
+    """Give each model a row for each condition of the suite, and for each of its means."""
+    for model in models:
+        model.backend.require_crops("--suite")
+    protocol, noun = (as_clips(protocol), "clips") if suite == "video" else (protocol, "photos")
+    design = design_suite(protocol, options.stride, options.seed, quick=options.quick, noun=noun)
+    conditions = suite_conditions(suite, pooling_methods([model.embedder.recognizer for model in models]))
+    for model in models:
+        _audit_model(model, design, suite, conditions, options.fmr)
+    views = {key: variations[0][0] for key, variations in conditions.items()}
+    notes, caveat = ([PIFAN_NOTE], simulation_caveat(design.samples)) if suite == "video" else ([], "")
+    examples = range(min(EXAMPLE_CANDIDATES, len(design.samples)))
+    return AuditResults(options, protocol.name, design.samples, design.summary, models, views, examples, notes, caveat)
+
+
+def _audit_model(
+    model: ModelAudit, design: SuiteDesign, suite: str, conditions: dict[Key, Variations], fmr: float
 ) -> None:
-    whole = conditions[CLEAN_KEY][0][0]
+    clean_view = conditions[CLEAN_KEY][0][0]
     views = list(dict.fromkeys(view for variations in conditions.values() for sides in variations for view in sides))
     embedded = model.embedder(design.samples, views, f"{model.name}: {len(views)} views each")
     vectors = dict(zip(views, embedded.vectors, strict=True))
-    model.failures, pairs, people = embedded.failed, design.pairs, design.samples.people()
+    model.failures = embedded.failed
+    pairs, people = design.pairs, design.samples.people()
 
     def scores_of(first: View, second: View) -> np.ndarray:
         return pair_scores(np.vstack([vectors[first], vectors[second]]), pairs.indices + np.array([0, len(people)]))
 
-    clean = scores_of(whole, whole)
-    model.choose_threshold(clean[~pairs.genuine], fmr, threshold)
-    model.keep_worst(clean, pairs.genuine, pairs.indices)
-    no_face = rate_columns("no_face", people_rate(~vectors[whole].any(axis=1), people))
-    sought, distractors = np.bincount(people)[people] > 1, None
+    clean = scores_of(clean_view, clean_view)
+    model.choose_threshold(clean[~pairs.genuine], fmr)
+    model.keep_worst_pairs(clean, pairs.genuine, pairs.indices)
+    no_face = rate_columns("no_face", people_rate(~vectors[clean_view].any(axis=1), people))
+    is_probe = np.bincount(people)[people] > 1  # A search needs another photo of the same person.
+    distractors = None
     if suite == "occlusion" and design.distractors:
         others = model.embedder(design.distractors, label=f"{model.name}: distractors")
-        model.failures, distractors = model.failures + others.failed, others.vectors[0]
-    elif suite == "occlusion" and sought.any() and not sought.all():
-        distractors = vectors[CLEAN][~sought]
+        model.failures = model.failures + others.failed
+        distractors = others.vectors[0]
+    elif suite == "occlusion" and is_probe.any() and not is_probe.all():
+        distractors = vectors[CLEAN][~is_probe]
 
     outcomes: dict[Key, _Outcome] = {}
     for key, variations in progress(conditions.items(), "Scoring", total=len(conditions), unit="condition"):
         scores = np.array([scores_of(*sides) for sides in variations])
-        correct = np.array([cross_validated(one, pairs.genuine, pairs.folds) for one in scores])
+        correct = np.array([cross_validated(variation, pairs.genuine, pairs.folds) for variation in scores])
         searched = None
         if distractors is not None:
-            result = search_distractors(
-                vectors[variations[0][0]][sought], people[sought], distractors, [len(distractors)]
-            )
-            searched = result.ranks[len(distractors)] == 1, people[sought][result.trials[:, 0]]
+            probes = vectors[variations[0][0]][is_probe]
+            result = search_distractors(probes, people[is_probe], distractors, [len(distractors)])
+            searched = result.ranks[len(distractors)] == 1, people[is_probe][result.trials[:, 0]]
         outcomes[key] = _Outcome(scores, correct, searched)
         eer = model.keep_distribution(key, scores.ravel(), np.tile(pairs.genuine, len(scores)))
         note = "" if distractors is None else f"rank1 among {len(distractors)} clean distractors"
@@ -152,19 +180,23 @@ def audit_suite(
 
 @dataclass(frozen=True, eq=False)
 class _Outcome:
-    scores: np.ndarray  # (variations, pairs)
+    """The comparisons under one condition. `scores` and `correct` are (variations, pairs)."""
+
+    scores: np.ndarray
     correct: np.ndarray
-    searched: tuple[np.ndarray, np.ndarray] | None  # whether each search succeeded, and whose it was
+    searched: tuple[np.ndarray, np.ndarray] | None  # These say whether each search succeeded, and whose it was.
 
 
 def _figures(outcomes: Sequence[_Outcome], pairs: Pairs, people: np.ndarray, threshold: float) -> Row:
     scores = np.concatenate([outcome.scores.ravel() for outcome in outcomes])
     correct = np.concatenate([outcome.correct.ravel() for outcome in outcomes])
     repeats = len(scores) // len(pairs.genuine)
-    genuine, (first, second) = np.tile(pairs.genuine, repeats), np.tile(people[pairs.indices].T, repeats)
+    genuine = np.tile(pairs.genuine, repeats)
+    first, second = np.tile(people[pairs.indices].T, repeats)
     row = miss_rates(scores[genuine], first[genuine], threshold)
     row |= false_match_rate(scores[~genuine], first[~genuine], second[~genuine], threshold)
     row |= rate_columns("accuracy", people_rate(correct, first, second))
     if searches := [outcome.searched for outcome in outcomes if outcome.searched]:
-        row |= rate_columns("rank1", people_rate(*map(np.concatenate, zip(*searches, strict=True))))
+        successes, searchers = zip(*searches, strict=True)
+        row |= rate_columns("rank1", people_rate(np.concatenate(successes), np.concatenate(searchers)))
     return row

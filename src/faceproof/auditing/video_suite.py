@@ -13,7 +13,8 @@ from faceproof.recognition.recognizer import Recognizer, backend_of
 
 SHARP, STRANGERS = "sharp", "strangers"
 BLURRED = {f"{count}_of_10_blurred": count for count in (9, 10)}
-SIZES = range(3, 20, 2)
+SIZES = range(3, 20, 2)  # These are the lengths of the motion blur, in pixels of a 112 px crop.
+PIFAN_NOTE = "The weights of pifan are for non-commercial research only. All methods but the plain mean drop strangers."
 
 _POOLED = ", pooled by {region}"
 CLIP_KINDS = {
@@ -27,26 +28,27 @@ CLIP_KINDS = {
 }
 
 
-def methods(recognizers: Sequence[Recognizer]) -> list[str]:
-    """Every built-in one, and a user's own aggregator."""
-    return list(dict.fromkeys([PLAIN_MEAN, *POOLS, *(backend_of(one).pooling.name for one in recognizers)]))
+def pooling_methods(recognizers: Sequence[Recognizer]) -> list[str]:
+    """Return the names of all built-in methods, and of any aggregator that the user has given."""
+    given = [backend_of(recognizer).pooling.name for recognizer in recognizers]
+    return list(dict.fromkeys([PLAIN_MEAN, *POOLS, *given]))
 
 
 def video_views(pools: Sequence[str]) -> dict[Key, ClipView]:
-    """A key's region is the pooling."""
+    """Return the view of each condition. The name of the pooling method stands in the place of the region."""
     views: dict[Key, ClipView] = {CLEAN_KEY: ClipView()}
     for pool in pools:
         views[SHARP, pool, 0] = ClipView(pool=pool)
         for name, count in BLURRED.items():
-            views |= {
-                (name, pool, size): ClipView(Degradation("motion_blur", size), True, pool, count) for size in SIZES
-            }
+            for size in SIZES:
+                views[name, pool, size] = ClipView(Degradation("motion_blur", size), True, pool, count)
         views[STRANGERS, pool, 2] = ClipView(pool=pool, strangers=2)
     return views
 
 
 def simulation_caveat(samples: Samples) -> str:
-    stills = sum(not (isinstance(one, Frames) or has_video_name(one)) for one in samples.contents or samples.paths)
+    """Return a warning if some clips are simulated from stills, or "" if all are real."""
+    stills = sum(not (isinstance(clip, Frames) or has_video_name(clip)) for clip in samples.contents or samples.paths)
     if not stills:
         return ""
     return (

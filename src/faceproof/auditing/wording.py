@@ -1,4 +1,4 @@
-"""Conditions in words."""
+"""Name the conditions of an audit in words."""
 
 from faceproof.auditing.render_conditions import CONDITIONS
 from faceproof.auditing.results import Key
@@ -9,14 +9,15 @@ KNOWN_KINDS = CONDITIONS | CLIP_KINDS
 
 
 def label(key: Key) -> str:
-    """For a table or a legend."""
+    """Return a condition's name for a table or a legend, such as "Word, eyes, 0.3"."""
     condition, region, level = key
-    condition = "all_conditions" if condition == "mean" and region else condition  # the region may be "mean" too
+    if condition == "mean" and region:  # The region is a pooling method, which may be called "mean" too.
+        condition = "all_conditions"
     return ", ".join(filter(None, [title(condition), region.replace("_", " "), f"{level:g}" if level else ""]))
 
 
 def phrase(key: Key) -> str:
-    """For a sentence, after "with"."""
+    """Return the words that name a condition after "with" in a sentence."""
     condition, region, level = key
     if condition in KNOWN_KINDS and level is not None:
         return KNOWN_KINDS[condition].words(level, region)

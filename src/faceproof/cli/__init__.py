@@ -1,26 +1,42 @@
-"""The command line: arguments in, text out."""
+"""The command line. It parses arguments and prints results, and has no logic that the Python API lacks."""
 
 import io
 import sys
 import warnings
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
 from faceproof import __version__
 from faceproof.cli import about, audit, cache, complete, faces, gallery, generate, measure, sets, study, train
-from faceproof.cli.options import Command
+from faceproof.cli.command import add_command
 from faceproof.cli.output import note, say
 from faceproof.errors import FaceproofError, FaceproofWarning, UsageError
 
+_EMBEDDING_FLAGS = ("--pool", "--complete", "--completer", "--spotter", "--precision")
+# A command accepts these flags as part of a group, but they do not act in it.
+_HIDDEN_FLAGS = {
+    "detect": (*_EMBEDDING_FLAGS, "--model", "--spec", "--aligned", "--crop-template"),
+    "align": _EMBEDDING_FLAGS,
+    "aggregate": ("--complete",),
+}
+_COMMANDS: list[Callable[..., None]] = [
+    *(about.demo, faces.detect, faces.align, faces.embed, faces.verify, gallery.identify, sets.group, sets.aggregate),
+    *(measure.calibrate, measure.evaluate, audit.audit, generate.generate, train.train, train.harden),
+    *(complete.complete, study.study, about.models, cache.cache),
+]
+
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (about.demo, faces.detect, faces.align, faces.embed, faces.verify, gallery.identify):
-    app.command(cls=Command)(command)
-for command in (sets.group, sets.aggregate, measure.calibrate, measure.evaluate, audit.audit, generate.generate):
-    app.command(cls=Command)(command)
-for command in (train.train, train.harden, complete.complete, study.study, about.models, cache.cache):
-    app.command(cls=Command)(command)
-app.add_typer(gallery.app, name="gallery")
+for _command in _COMMANDS:
+    add_command(app, _command, hidden=_HIDDEN_FLAGS.get(_command.__name__, ()))
+
+_gallery_app = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
+add_command(_gallery_app, gallery.add)
+add_command(_gallery_app, gallery.list_people, "list")
+add_command(_gallery_app, gallery.remove)
+add_command(_gallery_app, gallery.export)
+app.add_typer(_gallery_app, name="gallery", help="Enrol people, and manage the gallery file.")
 
 
 def _print_version(asked: bool) -> None:
@@ -37,15 +53,15 @@ def _root(
 
 
 def main(arguments: list[str] | None = None) -> None:
-    """Exits with 0 if the job ran, 1 if the input could not be used, 2 for a wrong call, 3 for an unmet requirement."""
+    """Run a command, and exit with 0 if it ran, 1 for unusable input, 2 for a wrong call and 3 for an unmet rule."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-    said: set[str] = set()
+    shown: set[str] = set()
 
     def show_once(message: Warning | str, *_: object, **__: object) -> None:
-        if str(message) not in said:
-            said.add(str(message))
+        if str(message) not in shown:
+            shown.add(str(message))
             note(f"note: {message}")
 
     with warnings.catch_warnings():

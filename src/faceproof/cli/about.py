@@ -1,37 +1,43 @@
-"""`demo` and `models`."""
+"""The commands `demo` and `models`."""
 
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument
 
-from faceproof.cli.options import Engine, Json, Spec
+from faceproof.cli.options import EngineName, Json, Spec
 from faceproof.cli.output import note, say, say_json, say_table
 from faceproof.recognition import model_list
 from faceproof.recognition.recognizer import Recognizer
+from faceproof.runtime.catalog import DEFAULT_MODEL
+from faceproof.storage.flags import Flag
 
 
 def demo(
-    out: Annotated[str, typer.Option(metavar="DIR", help="Where its pictures and its report go.")] = "faceproof-demo",
+    out: Annotated[str, Flag("DIR", "Write the pictures and the report to this folder.")] = "faceproof-demo",
     as_json: Json = False,
 ) -> None:
-    """A tour, offline: generate people, enrol and identify them, and audit the model."""
+    """Take a tour that needs no photos and no network.
+
+    It generates people, enrols and identifies them, and audits the model.
+    """
     from faceproof.demo import run_demo
 
+    show = note if as_json else say
     for line in run_demo(out):
-        (note if as_json else say)(line)
+        show(line)
     if as_json:
         say_json({"out": out, "report": Path(out, "report.html")})
 
 
 def models(
-    model: Annotated[str | None, typer.Argument(metavar="[MODEL]", help="Print this model's spec as TOML.")] = None,
+    model: Annotated[str | None, Argument(metavar="MODEL", help="Print this model's spec as TOML.")] = None,
     spec: Spec = None,
-    engine: Engine = "auto",
+    engine: EngineName = "auto",
     as_json: Json = False,
 ) -> None:
-    """List the named models with licences and measured figures, or show one model's spec."""
-    recognizer = Recognizer(model or "dlib", spec=spec, engine=engine)
+    """List the models and their licences, or show a model's spec."""
+    recognizer = Recognizer(model or DEFAULT_MODEL, spec=spec, engine=engine)
     if as_json:
         shown = recognizer.spec.model_dump(mode="json") if model else {"models": model_list.models()}
         say_json(shown | {"device": recognizer.device})
@@ -42,12 +48,13 @@ def models(
         rows = []
         for row in model_list.models():
             figures = ", ".join(f"{key.replace('_', ' ')} {value:.2%}" for key, value in row["figures"].items())
-            thresholds = "" if row["kind"] != "recognizer" else "calibrated" if row["calibrated"] else "run `calibrate`"
+            status = "calibrated" if row.get("calibrated") else "run `calibrate`"
+            thresholds = status if row["kind"] == "recognizer" else ""
             rows.append([row["name"], row["kind"], row["origin"], row["licence"], thresholds, figures])
         say_table(["Name", "Kind", "From", "Licence", "Thresholds", "Measured"], rows)
         say(
-            "--complete uses the completer, `aggregate` and --pool pifan the aggregator, and --robust both of these, "
-            "the spotter and the two -robust ones. All five learnt from research data. For "
+            "--complete uses the completer, and `aggregate` and --pool pifan use the aggregator. --robust uses both, "
+            "with the spotter, dlib-robust and mtcnn-robust. All five learnt from research data. For "
             "other uses, make your own from your photos with `faceproof harden` and `faceproof train`."
         )
         say(f"Networks are run by {recognizer.device}.")

@@ -1,20 +1,22 @@
-"""`cache`."""
+"""The command `cache`."""
 
 from dataclasses import asdict
 from typing import Annotated
 
-import typer
-
 from faceproof.cli.options import Json
 from faceproof.cli.output import counted, note, say, say_json, say_table
 from faceproof.storage.cache_contents import CacheEntry, cache_contents, clear_cache
+from faceproof.storage.flags import Flag
 
 
 def cache(
-    clear: Annotated[bool, typer.Option("--clear", help="Erase it, but for what running jobs use.")] = False,
+    clear: Annotated[bool, Flag("", "Erase it all, except what running jobs use.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Show what the cache holds of people: crops, pictures, embeddings and the weights of studies."""
+    """Show or erase what the cache holds of people.
+
+    That is crops, pictures, embeddings, and the weights that studies trained.
+    """
     contents = clear_cache() if clear else cache_contents()
     if as_json:
         say_json(asdict(contents))
@@ -22,15 +24,10 @@ def cache(
     if contents.erased:
         say(f"Erased {_summary(contents.erased)} from {contents.folder}.")
     if contents.entries:
-        rows = (
-            [
-                one.kind,
-                one.path.relative_to(contents.folder),
-                _size(one.bytes),
-                "yes" if one.readable_by_others else "no",
-            ]
-            for one in contents.entries
-        )
+        rows = []
+        for entry in contents.entries:
+            readable = "yes" if entry.readable_by_others else "no"
+            rows.append([entry.kind, entry.path.relative_to(contents.folder), _size(entry.bytes), readable])
         say_table(["Kind", "Path", "Size", "Readable by others"], rows)
         remedy = "Running jobs use these. Clear it again when they end." if clear else "Erase them with --clear."
         say(f"{contents.folder} holds {_summary(contents.entries)}. {remedy}")
@@ -41,7 +38,7 @@ def cache(
 
 
 def _summary(entries: list[CacheEntry]) -> str:
-    return f"{counted(len(entries), 'entry', 'entries')} ({_size(sum(one.bytes for one in entries))})"
+    return f"{counted(len(entries), 'entry', 'entries')} ({_size(sum(entry.bytes for entry in entries))})"
 
 
 def _size(count: int) -> str:

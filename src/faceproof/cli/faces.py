@@ -1,27 +1,17 @@
-"""`detect`, `align`, `embed` and `verify`."""
+"""The commands `detect`, `align`, `embed` and `verify`."""
 
-from collections.abc import Iterator
 from typing import Annotated
 
-import typer
+from typer import Argument
 
-from faceproof.cli.options import (
-    AllFaces,
-    Draw,
-    Every,
-    Json,
-    Paths,
-    Threshold,
-    model_facts,
-    note_device,
-    recognising,
-    refuse_completion,
-)
+from faceproof.cli.options import Draw, Every, Json, Paths, RecognizerFlags, Threshold
 from faceproof.cli.output import (
     box_text,
     chosen_face_text,
     counted,
+    model_facts,
     note_failures,
+    note_model,
     rate_text,
     say,
     say_json,
@@ -32,30 +22,29 @@ from faceproof.gallery.annotate import annotate
 from faceproof.media.output_tree import OutputTree
 from faceproof.recognition.decisions import DEFAULT_FMR
 from faceproof.recognition.embeddings import check_embeddings_output
-from faceproof.recognition.jobs import DEFAULT_EVERY, Detections, no_face
-from faceproof.recognition.recognizer import Recognizer
+from faceproof.recognition.jobs import DEFAULT_EVERY, no_face
 from faceproof.recognition.writers.crops import write_crops
+from faceproof.storage.flags import Flag
 from faceproof.storage.journal import Journal
 
+AllFaces = Annotated[bool, Flag("", "Take every face, and not only the most prominent one.")]
 
-@recognising
+
 def detect(
-    recognizer: Recognizer, paths: Paths, draw: Draw = None, every: Every = DEFAULT_EVERY, as_json: Json = False
+    flags: RecognizerFlags, paths: Paths, draw: Draw = None, every: Every = DEFAULT_EVERY, as_json: Json = False
 ) -> None:
-    """Find faces, the most prominent first."""
-    refuse_completion(recognizer)
+    """Find faces, and list the most prominent first."""
+    recognizer = flags.build_without_completion()
     tree = OutputTree(paths, draw) if draw else None
-
-    def results() -> Iterator[Detections | Failure]:
-        for result in recognizer.detect_many(tree.inputs if tree else paths, every=every):
-            yield result if isinstance(result, Failure) or result.faces else no_face(result.path)
-
-    for found in successes(results(), as_json, faceless_is_answer=True):
+    detections = recognizer.detect_many(tree.inputs if tree else paths, every=every)
+    results = (found if isinstance(found, Failure) or found.faces else no_face(found.path) for found in detections)
+    for found in successes(results, as_json, faceless_is_answer=True):
         if as_json:
             say_json(found.to_dict())
         elif found.times:
-            frames, span = len(set(found.times)), f"from {found.times[0]:.1f} to {found.times[-1]:.1f} s"
-            say(f"{found.path}: {counted(len(found.faces), 'face')} in {counted(frames, 'sampled frame')}, {span}")
+            frames = counted(len(set(found.times)), "sampled frame")
+            span = f"from {found.times[0]:.1f} to {found.times[-1]:.1f} s"
+            say(f"{found.path}: {counted(len(found.faces), 'face')} in {frames}, {span}")
         else:
             say(f"{found.path}: {counted(len(found.faces), 'face')}")
             for face in found.faces:
@@ -64,20 +53,17 @@ def detect(
             annotate(found, tree, every)
 
 
-@recognising
 def align(
-    recognizer: Recognizer,
+    flags: RecognizerFlags,
     paths: Paths,
-    out: Annotated[str, typer.Option(metavar="DIR", help="The folder for the crops.")],
-    template: Annotated[
-        str | None, typer.Option(metavar="NAME", help="arcface, custom or dlib. Default: the model's.")
-    ] = None,
-    size: Annotated[int | None, typer.Option(metavar="PIXELS", help="Default: the template's own.")] = None,
+    out: Annotated[str, Flag("DIR", "Write the crops to this folder.")],
+    template: Annotated[str | None, Flag("NAME", "Use the template arcface, custom or dlib, not the model's.")] = None,
+    size: Annotated[int | None, Flag("PIXELS", "Make crops of this side. The default is the template's own.")] = None,
     all_faces: AllFaces = False,
     as_json: Json = False,
 ) -> None:
     """Write aligned crops."""
-    refuse_completion(recognizer)
+    recognizer = flags.build_without_completion()
     results = write_crops(recognizer, paths, out, template=template, size=size, all_faces=all_faces)
     count = 0
     for written in successes(results, as_json, faceless_is_answer=False):
@@ -88,19 +74,22 @@ def align(
         say(f"Wrote {counted(count, 'crop')} to {out}.")
 
 
-@recognising
 def embed(
-    recognizer: Recognizer,
+    flags: RecognizerFlags,
     paths: Paths,
-    out: Annotated[str, typer.Option(metavar="F.npz", help="The file for the embeddings.")],
+    out: Annotated[str, Flag("F.npz", "Write the embeddings to this file.")],
     all_faces: AllFaces = False,
     as_json: Json = False,
 ) -> None:
-    """Write one unit vector per photo or video. After an interruption, the same command goes on."""
+    """Write one unit vector for each photo or video.
+
+    After an interruption, the same command goes on from where it stopped.
+    """
+    recognizer = flags.build()
     if not out.lower().endswith(".npz"):
-        raise UsageError(f"--out must end in .npz, unlike {out}.")
+        raise UsageError(f"--out must end in .npz, and {out} does not.")
     check_embeddings_output(out)
-    note_device(recognizer, as_json)
+    note_model(recognizer, as_json)
     with Journal(f"{out}.partial") as journal:
         table = recognizer.embed_many(paths, all_faces=all_faces, checkpoint=journal)
         if len(table):
@@ -116,18 +105,18 @@ def embed(
         say(f"Wrote {counted(len(table), 'embedding')} to {out}; {counted(len(table.failed), 'file')} failed.")
 
 
-@recognising
 def verify(
-    recognizer: Recognizer,
-    a: Annotated[str, typer.Argument(metavar="A", help="A photo, a video or a folder of one person.")],
-    b: Annotated[str, typer.Argument(metavar="B", help="Another.")],
-    fmr: Annotated[float, typer.Option(help="The share of strangers that may match.")] = DEFAULT_FMR,
+    flags: RecognizerFlags,
+    a: Annotated[str, Argument(metavar="A", help="Compare this photo, video or folder of one person.")],
+    b: Annotated[str, Argument(metavar="B", help="Compare it with this photo, video or folder.")],
+    fmr: Annotated[float, Flag("RATE", "Let at most this fraction of strangers match.")] = DEFAULT_FMR,
     threshold: Threshold = None,
     as_json: Json = False,
 ) -> None:
-    """Do A and B show the same person?"""
+    """Decide whether A and B show the same person."""
+    recognizer = flags.build()
     verdict = recognizer.verify(a, b, fmr=fmr, threshold=threshold)
-    note_device(recognizer, as_json)
+    note_model(recognizer, as_json)
     if as_json:
         say_json(verdict.to_dict() | model_facts(recognizer))
         return

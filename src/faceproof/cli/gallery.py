@@ -1,17 +1,20 @@
-"""`gallery` and `identify`."""
+"""The command `identify`, and the subcommands of `gallery`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument
 
-from faceproof.cli.options import Command, Draw, Every, Json, Paths, Threshold, model_facts, note_device, recognising
+from faceproof.cli.options import Draw, Every, Json, Paths, RecognizerFlags, Threshold
 from faceproof.cli.output import (
     box_text,
     chosen_face_text,
     counted,
+    model_facts,
     note,
     note_failures,
+    note_model,
     note_some,
     rate_text,
     say,
@@ -26,39 +29,39 @@ from faceproof.gallery.results import Identification
 from faceproof.media.output_tree import OutputTree
 from faceproof.recognition.decisions import DEFAULT_FPIR
 from faceproof.recognition.jobs import DEFAULT_EVERY
-from faceproof.recognition.recognizer import Recognizer
+from faceproof.storage.flags import Flag
 
-app = typer.Typer(no_args_is_help=True, help="Enrol people, and manage the gallery file.", rich_markup_mode=None)
-
-Database = Annotated[str, typer.Argument(metavar="DB", help="The gallery file.")]
+Database = Annotated[str, Argument(metavar="DB", help="Use this gallery file.")]
 
 
-@app.command(cls=Command)
-@recognising
 def add(
-    recognizer: Recognizer,
+    flags: RecognizerFlags,
     database: Database,
     paths: Paths,
-    name: Annotated[str | None, typer.Option(help="Whom the files show. Default: each sub-folder's name.")] = None,
+    name: Annotated[str | None, Flag("NAME", "Enrol all under this name. By default, sub-folders are names.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Enrol photos and videos. After an interruption, the same command finishes the job."""
-    if not any(Path(path).exists() for path in paths):  # before a mistyped call leaves an empty gallery behind
+    """Enrol photos and videos.
+
+    After an interruption, the same command goes on from where it stopped.
+    """
+    recognizer = flags.build()
+    if not any(Path(path).exists() for path in paths):  # A mistyped call must not leave an empty gallery behind.
         raise MediaError(f"{paths[0]} does not exist.")
     with Gallery(database, recognizer) as gallery:
-        note_device(recognizer, as_json)
+        note_model(recognizer, as_json)
         report = gallery.add_folders(*paths) if name is None else gallery.add(name, paths)
-    note_some("note", [one.warning for one in report.added if one.warning], 5)
+    note_some("note", [enrolled.warning for enrolled in report.added if enrolled.warning], 5)
     if as_json:
         say_json(report.to_dict() | model_facts(recognizer))
     else:
         note_failures(report.failed)
-        for one in report.added:
-            if one.faces_seen > 1:
-                say(chosen_face_text(one.path, one.face, one.faces_seen))
-            if one.inpainted:
-                say(f"{one.path}: part of the face was filled with invented pixels before it was enrolled.")
-        people = counted(len({one.name for one in report.added}), "person", "people")
+        for enrolled in report.added:
+            if enrolled.faces_seen > 1:
+                say(chosen_face_text(enrolled.path, enrolled.face, enrolled.faces_seen))
+            if enrolled.inpainted:
+                say(f"{enrolled.path}: part of the face was filled with invented pixels before it was enrolled.")
+        people = counted(len({enrolled.name for enrolled in report.added}), "person", "people")
         say(
             f"Enrolled {counted(len(report.added), 'face')} of {people}; "
             f"{len(report.skipped)} already stored, {len(report.failed)} failed."
@@ -67,7 +70,6 @@ def add(
         raise GalleryError("None of the inputs could be enrolled.")
 
 
-@app.command("list")
 def list_people(database: Database, as_json: Json = False) -> None:
     """List the people and how many faces each has."""
     with Gallery(database, create=False) as gallery:
@@ -81,15 +83,14 @@ def list_people(database: Database, as_json: Json = False) -> None:
         say("Nobody is enrolled.")
 
 
-@app.command(cls=Command)
 def remove(
     database: Database,
-    names: Annotated[list[str] | None, typer.Argument(metavar="NAME...", help="Whom to erase.")] = None,
-    name: Annotated[list[str] | None, typer.Option(help="The same, spelt as for `add`.")] = None,
+    names: Annotated[Sequence[str], Argument(metavar="NAME", help="Erase these people.")] = (),
+    name: Annotated[Sequence[str], Flag("NAME", "Erase this person too. It may be repeated.")] = (),
     as_json: Json = False,
 ) -> None:
     """Erase people and all their data from the file."""
-    everyone = [*(names or []), *(name or [])]
+    everyone = [*names, *name]
     if not everyone:
         raise UsageError("Name at least one person.")
     with Gallery(database, create=False) as gallery:
@@ -100,10 +101,9 @@ def remove(
         say(f"Erased {counted(faces, 'face')} of {', '.join(everyone)}.")
 
 
-@app.command(cls=Command)
 def export(
     database: Database,
-    out: Annotated[str, typer.Option(metavar="FILE", help="A file ending in .npz or .csv.")],
+    out: Annotated[str, Flag("FILE", "Write to this file, which ends in .npz or .csv.")],
     as_json: Json = False,
 ) -> None:
     """Write every name and embedding."""
@@ -115,32 +115,34 @@ def export(
         say(f"Wrote {counted(faces, 'face')} to {out}.")
 
 
-@recognising
 def identify(
-    recognizer: Recognizer,
+    flags: RecognizerFlags,
     database: Database,
     paths: Paths,
-    top: Annotated[int, typer.Option(metavar="K", help="How many candidates to list.")] = DEFAULT_TOP,
-    fpir: Annotated[float, typer.Option(help="The share of strangers that may get a name.")] = DEFAULT_FPIR,
+    top: Annotated[int, Flag("K", "List the K most similar people for each face.")] = DEFAULT_TOP,
+    fpir: Annotated[float, Flag("RATE", "Let at most this fraction of strangers get a name.")] = DEFAULT_FPIR,
     threshold: Threshold = None,
     draw: Draw = None,
     every: Every = DEFAULT_EVERY,
     as_json: Json = False,
 ) -> None:
-    """Who is in these photos and videos? Strangers come back as unknown."""
+    """Name the people in photos and videos.
+
+    Strangers are reported as unknown.
+    """
+    recognizer = flags.build()
     tree = OutputTree(paths, draw) if draw else None
     with Gallery(database, recognizer, create=False) as gallery:
         inputs = tree.inputs if tree else paths
         results = gallery.identify_many(inputs, top=top, fpir=fpir, threshold=threshold, every=every, tracks=bool(tree))
-        note_device(recognizer, as_json)
+        note_model(recognizer, as_json)
         for index, found in enumerate(successes(results, as_json, faceless_is_answer=True)):
             if as_json:
                 say_json({"path": found.path, "faces": [person.to_dict() for person in found.faces]})
             else:
                 if index == 0:
-                    note(
-                        f"False alarm rate per stranger: {rate_text(found.faces[0].fpir, found.faces[0].extrapolated)}."
-                    )
+                    rate = rate_text(found.faces[0].fpir, found.faces[0].extrapolated)
+                    note(f"False alarm rate per stranger: {rate}.")
                 say(f"{found.path}:")
                 for person in found.faces:
                     say(f"  {_describe(person)}")

@@ -1,35 +1,44 @@
-"""`calibrate` and `evaluate`."""
+"""The commands `calibrate` and `evaluate`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument
 
-from faceproof.cli.options import Json, PairList, comparing, note_device, recognising
-from faceproof.cli.output import note, note_failures, say, say_json, say_table
+from faceproof.cli.options import ComparisonFlags, Json, RecognizerFlags
+from faceproof.cli.output import note, note_failures, note_model, say, say_json, say_table
 from faceproof.evaluation import calibration
 from faceproof.evaluation.page import save_evaluations
 from faceproof.evaluation.protocols import OTHER_SYSTEM, evaluate_many
 from faceproof.evaluation.results import Evaluation, titles, with_variants
-from faceproof.recognition.recognizer import Recognizer
+from faceproof.recognition.aligner import NO_DETECTOR
+from faceproof.recognition.detection.registry import DEFAULT_DETECTOR
 from faceproof.report.folder import check_report_folder
 from faceproof.storage.files import check_writable
+from faceproof.storage.flags import Flag
+
+_SPEC_HELP = "Write the spec to this file. By default it goes beside an ONNX model, or else to MODEL.toml here."
+_DATA_HELP = "Evaluate on these benchmarks, folders per person, CSV files, .npz files or score files."
 
 
-@recognising
 def calibrate(
-    recognizer: Recognizer,
-    data: Annotated[str, typer.Argument(metavar="DATA", help="A folder per person, or a CSV of paths and identities.")],
-    out: Annotated[
-        str | None, typer.Option(metavar="F.toml", help="Default: beside an ONNX model, else MODEL.toml here.")
-    ] = None,
+    flags: RecognizerFlags,
+    data: Annotated[str, Argument(metavar="DATA", help="Read a folder per person, or a CSV of paths and identities.")],
+    out: Annotated[str | None, Flag("F.toml", _SPEC_HELP)] = None,
     as_json: Json = False,
 ) -> None:
-    """Measure a model's thresholds on labelled photos, and write its spec."""
+    """Measure a model's thresholds on labelled photos.
+
+    They are written to a spec file, which --model then takes.
+
+    After an interruption, the same command goes on from where it stopped.
+    """
+    recognizer = flags.build()
     target = Path(out) if out else recognizer.spec.default_file
     check_writable(target)
     recognizer.spec.check_may_replace(target)
-    note_device(recognizer, as_json)
+    note_model(recognizer, as_json)
     spec, failed = calibration.calibrate_with_failures(recognizer, data)
     spec.save(target)
     measured = spec.calibration
@@ -45,22 +54,25 @@ def calibrate(
         ["False match rate", "Threshold", "Genuine pairs missed"],
         ([f"{rate:g}", f"{threshold:.4f}", missed] for rate, threshold, missed in rows),
     )
-    usage = f"--model {target}" + f" --detector {measured.detector}" * (measured.detector not in ("mtcnn", "none"))
+    usage = f"--model {target}"
+    if measured.detector not in (DEFAULT_DETECTOR, NO_DETECTOR):
+        usage += f" --detector {measured.detector}"
     say(f"Rates below {measured.fmr[-1]:g} will be marked as extrapolated. Use the spec with {usage}")
 
 
-@comparing
 def evaluate(
-    recognizers: list[Recognizer],
-    data: Annotated[
-        list[str], typer.Argument(metavar="DATA...", help="Benchmarks, folders per person, CSV, .npz or score files.")
-    ],
-    pairs: PairList = None,
-    protocol: Annotated[str, typer.Option(metavar="NAME", help="Whose conventions: thesis or insightface.")] = "thesis",
-    out: Annotated[str | None, typer.Option(metavar="DIR", help="Write the curves and a report here.")] = None,
+    flags: ComparisonFlags,
+    data: Annotated[Sequence[str], Argument(metavar="DATA", help=_DATA_HELP)],
+    pairs: Annotated[str | None, Flag("FILE", "Use this pair list in place of the one in DATA.")] = None,
+    protocol: Annotated[str, Flag("NAME", "Follow these conventions: thesis or insightface.")] = "thesis",
+    out: Annotated[str | None, Flag("DIR", "Write the curves and a report to this folder.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Run each data set's benchmark protocol. After an interruption, the same command goes on."""
+    """Run each data set's benchmark protocol.
+
+    After an interruption, the same command goes on from where it stopped.
+    """
+    recognizers = flags.build_each()
     if out:
         check_report_folder(out, "roc.csv", "cmc.csv")
     results = evaluate_many(recognizers, data, pairs=pairs, protocol=protocol)
@@ -71,7 +83,7 @@ def evaluate(
     else:
         if any(result.model != OTHER_SYSTEM for result in results):
             for recognizer in recognizers:
-                note_device(recognizer, as_json)
+                note_model(recognizer, as_json)
         _say_results(with_variants(results))
     if report:
         note(f"Report: {report}")
@@ -84,19 +96,11 @@ def _say_results(runs: list[Evaluation]) -> None:
     rows = []
     for run, title in zip(runs, titles(runs), strict=True):
         note_failures(run.failures)
-        spread = "" if run.accuracy_std is None else f" ± {run.accuracy_std:.2%}"
+        accuracy = shown(run.accuracy)
+        if run.accuracy_std is not None:
+            accuracy += f" ± {run.accuracy_std:.2%}"
         failed = f"{run.failed_images:,} of {run.images:,}"
-        rows.append(
-            [
-                title,
-                run.layout,
-                shown(run.accuracy) + spread,
-                run.accuracy_kind,
-                shown(run.eer),
-                f"{run.pairs:,}",
-                failed,
-            ]
-        )
+        rows.append([title, run.layout, accuracy, run.accuracy_kind, shown(run.eer), f"{run.pairs:,}", failed])
     say_table(["Data", "Layout", "Accuracy", "Kind", "EER", "Pairs", "Failed images"], rows)
     for run, title in zip(runs, titles(runs), strict=True):
         for name, rates in (

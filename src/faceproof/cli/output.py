@@ -1,4 +1,4 @@
-"""Results to standard output, everything else to standard error. Users' text is never markup or a control code."""
+"""Print results to standard output, and all else to standard error. Control codes in users' text are escaped."""
 
 import json
 import os
@@ -13,12 +13,12 @@ import typer
 
 from faceproof.errors import Failure, NoFaceError
 from faceproof.geometry.faces import Face
+from faceproof.recognition.inpainting.interface import inpainting_notice
+from faceproof.recognition.recognizer import Recognizer, backend_of
 
 Result = TypeVar("Result")
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
-
-
 _results: ContextVar[TextIO] = ContextVar("results")
 
 
@@ -34,10 +34,12 @@ def only_results_on_stdout() -> Iterator[None]:
 
 
 def say(text: str) -> None:
+    """Print a result."""
     _write(text, _results.get(sys.stdout))
 
 
 def note(text: str) -> None:
+    """Print to standard error."""
     _write(text, sys.stderr)
 
 
@@ -58,6 +60,14 @@ def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         say("  ".join(cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)).rstrip())
 
 
+def say_listing(key: str, header: Sequence[str], descriptions: dict[str, str], as_json: bool) -> None:
+    """Print names with their descriptions, as a table or as JSON under `key`."""
+    if as_json:
+        say_json({key: [{"name": name, "description": text} for name, text in descriptions.items()]})
+    else:
+        say_table(header, descriptions.items())
+
+
 def note_failures(failures: Sequence[Failure], limit: int = 20) -> None:
     note_some("failed", [failure.error for failure in failures], limit)
 
@@ -69,8 +79,26 @@ def note_some(kind: str, messages: Sequence[object], limit: int) -> None:
         note(f"{kind}: {len(messages) - limit} more; --json lists them all.")
 
 
+def note_model(recognizer: Recognizer, as_json: bool) -> None:
+    """Say which model runs and on what, unless JSON will, and warn if it sees invented pixels."""
+    backend = backend_of(recognizer)
+    if not as_json:
+        note(f"Model {backend.label}, run by {recognizer.device}.")
+    if backend.inpainter_name:
+        note(f"note: {inpainting_notice(backend.inpainter_name)}")
+
+
+def model_facts(recognizer: Recognizer) -> dict[str, object]:
+    """Return the keys of a JSON result that describe the model."""
+    backend = backend_of(recognizer)
+    return {"model": backend.label, "inpainter": backend.inpainter_name, "device": recognizer.device}
+
+
 def successes(results: Iterable[Result | Failure], as_json: bool, *, faceless_is_answer: bool) -> Iterator[Result]:
-    """Report each failure in its turn and pass on the rest. Exits with 1 if no input at all could be used."""
+    """Report each failure in its turn and yield the other results. Exit with 1 if no input at all could be used.
+
+    With `faceless_is_answer`, a file without a face is printed as a result and counts as used.
+    """
     usable = False
     for result in results:
         if not isinstance(result, Failure):
@@ -91,7 +119,8 @@ def successes(results: Iterable[Result | Failure], as_json: bool, *, faceless_is
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+    plural = plural or f"{noun}s"
+    return f"{count:,} {noun if count == 1 else plural}"
 
 
 def box_text(face: Face) -> str:
@@ -111,5 +140,5 @@ def rate_text(rate: float | None, extrapolated: bool) -> str:
 
 def _write(text: str, stream: TextIO) -> None:
     clean = _CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
-    erase_bar = "\r\x1b[K" if stream.isatty() and sys.stderr.isatty() else ""
-    print(erase_bar + clean, file=stream, flush=True)
+    erase_progress_bar = "\r\x1b[K" if stream.isatty() and sys.stderr.isatty() else ""
+    print(erase_progress_bar + clean, file=stream, flush=True)

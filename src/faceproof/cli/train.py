@@ -1,179 +1,134 @@
-"""`train` and `harden`."""
+"""The commands `train` and `harden`."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
+from typer import Argument
 
-from faceproof.cli.options import (
-    Aligned,
-    CropTemplate,
-    Detector,
-    Device,
-    Json,
-    MinFace,
-    Precision,
-    Spec,
-    Steps,
-    changes_option,
-)
-from faceproof.cli.output import counted, note, note_failures, only_results_on_stdout, say, say_json, say_table
+from faceproof.cli.options import Changes, DetectionFlags, Device, Json, Precision, Spec, Steps
+from faceproof.cli.output import counted, note, note_failures, say, say_json, say_listing, say_table
 from faceproof.errors import Failure, UsageError
-from faceproof.recognition.detection.finder import DEFAULT_MIN_FACE
-from faceproof.storage.settings import parse_assignments
+from faceproof.storage.flags import Flag
+from faceproof.storage.settings import parse_assignments, settings_text, without_arguments
 
-_DATA_HELP = 'A folder per person, a CSV file, a .rec pack, "synthetic", or a configuration of `generate`.'
+_DATA_HELP = 'Train on a folder per person, a CSV file, a .rec pack, "synthetic", or a configuration of `generate`.'
+_MODEL_HELP = "Harden this model: an ONNX file, its spec, or a name from `models`. The default is dlib."
+_AGAINST_HELP = "Aim at conditions such as mask,word, or at the worst ones in an audit's folder. It may be repeated."
+_OUT = Flag("DIR", "Write to this folder, which is new or holds an interrupted run.")
 
-Out = typer.Option(metavar="DIR", help="A new folder, or that of an interrupted run.")
-Workers = Annotated[int | None, typer.Option(help="Processes that align, render and augment faces.")]
-CheckpointSeconds = Annotated[float, typer.Option(metavar="SECONDS", help="Time between checkpoints.")]
-MinScore = Annotated[
-    float | None, typer.Option(metavar="SCORE", help="Learn only from faces with this detection score, from 0 to 1.")
-]
-Seed = Annotated[int | None, typer.Option(metavar="S", help="Of weights, order and augmentation.")]
+
+@dataclass(frozen=True)
+class _RecipeFlags:
+    help_title = "Changes to the recipe"
+
+    steps: Steps = None
+    seed: Annotated[int | None, Flag("N", "Draw the weights, the order and the augmentation with this seed.")] = None
+    changes: Changes = ()
+
+    def settings(self) -> dict[str, Any]:
+        named = {"steps": self.steps, "seed": self.seed}
+        return parse_assignments(self.changes) | {key: value for key, value in named.items() if value is not None}
+
+
+@dataclass(frozen=True)
+class _RunFlags:
+    """The fields are keywords of `faceproof.train` and `faceproof.harden`."""
+
+    help_title = "Computing"
+
+    device: Device = "auto"
+    precision: Precision = "auto"
+    workers: Annotated[int | None, Flag("N", "Use N processes to align, render and augment faces.")] = None
+    checkpoint_seconds: Annotated[float, Flag("SECONDS", "Write a checkpoint this often.")] = 60
 
 
 def train(
-    recipe: Annotated[str | None, typer.Argument(metavar="RECIPE", help="A name from --list, or a TOML file.")] = None,
-    data: Annotated[str | None, typer.Option(metavar="PATH", help=_DATA_HELP)] = None,
-    out: Annotated[str | None, Out] = None,
-    show: Annotated[bool, typer.Option("--list", help="Show the shipped recipes, or all keys of RECIPE.")] = False,
-    steps: Steps = None,
-    seed: Seed = None,
-    changes: Annotated[list[str] | None, changes_option("optimiser.rate=0.01")] = None,
-    validate: Annotated[
-        str | None, typer.Option(metavar="PATH", help="Other people to validate on. Default: some of the data's.")
-    ] = None,
-    detector: Detector = "mtcnn",
-    min_face: MinFace = DEFAULT_MIN_FACE,
-    min_score: MinScore = None,
-    aligned: Aligned = False,
-    crop_template: CropTemplate = None,
-    device: Device = "auto",
-    precision: Precision = "auto",
-    workers: Workers = None,
-    checkpoint_seconds: CheckpointSeconds = 60,
+    changes: _RecipeFlags,
+    detection: DetectionFlags,
+    run: _RunFlags,
+    recipe: Annotated[str | None, Argument(metavar="RECIPE", help="Follow this recipe of --list, or a file.")] = None,
+    data: Annotated[str | None, Flag("PATH", _DATA_HELP)] = None,
+    out: Annotated[str | None, _OUT] = None,
+    show: Annotated[bool, Flag("", "Show the shipped recipes, or all keys of RECIPE.", "--list")] = False,
+    validate: Annotated[str | None, Flag("PATH", "Validate on these other people, and hold none out.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Train a network. After an interruption, the same command goes on."""
-    from faceproof.storage.settings import settings_text, without_arguments
-    from faceproof.training import train as workflow
+    """Train a network.
+
+    Any key of the recipe can be changed, as in --set optimiser.rate=0.01.
+
+    After an interruption, the same command goes on from where it stopped.
+    """
+    from faceproof import train
     from faceproof.training.curves import figure_name
     from faceproof.training.recipe_files import INVALID, load_recipe, recipes
 
-    settings = _settings(changes, steps, seed)
+    settings = changes.settings()
     if show and recipe is not None:
-        whole = load_recipe(recipe, settings)
+        loaded = load_recipe(recipe, settings)
         if as_json:
-            say_json(whole.model_dump(mode="json", exclude_none=True))
+            say_json(loaded.model_dump(mode="json", exclude_none=True))
         else:
-            say(settings_text(whole, "A recipe of your own lists only the keys that differ from its `base`.").rstrip())
+            say(settings_text(loaded, "A recipe of your own lists only the keys that differ from its `base`.").rstrip())
         return
     if show:
-        if as_json:
-            say_json({"recipes": [{"name": name, "description": text} for name, text in recipes().items()]})
-        else:
-            say_table(("Recipe", "What it trains"), recipes().items())
+        say_listing("recipes", ("Recipe", "What it trains"), recipes(), as_json)
         return
     if recipe is None or data is None or out is None:
         raise UsageError("Name a RECIPE, --data and --out. `faceproof train --list` shows the recipes.")
 
-    with only_results_on_stdout():
-        made = workflow.train(
-            recipe,
-            data=data,
-            out=out,
-            validate=validate,
-            detector=detector,
-            min_face=min_face,
-            min_score=min_score,
-            aligned=crop_template or aligned,
-            device=device,
-            precision=precision,
-            workers=workers,
-            checkpoint_seconds=checkpoint_seconds,
-            announce=note,
-            **without_arguments(type(load_recipe(recipe, {})), settings, INVALID),
-        )
-    if made is None:
+    settings = without_arguments(type(load_recipe(recipe, {})), settings, INVALID)
+    keywords = vars(detection.options()) | vars(run) | settings
+    result = train(recipe, data=data, out=out, validate=validate, announce=note, **keywords)
+    if result is None:  # Under torchrun, only the first process reports.
         return
     if as_json:
-        say_json(vars(made))
+        say_json(vars(result))
         return
-    _say_failures(made.failed, out)
-    rows = [(figure_name(key), f"{was:.1%}", f"{made.figures[key]:.1%}") for key, was in made.figures_before.items()]
-    say_table(
-        (f"On {made.held_out_people or 'the'} held-out {'people' if made.people else 'data'}", "Before", "After"), rows
-    )
-    say(f"Curves: {made.curves}\nModel: {made.model}")
+    _say_failures(result.failed, out)
+    heading = f"On {result.held_out_people or 'the'} held-out {'people' if result.people else 'data'}"
+    before, after = result.figures_before, result.figures
+    rows = [(figure_name(key), f"{before[key]:.1%}", f"{after[key]:.1%}") for key in before]
+    say_table((heading, "Before", "After"), rows)
+    say(f"Curves: {result.curves}\nModel: {result.model}")
 
 
 def harden(
-    data: Annotated[str, typer.Option(metavar="PATH", help="Photos of faces, without labels; or as for `train`.")],
-    out: Annotated[str, Out],
-    model: Annotated[
-        str | None, typer.Option(metavar="M", help="An ONNX file, its spec, or a name from `models`. Default: dlib.")
-    ] = None,
-    against: Annotated[
-        list[str] | None,
-        typer.Option(metavar="WHAT", help="Conditions such as mask,word; or an audit's folder, to aim at its worst."),
-    ] = None,
-    minutes: Annotated[float | None, typer.Option(metavar="N", help="For the whole run. Default: 30.")] = None,
-    validate: Annotated[
-        str | None, typer.Option(metavar="LABELLED", help="Audit on these people, with the original's references.")
-    ] = None,
-    recipe: Annotated[str, typer.Option(metavar="F.toml", help='A recipe whose base is "harden".')] = "harden",
-    steps: Steps = None,
-    seed: Seed = None,
-    changes: Annotated[list[str] | None, changes_option("optimiser.rate=0.002")] = None,
+    changes: _RecipeFlags,
+    detection: DetectionFlags,
+    run: _RunFlags,
+    data: Annotated[str, Flag("PATH", "Learn from these unlabelled photos, or from any data that `train` takes.")],
+    out: Annotated[str, _OUT],
+    model: Annotated[str | None, Flag("MODEL", _MODEL_HELP)] = None,
     spec: Spec = None,
-    detector: Detector = "mtcnn",
-    min_face: MinFace = DEFAULT_MIN_FACE,
-    min_score: MinScore = None,
-    aligned: Aligned = False,
-    crop_template: CropTemplate = None,
-    device: Device = "auto",
-    precision: Precision = "auto",
-    workers: Workers = None,
-    checkpoint_seconds: CheckpointSeconds = 60,
+    against: Annotated[Sequence[str], Flag("WHAT", _AGAINST_HELP)] = (),
+    minutes: Annotated[float | None, Flag("N", "Fit the whole run into N minutes. The default is 30.")] = None,
+    validate: Annotated[str | None, Flag("PATH", "Run the closing audit on these labelled photos.")] = None,
+    recipe: Annotated[str, Flag("F.toml", 'Follow this recipe, whose base must be "harden".')] = "harden",
     as_json: Json = False,
 ) -> None:
-    """Make a model fail less on covered, partial and poor faces. After an interruption, the same command goes on."""
-    from faceproof.hardening import harden as workflow
+    """Make a model fail less on occluded, partial and poor faces.
+
+    Any key of the recipe can be changed, as in --set optimiser.rate=0.002.
+
+    After an interruption, the same command goes on from where it stopped.
+    """
+    from faceproof import harden
     from faceproof.hardening.recipe import HardeningRecipe
-    from faceproof.storage.settings import without_arguments
     from faceproof.training.recipe_files import INVALID
 
-    settings: dict[str, Any] = {"model": model, "minutes": minutes, "spec": spec}
-    settings |= without_arguments(HardeningRecipe, _settings(changes, steps, seed), INVALID)
-    with only_results_on_stdout():
-        made = workflow.harden(
-            data=data,
-            out=out,
-            against=against,
-            validate=validate,
-            recipe=recipe,
-            detector=detector,
-            min_face=min_face,
-            min_score=min_score,
-            aligned=crop_template or aligned,
-            device=device,
-            precision=precision,
-            workers=workers,
-            checkpoint_seconds=checkpoint_seconds,
-            announce=note,
-            **settings,
-        )
-    if made is not None and as_json:
-        say_json({key: value for key, value in vars(made).items() if key != "audit"})
-    elif made is not None:
-        _say_failures(made.failed, out)
-        say("\n".join([*made.verdict, *made.audit.notes, f"Report: {made.report}", f"Model: {made.model}"]))
-
-
-def _settings(changes: list[str] | None, steps: int | None, seed: int | None) -> dict[str, Any]:
-    given = {key: value for key, value in (("steps", steps), ("seed", seed)) if value is not None}
-    return parse_assignments(changes or ()) | given
+    keywords = {"model": model, "minutes": minutes, "spec": spec, **vars(detection.options()), **vars(run)}
+    keywords |= without_arguments(HardeningRecipe, changes.settings(), INVALID)
+    result = harden(data=data, out=out, against=against, validate=validate, recipe=recipe, announce=note, **keywords)
+    if result is None:  # Under torchrun, only the first process reports.
+        return
+    if as_json:
+        say_json({key: value for key, value in vars(result).items() if key != "audit"})
+    else:
+        _say_failures(result.failed, out)
+        say("\n".join([*result.verdict, *result.audit.notes, f"Report: {result.report}", f"Model: {result.model}"]))
 
 
 def _say_failures(failed: list[Failure], out: str) -> None:

@@ -1,0 +1,59 @@
+"""Plot how the results of an audit change with the level of one kind of condition."""
+
+from typing import Any
+
+import numpy as np
+
+from faceproof.auditing.results import CLEAN_KEY, AuditResults, Key, key_of
+from faceproof.auditing.selectors import lower_is_harsher
+from faceproof.auditing.video_suite import SHARP
+from faceproof.auditing.wording import KNOWN_KINDS, label
+from faceproof.report import plots
+from faceproof.report.wording import title
+
+_EXAMPLES_PER_KIND = 3
+
+
+def level_card(results: AuditResults, kind: str, examples: dict[Key, str]) -> dict[str, Any]:
+    """Return the kind's title, its plot, and a few of the `examples` with their captions."""
+    rows = [row for row in results.models[0].overall_rows if row["condition"] == kind]
+    regions = list(dict.fromkeys(row["region"] for row in rows))
+    described = KNOWN_KINDS.get(kind, KNOWN_KINDS["patch"])  # The protocols of the partial suite are all patches.
+    levels = sorted({row["level"] for row in rows}, reverse=lower_is_harsher(described))
+    series = _series(results, kind, regions, levels)
+    y_label, floor = ("Accuracy", 0.45) if results.suite else ("Genuine pairs rejected", 0)
+    if results.suite == "video":  # The examples are the last frame, and what the aggregator makes of all ten.
+        keys = [(kind, region, levels[-1]) for region in (regions[0], regions[-1])]
+        floor = np.floor(20 * min(low for line in series for low, _ in line.band)) / 20 - 0.01
+    else:  # Each example has another level, and they go through the regions in turn.
+        shown = np.unique(np.linspace(0, len(levels) - 1, _EXAMPLES_PER_KIND).astype(int))
+        keys = [(kind, regions[turn % len(regions)], levels[index]) for turn, index in enumerate(shown)]
+    ticks = ["clean", *(f"{level:g}" for level in levels)]
+    plot = plots.rates_plot(series, ticks, described.level[0].upper() + described.level[1:], y_label, floor=floor)
+    photos = [
+        (label(key).partition(", ")[2] or "clean", examples[key]) for key in (CLEAN_KEY, *keys) if key in examples
+    ]
+    return {"title": title(kind), "plot": plot, "examples": photos}
+
+
+def _series(results: AuditResults, kind: str, regions: list[str], levels: list[float]) -> list[plots.Series]:
+    """Return a line for each model and region. It starts at the clean result."""
+    figure = "accuracy" if results.suite else "fnmr"
+    has_several_models = len(results.models) > 1
+    series = []
+    for model_index, model in enumerate(results.models):
+        for region_index, region in enumerate(regions):
+            start = next((row for row in model.rows if key_of(row) == (SHARP, region, 0)), model.rows[0])
+            rows = [start, *(row for row in model.overall_rows if key_of(row)[:2] == (kind, region))]
+            names = [model.name if has_several_models else "", region.replace("_", " ")]
+            line = plots.Series(
+                ", ".join(filter(None, names)),
+                x=[0, *(1 + levels.index(row["level"]) for row in rows[1:])],
+                values=[row[figure] for row in rows],
+                colour=model_index if has_several_models else region_index,
+                marker=region_index,
+                band=[(row[f"{figure}_low"], row[f"{figure}_high"]) for row in rows],
+                dotted=[] if results.suite else [row["no_face"] for row in rows],
+            )
+            series.append(line)
+    return series
