@@ -1,4 +1,4 @@
-"""`--robust` fills in thin covers, and nothing else."""
+"""`--robust` fills in thin occlusions, and nothing else."""
 
 import pickle
 
@@ -25,34 +25,44 @@ def crops(recognizer):
     return [recognizer.align(photo) for photo in (grace(), eileen())]
 
 
-def covered(crops, cover, recognizer):
-    return [cover(crop, recognizer.spec.alignment.landmarks, seed=seed) for crop in crops for seed in range(3)]
+def occluded(crops, occlusion, recognizer):
+    return [occlusion(crop, recognizer.spec.alignment.landmarks, seed=seed) for crop in crops for seed in range(3)]
 
 
-@pytest.mark.parametrize("cover", [WORD, fp.Degradation("caption", 0.2)], ids=lambda cover: cover.kind)
-def test_thin_covers_are_filled_in(cover, robust, crops):
-    before, clean = covered(crops, cover, robust), np.repeat(crops, 3, axis=0)
+@pytest.mark.parametrize("occlusion", [WORD, fp.Degradation("caption", 0.2)], ids=lambda occlusion: occlusion.kind)
+def test_thin_occlusions_are_filled_in(occlusion, robust, crops):
+    before, clean = occluded(crops, occlusion, robust), np.repeat(crops, 3, axis=0)
     after = backend_of(robust).pipeline.inpaint(before)
     assert np.median([fp.psnr(*one) for one in zip(clean, after, strict=True)]) > 6 + np.median(
         [fp.psnr(*one) for one in zip(clean, before, strict=True)]
     )
 
 
-def test_clean_faces_blocks_and_masks_stay_and_mostly_spare_the_completer(robust, crops, monkeypatch):
-    def without_thin_covers(some):
-        return [*some, *covered(some, BLOCK, robust), *covered(some, fp.Degradation("mask", 0.55), robust)]
+@pytest.mark.parametrize(("photo", "alarms"), [(grace, range(5, 8)), (eileen, range(1))], ids=["grace", "eileen"])
+def test_clean_faces_blocks_and_masks_stay_even_after_a_false_alarm(photo, alarms, robust, recognizer, monkeypatch):
+    """The spotter errs on most of these seven crops of one portrait. That costs time, and must change no pixel."""
+    clean = [recognizer.align(photo())]
+    without_thin = [*clean, *occluded(clean, BLOCK, robust), *occluded(clean, fp.Degradation("mask", 0.55), robust)]
+    words = occluded(clean, WORD, robust)
+    inpainter, template = backend_of(robust).inpainter, robust.spec.alignment
+    completed, inpaint = [], Completer.inpaint
 
-    np.testing.assert_array_equal(
-        backend_of(robust).pipeline.inpaint(without_thin_covers(crops)), without_thin_covers(crops)
-    )
-    seen, word = [], covered(crops, WORD, robust)[0]
-    monkeypatch.setattr(Completer, "inpaint", lambda _, some, *__: seen.extend(some) or some)
-    backend_of(robust).pipeline.inpaint([*without_thin_covers(crops[1:]), word])  # the first portrait is a false alarm
-    np.testing.assert_array_equal(seen, [word])
+    def recording_inpaint(self, crops, *arguments):
+        completed.extend(crops)
+        return inpaint(self, crops, *arguments)
+
+    monkeypatch.setattr(Completer, "inpaint", recording_inpaint)
+    np.testing.assert_array_equal(inpainter.inpaint(without_thin, template), without_thin)
+    assert len(completed) in alarms
+
+    completed.clear()
+    results = inpainter.inpaint(words, template)
+    np.testing.assert_array_equal(completed, words)
+    assert all((after != before).any() for before, after in zip(words, results, strict=True))
 
 
 def test_beside_a_word_a_block_stays(robust, crops):
-    both = covered(crops, fp.Degradation("word", 0.2, "eyes"), robust)[0]
+    both = occluded(crops, fp.Degradation("word", 0.2, "eyes"), robust)[0]
     both[105:140, 50:100] = 200, 30, 160
     only_thin, everything = (
         backend_of(one).pipeline.inpaint([both])[0] for one in (robust, fp.Recognizer(complete=True))
@@ -87,12 +97,12 @@ def test_complete_takes_its_place_and_stored_results_tell_them_apart(robust, cro
     )
     assert (backend_of(full).inpainter.is_gated, backend_of(robust).inpainter.is_gated) == (False, True)
     assert len({backend_of(one).settings_key for one in (robust, full, bare)}) == 3
-    words = covered(crops, WORD, robust)[:2]
+    words = occluded(crops, WORD, robust)[:2]
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(robust)).embed_crops(words), robust.embed_crops(words))
 
 
 def test_what_cannot_spot_or_be_spotted_is_named():
-    with pytest.raises(fp.ModelError, match="spotter of thin covers"):
+    with pytest.raises(fp.ModelError, match="spotter of thin occlusions"):
         fp.Recognizer(spotter=STORED / "completer-1.onnx")
     with pytest.raises(fp.ModelError, match="takes whole photos"):
         fp.Recognizer(lambda photo: photo[0, 0], spotter="spotter")

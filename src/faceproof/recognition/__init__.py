@@ -1,1 +1,1 @@
-"""Detect, embed, pool and decide; the gallery."""
+"""The stages of recognition (detect, align, inpaint, embed, pool), the jobs that run them, and `Recognizer`."""

@@ -53,7 +53,7 @@ class Backend:
         self.pipeline = kind(self.aligner, self.inpainter, self.model, self.pooling)
 
         if options.spotter is not None:
-            self.require_crops("a spotter, unlike --complete,")
+            self.require_crops("--spotter (unlike --complete)")
         if options.pool not in (None, *POOLS_WITHOUT_CROPS):
             self.require_crops(f"any pooling but {' or '.join(POOLS_WITHOUT_CROPS)}")
         if options.robust and not self.model.spec.lineage:

@@ -13,7 +13,7 @@ DEFAULT_FPIR = 0.01
 
 @dataclass(frozen=True)
 class OperatingPoint:
-    """A threshold for single faces, and the share of strangers that it lets through (None: unknown)."""
+    """A threshold for single faces, and the fraction of strangers that reach it. That rate is None if unknown."""
 
     threshold: float
     rate: float | None
@@ -22,16 +22,27 @@ class OperatingPoint:
 
 @dataclass(frozen=True, eq=False)
 class Side:
-    """What was compared on one side of a verdict."""
+    """What was compared on one side of a verdict.
+
+    Attributes:
+        path: The file or folder, or a description of a source that has no name.
+        face: The face that was chosen; in a video, its best detection. It is None for a set, for an input that was a
+            crop already, and for a model that takes whole photos.
+        faces_seen: The number of faces in the photo, or the most in any frame. Of several, the most prominent counts.
+        faces_pooled: The number of faces, from photos and frames, that went into the embedding.
+        left_out: The files of a set that gave no face, or someone else's.
+        inpainted: Whether the model saw invented pixels, which may have decided the verdict.
+    """
 
     path: str
-    face: Face | None  # the face that was chosen; in a video its best view; None for a set
-    faces_seen: int  # above 1, the most prominent was chosen
+    face: Face | None
+    faces_seen: int
     faces_pooled: int
-    left_out: list[Failure]  # the files of a set that gave no face, or someone else's
-    inpainted: bool = False  # Whether the model saw invented pixels, which may have decided the verdict.
+    left_out: list[Failure]
+    inpainted: bool = False
 
     def to_dict(self) -> dict[str, object]:
+        """Return the side as it appears in `Verdict.to_dict`, with only the box of its face."""
         return {
             "path": self.path,
             "box": self.face.to_dict()["box"] if self.face else None,
@@ -44,10 +55,18 @@ class Side:
 
 @dataclass(frozen=True, eq=False)
 class Verdict:
-    """Whether two sides show the same person. True in an `if` only for a match.
+    """Whether two sides show the same person. In an `if`, it is true only for a match.
 
-    `fmr` is the share of strangers that reach `threshold`; it is `extrapolated` if the calibration data was too
-    small to measure it, and None for a threshold of the user's own on a model without calibration.
+    Attributes:
+        match: Whether `similarity` reaches `threshold`.
+        similarity: The cosine of the angle between the two embeddings, from -1 to 1.
+        threshold: The similarity that a match needs. It is higher for videos and sets than for single faces, because
+            pooling makes strangers more alike too.
+        fmr: The false match rate: the fraction of pairs of strangers that reach `threshold`. It is None if the user
+            gave a threshold for which no calibration knows the rate.
+        extrapolated: Whether the calibration had too few people to measure that rate, so that it is an estimate.
+        a: What was compared of the first argument.
+        b: What was compared of the second argument.
     """
 
     match: bool
@@ -75,6 +94,7 @@ class Verdict:
         return f"Verdict(match={self.match}, {figures})"
 
     def to_dict(self) -> dict[str, object]:
+        """Return the verdict as plain values, under the keys that `faceproof verify --json` prints."""
         return vars(self) | {"inpainted": self.inpainted, "a": self.a.to_dict(), "b": self.b.to_dict()}
 
 
@@ -89,25 +109,26 @@ def check_threshold(threshold: float) -> None:
 
 
 def operating_point(spec: ModelSpec, rate: float, threshold: float | None, comparisons: int = 1) -> OperatingPoint:
-    """Where a stranger who is compared with this many faces matches any of them at no more than `rate`.
+    """Return the point at which a stranger, compared with this many faces, matches any of them at most at `rate`.
 
-    Comparisons are taken as independent. They are not, as some faces resemble many, but that only lowers the rate.
-    A `threshold` that is given wins, and its rate is looked up.
+    Comparisons are taken to be independent. They are not, as some faces resemble many, but that only lowers the rate.
+    If a `threshold` is given, it is used in place of `rate`, and its own rate is looked up.
     """
-    calibration, comparisons = spec.calibration, max(comparisons, 1)
+    calibration = spec.calibration
+    comparisons = max(comparisons, 1)
     check_rate(rate)
     if threshold is not None:
         check_threshold(threshold)
-        each = calibration.fmr_at(threshold) if calibration else None
-        if calibration is None or each is None:
+        pair_rate = calibration.fmr_at(threshold) if calibration else None
+        if calibration is None or pair_rate is None:
             return OperatingPoint(threshold, None, False)
-        overall = -math.expm1(comparisons * math.log1p(-each)) if each < 1 else 1.0
-        return OperatingPoint(threshold, overall, calibration.is_extrapolated(each))
+        overall_rate = -math.expm1(comparisons * math.log1p(-pair_rate)) if pair_rate < 1 else 1.0
+        return OperatingPoint(threshold, overall_rate, calibration.is_extrapolated(pair_rate))
     if calibration is None:
         published = f" (its makers use {spec.published_threshold})" if spec.published_threshold is not None else ""
         raise CalibrationError(
             f'"{spec.name}" is not calibrated for these weights and this pre-processing, so it cannot decide. Run '
             f"`faceproof calibrate PHOTOS` with this model on a folder per person, or pass --threshold{published}."
         )
-    each = -math.expm1(math.log1p(-rate) / comparisons)
-    return OperatingPoint(calibration.threshold_at(each), rate, calibration.is_extrapolated(each))
+    pair_rate = -math.expm1(math.log1p(-rate) / comparisons)
+    return OperatingPoint(calibration.threshold_at(pair_rate), rate, calibration.is_extrapolated(pair_rate))

@@ -17,12 +17,12 @@ _TEMPLATE = Template(256, tuple((x + 53, y + 63) for x, y in TEMPLATES["dlib"].p
 _FORMAT = 1
 _KEY = b"faceproof.face "
 _COMMENT_MARKER = b"\xff\xfe"
-_HEADER_BYTES = 20  # The start marker and the JFIF segment, after which a comment may stand.
+_HEADER_BYTES = 20  # A comment may follow the start marker and the JFIF segment, which are this long.
 _MAX_BYTES = 2**20
 
 
 def portrait_jpeg(image: np.ndarray, face: Face) -> bytes:
-    """The JPEG file of an upright crop of `face` in an RGB image, with room around the head."""
+    """Return the JPEG file of an upright crop of `face` in an RGB image, with room around the head."""
     matrix = alignment_matrix(face.landmarks, _TEMPLATE)
     jpeg = encoded(warp(image, matrix, _TEMPLATE.size, border=_TEMPLATE.border), ".jpg")
     corners = moved(face.box[[0, 1, 2, 1, 0, 3, 2, 3]].reshape(4, 2), matrix)
@@ -37,14 +37,18 @@ def portrait_jpeg(image: np.ndarray, face: Face) -> bytes:
 
 
 def recorded_face(source: Source, image: np.ndarray) -> Face | None:
-    """The face that `portrait_jpeg` recorded in the file `source`, whose pixels are `image`; None for any other."""
+    """Return the face that `portrait_jpeg` recorded in `source`, whose pixels are `image`. Other files give None."""
     content = source.source if isinstance(source, NamedSource) else source
     is_file = not isinstance(content, LazyImage) and not hasattr(content, "__array_interface__")
     if image.shape[:2] != (_TEMPLATE.size, _TEMPLATE.size) or not is_file:
         return None
     with open_binary(source) as file:
-        header, marker, length = file.read(_HEADER_BYTES), file.read(2), int.from_bytes(file.read(2))
-        if marker != _COMMENT_MARKER or not (comment := file.read(max(length - 2, 0))).startswith(_KEY):
+        header = file.read(_HEADER_BYTES)
+        if file.read(2) != _COMMENT_MARKER:
+            return None
+        length = int.from_bytes(file.read(2))  # The length counts its own two bytes.
+        comment = file.read(max(length - 2, 0))
+        if not comment.startswith(_KEY):
             return None
         checksum = hashlib.sha256(header + file.read(_MAX_BYTES)).hexdigest()
     try:

@@ -1,1 +1,1 @@
-"""Model specs, weights and inference engines."""
+"""Load and run networks: model specs, weights, users' own models, and inference engines."""

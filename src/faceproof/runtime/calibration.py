@@ -9,23 +9,36 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from faceproof.errors import CalibrationError
 
-# How far below the lowest measured rate an estimate is still given.
-MAX_EXTRAPOLATION = 1000
-_TAIL_DECADES = 2
+MAX_EXTRAPOLATION = 1000  # An estimate is given for rates up to this many times below the lowest measured one.
+_TAIL_DECADES = 2  # Its slope is that of the last so many powers of ten that were measured.
 
 Rate = Annotated[float, Field(gt=0, lt=1)]
 
 
 class Calibration(BaseModel):
-    """Points of the impostor curve, from lax to strict. The last rate is the lowest that the data supports.
+    """A model's measured thresholds: points of the impostor curve, from lax to strict.
 
-    Between and beyond the points, log rate is taken as linear in the log of the angle between embeddings. That is
-    how a distribution on a sphere ends, and as its slope only grows on the way there, estimates err towards strict.
+    Between and beyond the points, the logarithm of the rate is taken to be linear in that of the angle between the
+    embeddings. The tail of a distribution on a sphere has that form, and its slope only grows towards the end, so
+    estimates err on the strict side.
+
+    Attributes:
+        fingerprint: The `ModelSpec.fingerprint` of the weights and pre-processing that were measured.
+        data: The name of the data set.
+        detector: The detector that found its faces, or "none".
+        people: The number of people in it.
+        photos: The number of photos that gave a face.
+        impostor_pairs: The number of pairs of different people.
+        genuine_pairs: The number of pairs of the same person.
+        fmr: Falling false match rates, as fractions. The last is the lowest that the data supports.
+        threshold: The cosine similarity that gives each of these rates.
+        fnmr: The false non-match rate at each threshold. It is empty if there were no genuine pairs.
+        witness: For a user's code, its embedding of a fixed picture, which shows whether the code has changed.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    fingerprint: str  # of the weights and pre-processing that were measured
+    fingerprint: str
     data: str
     detector: str
     people: int
@@ -35,7 +48,7 @@ class Calibration(BaseModel):
     fmr: tuple[Rate, ...] = Field(min_length=2)
     threshold: tuple[Annotated[float, Field(gt=-1, lt=1)], ...]
     fnmr: tuple[float, ...] = ()
-    witness: tuple[float, ...] | None = None  # see Model.witness
+    witness: tuple[float, ...] | None = None
 
     @model_validator(mode="after")
     def _is_a_curve(self) -> Self:
@@ -46,10 +59,15 @@ class Calibration(BaseModel):
         return self
 
     def is_extrapolated(self, fmr: float) -> bool:
+        """Return whether this false match rate lies outside the range that was measured."""
         return not self.fmr[-1] * (1 - 1e-9) <= fmr <= self.fmr[0] * (1 + 1e-9)
 
     def threshold_at(self, fmr: float) -> float:
-        """The similarity that this share of strangers reaches."""
+        """Return the cosine similarity that the fraction `fmr` of pairs of strangers reaches.
+
+        Raises:
+            CalibrationError: The rate is more than a thousand times below the lowest measured one.
+        """
         if fmr < self.fmr[-1] / MAX_EXTRAPOLATION:
             raise CalibrationError(
                 f"A false match rate of {fmr:.2g} per comparison is beyond the calibration, whose {self.people} "
@@ -59,13 +77,13 @@ class Calibration(BaseModel):
         return math.cos(math.exp(np.interp(math.log(fmr), log_rates, log_angles)))
 
     def fmr_at(self, threshold: float) -> float | None:
-        """The share of strangers that reaches this similarity, or None where the calibration cannot tell."""
+        """Return the fraction of pairs of strangers that reach this similarity, or None if it is too low to tell."""
         log_rates, log_angles = self._curve()
         log_angle = math.log(max(math.acos(min(max(threshold, -1), 1)), 1e-12))
         return math.exp(np.interp(log_angle, log_angles, log_rates)) if log_angle >= log_angles[0] else None
 
     def _curve(self) -> tuple[np.ndarray, np.ndarray]:
-        """Rising log rates and log angles, extended to the limit of extrapolation and to accepting everyone."""
+        """Return rising log rates and log angles, from the limit of extrapolation to accepting everyone."""
         rates, angles = np.log(self.fmr[::-1]), np.log(np.arccos(self.threshold[::-1]))
         anchor = min(rates[0] + _TAIL_DECADES * math.log(10), rates[-1])
         slope = (np.interp(anchor, rates, angles) - angles[0]) / (anchor - rates[0])

@@ -8,9 +8,8 @@ from faceproof.runtime.spec import read_settings
 
 SHIPPED = Path(__file__).with_name("shipped")
 _SPECS = Path(__file__).with_name("specs")
-RESEARCH_ONLY = (
-    "Non-commercial research only"  # These are the terms of UTKFace, which the shipped networks learnt from.
-)
+# These are the terms of UTKFace, which the shipped networks learnt from.
+RESEARCH_ONLY = "Non-commercial research only"
 
 
 @dataclass(frozen=True)

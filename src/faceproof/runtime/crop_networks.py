@@ -1,7 +1,7 @@
-"""Networks from RGB uint8 crops (B, S, S, 3) to pictures from 0 to 255, as ONNX files.
+"""The ONNX files of the networks that turn RGB uint8 crops (B, S, S, 3) into pictures with values from 0 to 255.
 
-A completer gives each crop's filling and mask (B, S, S, 4), a spotter a coarse map of its thin covers (B, N, N),
-and an aggregator one face (1, S, S, 3).
+A completer gives each crop's filling and mask (B, S, S, 4), a spotter gives a coarse map of each crop's thin
+occlusions (B, N, N), and an aggregator gives one face for all of them (1, S, S, 3).
 """
 
 import json
@@ -30,12 +30,15 @@ class CropNetwork:
 
 @dataclass(frozen=True)
 class CropNetworkKind:
-    noun: str
+    """One kind of these files. Its metadata says which kind it is, and which template its crops follow."""
+
+    noun: str  # It is also the key in the metadata, so it cannot change.
     title: str
     format: int
     named: dict[str, catalog.Weights]
 
     def with_metadata(self, model: Any, template: str) -> Any:
+        """Mark an ONNX model as being of this kind, and return it."""
         import onnx
 
         facts = json.dumps({"format": self.format, "template": template})
@@ -43,12 +46,12 @@ class CropNetworkKind:
         return model
 
     def load(self, source: PathLike, engine: Engine) -> CropNetwork:
-        """`source` is a name from the catalogue, or a file that `train` made."""
+        """Load a network from its name in the catalogue, or from a file that `train` made."""
         from faceproof.runtime.convert.quantization import ranges_file
 
         named = self.named.get(source) if isinstance(source, str) else None
         path = package_file(named.location, named.sha256) if named else Path(source).absolute()
-        if not os.path.isfile(path):  # noqa: PTH113 (never raises)
+        if not os.path.isfile(path):  # noqa: PTH113 (unlike Path.is_file, it never raises)
             choice = f"Name {', '.join(self.named)}, or the model.onnx of a trained one."
             raise ModelError(f'There is no {self.noun} "{source}". {choice}')
         int8_graph = None
@@ -61,9 +64,10 @@ class CropNetworkKind:
         with trained_file(path, self.title) as (model, metadata):
             facts = json.loads(metadata[f"faceproof.{self.noun}"])
             check_format(path, int(facts["format"]), self.format, ModelError)
-            return TEMPLATES[facts["template"]].resized(model.graph.input[0].type.tensor_type.shape.dim[1].dim_value)
+            side = model.graph.input[0].type.tensor_type.shape.dim[1].dim_value
+            return TEMPLATES[facts["template"]].resized(side)
 
 
 COMPLETERS = CropNetworkKind("completer", "a completion network", 1, catalog.COMPLETERS)
-SPOTTERS = CropNetworkKind("spotter", "a spotter of thin covers", 1, catalog.SPOTTERS)
+SPOTTERS = CropNetworkKind("spotter", "a spotter of thin occlusions", 1, catalog.SPOTTERS)
 AGGREGATORS = CropNetworkKind("aggregator", "an aggregation network", 1, catalog.AGGREGATORS)

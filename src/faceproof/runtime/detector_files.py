@@ -14,6 +14,7 @@ _PARTS = ("node", "input", "output", "initializer")
 
 
 def merge_networks(networks: Mapping[str, Any]) -> Any:
+    """Join the three ONNX models into one, in which each tensor's name starts with that of its network."""
     import onnx
 
     first, *others = (onnx.compose.add_prefix(networks[name], f"{name}/") for name in MTCNN_NETWORKS)
@@ -25,10 +26,12 @@ def merge_networks(networks: Mapping[str, Any]) -> Any:
 
 
 def extract_network(path: Path, name: str) -> bytes:
+    """Return the serialised graph of one of `MTCNN_NETWORKS`, from a file that holds all three."""
     with trained_file(path, "a detector") as (model, metadata):
         check_format(path, int(metadata[_METADATA_KEY]), DETECTOR_FORMAT, ModelError)
     for part in (getattr(model.graph, part) for part in _PARTS):
-        kept = [one for one in part if getattr(one, "output", [one.name])[0].startswith(f"{name}/")]
+        # A node may have no name of its own, so it is known by that of its first output.
+        kept = [entry for entry in part if getattr(entry, "output", [entry.name])[0].startswith(f"{name}/")]
         del part[:]
         part.extend(kept)
     return bytes(model.SerializeToString())

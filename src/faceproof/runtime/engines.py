@@ -28,7 +28,7 @@ PRECISIONS = ("auto", "float32")
 _CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 _CUDA_OPTIONS = {
     "cudnn_conv_algo_search": "HEURISTIC",
-    "use_tf32": "0",  # else newer GPUs multiply with 10 bits of mantissa, and scores differ by machine
+    "use_tf32": "0",  # Otherwise newer GPUs multiply with 10 bits of mantissa, and scores differ by machine.
 }
 
 GraphSource = Callable[[], bytes | Path]
@@ -36,12 +36,12 @@ GraphSource = Callable[[], bytes | Path]
 _networks: "weakref.WeakSet[Network]" = weakref.WeakSet()
 _forked_after_openvino = False
 _cuda_has_failed = False
-_stdout_lock = threading.Lock()  # two threads that redirect standard output at once would not restore it
+_stdout_lock = threading.Lock()  # Two threads that redirect standard output at once would not restore it.
 
 
 @dataclass(frozen=True)
 class Engine:
-    """Which engine runs the networks, and on how many threads (None: all that this process has)."""
+    """Which engine runs the networks, and in what precision. With `threads=None`, it uses this process's share."""
 
     name: str = "auto"
     threads: int | None = None
@@ -62,14 +62,14 @@ class Engine:
 
     @property
     def prefers_int8(self) -> bool:
-        """Only where 8-bit integers were measured to be faster and as accurate."""
+        """Whether to use 8-bit integers. That is so only where they were measured to be faster and as accurate."""
         on_x86 = platform.machine().lower() in ("x86_64", "amd64")
         return self.precision == "auto" and self.resolved == "openvino" and on_x86
 
     @property
     def resolved(self) -> str:
         """The engine that "auto" stands for: onnxruntime with a GPU, else OpenVINO where it is installed."""
-        if _forked_after_openvino:  # its thread pools are global, and gone in the child
+        if _forked_after_openvino:  # OpenVINO's thread pools are global, and a forked child has lost them.
             return "onnxruntime"
         if self.name != "auto":
             return self.name
@@ -80,11 +80,15 @@ class Engine:
 class _Session:
     run: Callable[[np.ndarray], np.ndarray]
     engine: str
-    is_cuda: Callable[[], bool]  # asked each time, as a GPU may fail later
+    is_cuda: Callable[[], bool]  # This is asked each time, as a GPU may fail later.
 
 
 class Network:
-    """A graph from one batch to its first output. It loads on first use, and may be pickled or shared by threads."""
+    """Runs an ONNX graph on a batch and returns its first output. It may be pickled, or shared by threads.
+
+    `graph` gives the serialised graph or its file, and is not called before the first batch. `int8_graph` replaces it
+    where the engine prefers 8-bit integers. Errors call the network `name`.
+    """
 
     def __init__(self, name: str, graph: GraphSource, engine: Engine, int8_graph: GraphSource | None = None) -> None:
         self._name, self.graph, self._engine, self._int8_graph = name, graph, engine, int8_graph
@@ -100,8 +104,8 @@ class Network:
             session = self._load()
             try:
                 return session.run(batch)
-            except Exception as error:  # the engines' own errors share no base class
-                if session.engine == "openvino":  # after one failure, it may fail on batches that it took before
+            except Exception as error:  # The engines' own errors share no base class.
+                if session.engine == "openvino":  # After one failure, it may fail on batches that it took before.
                     self._loaded = None
                 raise ModelError(f"{self._name} failed on a batch of shape {batch.shape}: {_brief(error)}") from error
 
@@ -124,25 +128,27 @@ class Network:
     def _load(self) -> _Session:
         if self._loaded is None:
             source = self._int8_graph if self._int8_graph and self.in_int8 else self.graph
-            graph, threads = source(), bounded(self._engine.threads or default_threads())
-            loaders = [_load_onnxruntime]
-            if self._engine.resolved == "openvino":  # it lacks some operators, so "auto" keeps a second choice
-                loaders = [_load_openvino] + loaders * (self._engine.name == "auto")
-            for load in loaders:
-                try:
-                    self._loaded = load(graph, threads)
-                    break
-                except Exception as error:
-                    if load is loaders[-1]:
-                        raise ModelError(f"{self._name} cannot be loaded: {_brief(error)}") from error
-            if load is not loaders[0]:
+            graph = source()
+            try:
+                self._loaded = self._open_session(graph, bounded(self._engine.threads or default_threads()))
+            except Exception as error:
+                raise ModelError(f"{self._name} cannot be loaded: {_brief(error)}") from error
+            if self._loaded.engine != self._engine.resolved:
                 message = f"OpenVINO cannot load {self._name}, so onnxruntime runs it."
                 warnings.warn(message, FaceproofWarning, stacklevel=2)
-        assert self._loaded is not None
         return self._loaded
 
+    def _open_session(self, graph: bytes | Path, threads: int) -> _Session:
+        if self._engine.resolved == "openvino":
+            try:
+                return _load_openvino(graph, threads)
+            except Exception:  # OpenVINO lacks some operators, so "auto" falls back to onnxruntime.
+                if self._engine.name != "auto":
+                    raise
+        return _load_onnxruntime(graph, threads)
+
     def _forget_after_fork(self) -> None:
-        # The session's threads did not come along. Leak it: its destructor would wait for them for ever.
+        # A forked child lacks the session's threads. The session is leaked, as its destructor would wait for them.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._loaded))
         self._lock, self._loaded = threading.Lock(), None
 
@@ -151,18 +157,18 @@ def _load_onnxruntime(graph: bytes | Path, threads: int) -> _Session:
     runtime = _onnxruntime()
     options = runtime.SessionOptions()
     options.intra_op_num_threads = threads
-    options.log_severity_level = 4  # errors are raised anyway; InsightFace's files would warn on every batch
-    options.enable_mem_pattern = False  # it keeps a plan for each input shape, and shapes vary
-    options.add_session_config_entry("session.force_spinning_stop", "1")  # four networks take turns on the cores
+    options.log_severity_level = 4  # Errors are raised anyway, and InsightFace's files would warn on every batch.
+    options.enable_mem_pattern = False  # It would keep a plan for each input shape, and shapes vary.
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # Several networks share the cores.
     model = graph if isinstance(graph, bytes) else str(graph)
     wants_cuda = _has_cuda() and not _cuda_has_failed
     if wants_cuda:
-        with _stdout_lock, redirect_stdout(sys.stderr):  # where CUDA fails, onnxruntime prints why
+        with _stdout_lock, redirect_stdout(sys.stderr):  # Where CUDA fails, onnxruntime prints why.
             _preload_cuda()
             session = runtime.InferenceSession(model, options, providers=[(_CUDA, _CUDA_OPTIONS), _CPU])
     else:
         session = runtime.InferenceSession(model, options, providers=[_CPU], enable_fallback=False)
-    session.disable_fallback()  # it would print to standard output, so `_run_onnxruntime` falls back instead
+    session.disable_fallback()  # It would print to standard output, so `_run_onnxruntime` falls back instead.
     if wants_cuda and _CUDA not in session.get_providers():
         _give_up_cuda("onnxruntime-gpu could not start CUDA")
     return _Session(partial(_run_onnxruntime, session), "onnxruntime", lambda: _CUDA in session.get_providers())
@@ -197,8 +203,8 @@ def _load_openvino(graph: bytes | Path, threads: int) -> _Session:
     core = _openvino_core()
     settings = {
         "INFERENCE_NUM_THREADS": threads,
-        "INFERENCE_PRECISION_HINT": "f32",  # else it picks bf16 or f16 by processor, and scores differ by machine
-        "ENABLE_CPU_PINNING": False,  # else every worker pins itself to the same core
+        "INFERENCE_PRECISION_HINT": "f32",  # Otherwise it picks bf16 or f16 by processor, and scores differ.
+        "ENABLE_CPU_PINNING": False,  # Otherwise every worker pins itself to the same core.
         "CPU_RUNTIME_CACHE_CAPACITY": 1000,
     }
     model = core.read_model(graph if isinstance(graph, bytes) else str(graph))
@@ -214,7 +220,7 @@ def _load_openvino(graph: bytes | Path, threads: int) -> _Session:
 
 @cache
 def _onnxruntime() -> Any:
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read at import; the call below comes too late for the first event
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # The call below comes too late for the event sent on import.
     try:
         import onnxruntime
 

@@ -1,7 +1,8 @@
-"""From what a user calls a model to a loaded one. Later layers of a spec override earlier ones:
+"""Load a recogniser from whatever a user calls it: a name, a file, a spec or code.
 
-the convention or the named model's spec, ONNX metadata, a TOML file beside the ONNX file, the spec file that names
-the model, and last the `spec` argument.
+Its spec is built from these layers, of which later ones override earlier ones: the InsightFace convention or the named
+model's spec, the ONNX file's metadata, a TOML file beside the ONNX file, the spec file that names the model, and the
+`spec` argument.
 """
 
 import os
@@ -28,6 +29,7 @@ Settings = dict[str, Any]
 
 
 def load_model(model: ModelArgument, spec: SpecArgument, engine: Engine) -> Model:
+    """Load a model, given as to `Recognizer`. Its graph is not compiled before it first runs."""
     overrides = None if spec is None else _settings(spec)
     folder = None
     if isinstance(model, ModelSpec) or (not callable(model) and str(model).lower().endswith(".toml")):
@@ -48,7 +50,7 @@ def load_model(model: ModelArgument, spec: SpecArgument, engine: Engine) -> Mode
         loaded = _load_named(model, overrides or {}, engine)
     else:
         loaded = _load_onnx(Path(folder or "", model), overrides, engine)
-    return _without_foreign_measurements(loaded)
+    return _without_stale_calibration(loaded)
 
 
 def _settings(spec: PathLike | ModelSpec | Mapping[str, Any]) -> Settings:
@@ -58,22 +60,24 @@ def _settings(spec: PathLike | ModelSpec | Mapping[str, Any]) -> Settings:
 
 
 def _load_named(name: str, overrides: Settings, engine: Engine) -> Model:
-    weights, own = RECOGNIZERS[name], named_settings(name)
-    earlier = [one["sha256"] for one in own.get("lineage", ()) if one["name"] == name]
-    if overrides.get("sha256") in earlier:
-        spec = _renewed(_for_weights(own | overrides, name, overrides["sha256"]), build_spec(own, name))
+    weights, defaults = RECOGNIZERS[name], named_settings(name)
+    shipped = build_spec(defaults, name)
+    earlier_checksums = [ancestor.sha256 for ancestor in shipped.lineage if ancestor.name == name]
+    if overrides.get("sha256") in earlier_checksums:
+        spec = _carried_over(_for_weights(defaults | overrides, name, overrides["sha256"]), shipped)
     else:
-        spec = _for_weights(own | overrides, name, weights.sha256)
+        spec = _for_weights(defaults | overrides, name, weights.sha256)
     if weights.origin == "hub":
         return _graph_model(hub_file(weights), spec, engine)
-    _check_shape(spec, {"size": own["size"], "layout": "nchw"})
+    _check_shape(spec, {"size": shipped.size, "layout": "nchw"})
     graph = partial(built_in_graph, weights.location, weights.sha256)
-    int8_graph = partial(graph, int8=True) if build_spec(own, name).fingerprint in spec.space else None
+    # The 8-bit ranges were measured with the shipped pre-processing, and hold for no other.
+    int8_graph = partial(graph, int8=True) if shipped.fingerprint in spec.space else None
     return Model(spec, Network(f'"{name}"', graph, engine, int8_graph))
 
 
-def _renewed(stored: ModelSpec, today: ModelSpec) -> ModelSpec:
-    """A spec of a named model's earlier weights. They share today's space, so its thresholds are the best at hand."""
+def _carried_over(stored: ModelSpec, today: ModelSpec) -> ModelSpec:
+    """Update a spec of a named model's earlier weights. Both share one embedding space, so its thresholds are kept."""
     message = f'The spec was written for earlier weights of "{today.name}". Its thresholds are kept; calibrate again.'
     warnings.warn(message, FaceproofWarning, stacklevel=6)
     spec = stored.model_copy(update={"sha256": today.sha256, "lineage": today.lineage, "figures": {}})
@@ -81,11 +85,11 @@ def _renewed(stored: ModelSpec, today: ModelSpec) -> ModelSpec:
 
 
 def _with_calibration_of(fingerprint: str, spec: ModelSpec) -> ModelSpec:
-    """Takes a calibration with this fingerprint for the spec's own."""
-    own = spec.calibration
-    if own is None or own.fingerprint != fingerprint:
+    """If the spec's calibration has this fingerprint, give it the spec's own, so that it counts as valid."""
+    calibration = spec.calibration
+    if calibration is None or calibration.fingerprint != fingerprint:
         return spec
-    return spec.model_copy(update={"calibration": own.model_copy(update={"fingerprint": spec.fingerprint})})
+    return spec.model_copy(update={"calibration": calibration.model_copy(update={"fingerprint": spec.fingerprint})})
 
 
 def _load_onnx(path: Path, overrides: Settings | None, engine: Engine) -> Model:
@@ -96,15 +100,18 @@ def _load_onnx(path: Path, overrides: Settings | None, engine: Engine) -> Model:
         )
     file = inspect_onnx(path)
     beside = spec_beside(path)
-    convention = {"name": path.stem} | file.shape_settings | ({"mean": 0, "std": 1} if file.scales_input else {})
-    # A file cannot hold its own checksum.
-    settings = convention | (file.metadata or {}) | {"sha256": ""}
-    settings |= (read_settings(beside) if beside.is_file() else {}) | (overrides or {})
+    settings = {"name": path.stem} | file.shape_settings
+    if file.scales_input:
+        settings |= {"mean": 0, "std": 1}
+    settings |= (file.metadata or {}) | {"sha256": ""}  # A file cannot hold its own checksum.
+    if beside.is_file():
+        settings |= read_settings(beside)
+    settings |= overrides or {}
     spec = _for_weights(settings, str(path.absolute()), file.sha256)
     if file.graph_sha256:
         spec = _with_calibration_of(spec.model_copy(update={"sha256": file.graph_sha256}).fingerprint, spec)
     if file.metadata is None and not beside.is_file() and overrides is None:
-        _announce(spec, f"Write {beside} if that is wrong; `faceproof models {path}` prints a start.")
+        _warn_of_convention(spec, f"Write {beside} if that is wrong; `faceproof models {path}` prints a start.")
     return _graph_model(path.absolute(), spec, engine, file)
 
 
@@ -116,12 +123,12 @@ def _graph_model(path: Path, spec: ModelSpec, engine: Engine, file: OnnxFile | N
 
 
 def _load_code(code: UserCode, overrides: Settings | None) -> Model:
-    """A function without a spec is a whole pipeline. With one, and as a PyTorch module, it takes crops."""
+    """A function without a spec takes whole photos. A function with one, or a PyTorch module, takes crops."""
     takes = "crop" if overrides is not None or code.is_torch_module else "photo"
     settings = {"name": code.name, "input": takes} | (overrides or {}) | {"source": code.name}
     spec = build_spec(settings, f"The spec of {code.name}")
     if overrides is None and code.is_torch_module:
-        _announce(spec, "Pass a spec if that is wrong.")
+        _warn_of_convention(spec, "Pass a spec if that is wrong.")
     return Model(spec, code)
 
 
@@ -143,12 +150,12 @@ def _check_shape(spec: ModelSpec, demanded: Settings) -> None:
             )
 
 
-def _announce(spec: ModelSpec, remedy: str) -> None:
+def _warn_of_convention(spec: ModelSpec, remedy: str) -> None:
     message = f'"{spec.name}" has no spec, so the InsightFace convention is assumed: {spec.preprocessing}. {remedy}'
     warnings.warn(message, FaceproofWarning, stacklevel=6)
 
 
-def _without_foreign_measurements(model: Model) -> Model:
+def _without_stale_calibration(model: Model) -> Model:
     """Thresholds and figures hold only for the weights and pre-processing that they were measured with."""
     calibration = model.spec.calibration
     if calibration is None or model.is_model(calibration.fingerprint, calibration.witness):

@@ -1,4 +1,4 @@
-"""A loaded recogniser: its spec, and the function from its input to unit vectors."""
+"""The embedding stage: a loaded recognition model with its spec, from crops or photos to unit vectors."""
 
 import hashlib
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from faceproof.runtime.spec import ModelSpec
 from faceproof.runtime.user_code import UserCode
 
 _BATCH = 16
-_BATCH_TOLERANCE = 5e-3  # of a vector's length; rounding to float16 stays below it
+_BATCH_TOLERANCE = 5e-3  # This is a share of a vector's length. Rounding to float16 stays below it.
 _MAX_DIMENSIONS = 2**14
 
 
@@ -25,19 +25,19 @@ class Model:
     spec: ModelSpec
     network: Network | UserCode
     input_type: np.dtype = np.dtype(np.float32)  # noqa: RUF009 (a dtype is immutable)
-    fixed_batch: int | None = None
-    traced_batch: int | None = None  # of a graph that is not known to take the batches that its input claims
+    fixed_batch: int | None = None  # The graph declares that it takes only this batch size.
+    traced_batch: int | None = None  # The graph may be tied to this batch size, whatever it declares.
 
     @property
     def device(self) -> str:
         return self.network.device if isinstance(self.network, Network) else "your own code"
 
     def embed_crops(self, crops: Sequence[np.ndarray]) -> np.ndarray:
-        """Aligned RGB uint8 crops (size, size, 3) to unit vectors (N, D)."""
+        """Return float32 unit vectors (N, D) for aligned RGB uint8 crops (size, size, 3)."""
         return unit_vectors(self.features(crops))
 
     def features(self, crops: Sequence[np.ndarray]) -> np.ndarray:
-        """The network's output (N, D), at its own length."""
+        """Return the network's output (N, D) for such crops, before it is scaled to unit length."""
         if not (self.spec.mirror and len(crops)):
             return self._outputs(crops)
         both = self._outputs([view for crop in crops for view in (crop, crop[:, ::-1])])
@@ -51,15 +51,15 @@ class Model:
         outputs = []
         for start in range(0, len(crops), size):
             batch = list(crops[start : start + size])
-            padded = batch + batch[-1:] * (size - len(batch) if fixed else 0)
-            outputs.append(self._run(padded)[: len(batch)])
+            padding = [batch[-1]] * (size - len(batch)) if fixed else []
+            outputs.append(self._run(batch + padding)[: len(batch)])
         return np.concatenate(outputs) if outputs else np.empty((0, 0), np.float32)
 
     def _run(self, crops: list[np.ndarray]) -> np.ndarray:
         if not isinstance(self.network, Network):
             return self._checked(self.network.numbers(self.preprocess(crops)), len(crops))
         output = self.network(self.preprocess(crops))
-        is_squeezed = len(crops) == 1 and np.ndim(output) == 1  # a graph may drop the axis of a batch of one
+        is_squeezed = len(crops) == 1 and np.ndim(output) == 1  # A graph may drop the axis of a batch of one.
         return self._checked(output[None] if is_squeezed else output, len(crops))
 
     @cached_property
@@ -69,7 +69,7 @@ class Model:
         A graph that is tied to its traced batch may fail on another, give another shape, or silently mix the crops.
         """
         noise = np.random.default_rng(0).integers(0, 128, (2, self.spec.size, self.spec.size, 3), np.uint8)
-        crops = [noise[0], noise[1] + 128]  # one dark and one bright, so that mixing them shows
+        crops = [noise[0], noise[1] + 128]  # One is dark and one bright, so that any mixing shows.
         try:
             alone = np.concatenate([self._run([crop]) for crop in crops])
             gaps = np.linalg.norm(self._run(crops) - alone, axis=1)
@@ -78,7 +78,7 @@ class Model:
         return bool((gaps <= _BATCH_TOLERANCE * np.linalg.norm(alone, axis=1)).all())
 
     def embed_photo(self, image: np.ndarray) -> np.ndarray | None:
-        """A whole pipeline's unit vector for an RGB photo, or None if it sees no face."""
+        """Return the unit vector (D,) of a model that takes whole RGB photos, or None if it sees no face."""
         assert isinstance(self.network, UserCode)
         try:
             vector = self.network.numbers(image.copy())
@@ -92,9 +92,9 @@ class Model:
 
     @cached_property
     def witness(self) -> np.ndarray | None:
-        """For code, whose weights cannot be hashed: its embedding of a fixed picture, which shows when they change.
+        """The embedding of a fixed picture, which shows when a user's code has changed. It is None for a graph.
 
-        Galleries and calibrations store it, so the pictures can never change.
+        Code has no weights to hash. Galleries and calibrations store this instead, so the pictures can never change.
         """
         if isinstance(self.network, Network):
             return None
@@ -105,7 +105,7 @@ class Model:
         with suppress(InferenceError):
             if (vector := self.embed_photo(read_image(sample_portrait()))) is not None:
                 return vector
-        # A pipeline that sees no face in the portrait is known by its name alone.
+        # Code that sees no face in the portrait is known by its name alone.
         bits = np.unpackbits(np.frombuffer(hashlib.sha256(self.spec.name.encode()).digest(), np.uint8))
         return (bits.astype(np.float32) * 2 - 1) / 16
 
@@ -118,13 +118,15 @@ class Model:
         return len(witness) == len(self.witness) and float(np.dot(witness, self.witness)) > 0.999
 
     def shares_space(self, fingerprint: str, witness: Sequence[float] | np.ndarray | None) -> bool:
-        """Whether embeddings stored with these came from this model, or from one that it was hardened from."""
+        """Whether something stored with this fingerprint and witness came from this model or from an ancestor."""
         return self.is_model(fingerprint, witness) or (witness is None and fingerprint in self.spec.space)
 
     def preprocess(self, crops: list[np.ndarray]) -> np.ndarray:
-        """RGB uint8 crops as the batch that the network takes."""
+        """Turn RGB uint8 crops (size, size, 3) into the batch that the network takes."""
         spec = self.spec
-        pixels = np.stack(crops)[..., :: 1 if spec.channel_order == "rgb" else -1]
+        pixels = np.stack(crops)
+        if spec.channel_order == "bgr":
+            pixels = pixels[..., ::-1]
         batch = pixels.transpose(0, 3, 1, 2).astype(np.float32, order="C")
         batch -= np.array(spec.mean, np.float32)[:, None, None]
         batch /= np.array(spec.std, np.float32)[:, None, None]

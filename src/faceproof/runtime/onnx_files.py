@@ -13,19 +13,19 @@ from faceproof.runtime.spec import parse_settings
 from faceproof.storage.files import file_sha256
 
 METADATA_KEY = "faceproof.spec"
-_MAX_FILE_BYTES = 2**31  # protobuf's own limit
+_MAX_FILE_BYTES = 2**31  # This is protobuf's own limit.
 
 
 @dataclass(frozen=True)
 class OnnxFile:
-    sha256: str  # of the file; with external weights, of all its files' hashes
+    sha256: str  # With external weights, this is a hash of the hashes of all the files.
     input_type: np.dtype
     fixed_batch: int | None
-    traced_batch: int  # the size of batch that the graph may be tied to, whatever its input says
-    shape_settings: dict[str, Any]  # the layout and size that the input's shape demands
-    scales_input: bool
-    metadata: dict[str, Any] | None
-    graph_sha256: str  # only of a file with metadata
+    traced_batch: int  # The graph may be tied to this batch size, whatever its input declares.
+    shape_settings: dict[str, Any]  # These are the spec's `layout` and `size`, as far as the input's shape fixes them.
+    scales_input: bool  # Whether the graph seems to normalise pixels of 0 to 255 by itself.
+    metadata: dict[str, Any] | None  # These are the keys of the spec that the file holds, if it holds one.
+    graph_sha256: str  # It is empty unless the file holds a spec.
 
 
 def inspect_onnx(path: Path) -> OnnxFile:
@@ -64,7 +64,7 @@ def inspect_onnx(path: Path) -> OnnxFile:
 
 
 def traced_batch(graph: Any) -> int:
-    """The size of batch that a graph was probably exported with.
+    """Return the batch size that a graph was probably exported with.
 
     Scripts such as InsightFace's torch2onnx.py trace one crop, and then relabel only the input as dynamic.
     """
@@ -75,17 +75,20 @@ def traced_batch(graph: Any) -> int:
 
 
 def graph_sha256(model: Any) -> str:
-    """Of the weights and operators without the metadata, which cannot hold the checksum of its own file."""
+    """Hash the weights and operators without the metadata, as a file cannot hold its own checksum."""
     return hashlib.sha256(model.graph.SerializeToString()).hexdigest()
 
 
 def _shape_settings(path: Path, shape: list[int | None]) -> dict[str, Any]:
-    if not shape:  # the file does not say
+    if not shape:  # The file does not declare one.
         return {}
     if len(shape) == 4:
-        layout, (channels, *sides) = ("nhwc", shape[:0:-1]) if shape[3] == 3 else ("nchw", shape[1:])
-        if channels in (3, None) and sides[0] == sides[1]:
-            return {"layout": layout} | ({"size": sides[0]} if sides[0] else {})
+        if shape[3] == 3:
+            layout, (_, height, width, channels) = "nhwc", shape
+        else:
+            layout, (_, channels, height, width) = "nchw", shape
+        if channels in (3, None) and height == width:
+            return {"layout": layout, "size": height} if height else {"layout": layout}
     shown = ", ".join(str(side or "?") for side in shape)
     raise ModelError(f"{path} takes input of shape ({shown}). A recogniser takes square colour crops (batch, 3, S, S).")
 

@@ -24,18 +24,45 @@ Positive = Annotated[float, Field(gt=0)]
 
 
 class Ancestor(Section):
+    """A model that another was hardened from, and whose embedding space that one shares."""
+
     name: str
     sha256: str = Field(pattern="^[0-9a-f]{64}$")
 
 
 class ModelSpec(BaseModel):
-    """Everything about a recogniser but its weights. The defaults are the InsightFace convention."""
+    """Everything about a recogniser but its weights. The defaults are the InsightFace convention.
+
+    Attributes:
+        format: The version of the spec's format.
+        name: What results call the model.
+        source: A model's name, an ONNX file or "module:function".
+        sha256: The checksum of the weights. It is empty for code.
+        licence: The licence of the weights.
+        input: "crop" for aligned crops, or "photo" for a function that takes whole photos and finds the face itself.
+        template: "arcface", "custom", "dlib", or five (x, y) points in pixels of the crop: the image-left eye, the
+            image-right eye, the nose tip, and the left and right corners of the mouth.
+        size: The side of the square crop, in pixels.
+        layout: The order of a batch's axes: "nchw" or "nhwc".
+        channel_order: "rgb" or "bgr".
+        mean: What is subtracted from pixels of 0 to 255, in the model's channel order. One number stands for three.
+        std: What they are then divided by, in the same form.
+        mirror: Whether the features are the mean of those of a crop and of its mirror image.
+        lineage: The models that this one was hardened from, the oldest first.
+        published_threshold: The cosine similarity that the model's makers recommend. It is shown, and never applied.
+        figures: Accuracies and error rates that were measured, as fractions.
+        calibration: The measured thresholds, or None.
+
+    Example:
+        >>> spec = faceproof.ModelSpec(size=160, mean=127.5, std=128)
+        >>> recognizer = faceproof.Recognizer("facenet.onnx", spec=spec)
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     format: int = SPEC_FORMAT
     name: str = ""
-    source: str = ""  # a model's name, an ONNX file or module:function
+    source: str = ""
     sha256: str = ""
     licence: str = "unknown"
     input: Literal["crop", "photo"] = "crop"
@@ -43,10 +70,10 @@ class ModelSpec(BaseModel):
     size: int = Field(112, ge=16, le=2048)
     layout: Literal["nchw", "nhwc"] = "nchw"
     channel_order: Literal["rgb", "bgr"] = "rgb"
-    mean: tuple[float, float, float] = (127.5, 127.5, 127.5)  # in the model's channel order, on pixels of 0 to 255
+    mean: tuple[float, float, float] = (127.5, 127.5, 127.5)
     std: tuple[Positive, Positive, Positive] = (127.5, 127.5, 127.5)
-    mirror: bool = False  # the features are the mean of a crop's and its mirror image's
-    lineage: tuple[Ancestor, ...] = ()  # the weights that these were hardened from, oldest first
+    mirror: bool = False
+    lineage: tuple[Ancestor, ...] = ()
     published_threshold: float | None = None
     figures: dict[str, float] = {}
     calibration: Calibration | None = None
@@ -64,55 +91,61 @@ class ModelSpec(BaseModel):
     @field_validator("template")
     @classmethod
     def _is_a_template(cls, value: Any) -> Any:
-        if value not in TEMPLATES if isinstance(value, str) else len(set(value)) < 5:
+        is_valid = value in TEMPLATES if isinstance(value, str) else len(set(value)) == 5
+        if not is_valid:
             raise ValueError(f"must be one of {', '.join(TEMPLATES)}, or five different [x, y] points")
         return value
 
     @property
     def alignment(self) -> Template:
+        """The template at the model's size."""
         if isinstance(self.template, str):
             return TEMPLATES[self.template].resized(self.size)
         return Template(self.size, self.template)
 
     @property
     def fingerprint(self) -> str:
-        """Stands for the embedding space: the weights and what is done to a face before them.
+        """A hash of the weights and the pre-processing, which together define the embedding space.
 
         Galleries and calibrations store it, so its recipe can never change.
         """
-        parts = [self.sha256, *(getattr(self, key) for key in _PREPROCESSING_KEYS), *["mirror"] * self.mirror]
+        parts = [self.sha256, *(getattr(self, key) for key in _PREPROCESSING_KEYS)]
+        if self.mirror:
+            parts.append("mirror")
         return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
 
     @property
     def space(self) -> set[str]:
-        """The fingerprints of all whose embeddings this model's may be compared with."""
+        """The fingerprints of all models whose embeddings may be compared with this one's."""
         checksums = (self.sha256, *(ancestor.sha256 for ancestor in self.lineage))
-        changes = ({"sha256": one, "mirror": mirror} for one in checksums for mirror in (False, True))
+        changes = ({"sha256": sha256, "mirror": mirror} for sha256 in checksums for mirror in (False, True))
         return {self.model_copy(update=change).fingerprint for change in changes}
 
     @property
     def preprocessing(self) -> str:
-        """The pre-processing in one line."""
+        """The pre-processing, as one line of text."""
         if self.input == "photo":
             return "whole photos"
         mean, std = (
             f"{values[0]:g}" if len(set(values)) == 1 else str(list(values)) for values in (self.mean, self.std)
         )
         template = self.template if isinstance(self.template, str) else "own"
-        return (
-            f"{self.size} px, {template} template, {self.channel_order.upper()}, (x - {mean}) / {std}"
-            + ", mirrored too" * self.mirror
-        )
+        text = f"{self.size} px, {template} template, {self.channel_order.upper()}, (x - {mean}) / {std}"
+        return f"{text}, mirrored too" if self.mirror else text
 
     @property
     def default_file(self) -> Path:
-        """Beside an ONNX file, where it is found without being named; else in the current folder."""
+        """Where the spec is saved by default: beside an ONNX file, where it is found, or in the current folder."""
         if Path(self.source).is_absolute() and Path(self.source).is_file():
             return spec_beside(Path(self.source))
         return Path(re.sub(r"[^\w.-]+", "-", self.name) + ".toml")
 
     def to_toml(self, existing: str = "") -> str:
-        """The spec as TOML. Comments and layout of an `existing` document are kept."""
+        """Return the spec as a TOML document.
+
+        Args:
+            existing: The text of an earlier document, whose comments and layout are kept.
+        """
         document = tomlkit.parse(existing)
         for key, value in self.model_dump(mode="json", exclude_none=True).items():
             if value in ("", {}, []) or value is False:
@@ -122,7 +155,14 @@ class ModelSpec(BaseModel):
         return tomlkit.dumps(document)
 
     def save(self, path: PathLike) -> None:
-        """Write a spec file that `--model` and `Recognizer` accept. An earlier spec of this model is updated."""
+        """Write a spec file that `--model` and `Recognizer` accept.
+
+        Args:
+            path: A file whose name ends in .toml. If it holds an earlier spec of this model, that one is updated.
+
+        Raises:
+            OutputError: The file cannot be written, holds something else, or sets another pre-processing.
+        """
         path = Path(path)
         spec = self.model_copy(update={"source": _source_from(path.parent, self.source)})
         existing = self.check_may_replace(path)
@@ -130,7 +170,7 @@ class ModelSpec(BaseModel):
             temporary.write_text(spec.to_toml(existing), encoding="utf-8")
 
     def check_may_replace(self, path: Path) -> str:
-        """The text at `path`, if any. Raises unless it is a spec of this model."""
+        """Raise `OutputError` unless `save` may write to `path`. Return the text that is there, which may be empty."""
         if path.suffix.lower() != ".toml":
             raise OutputError(f"{path} must end in .toml, or it would not be taken for a spec.")
         if not path.exists():
@@ -149,7 +189,7 @@ class ModelSpec(BaseModel):
 
 
 def spec_beside(model_file: Path) -> Path:
-    """`model.toml` for `model.onnx`, unless only `model.onnx.toml` exists."""
+    """Return `model.toml` for `model.onnx`, unless only `model.onnx.toml` exists."""
     usual, other = model_file.with_suffix(".toml"), Path(f"{model_file}.toml")
     return other if other.is_file() and not usual.is_file() else usual
 
@@ -161,11 +201,12 @@ def _source_from(folder: Path, source: str) -> str:
 
 
 def read_settings(path: PathLike) -> dict[str, Any]:
+    """Return the checked keys that a spec file sets."""
     return parse_settings(read_text(path, limit=MAX_SETTINGS_BYTES, error=ModelError), str(path))
 
 
 def parse_settings(text: str, origin: str) -> dict[str, Any]:
-    """The checked keys of a spec in TOML, which need not be complete."""
+    """Return the checked keys of a spec in TOML, which need not be complete. Errors call the text `origin`."""
     settings = parse_text(text, origin, "TOML", ModelError)
     build_spec(settings, origin)
     return settings

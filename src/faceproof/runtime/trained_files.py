@@ -1,4 +1,4 @@
-"""Open an ONNX file that `train` made, and that is no recogniser."""
+"""Open the ONNX file of a detector, completer, spotter or aggregator that `train` made."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +12,7 @@ _MAX_BYTES = 2**30
 
 @contextmanager
 def trained_file(path: Path, title: str) -> Iterator[tuple[Any, dict[str, str]]]:
-    """Its model and metadata. Whatever the block finds wrong with them is named as the file's fault."""
+    """Yield the file's model and metadata. Any error in the block is reported as the file not being `title`."""
     import onnx
 
     try:

@@ -22,16 +22,19 @@ from faceproof.storage.files import file_sha256
 
 _REFERENCE = re.compile(r"(?P<module>.+\.py|[\w.]{2,}):(?P<attribute>[^\W\d][\w.]*)")
 
-_imported: dict[str, list[bytes]] = {}  # the modules that were first imported here, and the state of their files
-_helpers: dict[str, dict[Path, bytes]] = {}  # for each of them, the state of the user's files that it imports
+# For each module that was first imported here, these hold the change keys of its own file and of the user's files that
+# it imports, so that an edit is noticed.
+_module_keys: dict[str, list[bytes]] = {}
+_dependency_keys: dict[str, dict[Path, bytes]] = {}
 
 
 def is_reference(text: object) -> bool:
+    """Whether `text` has the form "module:function" or "file.py:function", and is not the name of a file."""
     return isinstance(text, str) and _REFERENCE.fullmatch(text) is not None and not Path(text).exists()
 
 
 class UserCode:
-    """Calls the user's code and names it in every error. One named by text is imported again in each worker."""
+    """Calls the user's code and names it in every error. Code that is named by text is imported in each worker."""
 
     def __init__(self, target: str | Callable[..., Any], folder: Path | None = None) -> None:
         self._target, self._folder, self._token = target, folder or Path.cwd(), secrets.token_hex(8)
@@ -45,7 +48,7 @@ class UserCode:
     def __reduce__(self) -> tuple[Any, ...]:
         if isinstance(self._target, str):
             return once_per_worker, (self._token, UserCode, self._target, self._folder)
-        return UserCode, (self._target, self._folder)  # an object may change between two jobs
+        return UserCode, (self._target, self._folder)  # An object may change between two jobs.
 
     @property
     def is_torch_module(self) -> bool:
@@ -62,14 +65,13 @@ class UserCode:
             ) from error
 
     def numbers(self, array: np.ndarray) -> np.ndarray | None:
-        """Call it, and take what comes back as an array; of several outputs, the first. A list of vectors is one."""
+        """Call the code, and return its result as a float32 array, or None. Of several outputs, the first counts."""
         result = self(array)
-        if (
-            isinstance(result, tuple | list)
-            and result
-            and len(getattr(result[0], "shape", ())) >= 1 + (type(result) is list)
-        ):
-            result = result[0]
+        if isinstance(result, tuple | list) and result:
+            # A list of vectors is one output, so only a list of batches is taken for several.
+            least_dimensions = 2 if type(result) is list else 1
+            if len(getattr(result[0], "shape", ())) >= least_dimensions:
+                result = result[0]
         if hasattr(result, "detach"):
             result = result.detach().float().cpu().numpy()
         try:
@@ -79,13 +81,13 @@ class UserCode:
 
 
 def instantiate(reference: str, arguments: Mapping[str, Any]) -> Any:
-    """Call the class or function that is named."""
+    """Call the class or function that "module:name" stands for, with these keyword arguments."""
     with _loading(reference):
         return _find(reference, Path.cwd())(**arguments)
 
 
 def source_digest(reference: str) -> str:
-    """Changes when the file is edited that holds the class or function, or one of the user's that it imports."""
+    """Return a digest of the file that holds this class or function, and of the user's files that it imports."""
     with _loading(reference):
         target, named = _find(reference, Path.cwd()), reference.rpartition(":")[0]
         modules = (inspect.getmodule(target), sys.modules.get(Path(named).stem if named.endswith(".py") else named))
@@ -113,36 +115,43 @@ def _loading(reference: str) -> Iterator[None]:
 
 def _find(reference: str, folder: Path) -> Any:
     module, _, attribute = reference.rpartition(":")
-    folders = [Path.cwd(), folder]  # a console script does not look in the current folder by itself
+    working_folder = Path.cwd()  # A console script does not look in the current folder by itself.
     if module.endswith(".py"):
-        folders, module = [(base / module).parent for base in folders], Path(module).stem
+        working_folder, folder = (working_folder / module).parent, (folder / module).parent
+        module = Path(module).stem
 
-    def files() -> list[bytes]:
-        own = getattr(sys.modules.get(module), "__file__", None) or ""
-        return [change_key(own), change_key(folders[1] / f"{module}.py") or change_key(folders[0] / f"{module}.py")]
+    def current_keys() -> list[bytes]:
+        """Return the change keys of the file that is loaded, and of the one that an import would load."""
+        loaded_file = getattr(sys.modules.get(module), "__file__", None) or ""
+        named_key = change_key(folder / f"{module}.py") or change_key(working_folder / f"{module}.py")
+        return [change_key(loaded_file), named_key]
 
-    # A cluster's worker lives on while the file is edited, or while another user names one alike.
-    if module in _imported and any(now and now != then for now, then in zip(files(), _imported[module], strict=True)):
-        sys.modules.pop(module, None)
-    if any(change_key(file) not in (b"", then) for file, then in _helpers.get(module, {}).items()):
-        stale = set(map(str, _helpers.pop(module)))
-        for name, loaded in list(sys.modules.items()):
-            if name != "__main__" and isinstance(loaded, ModuleType) and vars(loaded).get("__file__") in stale:
-                del sys.modules[name]
+    _unload_if_changed(module, current_keys())
     is_new = module not in sys.modules
-    for base in map(str, folders):
+    for base in map(str, (working_folder, folder)):
         if is_new or base not in sys.path:
             sys.path[:] = [base, *(other for other in sys.path if other != base)]
     if is_new:
         importlib.invalidate_caches()
         importlib.import_module(module)
-        _imported[module] = files()
-        _helpers[module] = {file: change_key(file) for file in imported_files(sys.modules[module])}
+        _module_keys[module] = current_keys()
+        _dependency_keys[module] = {file: change_key(file) for file in imported_files(sys.modules[module])}
     return attrgetter(attribute)(sys.modules[module])
 
 
+def _unload_if_changed(module: str, keys: list[bytes]) -> None:
+    """A cluster's worker lives on while a file is edited, or while another user names a module alike."""
+    if any(now and now != then for now, then in zip(keys, _module_keys.get(module, keys), strict=True)):
+        sys.modules.pop(module, None)
+    if any(change_key(file) not in (b"", then) for file, then in _dependency_keys.get(module, {}).items()):
+        stale = set(map(str, _dependency_keys.pop(module)))
+        for name, loaded in list(sys.modules.items()):
+            if name != "__main__" and isinstance(loaded, ModuleType) and vars(loaded).get("__file__") in stale:
+                del sys.modules[name]
+
+
 def _is_torch(kind: type) -> bool:
-    torch = sys.modules.get("torch")  # whoever holds a module has imported it
+    torch = sys.modules.get("torch")  # Whoever holds a PyTorch module has imported PyTorch already.
     return torch is not None and issubclass(kind, torch.nn.Module)
 
 

@@ -1,1 +1,1 @@
-"""Face detectors, and the search that they share."""
+"""The detection stage: the detectors, their registry, and the search that they share."""

@@ -11,8 +11,10 @@ from faceproof.runtime.user_code import UserCode
 
 
 class CustomDetector:
-    min_score = min_turned_score = 0.0  # Its scores have a scale of their own, and it has chosen what to return.
-    sure_score = None  # its misses are part of the user's system, so no quarter turns make up for them
+    # Its scores have a scale of their own, and it has already chosen which faces to return.
+    min_score = min_turned_score = 0.0
+    # Its misses are part of the user's system, so no quarter turns are tried to make up for them.
+    sure_score = None
 
     def __init__(self, code: UserCode) -> None:
         self._code = code

@@ -17,18 +17,20 @@ from faceproof.runtime.engines import Engine
 DEFAULT_MIN_FACE = 32
 
 _SEARCH_VERSION = 2  # Raise it when the search finds other faces, so that cached results are made again.
-_OTHER_TURNS = (1, 3, 2)  # Quarter turns, the most common first.
-_SURROUNDINGS = 1.2  # How far from a face's centre it is searched again, in lengths of its longer side.
+_OTHER_TURNS = (1, 3, 2)  # These quarter turns are tried in order, the most common first.
+_SURROUNDINGS = 1.2  # A doubtful face is searched again within this many box lengths of its centre.
 _FRAMES_BETWEEN_TURNS = 10  # Most frames of a camera show nobody, so only some are searched in all four turns.
 
 
 @dataclass
 class _VideoState:
-    turns: int = 0  # The quarter turns in which the video last showed a face.
+    turns: int = 0  # The video last showed a face after this many quarter turns.
     frames_without_sure_face: int = 0
 
 
 class FaceFinder:
+    """The detection stage. It finds faces of `min_face` pixels or more, whichever way up they lie."""
+
     def __init__(
         self,
         detector: DetectorArgument,
@@ -52,13 +54,13 @@ class FaceFinder:
 
     @property
     def settings_key(self) -> str | None:
-        """All that the faces found depend on. None for a user's code, which may change unseen."""
+        """A key of all that the results depend on. It is None for a user's code, which may change unnoticed."""
         if self.is_custom:
             return None
         return repr((_SEARCH_VERSION, self.checksum or self.name, self.min_face, self.min_score))
 
     def for_video(self) -> "FaceFinder":
-        """A finder for the frames of one video, in their order. It remembers which way up the video is."""
+        """Return a finder for the frames of one video, in their order. It remembers which way up the video is."""
         finder = copy.copy(self)
         finder._video = _VideoState()
         return finder
@@ -66,7 +68,7 @@ class FaceFinder:
     def find(
         self, images: Sequence[np.ndarray], *, prominent_only: bool = False, turns: bool = True
     ) -> list[list[Face]]:
-        """The faces of each RGB image, the most prominent first.
+        """Return the faces of each RGB uint8 image (H, W, 3), the most prominent first.
 
         With `prominent_only` the first face is the same, but smaller ones may be missing. Without `turns`, only
         upright faces are looked for.
@@ -80,7 +82,9 @@ class FaceFinder:
             for image, faces in zip(images, found, strict=True)
         ]
 
-    def _find_in_any_turn(self, images: Sequence[np.ndarray], sure: float, prominent_only: bool) -> list[list[Face]]:
+    def _find_in_any_turn(
+        self, images: Sequence[np.ndarray], sure_score: float, prominent_only: bool
+    ) -> list[list[Face]]:
         video = self._video
         first_turns = video.turns if video else 0
         views = [_turned(image, first_turns) for image in images]
@@ -91,13 +95,14 @@ class FaceFinder:
             if video and video.turns != first_turns:  # An earlier frame of this batch has shown a better turn.
                 turns, view = video.turns, _turned(image, video.turns)
                 (faces,) = self._detector([view], [self.min_face], prominent_only=prominent_only)
-            if _best_score(faces) >= sure or not self._is_due_for_turns():
-                faces = self._with_doubtful_faces_turned(view, faces, sure)
-            elif better := self._better_turn(view, faces, sure):
-                turns = (turns + better[0]) % 4
+            if _best_score(faces) >= sure_score or not self._is_due_for_turns():
+                faces = self._with_doubtful_faces_turned(view, faces, sure_score)
+            elif better := self._better_turn(view, faces, sure_score):
+                more_turns, turned_faces = better
+                turns = (turns + more_turns) % 4
                 view = _turned(image, turns)
-                faces = self._detector([view], [self.min_face], prominent_only=False)[0] or better[1]
-                faces = self._with_doubtful_faces_turned(view, faces, sure)
+                faces = self._detector([view], [self.min_face], prominent_only=False)[0] or turned_faces
+                faces = self._with_doubtful_faces_turned(view, faces, sure_score)
                 if video:
                     video.turns = turns
             results.append([turn_back(face, turns, view.shape) for face in faces] if turns else faces)
@@ -110,38 +115,42 @@ class FaceFinder:
         self._video.frames_without_sure_face += 1
         return self._video.frames_without_sure_face % _FRAMES_BETWEEN_TURNS == 1
 
-    def _better_turn(self, image: np.ndarray, upright: list[Face], sure: float) -> tuple[int, list[Face]] | None:
-        """The quarter turns in which the image shows a better face than upright, and the faces of that view.
+    def _better_turn(self, image: np.ndarray, upright: list[Face], sure_score: float) -> tuple[int, list[Face]] | None:
+        """Return the quarter turns that show a better face than the upright image does, and the faces they show.
 
         It is not enough to turn photos without a face: a detector sees many faces that lie on their side, with a
         lower score and with landmarks that give a meaningless embedding.
         """
         needed = max(_best_score(upright), self._detector.min_turned_score)
-        # A face that was half seen is about as large when turned, so smaller windows can be spared.
+        # A doubtful face is about as large when it is turned, so much smaller windows need not be searched.
         min_face = max(self.min_face, math.sqrt(max((face.area for face in upright), default=0)) / 2)
         best = None
         for turns in _OTHER_TURNS:
             (faces,) = self._detector([_turned(image, turns)], [min_face], prominent_only=False)
             if _best_score(faces) >= needed:
                 best, needed = (turns, faces), _best_score(faces)
-                if needed >= sure:
+                if needed >= sure_score:
                     break
         return best
 
-    def _with_doubtful_faces_turned(self, image: np.ndarray, faces: list[Face], sure: float) -> list[Face]:
+    def _with_doubtful_faces_turned(self, image: np.ndarray, faces: list[Face], sure_score: float) -> list[Face]:
         """Search the surroundings of each doubtful face in the other turns, for faces that lie another way up."""
-        checked = [face if face.score >= sure else self._in_its_own_turn(image, face, sure) for face in faces]
+        checked = [
+            face if face.score >= sure_score else self._in_its_own_turn(image, face, sure_score) for face in faces
+        ]
         return without_repeats(sorted(checked, key=lambda face: -face.score))
 
-    def _in_its_own_turn(self, image: np.ndarray, face: Face, sure: float) -> Face:
-        centre, reach = (face.box[:2] + face.box[2:]) / 2, _SURROUNDINGS * max(face.box[2:] - face.box[:2])
-        (left, top), (right, bottom) = (np.maximum(centre + step, 0).astype(int) for step in (-reach, reach))
+    def _in_its_own_turn(self, image: np.ndarray, face: Face, sure_score: float) -> Face:
+        centre = (face.box[:2] + face.box[2:]) / 2
+        reach = _SURROUNDINGS * max(face.box[2:] - face.box[:2])
+        left, top = corner = np.maximum(centre - reach, 0).astype(int)
+        right, bottom = np.maximum(centre + reach, 0).astype(int)
         region = image[top:bottom, left:right]
-        if not region.size or (better := self._better_turn(region, [face], sure)) is None:
+        if not region.size or (better := self._better_turn(region, [face], sure_score)) is None:
             return face
-        best = max(better[1], key=lambda other: other.score)
-        best = turn_back(best, better[0], np.rot90(region, better[0]).shape)
-        best = Face(best.box + np.array([left, top, left, top]), best.landmarks + np.array([left, top]), best.score)
+        turns, turned_faces = better
+        best = turn_back(max(turned_faces, key=lambda other: other.score), turns, np.rot90(region, turns).shape)
+        best = Face(best.box + np.tile(corner, 2), best.landmarks + corner, best.score)
         return best if overlap(face.box, best.box[None], of_smaller=True)[0] > 0.5 else face
 
 

@@ -10,9 +10,9 @@ import numpy as np
 WINDOW = 12
 STRIDE = 2
 
-_SHEET = 256  # small enough for a layer's activations to stay in the processor's cache
-_SHEET_STEP = 16  # engines plan anew for each input shape, so keep the shapes few
-_OVERHANG = 2  # lets a window reach past the edge, for a face that fills the frame
+_SHEET = 256  # With sides this short, a layer's activations stay in the processor's cache.
+_SHEET_STEP = 16  # Engines plan anew for each input shape, so a sheet's sides are rounded up to this.
+_OVERHANG = 2  # A window may reach this far past the edge, to find a face that fills the frame.
 
 
 class Pyramid:
@@ -23,14 +23,14 @@ class Pyramid:
         self._octaves = [image]
 
     def level(self, window: float) -> tuple[np.ndarray, np.ndarray]:
-        """The photo at the scale where `window` pixels become one window, and its pixel's size (x, y) in the photo."""
+        """Return the photo scaled so that `window` pixels fill a window, and the size (x, y) of a scaled pixel."""
         source, factor = self._octave(window / WINDOW)
         size = [max(1, round(side * WINDOW / window)) for side in (self.width, self.height)]
         level = cv2.resize(source, size, interpolation=cv2.INTER_LINEAR)
         return level, np.array(source.shape[1::-1]) * factor / size
 
     def patches(self, squares: np.ndarray, size: int) -> np.ndarray:
-        """Square boxes (N, 4) as patches (N, size, size, 3), black outside the photo."""
+        """Cut square boxes (N, 4) out as patches (N, size, size, 3), which are black outside the photo."""
         patches = np.empty((len(squares), size, size, 3), np.uint8)
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         for patch, (x1, y1, x2, _) in zip(patches, squares.tolist(), strict=True):
@@ -42,7 +42,7 @@ class Pyramid:
         return patches
 
     def _octave(self, shrink: float) -> tuple[np.ndarray, int]:
-        """The smallest halving that is still at least as fine as asked, and its factor."""
+        """Return the smallest halving that is shrunk by no more than `shrink`, and the factor it is shrunk by."""
         wanted = max(0, math.floor(math.log2(shrink)))
         while len(self._octaves) <= wanted and min(self._octaves[-1].shape[:2]) >= 2:
             last = self._octaves[-1]
@@ -54,11 +54,11 @@ class Pyramid:
 
 @dataclass(frozen=True)
 class Tile:
-    """Part of one level of one photo."""
+    """A part of one pyramid level of the photo with the index `photo`."""
 
     photo: int
     pixels: np.ndarray
-    origin: tuple[int, int]  # of its first pixel in the level, x before y
+    origin: tuple[int, int]  # The x and y of the tile's first pixel in the level.
     pixel_size: np.ndarray
 
 
@@ -67,11 +67,11 @@ class Sheet:
     """Tiles side by side, so that one call of the network serves many levels and photos."""
 
     pixels: np.ndarray
-    places: list[tuple[Tile, int, int]]  # with x and y on the sheet
+    places: list[tuple[Tile, int, int]]  # Each tile comes with its x and y on the sheet.
 
 
 def tiles(photo: int, pyramid: Pyramid, window: float) -> Iterator[Tile]:
-    """One level in tiles with even sides, which overlap so that each window lies in exactly one."""
+    """Cut one level into tiles with even sides, which overlap so that each window lies whole in exactly one."""
     level, pixel_size = pyramid.level(window)
     below, right = (_OVERHANG + side % 2 for side in level.shape[:2])
     level = cv2.copyMakeBorder(level, _OVERHANG, below, _OVERHANG, right, cv2.BORDER_CONSTANT)
@@ -82,18 +82,21 @@ def tiles(photo: int, pyramid: Pyramid, window: float) -> Iterator[Tile]:
 
 
 def pack(pieces: Iterable[Tile]) -> Iterator[Sheet]:
-    """Lay tiles in rows, tallest first."""
+    """Lay the tiles on sheets in rows, the tallest first."""
     places: list[tuple[Tile, int, int]] = []
     x = y = row_height = 0
     for tile in sorted(pieces, key=lambda tile: -tile.pixels.shape[0]):
         height, width = tile.pixels.shape[:2]
         if x + width > _SHEET:
-            x, y, row_height = 0, y + row_height, 0
+            y += row_height
+            x = row_height = 0
         if y + height > _SHEET:
             yield _sheet(places)
-            places, x, y, row_height = [], 0, 0, 0
+            places = []
+            x = y = row_height = 0
         places.append((tile, x, y))
-        x, row_height = x + width, max(row_height, height)
+        x += width
+        row_height = max(row_height, height)
     if places:
         yield _sheet(places)
 

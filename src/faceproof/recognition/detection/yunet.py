@@ -13,7 +13,7 @@ from faceproof.runtime.catalog import Weights
 from faceproof.runtime.engines import Engine
 from faceproof.runtime.weights import hub_file
 
-# It sees faces of about 10 to 300 pixels, so each photo is searched at these lengths of its longer side.
+# YuNet finds faces of about 10 to 300 pixels, so each photo is searched with its longer side at both these lengths.
 _LENGTHS = (320, 2048)
 _SCORE_THRESHOLD = 0.7
 
@@ -26,7 +26,7 @@ class YuNet:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._lock = threading.Lock()
-        graph = np.fromfile(path, np.uint8)  # on Windows, OpenCV opens only ASCII paths
+        graph = np.fromfile(path, np.uint8)  # On Windows, OpenCV itself opens only ASCII paths.
         self._network = cv2.FaceDetectorYN.create("onnx", graph, graph[:0], (_LENGTHS[0],) * 2, _SCORE_THRESHOLD)
 
     @classmethod
@@ -51,7 +51,10 @@ class YuNet:
             with self._lock:
                 self._network.setInputSize(size.tolist())
                 _, rows = self._network.detect(small)
-            for row in [] if rows is None else rows:
-                corner, sides, *landmarks = row[:14].reshape(7, 2) * (full_size / size)
-                faces.append(Face(np.concatenate([corner, corner + sides]), np.array(landmarks), float(row[14])))
+            if rows is None:
+                continue
+            # OpenCV's rows hold the box's corner and sides, five landmarks and the score.
+            for *coordinates, score in rows:
+                corner, sides, *landmarks = np.reshape(coordinates, (7, 2)) * (full_size / size)
+                faces.append(Face(np.concatenate([corner, corner + sides]), np.array(landmarks), float(score)))
         return without_repeats(sorted(faces, key=lambda face: -face.score))

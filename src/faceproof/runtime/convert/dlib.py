@@ -9,20 +9,22 @@ import numpy as np
 from faceproof.runtime.convert.graph import Graph
 
 _SIDE = 150
-_GROUPS = ((3, 32), (4, 64), (3, 128), (3, 256), (1, 256))  # blocks, channels
+_GROUPS = ((3, 32), (4, 64), (3, 128), (3, 256), (1, 256))  # Each has its number of blocks and of channels.
 _LAYER_NAME = re.compile(rb"\x01\x05con_\d|\x01\x07affine_|\x01\x04fc_2")
 
 
 def build(weights_file: Path) -> bytes:
-    """A graph from scaled crops (B, 3, 150, 150) to embeddings (B, 128). Affine layers are folded in."""
+    """Build a graph from scaled crops (B, 3, 150, 150) to embeddings (B, 128), with the affine layers folded in."""
     parameters = _parameters(weights_file.read_bytes())
     graph = Graph(["batch", 3, _SIDE, _SIDE], np.float32)
 
     def convolve(x: str, channels: int, size: int, stride: int) -> str:
-        flat, (scale, shift) = next(parameters), next(parameters).reshape(2, channels)
+        flat = next(parameters)
+        scale, shift = next(parameters).reshape(2, channels)
         kernel = flat[:-channels].reshape(channels, -1, size, size) * scale[:, None, None, None]
         bias = flat[-channels:] * scale + shift
-        return graph.add("Conv", x, kernel, bias, strides=[stride] * 2, pads=[int(stride == 1)] * 4)
+        padding = 1 if stride == 1 else 0
+        return graph.add("Conv", x, kernel, bias, strides=[stride] * 2, pads=[padding] * 4)
 
     def pad(x: str, channels: int, pixels: int) -> str:
         if channels == pixels == 0:
@@ -48,7 +50,10 @@ def build(weights_file: Path) -> bytes:
 
 
 def _parameters(data: bytes) -> Iterator[np.ndarray]:
-    """The flat parameter tensor of each convolution, affine and dense layer, input first."""
+    """Yield the flat parameter tensor of each convolution, affine and dense layer, in order from the input.
+
+    A layer's name is followed by integers, each after a byte with its length. The last four are the tensor's shape.
+    """
     position = 0
     while name := _LAYER_NAME.search(data, position):
         position = name.end()

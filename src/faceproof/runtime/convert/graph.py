@@ -8,14 +8,14 @@ from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 Shape = Sequence[int | str]
 
-# Old enough for every engine version that the package allows.
+# These versions are old enough for every engine version that the package allows.
 _OPSET = 13
 _IR_VERSION = 8
 HEAD = "faceproof/head"
 
 
 def is_head(node: NodeProto) -> bool:
-    """Whether it prepares the input of a model that it was put in front of."""
+    """Whether the node was put in front of a model with `Graph.before`, to prepare that model's input."""
     return bool(node.name.startswith(HEAD))
 
 
@@ -31,12 +31,13 @@ class Graph:
 
     @classmethod
     def before(cls, model: ModelProto, source: str) -> "Graph":
-        """For nodes that `prepended` will put between a model's input and all that reads it."""
+        """Start nodes that `prepended` will put between the model's input `source` and all that reads it."""
         head = cls([], np.float32, f"{HEAD}{len(model.graph.node)}/")
         head.input = source
         return head
 
     def prepended(self, model: ModelProto, result: str) -> ModelProto:
+        """Change the model in place, so that it reads the tensor `result` where it read its input."""
         nodes = list(model.graph.node)
         for node in nodes:
             node.input[:] = [result if name == self.input else name for name in node.input]
@@ -47,7 +48,7 @@ class Graph:
 
     @classmethod
     def after(cls, model: ModelProto, output: str) -> "Graph":
-        """For nodes that `appended` will put between a model's last tensor, which is their input, and that output."""
+        """Start nodes that read what the model gave as `output`. `appended` makes their result the new output."""
         tail = cls([], np.float32, f"tail{len(model.graph.node)}/")
         for node in model.graph.node:
             for names in (node.input, node.output):
@@ -55,6 +56,7 @@ class Graph:
         return tail
 
     def appended(self, model: ModelProto, result: str) -> ModelProto:
+        """Change the model in place, so that the tensor `result` is its first output."""
         model.graph.node.extend([*self._nodes, helper.make_node("Identity", [result], [model.graph.output[0].name])])
         model.graph.initializer.extend(self._constants)
         return model
@@ -64,15 +66,15 @@ class Graph:
         return self.add_several(1, operator, *operands, **attributes)[0]
 
     def add_several(self, count: int, operator: str, *operands: str | np.ndarray, **attributes: Any) -> list[str]:
-        """Append a node with so many outputs, and return their names."""
+        """Append a node with `count` outputs, and return their names."""
         name = f"{self._prefix}{operator.lower()}_{len(self._nodes)}"
-        outputs = [name, *(f"{name}_{at}" for at in range(1, count))]
+        outputs = [name, *(f"{name}_{number}" for number in range(1, count))]
         names = [operand if isinstance(operand, str) else self._constant(operand) for operand in operands]
         self._nodes.append(helper.make_node(operator, names, outputs, name=name, **attributes))
         return outputs
 
     def serialize(self, name: str, outputs: Mapping[str, tuple[str, Shape]], opset: int = _OPSET) -> bytes:
-        """The finished model. `outputs` maps each public name to its tensor and shape."""
+        """Return the finished model. `outputs` maps each public name to its tensor and shape."""
         renames = [helper.make_node("Identity", [tensor], [public]) for public, (tensor, _) in outputs.items()]
         infos = [
             helper.make_tensor_value_info(public, TensorProto.FLOAT, shape) for public, (_, shape) in outputs.items()

@@ -15,7 +15,7 @@ from onnx import TensorProto
 
 from faceproof.runtime.convert.graph import Graph, Shape
 
-# Input side, and the pool that follows each convolution.
+# For each network, this gives the input's side and the size of the max pooling after each convolution.
 _LAYOUTS: dict[str, tuple[int | None, tuple[int | None, ...]]] = {
     "pnet": (None, (2, None, None)),
     "rnet": (24, (3, 3, None)),
@@ -56,7 +56,7 @@ def build(network: str, weights_file: Path) -> bytes:
 
 
 def _merge_heads(arrays: Iterator[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """One layer for all heads. A softmax over two classes is the sigmoid of their difference."""
+    """Merge all heads into one layer. A softmax over two classes is the sigmoid of their difference."""
     rest = list(arrays)
 
     def merge(heads: list[np.ndarray]) -> np.ndarray:
