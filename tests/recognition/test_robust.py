@@ -1,5 +1,6 @@
 """The shipped robust weights."""
 
+import math
 import shutil
 import subprocess
 import sys
@@ -16,7 +17,7 @@ from faceproof.runtime.catalog import SHIPPED
 from tests.support.photos import eileen, grace
 from tests.test_stored_formats import STORED
 
-COVERS = [("mask", 0.55), ("rectangle", 0.1, "nose"), ("word", 0.3, "eyes"), ("confetti", 0.15)]
+OCCLUSIONS = [("mask", 0.55), ("rectangle", 0.1, "nose"), ("word", 0.3, "eyes"), ("confetti", 0.15)]
 
 
 @pytest.fixture(scope="module")
@@ -24,15 +25,27 @@ def robust(own_cache):
     return fp.Recognizer(robust=True)
 
 
-@pytest.mark.parametrize("cover", COVERS, ids=lambda cover: cover[0])
-def test_covered_faces_stay_nearer_to_dlibs_clean_embedding(cover, robust, recognizer):
+@pytest.mark.parametrize("occlusion", OCCLUSIONS, ids=lambda occlusion: occlusion[0])
+def test_occluded_faces_stay_nearer_to_dlibs_clean_embedding(occlusion, robust, recognizer):
     distances = []
     for crop in map(recognizer.align, (grace(), eileen())):
-        covered = [fp.Degradation(*cover)(crop, recognizer.spec.alignment.landmarks, seed=seed) for seed in range(6)]
+        occluded = [
+            fp.Degradation(*occlusion)(crop, recognizer.spec.alignment.landmarks, seed=seed) for seed in range(6)
+        ]
         clean = recognizer.embed_crops([crop])[0]
-        distances.append([1 - np.mean(one.embed_crops(covered) @ clean) for one in (recognizer, robust)])
+        distances.append([1 - np.mean(one.embed_crops(occluded) @ clean) for one in (recognizer, robust)])
     before, after = np.mean(distances, axis=0)
     assert after < 0.85 * before
+
+
+@pytest.mark.slow
+def test_it_is_clearly_more_accurate_than_the_built_in_model_on_real_masked_faces(data, robust, recognizer):
+    built_in, hardened = (fp.evaluate(model, data / "mfr2") for model in (recognizer, robust))
+    assert built_in.pairs == hardened.pairs == 848
+    standard_error = math.sqrt(sum(result.accuracy * (1 - result.accuracy) for result in (built_in, hardened)) / 848)
+    assert hardened.accuracy - built_in.accuracy > 3 * standard_error
+    assert hardened.accuracy > 0.9
+    assert hardened.eer < 0.7 * built_in.eer
 
 
 def test_a_gallery_that_dlib_enrolled_knows_its_person_behind_a_mask(here, cli, recognizer):
@@ -82,7 +95,7 @@ def test_the_files_are_small_and_in_16_bits():
     assert sum(file.stat().st_size for file in files) < 16e6
 
 
-def test_a_lenient_last_search_finds_more_covered_faces_and_none_in_noise(robust, recognizer, monkeypatch):
+def test_a_lenient_last_search_finds_more_occluded_faces_and_none_in_noise(robust, recognizer, monkeypatch):
     landmarks = recognizer.detect(grace())[0].landmarks
     photos = [fp.Degradation("blob", 0.4)(grace(), landmarks, item=item) for item in range(30)]
 
