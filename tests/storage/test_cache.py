@@ -11,7 +11,7 @@ import pytest
 
 import faceproof as fp
 from faceproof.datasets.crops import Crop
-from faceproof.datasets.picture_cache import PictureCache
+from faceproof.datasets.pictures import picture_store
 from faceproof.hardening.targets import teacher_targets
 from faceproof.media.images import write_image
 from faceproof.recognition.aligner import Aligner
@@ -59,8 +59,8 @@ def interrupt(*job):
 
 
 def cached_pictures():
-    pictures = PictureCache(Crop, 1)
-    pictures.fill(numbered_keys(3), lambda rows: [Crop(row, np.zeros(2)) for row in rows], "Reading", 1)
+    pictures = picture_store(Crop)
+    pictures.fill(numbered_keys(3), lambda rows: [Crop(row, np.zeros(2)) for row in rows], 1)
     return pictures
 
 

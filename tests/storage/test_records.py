@@ -99,7 +99,7 @@ def test_forked_readers_go_on_while_another_process_adds_and_its_kill_loses_no_c
 
 
 def test_a_fill_computes_only_what_an_interruption_or_a_failure_left_out():
-    store, asked = CachedStore(cache_path("pictures/", "test")), []
+    store, asked = CachedStore(cache_path("pictures/", "test"), Block), []
 
     def interrupted(rows):
         yield from blocks([0])
@@ -114,11 +114,12 @@ def test_a_fill_computes_only_what_an_interruption_or_a_failure_left_out():
     with pytest.raises(KeyboardInterrupt):
         store.fill(numbered_keys(4), interrupted, 1)
     for _ in range(2):
-        entries, _ = CachedStore(store.path).fill(numbered_keys(4), compute, 1)
+        store = CachedStore(store.path, Block)
+        store.fill(numbered_keys(4), compute, 1)
     assert asked == [[1, 3]]
-    assert [store.read(row, Block).values[0] for row in entries["row"]] == [0, 1, 2, 3]
+    assert [store[position].values[0] for position in range(4)] == [0, 1, 2, 3]
 
 
 def test_records_that_the_disk_cannot_hold_are_refused_before_any_work():
-    with pytest.raises(fp.OutputError, match=r"need 2000000\.0 GB.*FACEPROOF_CACHE"):
-        CachedStore(cache_path("pictures/", "test")).fill(numbered_keys(2), pytest.fail, 10**15)
+    with pytest.raises(fp.OutputError, match=r"needs 2000000\.0 GB.*FACEPROOF_CACHE"):
+        CachedStore(cache_path("pictures/", "test"), Block).fill(numbered_keys(2), pytest.fail, 10**15)

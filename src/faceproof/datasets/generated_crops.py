@@ -3,7 +3,7 @@
 import numpy as np
 
 from faceproof.datasets.crops import Crop, Crops
-from faceproof.datasets.picture_cache import PictureCache
+from faceproof.datasets.pictures import in_chunks, picture_store
 from faceproof.errors import ConfigError
 from faceproof.geometry.alignment import Template, alignment_matrix, moved, warp
 from faceproof.parallel.workers import Workers
@@ -28,11 +28,11 @@ class GeneratedCrops(Crops):
         self.people = np.arange(len(faces)) // faces.config.images_each
         self._faces = faces
         self._template = template
-        self._cache = PictureCache(Crop, template.size, faces.fingerprint, template)
+        self._store = picture_store(Crop, faces.fingerprint, template)
 
     def read(self, row: int) -> Crop:
-        if self._cache.is_filled:
-            return self._cache[row]
+        if len(self._store.rows):
+            return self._store[row]
         face, template = self._faces[row], self._template
         rng = stream(self._faces.config.seed, *divmod(row, self._faces.config.images_each), "jitter")
         jittered = face.landmarks + rng.normal(0, _JITTER * np.ptp(face.landmarks, axis=0).max(), (5, 2))
@@ -42,8 +42,9 @@ class GeneratedCrops(Crops):
 
     def keep(self, workers: Workers) -> None:
         """Render all crops into the cache, if they are few. That is twice as fast, as each head is built only once."""
-        if len(self) * 3 * self._template.size**2 <= MAX_KEPT_BYTES:
-            self._cache.fill(numbered_keys(len(self)), self._read_many, "Rendering", workers)
+        crop_bytes = 3 * self._template.size**2
+        if len(self) * crop_bytes <= MAX_KEPT_BYTES:
+            self._store.fill(numbered_keys(len(self)), in_chunks(self._read_many, "Rendering", workers), crop_bytes)
 
     def _read_many(self, rows: list[int]) -> list[Crop]:
         return [self.read(row) for row in rows]

@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 
 from faceproof.datasets.generated_crops import GENERATED
-from faceproof.datasets.picture_cache import PictureCache
-from faceproof.datasets.pictures import IDENTITY, Columns, Pictures
+from faceproof.datasets.pictures import IDENTITY, Columns, Pictures, in_chunks, picture_store
 from faceproof.errors import ConfigError
 from faceproof.media.sources import change_key
 from faceproof.parallel.workers import Workers
@@ -70,10 +69,10 @@ class Heads(Pictures):
         self.readable = np.ones(len(scenes), bool)
         identities = np.array([identity_name(config, *scene.ids[:2]) for scene in scenes])
         self.columns = _scene_columns(scenes) | {IDENTITY: identities}
-        self._cache = PictureCache(_HeadLayer, size, self._faces.fingerprint)
+        self._store = picture_store(_HeadLayer, self._faces.fingerprint)
 
     def picture(self, row: int, copy: int, *, for_test: bool) -> np.ndarray:
-        head = self._cache[row] if self._cache.is_filled else self._render([row])[0]
+        head = self._store[row] if len(self._store.rows) else self._render([row])[0]
         number = 2 * ((zlib.crc32(b"%d" % row) + copy) % self._background_count)
         background = self._background(number + 1 if for_test else number)
         behind = (head.transparency.astype(np.uint16) * background + 127) // 255
@@ -83,7 +82,8 @@ class Heads(Pictures):
         return hashlib.sha256(self._faces.fingerprint.encode() + self._background_keys + rows.tobytes()).digest()
 
     def keep(self, workers: Workers) -> None:
-        self._cache.fill(numbered_keys(len(self)), self._render, "Rendering", workers)
+        layer_bytes = 4 * self._faces.config.size[0] ** 2
+        self._store.fill(numbered_keys(len(self)), in_chunks(self._render, "Rendering", workers), layer_bytes)
 
     def _scene(self, row: int) -> Scene:
         draw, row_in_draw = divmod(row, self._rows_per_draw)

@@ -4,24 +4,27 @@ import hashlib
 import math
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from faceproof.datasets.crops import Crop, Crops
-from faceproof.datasets.picture_cache import PictureCache
 from faceproof.datasets.tables import Samples
 from faceproof.errors import Failure, MediaError
 from faceproof.media.images import Source, read_image
 from faceproof.media.sources import change_key, content_digest
-from faceproof.parallel.workers import Workers
-from faceproof.storage.records import fingerprint, key_array
+from faceproof.parallel.progress import progress
+from faceproof.parallel.workers import Workers, chunked, map_chunks
+from faceproof.storage.cache import CachedStore, cache_path
+from faceproof.storage.records import Record, fingerprint, key_array
 from faceproof.storage.text_tables import decimal_number
 
 IDENTITY = "identity"
+_CHUNK = 33  # The studies' grid has this many yaws for each person, so a worker builds each head once.
 _NO_LANDMARKS = np.zeros((5, 2))
 
 Columns = dict[str, np.ndarray]  # A column holds text, or numbers with NaN for an empty cell.
@@ -84,15 +87,15 @@ class Photos(Pictures):
         sources: Sequence[Source] = samples.contents or list(map(os.path.abspath, samples.paths))
         key_of = content_digest if samples.contents else change_key
         keys = key_array(fingerprint(key_of(source)) for source in sources)
-        self._cache = PictureCache(_Square, size, Path(samples.root).resolve(), crop)
+        self._store = picture_store(_Square, Path(samples.root).resolve(), size, crop)
         job = _SquareJob(samples.paths, sources, size, crop)
-        self.contents, self.failures = self._cache.fill(keys, job, "Reading", workers)
+        self.contents, self.failures = self._store.fill(keys, in_chunks(job, "Reading", workers), 3 * size**2)
         self.name = name
         self.columns = columns_of(samples)
         self.readable = self.contents != b""
 
     def picture(self, row: int, copy: int, *, for_test: bool) -> np.ndarray:
-        return self._cache[row].pixels
+        return self._store[row].pixels
 
     def digest(self, rows: np.ndarray) -> bytes:
         return self.contents[rows].tobytes()
@@ -123,6 +126,18 @@ class _SquareJob:
         half = self.crop * min(image.size) / 2
         pixels = np.asarray(image.resize((self.size, self.size), box=(x - half, y - half, x + half, y + half)))
         return _Square(pixels, content_digest(pixels)[:16])
+
+
+def picture_store(record_type: type[Record], *inputs: object) -> CachedStore[Record]:
+    """Open the cache's store for pictures that depend on `inputs`."""
+    return CachedStore(cache_path("pictures/", version("faceproof"), record_type.__name__, *inputs), record_type)
+
+
+def in_chunks(job: Callable[[list[int]], list], label: str, workers: Workers) -> Callable[[list[int]], Iterator]:
+    """Turn a job on a few rows into a function that runs it on many, on the workers and with a progress bar."""
+    return lambda rows: progress(
+        map_chunks(job, chunked(rows, _CHUNK), workers=workers), label, total=len(rows), unit="picture"
+    )
 
 
 def columns_of(samples: Samples) -> Columns:

@@ -38,9 +38,9 @@ def teacher_targets(teacher: Model, crops: Crops, rows: np.ndarray, workers: Wor
     # The first features show whatever else has changed, such as the engine or its precision.
     sample = _table(job(rows[:_CHUNK].tolist()))
     inputs = (crops.fingerprint, aligned_by, teacher.spec.fingerprint, rows.tobytes(), sample.tobytes())
-    store = CachedStore(cache_path("crops/targets-", *inputs))
-    entries, _ = store.fill(numbered_keys(len(rows)), compute, record_bytes=sample[0].nbytes)
-    return _table(store.read(row, _Target) if row else None for row in entries["row"])
+    store = CachedStore(cache_path("crops/targets-", *inputs), _Target)
+    store.fill(numbered_keys(len(rows)), compute, record_bytes=sample[0].nbytes)
+    return _table(store[position] if row else None for position, row in enumerate(store.rows))
 
 
 def _table(targets: Iterable[_Target | Failure | None]) -> np.ndarray:

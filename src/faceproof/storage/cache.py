@@ -1,5 +1,6 @@
 """The folder for results that can be computed again, and the locks that keep running jobs and `clear_cache` apart."""
 
+import math
 import os
 import secrets
 import shutil
@@ -9,15 +10,14 @@ import weakref
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic
 
 import numpy as np
 from filelock import BaseFileLock, FileLock, Timeout
 
 from faceproof.errors import Failure, OutputError
-from faceproof.storage.records import PAGE_BYTES, RecordStore, fingerprint
+from faceproof.storage.records import PAGE_BYTES, Record, RecordStore, fingerprint
 
-HASH_GLOB = 16 * "[0-9a-f]"
 RELEASED_CROP_FILES = ("pixels", "lock", "index")  # Version 0.1.0 kept each set of crops in a folder of these.
 
 
@@ -32,44 +32,60 @@ def cache_path(prefix: str, *inputs: object) -> Path:
     return cache_folder() / f"{prefix}{fingerprint(*inputs).hex()[:16]}.sqlite"
 
 
-class CachedStore(RecordStore):
-    """A store in the cache folder, which computes the records that it lacks."""
+class CachedStore(RecordStore, Generic[Record]):
+    """A store in the cache folder, which computes the records that it lacks.
+
+    After `fill`, `store[i]` is the record of the i-th key, and `rows[i]` is 0 if that key has none. From then on,
+    `clear_cache` spares the store for as long as this object lives.
+    """
+
+    def __init__(self, path: Path, record_type: type[Record]) -> None:
+        super().__init__(path)
+        self._record_type = record_type
+        self.rows = np.zeros(0, np.int64)
+
+    def __getitem__(self, position: int) -> Record:
+        return self.read(self.rows[position], self._record_type)
 
     def fill(
-        self, keys: np.ndarray, compute: Callable[[list[int]], Iterable[Any]], record_bytes: int
+        self, keys: np.ndarray, compute: Callable[[list[int]], Iterable[Record | Failure]], record_bytes: int
     ) -> tuple[np.ndarray, list[Failure]]:
         """Add a record for each key that has none. Other processes that want to fill this store wait meanwhile.
 
-        From this call on, `clear_cache` spares the store for as long as this object lives.
-
         Args:
-            keys: The keys, from `key_array`.
+            keys: The keys, from `key_array` or `numbered_keys`.
             compute: Takes the positions of the missing keys, and yields a record or a `Failure` for each.
             record_bytes: The rough size of a record, so that a disk that is too small is noticed before the work.
 
         Returns:
-            The entry of each key, as `find` gives it, and the failures. Those are not stored, as their cause may pass.
+            The digest of each key's record, and the failures. Those are not stored, as their cause may pass.
         """
         self._lease = lease(self.path)
         failures = []
         try:
             with cache_lock(_lock_name(self.path)):
                 entries = self._find_or_discard(keys)
-                missing = np.flatnonzero(entries["row"] == 0).tolist()
-                if not missing:
-                    return entries, []
-                self._check_room(len(missing) * record_bytes)
-                try:
-                    for position, record in zip(missing, compute(missing), strict=True):
-                        if isinstance(record, Failure):
-                            failures.append(record)
-                        else:
-                            self.add(keys[position], record)
-                finally:
-                    self.commit()
-                return self.find(keys), failures
+                if missing := np.flatnonzero(entries["row"] == 0).tolist():
+                    _check_room(len(missing) * record_bytes)
+                    failures = self._add_all(keys[missing], compute(missing))
+                    entries = self.find(keys)
         except (OSError, sqlite3.Error) as error:
-            raise self._cannot_keep(getattr(error, "strerror", error)) from error
+            cause = getattr(error, "strerror", None) or error
+            raise OutputError(f"{self.path} cannot be kept: {cause}. Set FACEPROOF_CACHE to another folder.") from error
+        self.rows = entries["row"].copy()
+        return entries["digest"].copy(), failures
+
+    def _add_all(self, keys: np.ndarray, results: Iterable[Record | Failure]) -> list[Failure]:
+        failures = []
+        try:
+            for key, result in zip(keys, results, strict=True):
+                if isinstance(result, Failure):
+                    failures.append(result)
+                else:
+                    self.add(key, result)
+        finally:
+            self.commit()
+        return failures
 
     def _find_or_discard(self, keys: np.ndarray) -> np.ndarray:
         """Start again if the file is damaged. A kill never does that, but a copy of the cache may be cut short."""
@@ -83,24 +99,18 @@ class CachedStore(RecordStore):
         self.remove()
         return self.find(keys)
 
-    def _check_room(self, needed: int) -> None:
-        free = shutil.disk_usage(cache_folder()).free
-        if needed > free:
-            raise self._cannot_keep(f"they need {needed / 1e9:.1f} GB, and {free / 1e9:.1f} GB are free")
 
-    def _cannot_keep(self, cause: object) -> OutputError:
-        folder = self.path.parent
-        return OutputError(
-            f"The {folder.name} cannot be kept in {folder}: {cause}. Set FACEPROOF_CACHE to another folder."
-        )
+def _check_room(needed: int) -> None:
+    free = shutil.disk_usage(cache_folder()).free
+    if needed > free:
+        raise OSError(f"it needs {needed / 1e9:.1f} GB, and {free / 1e9:.1f} GB are free")
 
 
-def remove_unused_stores(pattern: str, *, unchanged_seconds: float | None = None, keep: Path | None = None) -> None:
-    """Remove the stores whose paths in the cache match a glob pattern, unless a running job uses them."""
-    for path in cache_folder().glob(pattern):
+def remove_unused_stores(prefix: str, *, unchanged_seconds: float = -math.inf, keep: Path | None = None) -> None:
+    """Remove the stores that `cache_path` names with this prefix, unless a running job uses them."""
+    for path in cache_folder().glob(f"{prefix}{16 * '[0-9a-f]'}.sqlite"):
         with suppress(OSError), cache_lock("erasing"):
-            is_old = unchanged_seconds is None or time.time() - path.stat().st_mtime > unchanged_seconds
-            if is_old and path != keep and not is_leased(path):
+            if path != keep and time.time() - path.stat().st_mtime > unchanged_seconds and not is_leased(path):
                 RecordStore(path).remove()
 
 

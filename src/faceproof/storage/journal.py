@@ -11,7 +11,7 @@ from typing import Self, TypeVar
 import numpy as np
 
 from faceproof.errors import FaceproofWarning, Failure, OutputError
-from faceproof.storage.cache import HASH_GLOB, Lease, cache_path, lease, remove_unused_stores
+from faceproof.storage.cache import Lease, cache_path, lease, remove_unused_stores
 from faceproof.storage.files import PathLike
 from faceproof.storage.records import Record, RecordStore, fingerprint, key_array, refuse_foreign
 
@@ -110,7 +110,7 @@ def journal_at(checkpoint: PathLike | Journal | None) -> Journal:
 def cached_journal(*job: object) -> Journal:
     """Open a journal in the cache folder, for a job that has no output folder. The arguments identify the job."""
     path = cache_path("interrupted/", (Path.cwd(), job))
-    remove_unused_stores(f"interrupted/{HASH_GLOB}.sqlite", unchanged_seconds=_ABANDONED_SECONDS, keep=path)
+    remove_unused_stores("interrupted/", unchanged_seconds=_ABANDONED_SECONDS, keep=path)
     try:
         return Journal(path)
     except (OSError, OutputError) as error:  # The file is damaged or another user's, and the caller did not name it.

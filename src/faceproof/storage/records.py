@@ -77,7 +77,6 @@ class RecordStore:
         self._connections: dict[tuple[int, int], sqlite3.Connection] = {}
         self._is_prepared = False
         self._pending: list[tuple[bytes, bytes, str, bytes]] = []
-        self._pending_bytes = 0
         self._committed_at = time.monotonic()
 
     def entries(self) -> np.ndarray:
@@ -109,13 +108,12 @@ class RecordStore:
         for name, value in fields.items():
             packed[name] = value
         self._pending.append((bytes(key), bytes(getattr(record, "digest", b"")), layout, packed.tobytes()))
-        self._pending_bytes += packed.nbytes
-        if self._pending_bytes > _COMMIT_BYTES or time.monotonic() - self._committed_at > _COMMIT_SECONDS:
+        is_due = time.monotonic() - self._committed_at > _COMMIT_SECONDS
+        if is_due or len(self._pending) * packed.nbytes > _COMMIT_BYTES:
             self.commit()
 
     def commit(self) -> None:
         pending, self._pending = self._pending, []
-        self._pending_bytes = 0
         if pending:
             with self._prepared() as connection:
                 connection.executemany("INSERT INTO records VALUES (NULL, ?, ?, ?, ?)", pending)

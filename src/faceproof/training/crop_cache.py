@@ -27,7 +27,7 @@ from faceproof.parallel.progress import progress
 from faceproof.parallel.workers import Workers
 from faceproof.recognition.aligner import AlignedFace, Aligner
 from faceproof.recognition.jobs import AlignerJob, no_face
-from faceproof.storage.cache import HASH_GLOB, RELEASED_CROP_FILES, CachedStore, cache_path, remove_unused_stores
+from faceproof.storage.cache import RELEASED_CROP_FILES, CachedStore, cache_path, remove_unused_stores
 from faceproof.storage.records import fingerprint, key_array
 
 _FORMAT = 1
@@ -52,12 +52,12 @@ class CachedCrops(Crops):
         self.name = name
         self.detector = aligner.detector_name
         self.is_reusable = bool(aligner.aligned) or not aligner.finder.is_custom
-        remove_unused_stores(f"{_SINGLE_USE}{HASH_GLOB}.sqlite")  # Killed runs leave these.
+        remove_unused_stores(_SINGLE_USE)  # Killed runs leave these.
         if self.is_reusable:
-            self.store = CachedStore(store_path(samples, aligner))
+            self.store = CachedStore(store_path(samples, aligner), CropRecord)
             _import_released_crops(self.store, aligner.template.size)
         else:
-            self.store = CachedStore(cache_path(_SINGLE_USE, secrets.token_bytes()))
+            self.store = CachedStore(cache_path(_SINGLE_USE, secrets.token_bytes()), CropRecord)
             weakref.finalize(self, _remove_single_use, self.store, os.getpid())
 
         sources: Sequence[Source] = samples.paths
@@ -67,17 +67,17 @@ class CachedCrops(Crops):
         def align(missing: list[int]) -> Iterator[CropRecord | Failure]:
             return _AlignJob(aligner).run([sources[index] for index in missing], "Aligning", workers)
 
-        entries, unreadable = self.store.fill(photo_keys(sources), align, record_bytes=3 * aligner.template.size**2)
-        has_face = entries["digest"] != b""
-        faceless = np.flatnonzero((entries["row"] > 0) & ~has_face)
+        digests, unreadable = self.store.fill(photo_keys(sources), align, record_bytes=3 * aligner.template.size**2)
+        has_face = digests != b""
+        faceless = np.flatnonzero((self.store.rows > 0) & ~has_face)
         self.failures = unreadable + [no_face(samples.paths[index]) for index in faceless]
         if not has_face.any():
             raise DatasetError(f"None of the {len(samples)} photos of {name} gave a face. {self.failures[0].error}")
-        self._rows = entries["row"][has_face]
+        self._rows = self.store.rows[has_face]
         self.people = samples.people()[has_face]
         # Checkpoints store this hash, so its inputs must never change.
         aligned_by = repr((self.detector, aligner.aligned)).encode()
-        contents = entries["digest"][has_face].astype("S8").tobytes()
+        contents = digests[has_face].astype("S8").tobytes()
         self.fingerprint = hashlib.sha256(aligned_by + contents + self.people.tobytes()).hexdigest()
 
     def read(self, row: int) -> Crop:
