@@ -1,4 +1,6 @@
 import itertools
+import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -6,6 +8,7 @@ import pytest
 
 import faceproof as fp
 from faceproof.media.images import write_image
+from faceproof.recognition.recognizer import backend_of
 from faceproof.studies import ablation
 from faceproof.studies.files import find_study, load_study
 from faceproof.training.classification.recipe import ClassificationRecipe
@@ -78,7 +81,7 @@ def test_without_multi_pie_a_stand_in_runs_and_says_so(data, monkeypatch):
 
 @pytest.mark.parametrize(("name", "preset"), list(itertools.product(TABLES, ("cpu", "paper"))))
 def test_every_case_of_a_table_has_a_recipe_of_its_own(name, preset):
-    table = load_study(find_study(name), preset, {}).study
+    table = load_study(find_study(name), preset, {})
     cases = [case for case in table.cases.values() if case.trains]
     recipes = [ablation.recipe_of(table, case, 0, Path()) for case in cases]
     distinct = {
@@ -87,22 +90,69 @@ def test_every_case_of_a_table_has_a_recipe_of_its_own(name, preset):
     assert len(distinct) == len(cases)
 
 
-@pytest.mark.parametrize(
-    ("name", "cases"),
-    [
-        ("table-3-5", ["Custom policy", "Custom policy, tested on ArcFace"]),
-        ("table-3-6", ["Pooled, ArcFace"]),
-        ("table-4-2", ["No completion", "Perceptual and style"]),
-        ("table-5-2", ["5 maps, sigmoid, aggregated, weighted"]),
-        ("table-6-1", ["Adversarial and average"]),
-    ],
-)
-def test_a_table_runs_end_to_end(name, cases):
+# The arguments of each case's recogniser, by table. TRAINED stands for the network that the study exports.
+TRAINED = object()
+RECOGNIZERS = {
+    "table-3-5": {
+        "Custom policy": {"model": TRAINED},
+        "Custom policy, tested on ArcFace": {"model": TRAINED, "spec": {"template": "arcface"}},
+    },
+    "table-3-6": {"Pooled, ArcFace": {"model": TRAINED}},
+    "table-4-2": {"No completion": {}, "Perceptual and style": {"complete": TRAINED}},
+    "table-5-2": {"5 maps, sigmoid, aggregated, weighted": {"model": TRAINED}},
+    "table-6-1": {"Adversarial and average": {"pool": TRAINED}},
+}
+# The condition, region and level of the audit's row that each test must report. Video rows have a pooling as region.
+AUDIT_ROWS = {
+    "Rectangles": ("rectangle", "mean", None),
+    "Words": ("word", "mean", None),
+    "Whole faces": ("clean", "", 0),
+    "Patches": ("mean", "", None),
+    "Different patches": ("partial_cross", "centred", None),
+    "Sharp": ("sharp", TRAINED, 0),
+    "Blurred": ("9_of_10_blurred", TRAINED, 19),
+}
+
+
+@pytest.fixture
+def measured(monkeypatch):
+    """The recogniser and the result of each audit and evaluation that a study runs."""
+    calls = []
+
+    def recorded(measure, recognizer, data, **options):
+        result = measure(recognizer, data, **options)
+        if measure is fp.audit:  # So few people give many rows the same accuracy, which would hide a wrong row.
+            for index, row in enumerate(result.rows):
+                row["accuracy"] -= index * 1e-6
+        calls.append((recognizer, result))
+        return result
+
+    monkeypatch.setattr(ablation, "audit", partial(recorded, fp.audit))
+    monkeypatch.setattr(ablation, "evaluate", partial(recorded, fp.evaluate))
+    return calls
+
+
+@pytest.mark.parametrize("name", RECOGNIZERS)
+def test_a_table_tests_the_network_that_it_trained_and_reports_the_named_figures(name, measured):
     people = {"generator": {"identities": 2, "per_identity": 3, "size": 96}}
-    tests = dict.fromkeys(load_study(find_study(name), "cpu", {}).study.tests, people)
+    tests = dict.fromkeys(load_study(find_study(name), "cpu", {}).tests, people)
     training = TINY | {"synthetic": {"identities": 10, "per_identity": 4, "size": 64}}
-    done = study(name, {"training": training, "tests": tests}, only=cases)
+    cases = RECOGNIZERS[name]
+    done = study(name, {"training": training, "tests": tests}, only=list(cases))
     assert [(row["case"], row["test"]) for row in done.rows] == list(itertools.product(cases, tests))
-    assert all(0 <= row["accuracy"] <= 1 for row in done.rows)
-    assert len(list(Path("runs").glob("*/model.onnx"))) == 1
     assert ("As published" in done.report.read_text()) == (name != "table-3-6")
+
+    (network,) = Path("runs").absolute().glob("*/model.onnx")
+    results = {backend_of(recognizer).settings_key: result for recognizer, result in measured}
+    assert len(results) == len(measured) == len(cases)
+    for row in done.rows:
+        arguments = {key: network if value is TRAINED else value for key, value in cases[row["case"]].items()}
+        with warnings.catch_warnings(action="ignore", category=fp.FaceproofWarning):  # about thresholds
+            backend = backend_of(fp.Recognizer(**arguments))
+        result = results[backend.settings_key]
+        if row["test"] in AUDIT_ROWS:
+            key = tuple(backend.pooling.name if part is TRAINED else part for part in AUDIT_ROWS[row["test"]])
+            accuracies = {(line["condition"], line["region"], line["level"]): line["accuracy"] for line in result.rows}
+            assert row["accuracy"] == accuracies[key]
+        else:
+            assert row["accuracy"] == {"Verification": result.accuracy, "Rank 1": result.rank["1"]}[row["test"]]

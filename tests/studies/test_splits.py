@@ -11,16 +11,17 @@ from faceproof.datasets.heads import Heads
 from faceproof.datasets.pictures import held_out
 from faceproof.datasets.posed import read_posed
 from faceproof.datasets.validation import validation_files
-from faceproof.studies.files import DataLocations, find_study, load_study
-from faceproof.studies.rules import Values, copies_by
+from faceproof.studies.files import find_study, load_study
+from faceproof.studies.options import RunOptions, StudyOptions
+from faceproof.studies.rules import Values, copies_per_row
 from faceproof.studies.splits import Splitter
 
 YAWS = np.arange(-16, 17) * 5.625
 
 
 def split(name, case, preset="cpu"):
-    study = load_study(find_study(name), preset, {"data": {"generator": {"identities": 4}}}).study
-    return Splitter(study, preset, DataLocations({}, None, Path()), 1).split(case, 32)
+    study = load_study(find_study(name), preset, {"data": {"generator": {"identities": 4}}})
+    return Splitter(study, StudyOptions(preset, {}, RunOptions(Path(), "cpu", "auto"), 1)).split(case, 32)
 
 
 def trained(split, axis, rows=slice(None)):
@@ -28,32 +29,36 @@ def trained(split, axis, rows=slice(None)):
 
 
 def test_the_paper_preset_has_the_papers_grid_and_backgrounds():
-    one = split("exp-5", "Light -90 to 0", "paper")
-    assert np.unique(one.columns["yaw"]) == pytest.approx(np.degrees(np.arange(-16, 17) * np.pi / 32))
-    assert np.unique(one.columns["light"]) == pytest.approx(np.degrees(np.arange(-8, 9) * np.pi / 16))
-    assert (len(one.training), len(one.test)) == (4 * 33 * 9 * 50, 4 * 33 * 17 * 50)
+    pictures = split("exp-5", "Light -90 to 0", "paper")
+    assert np.unique(pictures.columns["yaw"]) == pytest.approx(np.degrees(np.arange(-16, 17) * np.pi / 32))
+    assert np.unique(pictures.columns["light"]) == pytest.approx(np.degrees(np.arange(-8, 9) * np.pi / 16))
+    assert (len(pictures.training), len(pictures.test)) == (4 * 33 * 9 * 50, 4 * 33 * 17 * 50)
 
 
 def test_each_half_of_the_people_trains_on_its_own_side():
-    one = split("exp-6", "Each half its side")
+    pictures = split("exp-6", "Each half its side")
     for group, ends in (("left", (-90, 0)), ("right", (0, 90))):
-        own = trained(one, "group") == group
-        assert (trained(one, "yaw", own).min(), trained(one, "yaw", own).max()) == ends
-        assert len(set(trained(one, "identity", own))) == 2
+        in_group = trained(pictures, "group") == group
+        assert (trained(pictures, "yaw", in_group).min(), trained(pictures, "yaw", in_group).max()) == ends
+        assert len(set(trained(pictures, "identity", in_group))) == 2
 
 
 def test_a_gaussian_keeps_the_number_of_pictures_and_has_its_shape():
     columns = {"yaw": np.tile(YAWS, 2), "identity": np.repeat(["a", "b"], 33)}
-    copies = copies_by([{"yaw": Values.model_validate({"normal": [10, 20]})}], columns, np.ones(66, bool), 100)
-    law = NormalDist(10, 20)
+    copies = copies_per_row([{"yaw": Values.model_validate({"normal": [10, 20]})}], columns, np.ones(66, bool), 100)
+    normal = NormalDist(10, 20)
     assert copies.sum() == 6600
-    assert copies[33:] == pytest.approx([3300 * (law.cdf(y + 2.8125) - law.cdf(y - 2.8125)) for y in YAWS], abs=1.5)
+    assert copies[33:] == pytest.approx(
+        [3300 * (normal.cdf(y + 2.8125) - normal.cdf(y - 2.8125)) for y in YAWS], abs=1.5
+    )
 
 
 def test_no_test_picture_is_a_training_picture():
-    one = split("exp-3", "Yaw -45 and 45")
-    one.training.pictures.keep(1)
-    training, test = ([side.read(at).pixels.tobytes() for at in range(len(side))] for side in (one.training, one.test))
+    pictures = split("exp-3", "Yaw -45 and 45")
+    pictures.training.pictures.keep(1)
+    training, test = (
+        [side.read(index).pixels.tobytes() for index in range(len(side))] for side in (pictures.training, pictures.test)
+    )
     assert len({*training, *test}) == len(training) + len(test) == 4 * (2 * 20 + 33 * 4)
 
 

@@ -9,31 +9,42 @@ from typing import Any
 
 from faceproof.datasets.posed import MULTI_PIE, is_multi_pie
 from faceproof.errors import ConfigError, Failure, UsageError
-from faceproof.parallel.cluster import Cluster
-from faceproof.parallel.workers import chosen_workers, usable_cores
+from faceproof.parallel.workers import chosen_workers
 from faceproof.report.folder import check_report_folder
-from faceproof.report.wording import duration
 from faceproof.storage.cache import cache_folder
 from faceproof.storage.files import PathLike, check_writable
 from faceproof.studies.ablation import AblationPlan
 from faceproof.studies.bias import BiasPlan
-from faceproof.studies.files import DataLocations, StudyFile, find_study, load_study
+from faceproof.studies.files import find_study, load_study, study_folder
+from faceproof.studies.options import RunOptions, StudyOptions
 from faceproof.studies.page import write_study
-from faceproof.studies.settings import MAX_RUNS, Ablation, BiasStudy
-from faceproof.studies.training_jobs import RunConfig, estimate, finish, read_result, unfinished
+from faceproof.studies.settings import MAX_RUNS, Ablation, BiasStudy, Design
+from faceproof.studies.training_jobs import read_result, run_jobs, schedule_jobs
 from faceproof.training.sources import SYNTHETIC
 from faceproof.training.train import Announce
 
 
 @dataclass(frozen=True)
 class Studied:
-    """What `study` found. `totals` and `rows` are those of `totals.csv` and `results.csv`."""
+    """What `study` found. After a dry run, only `title`, `runs` and `estimated_seconds` say anything.
+
+    Attributes:
+        title: The study's title.
+        runs: The number of distinct runs that the study needs.
+        trained: The number of those that this call had to run. The others were kept from earlier calls.
+        estimated_seconds: The time that was stated for them beforehand.
+        report: The path of `report.html`, or None after a dry run.
+        totals: The rows of `totals.csv`: one for each case and architecture, or case and test. Rates are fractions.
+        rows: The rows of `results.csv`: one for each run and cell, or run and test.
+        notes: What a reader of the figures must know, such as runs that failed or learnt little.
+        failed: The photos that could not be read.
+    """
 
     title: str
     runs: int
-    trained: int  # now; the others were kept from earlier
+    trained: int
     estimated_seconds: float
-    report: Path | None = None  # None after a dry run
+    report: Path | None = None
     totals: list[dict[str, Any]] = field(default_factory=list)
     rows: list[dict[str, Any]] = field(default_factory=list, repr=False)
     notes: list[str] = field(default_factory=list)
@@ -57,119 +68,139 @@ def study(
     announce: Announce = None,
     settings: Mapping[str, Any] | None = None,
 ) -> Studied:
-    """Run a shipped study or a TOML file, with `settings` laid over it. Finished runs are kept in the folder `runs`.
+    """Run a bias study or an ablation, and write its report. This needs the `train` extra.
 
-    `data` is where its photos lie, or a path for each name of a data set. `only` names the cases to run.
-    `announce` is told the cost, and a `dry_run` stops there.
+    Finished runs are kept and shared among studies, so repeating an interrupted call resumes it.
+
+    Args:
+        name: A name from `shipped_studies`, or the path of a TOML file.
+        out: The folder for `report.html`, `results.csv`, `totals.csv` and the plots.
+        preset: "cpu" for small networks, or "paper" for the published sizes, which need a GPU.
+        data: The study's photos, a folder that holds its data sets by name, or a path for each data set's name.
+            What is not given is looked for beside the study, and in the folder that FACEPROOF_DATA names.
+        only: The names of the cases to run. By default all are run.
+        runs: The folder that keeps the training runs. By default it is `studies` in the cache folder.
+        dry_run: Whether to stop after checking the study and estimating its cost.
+        device: The device to train on, as in `train`.
+        precision: The precision to train in, as in `train`.
+        workers: The number of runs at a time. By default there is one for each core, or one on a GPU.
+        cluster: A Dask scheduler's address or a Dask client, whose workers do the runs. They must share `runs`.
+        announce: A function that is given a sentence about the study's cost, before anything trains.
+        settings: Keys that replace those of the study's file, such as `{"seeds": 3}`.
+
+    Returns:
+        The totals, the rows and the report's path. A run that failed is named in `notes`; if every run fails, the
+        first one's error is raised.
+
+    Raises:
+        ConfigError: The study or one of its recipes is not valid, or its data is not found.
+        UsageError: The preset, a case in `only`, a name in `data` or a key in `settings` is wrong.
+        DatasetError: The data cannot be read, or has another layout than the study needs.
+        OutputError: `out` or `runs` cannot be written to.
+
+    Example:
+        >>> studied = faceproof.study("exp-1", out="exp-1", settings={"seeds": 3})
+        >>> studied.totals[0]["unseen"]
     """
     import_module("faceproof.nets")  # names the extra, if it is missing
     from faceproof.training.machine import Machine
 
-    helpers, tell = chosen_workers(workers, cluster), announce or (lambda _: None)
+    executor = chosen_workers(workers, cluster)
     # On a cluster, this machine only times the runs, and need not have the workers' GPUs.
     machine = Machine(device, precision, workers) if cluster is None else Machine("auto", "auto", None)
-    workshop = RunConfig(Path(runs or cache_folder() / "studies").absolute(), device, precision)
+    run_options = RunOptions(Path(runs or cache_folder() / "studies").absolute(), device, precision)
     check_report_folder(out, "totals.csv")
-    check_writable(workshop.folder / "run")
-    chosen, places = _with_data(load_study(find_study(name), preset, settings or {}), data, settings or {})
-    design = _narrowed(chosen.study, [only] if isinstance(only, str) else only)
-    if len(design.cases) * len(design.seeds) * len(getattr(design, "architectures", [0])) > MAX_RUNS:
-        raise ConfigError(f"The study has more than {MAX_RUNS:,} runs, the limit for one.")
-    plan = (
-        BiasPlan(design, preset, places, helpers)
-        if isinstance(design, BiasStudy)
-        else AblationPlan(design, places, workshop)
-    )
-    jobs = unfinished(list(plan.jobs.values()), workshop)
-    cores = helpers.workers() if isinstance(helpers, Cluster) else usable_cores()
-    at_once = max(1, min(len(jobs), workers or (cores if cluster is not None or machine.device == "cpu" else 1)))
-    costs = estimate(jobs, machine, 1 if cluster is not None else max(1, cores // at_once))
-    seconds = max([sum(cost for _, cost in costs) / min(at_once, cores), *(cost for _, cost in costs)])
-    where = str(machine) if cluster is None else f"the cluster, if each worker is like one core or GPU here ({machine})"
-    total = len({job.result_file(workshop) for job in plan.jobs.values()})
-    tell(
-        f"{design.title} ({preset} preset): {total} run{'s' * (total != 1)} on {plan.summary}. "
-        + (f"{total - len(jobs)} kept from earlier. " if len(jobs) < total else "")
-        + (
-            f"{sum(steps for steps, _ in costs):,} steps to train: about {duration(seconds)} on {where}, "
-            f"{at_once} at a time."
-            if jobs
-            else "Nothing is left to train."
-        )
-    )
-    done = Studied(design.title, total, len(jobs), seconds)
+    check_writable(run_options.folder / "run")
+    options = StudyOptions(preset, _data_paths(data), run_options, executor)
+    file, design, options = _load_for_data(find_study(name), settings or {}, options)
+    design = _select_cases(design, [only] if isinstance(only, str) else only)
+    plan = BiasPlan(design, options) if isinstance(design, BiasStudy) else AblationPlan(design, options)
+
+    distinct_jobs = {job.result_file(run_options): job for job in plan.jobs.values()}
+    jobs = [job for result_file, job in distinct_jobs.items() if not result_file.exists()]
+    total = len(distinct_jobs)
+    schedule = schedule_jobs(jobs, machine, executor, workers)
+    if announce:
+        runs_phrase = "1 run" if total == 1 else f"{total} runs"
+        kept = f"{total - len(jobs)} kept from earlier. " if len(jobs) < total else ""
+        announce(f"{design.title} ({preset} preset): {runs_phrase} on {plan.summary}. {kept}{schedule.summary}")
     if dry_run:
-        return replace(done, trained=0)
+        return Studied(design.title, total, 0, schedule.seconds)
 
     for job in jobs:
-        job.keep(helpers)
-    longest_first = [job for _, job in sorted(zip(costs, jobs, strict=True), key=lambda pair: -pair[0][1])]
-    errors = finish(longest_first, workshop, at_once if cluster is None else helpers)
-    files = {key: job.result_file(workshop) for key, job in plan.jobs.items()}
+        job.prepare_data(executor)
+    errors = run_jobs(schedule.jobs, run_options, schedule.at_once if cluster is None else executor)
     if len(errors) == total:
         raise next(iter(errors.values()))
-    outcomes = {key: read_result(file) for key, file in files.items() if file not in errors}
+    files = {key: job.result_file(run_options) for key, job in plan.jobs.items()}
+    outcomes = {key: read_result(path) for key, path in files.items() if path not in errors}
     results = plan.results(outcomes)
-    for (case, network, seed), file in files.items():
-        if file in errors:
-            results.notes.append(f'{network or "The run"} failed in "{case}" with seed {seed}. {errors[file]}')
-    facts = {"Study": f"{chosen.path.name}, at the {preset} preset", "Data": plan.summary}
+    for (case, network, seed), path in files.items():
+        if path in errors:
+            results.notes.append(f'{network or "The run"} failed in "{case}" with seed {seed}. {errors[path]}')
+
+    facts = {"Study": f"{file.name}, at the {preset} preset", "Data": plan.summary}
     if changes := {key: value for key, value in (settings or {}).items() if key != "seeds"}:
         facts["Changes"] = str(changes)
-    facts |= {
-        "Seeds": ", ".join(map(str, design.seeds)),
-        "Trained on": "; ".join(sorted({one["machine"] for one in outcomes.values()})),
-    }
-    notes = write_study(Path(out), results, design.title, design.description, design.note, facts)
-    return replace(
-        done,
-        report=Path(out, "report.html"),
-        totals=results.totals(),
-        rows=results.rows,
-        notes=notes,
-        failed=list(results.failures),
-    )
+    facts["Seeds"] = ", ".join(map(str, design.seeds))
+    facts["Trained on"] = "; ".join(sorted({outcome["machine"] for outcome in outcomes.values()}))
+    notes = write_study(Path(out), design, results, facts)
+    findings = (results.totals(), results.rows, notes, list(results.failures))
+    return Studied(design.title, total, len(jobs), schedule.seconds, Path(out, "report.html"), *findings)
 
 
-def _with_data(
-    chosen: StudyFile, data: PathLike | Mapping[str, PathLike] | None, settings: Mapping[str, Any]
-) -> tuple[StudyFile, DataLocations]:
-    """The study itself or, where the user lacks its data, its stand-in."""
-    named = {name: Path(path) for name, path in data.items()} if isinstance(data, Mapping) else {}
-    given = named.pop("", None) if isinstance(data, Mapping) or data is None else Path(data)
-    for path in filter(None, (given, *named.values())):
+def _data_paths(data: PathLike | Mapping[str, PathLike] | None) -> dict[str, Path]:
+    named = data if isinstance(data, Mapping) else {"": data}
+    paths = {name: Path(path) for name, path in named.items() if path is not None}
+    for path in paths.values():
         if not os.path.exists(path):  # noqa: PTH110 (never raises)
             raise ConfigError(f"{path} does not exist.")
-    design, places = chosen.study, DataLocations(named, given, chosen.folder)
+    return paths
+
+
+def _load_for_data(file: Path, changes: Mapping[str, Any], options: StudyOptions) -> tuple[Path, Design, StudyOptions]:
+    """Load the study or, if the user lacks its photos, its stand-in. Refuse data that it would not use."""
+    design = load_study(file, options.preset, changes)
+    options = replace(options, study_folder=study_folder(file))
+    if isinstance(design, BiasStudy) and design.stand_in and _lacks_photos(design, options):
+        file = find_study(design.stand_in, options.study_folder)
+        stand_in = load_study(file, options.preset, changes)
+        if not isinstance(stand_in, BiasStudy) or stand_in.stand_in:
+            raise ConfigError(f"The stand-in {design.stand_in} must be a bias study with no stand-in of its own.")
+        if not options.find_data(str(stand_in.data.photos), is_main=True):
+            raise ConfigError(
+                f"{design.title} needs {design.data.layout or design.data.photos} or, for a reduced stand-in, "
+                f"{stand_in.data.layout or stand_in.data.photos}. Name its folder with --data."
+            )
+        return _load_for_data(file, changes, options)
     if isinstance(design, Ablation):
-        sets = {design.data, *(one.data for one in design.cases.values()), *(one.data for one in design.tests.values())}
-        sets -= {None, SYNTHETIC}
-    elif (photos := design.data.photos) is None:
-        sets = set()
+        names = {case.data for case in design.cases.values()} | {test.data for test in design.tests.values()}
+        names = (names | {design.data}) - {SYNTHETIC}
     else:
-        found, sets = places.find(photos, is_main=True), {photos}
-        is_at_hand = photos in named or (found and (design.data.layout != MULTI_PIE or is_multi_pie(found)))
-        if design.stand_in and not is_at_hand:
-            other = load_study(find_study(design.stand_in, chosen.folder), chosen.preset, settings)
-            if not isinstance(other.study, BiasStudy) or other.study.stand_in:
-                raise ConfigError(f"The stand-in {design.stand_in} must be a bias study with no stand-in of its own.")
-            if not places.find(str(other.study.data.photos), is_main=True):
-                raise ConfigError(
-                    f"{design.title} needs {design.data.layout or photos} or, for a reduced stand-in, "
-                    f"{other.study.data.layout or other.study.data.photos}. Name its folder with --data."
-                )
-            return _with_data(other, data, settings)
-    if not sets and (given or named):
-        raise UsageError(f"At the {chosen.preset} preset, this study generates its people. Leave out --data.")
-    for name in named.keys() - sets:
-        raise UsageError(f'The study names no data "{name}", only {", ".join(sorted(filter(None, sets)))}.')
-    return chosen, places
+        names = {design.data.photos}
+    sets = sorted(name for name in names if name is not None)
+    if options.data and not sets:
+        raise UsageError(f"At the {options.preset} preset, this study generates its people. Leave out --data.")
+    if unknown := options.data.keys() - {"", *sets}:
+        raise UsageError(f'The study names no data "{min(unknown)}", only {", ".join(sets)}.')
+    return file, design, options
 
 
-def _narrowed(design: BiasStudy | Ablation, only: Sequence[str]) -> BiasStudy | Ablation:
+def _lacks_photos(design: BiasStudy, options: StudyOptions) -> bool:
+    if design.data.photos is None or design.data.photos in options.data:
+        return False
+    found = options.find_data(design.data.photos, is_main=True)
+    return found is None or (design.data.layout == MULTI_PIE and not is_multi_pie(found))
+
+
+def _select_cases(design: Design, only: Sequence[str]) -> Design:
+    """Keep the cases that `only` names, in any letter case, or all. Refuse a study with too many runs."""
     names = {name.casefold(): name for name in design.cases}
     for name in only:
         if name.strip().casefold() not in names:
             raise UsageError(f'The study has no case "{name}". Choose from: {"; ".join(design.cases)}.')
     wanted = {names[name.strip().casefold()] for name in only} or design.cases.keys()
+    networks = len(design.architectures) if isinstance(design, BiasStudy) else 1
+    if len(wanted) * len(design.seeds) * networks > MAX_RUNS:
+        raise ConfigError(f"The study has more than {MAX_RUNS:,} runs, the limit for one. Use fewer cases or seeds.")
     return design.model_copy(update={"cases": {name: case for name, case in design.cases.items() if name in wanted}})

@@ -1,4 +1,4 @@
-"""The keys of a study. docs/studies.md explains each."""
+"""The keys of a study's file. docs/studies.md explains each of them."""
 
 from typing import Annotated, Any, Literal, Self
 
@@ -12,16 +12,16 @@ from faceproof.studies.rules import Rules
 STUDY_FORMAT = 1
 MAX_RUNS = 1000
 
-_LISTED = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+_ONE_OR_MANY = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 
 
-def _counted(seeds: Any) -> Any:
+def _expand_seed_count(seeds: Any) -> Any:
     if isinstance(seeds, str | float | bool):
-        raise ValueError(f"expected how many, such as 3, or a list of them, not {seeds!r}")
+        raise ValueError(f"expected a number of seeds, such as 3, or a list of seeds, not {seeds!r}")
     return list(range(min(seeds, MAX_RUNS + 1))) if isinstance(seeds, int) else seeds
 
 
-Names = Annotated[tuple[str, ...], _LISTED]
+Names = Annotated[tuple[str, ...], _ONE_OR_MANY]
 Settings = dict[str, Any]
 Backgrounds = Annotated[StrictInt, Field(ge=1, le=1000)] | None
 Percent = Annotated[float, Field(ge=0, le=100)]
@@ -32,29 +32,29 @@ class Study(Section):
     kind: Literal["bias", "ablation"] = "bias"
     title: str = ""
     description: str = ""
-    note: str = ""  # stands in a box at the top of the report
+    note: str = ""  # shown in a box at the top of the report
     seeds: Annotated[
         tuple[Annotated[StrictInt, Field(ge=0, lt=2**63)], ...],
         Field(min_length=1, max_length=MAX_RUNS),
-        BeforeValidator(_counted),
+        BeforeValidator(_expand_seed_count),
     ] = (0,)
-    training: Settings = Field(default={})  # laid over the recipe of every run
+    training: Settings = Field(default={})  # changes to the recipe of every run
     cases: dict[str, Any]
 
     @model_validator(mode="before")
     @classmethod
-    def _is_readable(cls, settings: Settings) -> Settings:
+    def _check_format(cls, settings: Settings) -> Settings:
         check_format("it", settings.get("format"), STUDY_FORMAT, ValueError)
         return settings
 
     @model_validator(mode="after")
-    def _has_distinct_seeds(self) -> Self:
+    def _check_seeds(self) -> Self:
         if len(set(self.seeds)) < len(self.seeds):
-            raise ValueError("`seeds` names one twice")
+            raise ValueError("`seeds` names a seed twice")
         return self
 
 
-class Data(Section):
+class BiasData(Section):
     generator: Settings | None = None
     backgrounds: Backgrounds = None
     test_backgrounds: Backgrounds = None
@@ -66,17 +66,18 @@ class Data(Section):
     test_share: float = Field(default=0.25, ge=0.01, le=0.9)
 
     @model_validator(mode="after")
-    def _is_one(self) -> Self:
+    def _check_source(self) -> Self:
         if (self.generator is None) == (self.photos is None):
             raise ValueError("give either `generator` or `photos`")
         kind = "photos" if self.generator is None else "generator"
-        of_generator = {"generator", "backgrounds", "test_backgrounds"}
-        for key in self.model_fields_set & of_generator if self.photos else self.model_fields_set - of_generator:
-            raise ValueError(f"`{key}` does not go with `{kind}`")
+        generator_keys = {"generator", "backgrounds", "test_backgrounds"}
+        misplaced = self.model_fields_set & generator_keys if self.photos else self.model_fields_set - generator_keys
+        if misplaced:
+            raise ValueError(f"`{min(misplaced)}` does not go with `{kind}`")
         return self
 
 
-class Bias(Section):
+class BiasCase(Section):
     train: Rules = ()
     generator: Settings = Field(default={})
     training: Settings = Field(default={})
@@ -85,25 +86,25 @@ class Bias(Section):
 
 
 class BiasStudy(Study):
-    data: Data
+    data: BiasData
     axes: Annotated[Names, Field(min_length=1, max_length=4)]
     architectures: Annotated[Names, Field(min_length=1)] = ("alexnet", "vgg16")
     groups: dict[str, Annotated[float, Field(gt=0, le=1)] | tuple[str | StrictInt, ...]] = Field(default={})
     test: Rules = ()
     stand_in: str | None = None
-    cases: dict[str, Bias] = Field(min_length=1)
+    cases: dict[str, BiasCase] = Field(min_length=1)
 
     @model_validator(mode="after")
-    def _is_consistent(self) -> Self:
+    def _check_consistency(self) -> Self:
         for name, case in self.cases.items():
-            for other in set(case.baselines) - self.cases.keys():
-                raise ValueError(f'"{name}" has the baseline "{other}", which is no case')
+            if unknown := set(case.baselines) - self.cases.keys():
+                raise ValueError(f'"{name}" has the baseline "{min(unknown)}", which is not a case of the study')
             if case.generator and self.data.generator is None:
                 raise ValueError(f'"{name}" changes the `generator`, and the data are photos')
         return self
 
 
-class Test(Section):
+class AblationTest(Section):
     data: str | None = None
     generator: Settings | None = None
     suite: str | None = None
@@ -112,7 +113,7 @@ class Test(Section):
     figure: Literal["accuracy", "rank1"] = "accuracy"
 
     @model_validator(mode="after")
-    def _is_consistent(self) -> Self:
+    def _check_consistency(self) -> Self:
         if (self.generator is None) == (self.data is None):
             raise ValueError("give either `generator` or `data`")
         if self.suite not in (None, *SUITES):
@@ -122,7 +123,7 @@ class Test(Section):
         return self
 
 
-class Variant(Section):
+class AblationCase(Section):
     trains: bool = True
     recipe: str | None = None
     training: Settings = Field(default={})
@@ -134,16 +135,19 @@ class Variant(Section):
 
 class Ablation(Study):
     recipe: str
-    changes: Settings = Field(default={})  # to `recipe` alone, and not to a case's own
+    changes: Settings = Field(default={})  # apply to `recipe`, and not to a recipe that a case names
     data: str = "synthetic"
     model: str = "dlib"
-    tests: dict[str, Test] = Field(min_length=1)
+    tests: dict[str, AblationTest] = Field(min_length=1)
     published: Names = ()
-    cases: dict[str, Variant] = Field(min_length=1)
+    cases: dict[str, AblationCase] = Field(min_length=1)
 
     @model_validator(mode="after")
-    def _is_consistent(self) -> Self:
+    def _check_consistency(self) -> Self:
         for name, case in self.cases.items():
             if case.paper and len(case.paper) != len(self.published):
                 raise ValueError(f'"{name}" needs a `paper` figure for each of the {len(self.published)} `published`')
         return self
+
+
+Design = BiasStudy | Ablation
