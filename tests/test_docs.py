@@ -1,8 +1,11 @@
 """The commands and Python examples of the README and the tutorial, in their order, and the manual's links."""
 
+import ast
+import inspect
 import re
 import shlex
 import shutil
+import typing
 from pathlib import Path
 
 import pytest
@@ -68,6 +71,77 @@ def test_every_link_leads_to_a_file_and_a_heading():
                 assert anchor in [re.sub(r"[^\w -]", "", one).replace(" ", "-") for one in headings], (page, anchor)
 
 
-def test_the_manual_names_all_that_is_public():
-    manual = (ROOT / "docs/python.md").read_text("utf-8")
-    assert [name for name in fp.__all__ if not re.search(rf"\b{name}\b", manual)] == []
+def manual_sections():
+    """Return the text of each section of docs/python.md by its heading, without the examples."""
+    manual = re.sub(r"```.*?```", "", (ROOT / "docs/python.md").read_text("utf-8"), flags=re.DOTALL)
+    return dict(re.findall(r"^## (.*?)\n(.*?)(?=^## |\Z)", manual, re.MULTILINE | re.DOTALL))
+
+
+def signature_text(function):
+    """Write a function's parameters as the manual does, without `self` and the types."""
+    parameters = [one.replace(annotation=one.empty) for one in inspect.signature(function).parameters.values()]
+    return str(inspect.Signature([one for one in parameters if one.name != "self"]))
+
+
+def normalised(parameters):
+    return ast.unparse(ast.parse(f"def _{parameters}: ...").body[0].args)
+
+
+def test_the_manual_gives_the_real_signature_of_each_public_function_and_method():
+    public = {name: getattr(fp, name) for name in fp.__all__}
+    expected = {name: one for name, one in public.items() if inspect.isfunction(one)}
+    expected |= {name: public[name] for name in ("Recognizer", "Gallery", "Degradation", "GeneratedFaces")}
+    for owner in (fp.Recognizer, fp.Gallery, fp.Audit):
+        methods = inspect.getmembers(owner, inspect.isfunction)
+        expected |= {f"{owner.__name__}.{name}": method for name, method in methods if not name.startswith("_")}
+    documented = {}
+    for heading, text in manual_sections().items():
+        for name, parameters in re.findall(r"`([\w.]+)(\([^`]*\))`", text):
+            documented[f"{heading}.{name}" if f"{heading}.{name}" in expected else name] = parameters
+    assert {name: normalised(documented.get(name, "(undocumented)")) for name in expected} == {
+        name: normalised(signature_text(function)) for name, function in expected.items()
+    }
+
+
+def test_the_manual_lists_exactly_the_exported_types_and_errors():
+    sections = manual_sections()
+    listed = set(re.findall(r"`([A-Z]\w+)`", sections["Result types"] + sections["Errors"]))
+    classes = {name for name in fp.__all__ if isinstance(getattr(fp, name), type)}
+    assert listed - {"ImportError", "ValueError"} == classes - {
+        "Recognizer",
+        "Gallery",
+        "Degradation",
+        "GeneratedFaces",
+    }
+
+
+def classes_in(annotation):
+    if isinstance(annotation, type) and annotation.__module__.startswith("faceproof"):
+        yield annotation
+    for argument in typing.get_args(annotation):
+        yield from classes_in(argument)
+
+
+def results_of(public):
+    """Yield the types that a function returns, or that a class's public fields, properties and methods give."""
+    if inspect.isfunction(public):
+        yield typing.get_type_hints(public).get("return")
+        return
+    for owner in public.__mro__:
+        if owner.__module__.startswith("faceproof"):
+            yield from (kind for name, kind in inspect.get_annotations(owner, eval_str=True).items() if name[0] != "_")
+            for name, member in vars(owner).items():
+                # A property, a cached property and a class method each keep their function under another name.
+                wrapped = [getattr(member, key) for key in ("fget", "func", "__func__") if hasattr(member, key)]
+                function = wrapped[0] if wrapped else member
+                if inspect.isfunction(function) and (name == "__getitem__" or not name.startswith("_")):
+                    yield from results_of(function)
+
+
+def test_every_type_that_the_public_functions_and_classes_give_is_exported():
+    exported = {name: getattr(fp, name) for name in fp.__all__}
+    given = {kind for public in exported.values() for result in results_of(public) for kind in classes_in(result)}
+    assert {fp.Audit, fp.Side, fp.Trained, fp.Candidate, fp.GeneratedFace} <= given
+    # Only members that the manual leaves out give these, such as `ModelSpec.alignment` and an `Evaluation`'s curves.
+    internal = {"ErrorCurve", "Scene", "SceneSetup", "Template"}
+    assert {kind.__name__ for kind in given if kind not in exported.values()} - internal == set()

@@ -58,9 +58,11 @@ def installed(here, tmp_path_factory):
     environment = {name: value for name, value in os.environ.items() if not name.startswith(("PYTHON", "FACEPROOF"))}
     environment |= {"XDG_CACHE_HOME": str(folder / "cache")}
 
-    def run(line, status=0):
+    def run(line, status=0, *, with_notes=False):
         done = subprocess.run([*command, *line.split()], capture_output=True, encoding="utf-8", env=environment)
         assert done.returncode == status, done.stderr
+        if with_notes:
+            return done.stdout, done.stderr
         return done.stderr if status else done.stdout
 
     yield run
@@ -70,7 +72,8 @@ def installed(here, tmp_path_factory):
 
 
 def test_everything_but_training_works(installed):
-    tour = installed("demo --out tour")
+    result, tour = installed("demo --out tour --json", with_notes=True)
+    assert json.loads(result) == {"out": "tour", "report": str(Path("tour/report.html"))}
     assert re.findall(r"(\w+) +is taken for (\w+)", tour) == [
         *((name, name) for name in ("Ada", "Ben", "Cleo", "Dev", "Esi")),
         ("stranger", "unknown"),

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from faceproof.auditing.audit import audit
+from faceproof.auditing.audit import Audit, audit
 from faceproof.degrade.conditions import Degradation
 from faceproof.errors import (
     CalibrationError,
@@ -25,82 +25,113 @@ from faceproof.errors import (
 from faceproof.evaluation.calibration import calibrate
 from faceproof.evaluation.page import save_evaluations
 from faceproof.evaluation.protocols import evaluate, evaluate_many
+from faceproof.evaluation.results import Evaluation
 from faceproof.gallery.gallery import Gallery
-from faceproof.gallery.grouping import group
+from faceproof.gallery.grouping import GroupedFace, Groups, group
+from faceproof.gallery.results import Candidate, Enrolled, Enrolment, Identification, Identified
+from faceproof.gallery.store import Person
 from faceproof.geometry.faces import Face
 from faceproof.media.images import read_image
 from faceproof.metrics.image_quality import psnr, ssim
-from faceproof.recognition.decisions import Verdict
+from faceproof.recognition.decisions import Side, Verdict
 from faceproof.recognition.embeddings import Embeddings
 from faceproof.recognition.inpainting.completer import Completion
+from faceproof.recognition.jobs import Detections
 from faceproof.recognition.model_list import models
 from faceproof.recognition.pooling.fused_face import Aggregate
 from faceproof.recognition.recognizer import Recognizer
 from faceproof.recognition.writers.aggregates import write_aggregate
-from faceproof.recognition.writers.completions import write_completions
-from faceproof.recognition.writers.crops import write_crops
-from faceproof.runtime.spec import ModelSpec
-from faceproof.storage.cache_contents import cache_contents, clear_cache
+from faceproof.recognition.writers.completions import WrittenCompletion, write_completions
+from faceproof.recognition.writers.crops import WrittenCrops, write_crops
+from faceproof.runtime.calibration import Calibration
+from faceproof.runtime.spec import Ancestor, ModelSpec
+from faceproof.storage.cache_contents import CacheContents, CacheEntry, cache_contents, clear_cache
 
 if TYPE_CHECKING:
-    from faceproof.hardening.harden import harden
+    from faceproof.hardening.harden import Hardened, harden
     from faceproof.studies.files import shipped_studies
-    from faceproof.studies.run import study
+    from faceproof.studies.run import Studied, study
     from faceproof.synth.dataset import GeneratedFaces
-    from faceproof.synth.generate import generate
+    from faceproof.synth.generate import Generated, generate
+    from faceproof.synth.generated_face import GeneratedFace
     from faceproof.training.recipe_files import recipes
-    from faceproof.training.train import train
+    from faceproof.training.train import Trained, train
 
 __version__ = "0.1.0"
 
-# Imported when first used, as they would slow the start of every program.
-_LATE = {
-    "GeneratedFaces": "synth.dataset",
-    "generate": "synth.generate",
-    "harden": "hardening.harden",
-    "recipes": "training.recipe_files",
-    "shipped_studies": "studies.files",
-    "study": "studies.run",
-    "train": "training.train",
+# These are imported when they are first used, as they would slow the start of every program.
+_LAZY_MODULES = {
+    "hardening.harden": ("Hardened", "harden"),
+    "studies.files": ("shipped_studies",),
+    "studies.run": ("Studied", "study"),
+    "synth.dataset": ("GeneratedFaces",),
+    "synth.generate": ("Generated", "generate"),
+    "synth.generated_face": ("GeneratedFace",),
+    "training.recipe_files": ("recipes",),
+    "training.train": ("Trained", "train"),
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _LATE:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_LATE[name]}"), name)
+    for module, names in _LAZY_MODULES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_LATE})
+    return sorted({*globals(), *__all__})
 
 
 __all__ = [
     "Aggregate",
+    "Ancestor",
+    "Audit",
+    "CacheContents",
+    "CacheEntry",
+    "Calibration",
     "CalibrationError",
+    "Candidate",
     "ClusterError",
     "Completion",
     "ConfigError",
     "DatasetError",
     "Degradation",
+    "Detections",
     "Embeddings",
+    "Enrolled",
+    "Enrolment",
+    "Evaluation",
     "Face",
     "FaceproofError",
     "FaceproofWarning",
     "Failure",
     "Gallery",
     "GalleryError",
+    "Generated",
+    "GeneratedFace",
     "GeneratedFaces",
+    "GroupedFace",
+    "Groups",
+    "Hardened",
+    "Identification",
+    "Identified",
     "MediaError",
     "MissingExtraError",
     "ModelError",
     "ModelSpec",
     "NoFaceError",
     "OutputError",
+    "Person",
     "Recognizer",
+    "Side",
+    "Studied",
+    "Trained",
     "TrainingError",
     "UsageError",
     "Verdict",
+    "WrittenCompletion",
+    "WrittenCrops",
     "audit",
     "cache_contents",
     "calibrate",

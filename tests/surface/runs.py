@@ -258,10 +258,6 @@ def generation(see):
     }
 
 
-def demo(see):
-    see.command("demo")
-
-
 _BRIEF = {"steps": 1, "batch": 4, "validation": {"people": 8, "times": 1}}
 _SMALL = {"size": 32, "model": str(SMALL_MODEL), "discriminator_width": 4}
 _NARROW = {"width": 4, "mask_width": 4, "fine_width": 4, "depth": 1, "self_attention": False, "cross_attention": False}
@@ -317,7 +313,7 @@ def ablation_study(see):
         see.table(f"study (ablation): {name}", f"out/{name}")
 
 
-_PLAIN = (recognition, gallery, completion_and_aggregation, listings, evaluation, audit, generation, demo)
+_PLAIN = (recognition, gallery, completion_and_aggregation, listings, evaluation, audit, generation)
 SCENARIOS = {scenario.__name__: scenario for scenario in (*_PLAIN, hardening, bias_study, ablation_study)} | {
     f"training_{task}": partial(training, task) for task in _TINY_RECIPES
 }

@@ -6,7 +6,6 @@ product and leave the record alone. These tests use public routes only, so that 
 
 import builtins
 import json
-import os
 from pathlib import Path
 
 import pytest
@@ -124,10 +123,10 @@ def test_a_study_keeps_its_keys(kind):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", RELEASED["runs"])
+@pytest.mark.parametrize(
+    "name", [name for name in RELEASED["runs"] if name != "demo"]
+)  # test_install.py runs the demo.
 def test_a_real_run_keeps_its_json_keys_columns_and_members(name):
-    if name == "demo" and not os.environ.get("FACEPROOF_TEST_DEMO"):
-        pytest.skip("the demo takes over a minute, and no flag shortens it: set FACEPROOF_TEST_DEMO=1")
     released, see = RELEASED["runs"][name], Observer(RELEASED["signatures"])
     SCENARIOS[name](see)
     members = {

@@ -94,17 +94,17 @@ def design_suite(protocol: Protocol, stride: int, seed: int, *, quick: bool, nou
     if protocol.probes is not None and protocol.distractors is not None:
         distractors = samples.take(protocol.distractors[: _QUICK_DISTRACTORS if quick else None])
         samples = samples.take(protocol.probes[: _QUICK_PROBES if quick else None])
-    sets = protocol.sets
+    sets = protocol.sets  # A list that pairs sets is of use only if each set is a single sample.
     if protocol.pairs and (sets is None or np.array_equal(sets.of_sample, np.arange(len(samples)))):
         pairs, origin = protocol.pairs, "of its list"
         limit = len(pairs.genuine)
     else:
         pairs, origin = all_pairs(Protocol(protocol.name, protocol.layout, samples), seed), "drawn from its people"
         limit = min(_DRAWN_PAIRS, int(pairs.genuine.sum()), int((~pairs.genuine).sum()))
-    kinds = [np.flatnonzero(kind)[:limit] for kind in (pairs.genuine, ~pairs.genuine)]
-    stride = max(stride, len(kinds[0]) // _QUICK_PAIRS) if quick else stride
-    stride = max(1, min(stride, min(map(len, kinds)) // 2))
-    kept = np.sort(np.concatenate([rows[::stride] for rows in kinds]))
+    genuine, impostor = np.flatnonzero(pairs.genuine)[:limit], np.flatnonzero(~pairs.genuine)[:limit]
+    stride = max(stride, len(genuine) // _QUICK_PAIRS) if quick else stride
+    stride = max(1, min(stride, len(genuine) // 2, len(impostor) // 2))  # At least two pairs of each kind remain.
+    kept = np.union1d(genuine[::stride], impostor[::stride])
     rows = np.arange(len(samples)) if distractors else np.unique(pairs.indices[kept])
     chosen = Pairs.of(np.searchsorted(rows, pairs.indices[kept]), pairs.genuine[kept])
     if pairs is protocol.pairs and len(np.unique(pairs.folds[kept])) > 1:

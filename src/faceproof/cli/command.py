@@ -26,8 +26,8 @@ def add_command(app: typer.Typer, function: Callable[..., None], name: str = "",
         with only_results_on_stdout():
             _call(function, values)
 
-    # Typer reads both of these.
     parameters = list(_typer_parameters(function, hidden))
+    # Typer knows no groups, so it is shown a flat signature. It reads both of these attributes.
     callback.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
     callback.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     app.command(name or function.__name__, cls=_Command)(callback)
@@ -43,16 +43,14 @@ def _typer_parameters(target: Any, hidden: Collection[str]) -> Iterator[Paramete
         if isinstance(info, Flag):
             declared_type = info.parsed_as or declared_type
             name, title = info.spelling(parameter.name), getattr(target, "help_title", None)
-            info = typer.Option(
-                name, metavar=info.metavar, help=info.help, hidden=name in hidden, rich_help_panel=title
-            )
+            is_hidden = name in hidden
+            info = typer.Option(name, metavar=info.metavar, help=info.help, hidden=is_hidden, rich_help_panel=title)
         default = parameter.default
         if get_origin(declared_type) is Sequence:  # Typer repeats only what is a list, with None for no values.
             declared_type = GenericAlias(list, get_args(declared_type))
             default = default or None
-        yield Parameter(
-            parameter.name, Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[declared_type, info]
-        )
+        annotation = Annotated[declared_type, info]  # type: ignore[valid-type]
+        yield Parameter(parameter.name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
 
 
 def _call(target: Callable[..., Any], values: dict[str, Any]) -> Any:
