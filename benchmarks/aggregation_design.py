@@ -1,6 +1,6 @@
-"""The remedies of Hörmann's section 6.6 in short runs of `pifan-cpu`, on the validation split.
+"""Compare the remedies of Hörmann's section 6.6 in short runs of `pifan-cpu`, on the validation split.
 
-Name the work folder of `tools.build_weights` as the argument, to spare its set-up.
+Pass the work folder of `tools.build_weights` as the argument to reuse the data in it.
 """
 
 import sys
@@ -15,31 +15,31 @@ from tools.aggregation import CLIPS, distances
 from tools.robust.data import write_data
 
 STEPS = 250
-DRAWN = {"blend": False}
+NO_BLEND = {"blend": False}
 DESIGNS = {
-    "as published": DRAWN,
-    "no skip at the largest size": DRAWN | {"dropped_skips": 1},
-    "mean pooling": DRAWN | {"pooling": "mean"},
-    "relevance pooling": DRAWN | {"pooling": "relevance"},
-    "DAN": DRAWN | {"ordered": True},
+    "as published": NO_BLEND,
+    "no skip at the largest size": NO_BLEND | {"dropped_skips": 1},
+    "mean pooling": NO_BLEND | {"pooling": "mean"},
+    "relevance pooling": NO_BLEND | {"pooling": "relevance"},
+    "DAN": NO_BLEND | {"ordered": True},
     "blend": {},
     "blend, mean pooling": {"pooling": "mean"},
     "blend, relevance pooling": {"pooling": "relevance"},
 }
 
 
-def trained(work, out, names):
+def train_and_measure(work, out, names):
     (name,) = names
     settings = {"steps": STEPS, "stages": [], "network": DESIGNS[name], "validation": {"people": 8, "times": 1}}
-    made = fp.train("pifan-cpu", data=work / "faces", out=out / name, workers=1, **settings)
+    trained = fp.train("pifan-cpu", data=work / "faces", out=out / name, workers=1, **settings)
     clips = {key: CLIPS[key] for key in ("clean", "9 blurred", "10 blurred")}
     faces = sorted((work / "validation").iterdir())[::10]
-    return list(distances(fp.Recognizer(), faces, [str(made.model)], clips).values())
+    return list(distances(fp.Recognizer(), faces, [str(trained.model)], clips).values())
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         work = Path(sys.argv[1] if sys.argv[1:] else scratch)
         write_data(data_folder(), work)
-        results = map_chunks(partial(trained, work, Path(scratch, "runs")), chunked(DESIGNS, 1), workers=2)
+        results = map_chunks(partial(train_and_measure, work, Path(scratch, "runs")), chunked(DESIGNS, 1), workers=2)
         publish("aggregation_design", dict(zip(DESIGNS, results, strict=True)))

@@ -12,28 +12,30 @@ from faceproof.runtime.engines import Network
 
 
 def quick(engine, out):
-    took = seconds(run, [*FACEPROOF, "audit", data_folder() / "lfw", "--quick", "--out", out, "--engine", engine])
+    elapsed = seconds(run, [*FACEPROOF, "audit", data_folder() / "lfw", "--quick", "--out", out, "--engine", engine])
     with (out / "results.csv").open(newline="") as file:
         kinds = {row["condition"] for row in csv.DictReader(file)} - {"clean", "square"}
-    return {"seconds": took, "kinds": len(kinds)}
+    return {"seconds": elapsed, "kinds": len(kinds)}
 
 
 def network_share(scratch):
-    """A quick audit with its report, where fixed costs weigh most, on one thread as in each worker."""
+    """Time a quick audit with its report, where fixed costs weigh most, on one thread as in each worker."""
     people = [path for path in sorted((data_folder() / "lfw").iterdir()) if len(list(path.glob("*.jpg"))) in (2, 3)]
     for person in people[:150]:
         list(fp.write_crops(fp.Recognizer(), person, scratch / "crops" / person.name))
-    recognizer, inside, call = fp.Recognizer(aligned=True, engine="onnxruntime", threads=1), [], Network.__call__
+    recognizer = fp.Recognizer(aligned=True, engine="onnxruntime", threads=1)
+    network_seconds, untimed_call = [], Network.__call__
 
     def timed(network, batch):
         results = []
-        took = seconds(lambda: results.append(call(network, batch)))
-        inside.append(took * (network is backend_of(recognizer).model.network))
+        elapsed = seconds(lambda: results.append(untimed_call(network, batch)))
+        if network is backend_of(recognizer).model.network:
+            network_seconds.append(elapsed)
         return results[0]
 
     Network.__call__ = timed
     total = seconds(lambda: fp.audit(recognizer, scratch / "crops", quick=True).save(scratch / "report"))
-    return {"seconds": total, "share_in_network": sum(inside) / total}
+    return {"seconds": total, "share_in_network": sum(network_seconds) / total}
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
-"""The built-in model's audits, which are the baseline for hardening: python -m benchmarks.audits [NAME...]
+"""Audit the built-in model, as the baseline for hardening: python -m benchmarks.audits [NAME...]
 
-Tables go to benchmarks/results/audits, and reports, which show real people, only to the ignored folder .reports.
+The tables go to benchmarks/results/audits. The reports show real people, so they go to the ignored folder .reports.
 """
 
 import shutil

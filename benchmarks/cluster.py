@@ -1,4 +1,4 @@
-"""Two Dask workers on loopback against two local ones, the cost of a task, and the client's memory."""
+"""Compare two Dask workers on loopback with two local ones, and measure a task's cost and the client's memory."""
 
 import os
 import statistics
@@ -25,10 +25,10 @@ from tests.support.models import write_onnx
 TASKS, PHOTOS_PER_TASK, FACES_PER_TASK = 2000, 16, 20
 
 
-def steady_rate(moments):
-    """Without the first fifth, in which local workers start and a cluster's need not."""
-    moments = sorted(moments)[len(moments) // 5 :]
-    return (len(moments) - 1) / (moments[-1] - moments[0])
+def steady_rate(finish_times):
+    """Return items per second. The first fifth is left out, as only local workers have to start in it."""
+    finish_times = sorted(finish_times)[len(finish_times) // 5 :]
+    return (len(finish_times) - 1) / (finish_times[-1] - finish_times[0])
 
 
 def embedding(scratch, **where):
@@ -49,12 +49,12 @@ def throughput(job, scratch, dask):
     rates = {name: [] for name in places}
     for name in ("local", "dask", "dask", "local"):
         rates[name].append(job(scratch, **places[name]))
-    local, there = map(statistics.mean, rates.values())
-    return {"local_per_second": local, "dask_per_second": there, "share": there / local}
+    local, on_dask = map(statistics.mean, rates.values())
+    return {"local_per_second": local, "dask_per_second": on_dask, "share": on_dask / local}
 
 
 def task_cost(dask):
-    """CPU time for a task that takes 16 paths, does nothing, and gives 16 embeddings."""
+    """Return the scheduler's and the client's CPU seconds for an empty task with 16 paths and 16 embeddings."""
     processes = {"scheduler": psutil.Process(dask.scheduler.pid), "client": psutil.Process()}
     before = {name: sum(process.cpu_times()[:2]) for name, process in processes.items()}
     chunks = [lfw_photos(PHOTOS_PER_TASK)] * TASKS
@@ -64,14 +64,14 @@ def task_cost(dask):
 
 
 def embeddings_mb(file):
-    """What the table that `embed_many` returns takes in memory."""
+    """Return the memory that the table of `embed_many` takes."""
     table = fp.Embeddings.load(file)
     arrays = sum(array.nbytes for array in (table.embeddings, table.boxes, table.coherence))
     return {"arrays": arrays / 2**20, "paths": sum(map(sys.getsizeof, [table.paths, *table.paths])) / 2**20}
 
 
 def client_memory(scratch, dask):
-    """Crops and a small model, so that 100,000 take minutes. The client does the same for any."""
+    """Embed crops with a small model, so that 100,000 take minutes. The client's work is the same for any model."""
     model, results = write_onnx(scratch / "small.onnx", metadata="size = 112"), {}
     for person in range(100):
         noise = np.random.default_rng(person).integers(0, 256, (112, 112, 3), np.uint8)
@@ -89,10 +89,12 @@ def main(scratch):
     with dask_cluster(scratch, 2) as dask:
         results = {job.__name__: throughput(job, scratch, dask) for job in (embedding, generating)}
         seconds = task_cost(dask)
-        results["ms_per_task"] = {name: 1000 * own for name, own in seconds.items()}
+        results["ms_per_task"] = {name: 1000 * cpu_seconds for name, cpu_seconds in seconds.items()}
         for name, items in (("embedding", PHOTOS_PER_TASK), ("generating", FACES_PER_TASK)):
             task = 2 * items / results[name]["local_per_second"]
-            results[name] |= {f"workers_that_saturate_the_{who}": task / own for who, own in seconds.items()}
+            results[name] |= {
+                f"workers_that_saturate_the_{who}": task / cpu_seconds for who, cpu_seconds in seconds.items()
+            }
         publish("cluster", results | {"client_memory": client_memory(scratch, dask)})
 
 

@@ -28,12 +28,13 @@ def data_folder():
 
 
 def lfw_photos(count):
-    """Photos spread evenly over the set."""
+    """Return this many photos, spread evenly over LFW."""
     photos = list(find_media(data_folder() / "lfw"))
     return [photos[index * len(photos) // count] for index in range(count)]
 
 
 def publish(name, results):
+    """Write and print results/NAME.json, with a description of this machine."""
     machine = {"processor": _processor(), "cores": usable_cores(), "python": platform.python_version()}
     machine |= {package: version(package) for package in ("numpy", *ENGINES)}
     text = json.dumps(_rounded({"machine": machine} | results), indent=2)

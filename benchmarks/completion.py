@@ -1,4 +1,4 @@
-"""Completion with the shipped weights: python -m benchmarks.completion [PART...]
+"""Measure face completion with the shipped weights: python -m benchmarks.completion [PART...]
 
 A part that is not named keeps its last result.
 """
@@ -26,47 +26,47 @@ from tools.batches import on_each
 from tools.completion import figures
 from tools.completion.graphs import FILE, write_coarse
 from tools.robust.data import write_data
-from tools.robust.validation import recogniser_figures
+from tools.robust.validation import ON_CROPS, recogniser_figures
 
 STRIDE = 6
-PICTURED = 4  # SSIM and landmarks are measured on one photo in so many
+SSIM_STRIDE = 4  # SSIM and landmarks are measured on one photo in this many
 REMEDIES = ("none", "coarse", "coarse and fine")
 CONDITIONS = suite_conditions("occlusion")  # clean first
 KINDS = {kind: np.array([key[0] == kind for key in CONDITIONS]) for kind in ("rectangle", "word")}
 
 
-def covered_crops(recognizer, row):
-    """The crops of `audit --suite occlusion`; None without a face."""
+def occluded_crops(recognizer, row):
+    """Return a photo's crops as in `audit --suite occlusion`, or None if it shows no face."""
     _, path, key = row
-    job = ViewJob(backend_of(recognizer).pipeline, tuple(own[0][0] for own in CONDITIONS.values()), 0, False)
+    job = ViewJob(backend_of(recognizer).pipeline, tuple(views[0][0] for views in CONDITIONS.values()), 0, False)
     (face,) = job.locate([item := Item(path, path, b"", key, None)], [fp.read_image(path)])
-    return face and [crop for crop, _, _ in job.render(item, face, job.views)]
+    return [picture.pixels for picture in job.render(item, face, job.views)] if face else None
 
 
 @dataclass(frozen=True)
 class Remedies:
+    """For a photo, gives the embeddings and the PSNR, SSIM and landmark error of each remedy and condition."""
+
     plain: fp.Recognizer
     completers: list
     landmarker: Network
 
     def __call__(self, row):
         quality = np.full((3, len(CONDITIONS), 3), np.nan)
-        if not (covered := covered_crops(self.plain, row)):
+        if not (occluded := occluded_crops(self.plain, row)):
             return np.zeros((len(REMEDIES), len(CONDITIONS), 128)), quality
-        clean, shown = (
-            covered[0],
-            [covered, *(one.inpaint(covered, self.plain.spec.alignment) for one in self.completers)],
-        )
-        quality[:, 1:, 0] = [[fp.psnr(clean, crop) for crop in crops[1:]] for crops in shown]
-        if row[0] % PICTURED == 0:
-            quality[..., 1] = [[fp.ssim(clean, crop) for crop in crops] for crops in shown]
-            points = np.array([self.landmarks(crops) for crops in shown])
+        clean = occluded[0]
+        by_remedy = [occluded] + [remedy.inpaint(occluded, self.plain.spec.alignment) for remedy in self.completers]
+        quality[:, 1:, 0] = [[fp.psnr(clean, crop) for crop in crops[1:]] for crops in by_remedy]
+        if row[0] % SSIM_STRIDE == 0:
+            quality[..., 1] = [[fp.ssim(clean, crop) for crop in crops] for crops in by_remedy]
+            points = np.array([self.landmarks(crops) for crops in by_remedy])
             errors = np.linalg.norm(points - points[0, 0], axis=-1).mean(axis=-1)
             quality[..., 2] = errors / np.linalg.norm(points[0, 0, 0] - points[0, 0, 1])
-        return np.array([backend_of(self.plain).model.embed_crops(crops) for crops in shown]), quality
+        return np.array([backend_of(self.plain).model.embed_crops(crops) for crops in by_remedy]), quality
 
     def landmarks(self, crops):
-        """O-Net's five, on the whole crop: no search, so no face is missed."""
+        """Return O-Net's five landmarks for each whole crop. There is no search, so no face is missed."""
         whole = np.array([[0.0, 0, *crops[0].shape[:2]]])
         patches = np.concatenate([Pyramid(crop).patches(whole, 48) for crop in crops])
         return self.landmarker(patches)[:, 5:].reshape(-1, 2, 5).transpose(0, 2, 1)
@@ -74,20 +74,19 @@ class Remedies:
 
 def suite(data):
     design = design_suite(read_dataset(data / "lfw", own_pairs=True)[0], STRIDE, 0, quick=False)
-    return design, [(at, path, design.samples.key(at)) for at, path in enumerate(design.samples.paths)]
+    return design, [(index, path, design.samples.key(index)) for index, path in enumerate(design.samples.paths)]
 
 
 def accuracies(names, vectors, pairs):
-    """From vectors (remedy, condition, photo, D). The first remedy is none."""
-    accuracy = np.array(
-        [
-            [cross_validated(pair_scores(one, pairs.indices), pairs.genuine, pairs.folds).mean() for one in own]
-            for own in vectors
-        ]
-    )
+    """Score embeddings (remedy, condition, photo, D). The first remedy is the baseline, which changes nothing."""
+
+    def accuracy_of(embeddings):
+        return cross_validated(pair_scores(embeddings, pairs.indices), pairs.genuine, pairs.folds).mean()
+
+    accuracy = np.array([list(map(accuracy_of, by_condition)) for by_condition in vectors])
     results = {"clean": dict(zip(names, accuracy[:, 0], strict=True))}
-    for kind, own in KINDS.items():
-        means = accuracy[:, own].mean(axis=1)
+    for kind, is_kind in KINDS.items():
+        means = accuracy[:, is_kind].mean(axis=1)
         results[kind] = {
             name: {"accuracy": mean, "regained": (mean - means[0]) / (accuracy[0, 0] - means[0])}
             for name, mean in zip(names, means, strict=True)
@@ -96,71 +95,65 @@ def accuracies(names, vectors, pairs):
 
 
 def occlusion(data):
-    """Tables 4.2 and 4.3."""
+    """Reproduce tables 4.2 and 4.3 of Hörmann's thesis."""
     design, rows = suite(data)
     with tempfile.TemporaryDirectory() as scratch:
         sources = write_coarse(FILE, Path(scratch, "coarse.onnx")), True
         completers = [backend_of(fp.Recognizer(complete=source)).completer for source in sources]
         job = Remedies(fp.Recognizer(), completers, Network("O-Net", lambda: mtcnn_graph("onet"), Engine()))
-        vectors, quality = (np.stack(one, axis=2) for one in zip(*on_each(job, rows, "Photos"), strict=True))
-    quality[np.isinf(quality)] = np.nan  # a cover that lies outside the crop
+        vectors, quality = (np.stack(part, axis=2) for part in zip(*on_each(job, rows, "Photos"), strict=True))
+    quality[np.isinf(quality)] = np.nan  # an occlusion that lies outside the crop
     results = {"design": design.summary} | accuracies(REMEDIES, vectors, design.pairs)
-    for kind, own in KINDS.items():
-        for name, picture in zip(REMEDIES, np.nanmean(quality[:, own], axis=(1, 2)), strict=True):
+    for kind, is_kind in KINDS.items():
+        for name, picture in zip(REMEDIES, np.nanmean(quality[:, is_kind], axis=(1, 2)), strict=True):
             results[kind][name] |= dict(zip(("psnr", "ssim", "landmark_error"), picture, strict=True))
     return results
 
 
 def hardened(data):
-    """Those tables' network that was trained on occlusions, on the same crops."""
+    """Measure the network that was trained on occlusions, on the same crops as `occlusion`."""
     design, rows = suite(data)
     models = [fp.Recognizer(name) for name in ("dlib", "dlib-robust")]
 
     def embedded(row):
-        crops = covered_crops(models[0], row)
-        return (
-            np.array([backend_of(one).model.embed_crops(crops) for one in models])
-            if crops
-            else np.zeros((2, len(CONDITIONS), 128))
-        )
+        crops = occluded_crops(models[0], row)
+        if not crops:
+            return np.zeros((2, len(CONDITIONS), 128))
+        return np.array([backend_of(model).model.embed_crops(crops) for model in models])
 
     return accuracies(("none", "hardened"), np.stack(on_each(embedded, rows, "Photos"), axis=2), design.pairs)
 
 
-def completing():
-    """As the command sets it up."""
+def completing_recognizer():
+    """Return the recogniser that `faceproof complete` uses."""
     return fp.Recognizer(detector="mtcnn-robust", complete=True)
 
 
 def captions(_):
-    return figures.captions(completing(), lfw_photos(600))
+    return figures.captions(completing_recognizer(), lfw_photos(600))
 
 
 def clean(data):
     sets = {"lfw": lfw_photos(1000), "london": validation_files(data, "london")}
-    return {name: figures.unchanged(completing(), paths) for name, paths in sets.items()}
+    return {name: figures.unchanged(completing_recognizer(), paths) for name, paths in sets.items()}
 
 
 def with_robust(data):
-    """Would --robust gain by completing all covers? On the validation split, with covers drawn before detection."""
+    """Measure whether --robust gains by completing all occlusions, which are drawn before detection."""
     models = {
-        f"{name}{' complete' * complete}": fp.Recognizer(robust=name == "robust", complete=complete, workers=None)
+        name + suffix: fp.Recognizer(robust=name == "robust", complete=complete, workers=None)
         for name in ("built-in", "robust")
-        for complete in (False, True)
+        for suffix, complete in (("", False), (" complete", True))
     }
     with tempfile.TemporaryDirectory() as scratch:
-        conditions = {
-            "rectangle": ("rectangle", 0.15, "nose"),
-            "word": ("word", 0.5, "eyes"),
-            "caption": ("caption", 0.2),
-        }
-        conditions = {name: fp.Degradation(*one) for name, one in conditions.items()}
+        conditions = {name: ON_CROPS[name] for name in ("rectangle", "word")}
+        conditions["caption"] = fp.Degradation("caption", 0.2)
         write_data(data, Path(scratch), validation_only=True)
         return recogniser_figures(models, data, Path(scratch, "validation"), conditions, on_crops=False)
 
 
 def speed(_):
-    """Milliseconds on one core, in turns: for a face in a batch, and for a clean photo."""
+    """Time a face in a batch, and a clean photo, in milliseconds on one core. The jobs take turns."""
     results, photos = {}, lfw_photos(48)
     with one_core():
         crops = [*map(fp.Recognizer().align, photos)]

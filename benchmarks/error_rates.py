@@ -1,4 +1,4 @@
-"""The rates that users ask for, against those that other people than the calibration's really get."""
+"""Compare the error rates that users ask for with those measured on people outside the calibration."""
 
 import tempfile
 from pathlib import Path
@@ -21,27 +21,27 @@ def embed(paths, identity, recognizer=None):
 
 
 def false_match_rates(recognizer, vectors, people):
-    """By a direct product, which shares no code with the calibration."""
+    """Measure the rates by a direct matrix product, which shares no code with the calibration."""
     scores = (vectors @ vectors.T)[people[:, None] < people]
     rates = {f"{rate:g}": float(np.mean(scores >= recognizer.threshold(rate))) for rate in RATES}
     return {"people": len(set(people)), "pairs": len(scores)} | rates
 
 
 def false_alarms(recognizer, enrolled, strangers, sizes, rng):
-    """The mean over ten random galleries of each size."""
+    """Return the share of strangers who get a name, as the mean over ten random galleries of each size."""
     rates = {}
     for size in sizes:
         shares = []
         for _ in range(10):
             with tempfile.TemporaryDirectory() as scratch, fp.Gallery(Path(scratch, "g.db"), recognizer) as gallery:
                 gallery.add_embeddings([str(n) for n in range(size)], rng.permutation(enrolled)[:size])
-                shares.append(np.mean([one.name is not None for one in gallery.search(strangers, fpir=FPIR, top=1)]))
+                shares.append(np.mean([hit.name is not None for hit in gallery.search(strangers, fpir=FPIR, top=1)]))
         rates[str(size)] = float(np.mean(shares))
     return rates
 
 
 def sets(recognizer, vectors, people):
-    """Sets of three photos on both sides: with the threshold of `verify`, and with that of single photos."""
+    """Measure false matches between sets of three photos, at the threshold of `verify` and at that of one photo."""
     owners = [person for person in np.unique(people) if (people == person).sum() >= 3]
     means = np.array([vectors[people == person][:3].mean(axis=0) for person in owners])
     units = means / np.linalg.norm(means, axis=1, keepdims=True)
@@ -59,14 +59,14 @@ def main():
     vectors, people = embed(find_media(data / "lfw"), lambda path: path.parent.name)
     first_half = np.isin(people, rng.permutation(np.unique(people))[::2])
     results = {}
-    for name, own in (("lfw_half_a", first_half), ("lfw_half_b", ~first_half)):
-        calibration = measure(shipped, vectors[~own], people[~own], "the other half")
+    for name, chosen in (("lfw_half_a", first_half), ("lfw_half_b", ~first_half)):
+        calibration = measure(shipped, vectors[~chosen], people[~chosen], "the other half")
         recognizer = fp.Recognizer(spec={"calibration": calibration})
-        enrolled = own & np.isin(people, np.unique(people[own])[::2])
+        enrolled = chosen & np.isin(people, np.unique(people[chosen])[::2])
         results[name] = {
-            "fmr": false_match_rates(recognizer, vectors[own], people[own]),
-            "fpir": false_alarms(recognizer, vectors[enrolled], vectors[own & ~enrolled], (10, 100, 1000), rng),
-            "sets": sets(recognizer, vectors[own], people[own]),
+            "fmr": false_match_rates(recognizer, vectors[chosen], people[chosen]),
+            "fpir": false_alarms(recognizer, vectors[enrolled], vectors[chosen & ~enrolled], (10, 100, 1000), rng),
+            "sets": sets(recognizer, vectors[chosen], people[chosen]),
         }
 
     # UTKFace has no identities, so its few repeated people count as false matches.
@@ -76,8 +76,8 @@ def main():
         "fpir_against_lfw": false_alarms(shipped, vectors, utk, (10, 100, 1000, 7000), rng),
     }
     for code, group in enumerate(("white", "black", "asian", "indian")):
-        own = np.array([name.split("_")[2] == str(code) for name in files])
-        results["utkface"][f"fmr_within_{group}"] = false_match_rates(shipped, utk[own], files[own])
+        chosen = np.array([name.split("_")[2] == str(code) for name in files])
+        results["utkface"][f"fmr_within_{group}"] = false_match_rates(shipped, utk[chosen], files[chosen])
     fronts = [path for view in ("neutral_front", "smiling_front") for path in find_media(data / "london" / view)]
     results["london_front"] = {"fmr": false_match_rates(shipped, *embed(fronts, lambda path: path.name[:3]))}
     masked = embed(find_media(data / "mfr2"), lambda path: path.parent.name)

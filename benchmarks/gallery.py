@@ -1,4 +1,4 @@
-"""100 queries against a million enrolled faces, beside the bare NumPy product of the same matrices."""
+"""Time 100 queries against a million enrolled faces, beside the bare NumPy product of the same matrices."""
 
 import statistics
 import tempfile
@@ -23,7 +23,7 @@ def main(path):
     with fp.Gallery(path, fp.Recognizer()) as gallery:
         results["first_search_seconds"] = seconds(gallery.search, queries)
         turns = [(seconds(gallery.search, queries), seconds(np.matmul, queries, faces.T)) for _ in range(9)]
-        found = [one.candidates[0].name for one in gallery.search(queries)]
+        found = [answer.candidates[0].name for answer in gallery.search(queries)]
     if found != [names[row] for row in (queries @ faces.T).argmax(axis=1)]:
         raise SystemExit("The search disagrees with the product.")
     search, product = map(statistics.median, zip(*turns, strict=True))

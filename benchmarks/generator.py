@@ -15,14 +15,14 @@ from benchmarks.speed import one_core, run, seconds
 from faceproof.datasets.validation import validation_files
 from faceproof.metrics.verification import error_curve
 
-SEEDS = range(100, 105)  # none was looked at while the model and the defaults were made
+SEEDS = range(100, 105)  # None of these was looked at while the model and the defaults were made.
 WITHIN_30 = {"uniform": (-30, 30)}
 FLAT_LIGHT = {"contrast": 0, "brightness": 1, "variety": 0}  # no shading at all
 FRONTAL_LIGHT = {"kind": "gradient", "azimuth": 0, "elevation": 0, "contrast": 0.2, "brightness": 1}  # "staticFrontal"
 
 
 def speed():
-    """In turns, so that a busy spell hits all alike. Making each person is included, once for ten pictures."""
+    """Return pictures per second, including the making of each person. The jobs take turns, to share any noise."""
     recognizer = fp.Recognizer(engine="onnxruntime", threads=1)
     crops = [recognizer.align(face.image) for face in fp.GeneratedFaces(identities=10, pose={"yaw": 0})]
     sets = {
@@ -39,8 +39,8 @@ def speed():
 
     turns = [
         {
-            name: seconds(render, fp.GeneratedFaces(**{"identities": 10, "seed": seed} | own))
-            for name, own in sets.items()
+            name: seconds(render, fp.GeneratedFaces(**{"identities": 10, "seed": seed} | changes))
+            for name, changes in sets.items()
         }
         | {"embedding crops on onnxruntime": seconds(recognizer.embed_crops, crops)}
         for seed in range(10)
@@ -49,7 +49,7 @@ def speed():
 
 
 def embedded(recognizer, faces):
-    """Unit vectors, zero where the head was not found."""
+    """Return a unit vector for each face, or zeros where the head was not found."""
     vectors = np.zeros((len(faces), 128))
     for row, face in enumerate(faces):
         found = recognizer.detect(face.image)
@@ -59,7 +59,7 @@ def embedded(recognizer, faces):
 
 
 def separation(recognizer, **settings):
-    """All pairs of the pictures within 30° of yaw. A picture without a face loses all its genuine pairs."""
+    """Score all pairs of the pictures within 30° of yaw. A picture without a face loses all its genuine pairs."""
     rates, found, impostors = [], [], []
     for seed in SEEDS:
         faces = [face for face in fp.GeneratedFaces(seed=seed, **settings) if abs(face.row["yaw"]) <= 30]
@@ -78,7 +78,7 @@ def separation(recognizer, **settings):
 
 
 def steering(recognizer):
-    """Linear probes, fitted to UTKFace's labels on real faces, judge generated people."""
+    """Check that generated people have the sex and age asked for, by linear probes fitted to UTKFace."""
     table = recognizer.embed_many(validation_files(data_folder(), "utkface"))
     ages, sexes = np.array([Path(path).name.split("_")[:2] for path in table.paths], int).T
     age_of, sex_of = RidgeCV([1e-3, 1e-2, 0.1]).fit(table.embeddings, ages), LogisticRegression(C=1e3, max_iter=1000)

@@ -1,4 +1,4 @@
-"""`group` without labels or a threshold, and the quality score: python -m benchmarks.grouping [PART...]"""
+"""Measure `group` at its default threshold, and the quality score: python -m benchmarks.grouping [PART...]"""
 
 import tempfile
 import time
@@ -24,17 +24,21 @@ def pairwise(people, groups):
     def pairs(labels):
         return sum(count * (count - 1) // 2 for count in Counter(labels).values())
 
-    right = pairs(zip(people, groups, strict=True))
-    return {"photos": len(people), "precision": right / max(pairs(groups), 1), "recall": right / pairs(people)}
+    correct_pairs = pairs(zip(people, groups, strict=True))
+    return {
+        "photos": len(people),
+        "precision": correct_pairs / max(pairs(groups), 1),
+        "recall": correct_pairs / pairs(people),
+    }
 
 
 def grouped(paths, person_of):
-    """Every face is grouped. A photo's most prominent one has the label, and a photo without a face is alone."""
+    """Group all faces, and score each photo's most prominent one. A photo without a face is a group of its own."""
     with tempfile.TemporaryDirectory() as scratch:
-        made = fp.group(fp.Recognizer(workers=None), paths, scratch)
-    firsts = {face.path: face.group for face in sorted(made.faces, key=lambda face: -number_of(face))}
-    people, groups = [person_of(Path(path)) for path in paths], [firsts.get(str(path), path) for path in paths]
-    return pairwise(people, groups) | {"faces": len(made.faces), "groups": len(made.sizes)}
+        grouping = fp.group(fp.Recognizer(workers=None), paths, scratch)
+    group_of_photo = {face.path: face.group for face in sorted(grouping.faces, key=lambda face: -number_of(face))}
+    people, groups = [person_of(Path(path)) for path in paths], [group_of_photo.get(str(path), path) for path in paths]
+    return pairwise(people, groups) | {"faces": len(grouping.faces), "groups": len(grouping.sizes)}
 
 
 def number_of(face):
@@ -54,12 +58,12 @@ def accuracy(data):
 
 
 def memory(_):
-    """Of the clustering alone, on random vectors with four faces a person."""
+    """Measure the clustering's peak memory, on random vectors with four faces for each person."""
     results, rng, calibration = {}, np.random.default_rng(0), fp.Recognizer().spec.calibration
     for count in (10_000, 20_000, 40_000):
         vectors = 2.2 + rng.normal(size=(count // 4, 128)).repeat(4, axis=0) + 0.3 * rng.normal(size=(count, 128))
         vectors = (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype(np.float32)
-        faces = Faces(vectors, np.ones(count, bool), [(at, [[0, 0]]) for at in range(count)])
+        faces = Faces(vectors, np.ones(count, bool), [(index, [[0, 0]]) for index in range(count)])
         tracemalloc.start()
         started, groups = time.perf_counter(), cluster(faces, calibration)
         seconds, peak = time.perf_counter() - started, tracemalloc.get_traced_memory()[1]
@@ -75,12 +79,10 @@ def quality(data):
         sets[f"utkface, {name}"] = [
             path for path in validation_files(data, "utkface") if path.name.split("_")[2] == code
         ]
-    poor = {
-        name: np.mean(
-            [one.faces[0].quality < POOR_QUALITY for one in recognizer.detect_many(paths) if getattr(one, "faces", 0)]
-        )
-        for name, paths in sets.items()
-    }
+    poor = {}
+    for name, paths in sets.items():
+        photos = [photo for photo in recognizer.detect_many(paths) if not isinstance(photo, fp.Failure)]
+        poor[name] = np.mean([photo.faces[0].quality < POOR_QUALITY for photo in photos if photo.faces])
     return {"rank_correlation": -spearmanr(scores, lost).statistic, "poor": poor}
 
 

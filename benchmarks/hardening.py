@@ -1,4 +1,4 @@
-"""`harden` on a model that `train` made, and its speed on a graph of IResNet-50's size."""
+"""Run `harden` on a model that `train` made, and measure its speed on a graph of IResNet-50's size."""
 
 import shutil
 import tempfile
@@ -22,15 +22,15 @@ if __name__ == "__main__":
         trained = fp.train("resnet18-cpu", data="synthetic", out=folder / "trained", steps=300).model
         fp.generate(out=folder / "people", seed=200, identities=250, per_identity=3)
         fp.generate(out=folder / "faces", seed=300, identities=1000, per_identity=1)
-        made = fp.harden(trained, data=folder / "faces", out=folder / "hard", minutes=3, validate=folder / "people")
+        hardened = fp.harden(trained, data=folder / "faces", out=folder / "hard", minutes=3, validate=folder / "people")
         shutil.copytree(folder / "hard", REPORTS / "hardening", dirs_exist_ok=True)
         # The closing audit of so short a run has only 30 probes.
-        both = [fp.Recognizer(one, workers=None) for one in (trained, made.model)]
-        conditions = list(dict.fromkeys(fp.Degradation(*key) for key in map(condition_of, made.audit.rows) if key))
+        both = [fp.Recognizer(model, workers=None) for model in (trained, hardened.model)]
+        conditions = list(dict.fromkeys(fp.Degradation(*key) for key in map(condition_of, hardened.audit.rows) if key))
         wider = fp.audit(both, folder / "people", quick=True, conditions=conditions, probes=500, same_references=True)
         large = exported(iresnet((3, 4, 14, 3), (64, 128, 256, 512), 112, 512), folder / "large.onnx", size=112)
         settings = {"faces": 100, "steps": 12, "batch": 8, "validation": {"people": 10, "times": 1}}
         speed = fp.train("harden", model=large, data=folder / "faces", out=folder / "large", **settings)
-    own = {"steps": made.steps, "samples_per_second": made.samples_per_second, "verdict": made.verdict}
-    own["verdict_on_500_probes"] = judge(wider.rows)[0]
-    publish("hardening", {"resnet18-cpu": own, "iresnet50_samples_per_second": speed.samples_per_second})
+    figures = {"steps": hardened.steps, "samples_per_second": hardened.samples_per_second, "verdict": hardened.verdict}
+    figures["verdict_on_500_probes"] = judge(wider.rows)[0]
+    publish("hardening", {"resnet18-cpu": figures, "iresnet50_samples_per_second": speed.samples_per_second})

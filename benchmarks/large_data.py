@@ -1,4 +1,4 @@
-"""Opening a million images to train on, as a pack and as cached photos, and the memory while they are read."""
+"""Time the opening of a million training images, as a pack and as cached photos, and measure the memory."""
 
 import io
 import json
@@ -15,7 +15,8 @@ from benchmarks.common import publish
 from faceproof.datasets.layouts import read_dataset
 from faceproof.recognition.aligner import Aligner
 from faceproof.recognition.options import DetectionOptions
-from faceproof.training.crop_cache import ROW, cache_of, photo_keys
+from faceproof.storage.cache import CachedStore
+from faceproof.training.crop_cache import CropRecord, photo_keys, store_path
 from faceproof.training.recipe_files import load_recipe
 from tests.support.packs import write_pack
 
@@ -36,7 +37,7 @@ started = time.perf_counter()
 crops = sources.open(sys.argv[1], recipe.spec)
 cost = {"images": len(crops), "seconds": time.perf_counter() - started, "peak_mb": peak()}
 for row in np.random.default_rng(0).integers(len(crops), size=50_000).tolist():
-    assert crops.read(row).pixels.shape == (112, 112, 3)
+    assert crops.read(row).pixels.shape in ((112, 112, 3), (8, 8, 3))
 print(json.dumps(cost | {"peak_mb_after_50000_reads": peak()}))
 """
 
@@ -48,23 +49,23 @@ def opening(data):
 
 
 def write_cached_photos(folder):
-    """Empty photos, with the cache that aligning would have left: 38 GB of black crops, in a sparse file."""
+    """Write empty photos, and the cache that aligning them would have left.
+
+    The crops have 8 px, as whole ones would take 38 GB. Opening reads only the store's index, and not the crops.
+    """
     for person in range(PEOPLE):
         (folder / str(person)).mkdir(parents=True)
         for number in range(FACES_EACH):
             (folder / str(person) / f"{number}.jpg").touch()
     samples, template = read_dataset(folder, own_pairs=False)[0].samples, load_recipe("resnet18-cpu", {}).spec.alignment
-    cache = cache_of(samples, Aligner.from_options(DetectionOptions(aligned=True), template))
-    rows = np.zeros(len(samples), ROW)
-    rows["key"], rows["slot"] = photo_keys(samples.paths), np.arange(len(rows))
-    cache.mkdir(parents=True)
-    rows.tofile(cache / "index")
-    with (cache / "pixels").open("wb") as pixels:
-        pixels.truncate(len(rows) * 3 * 112**2)
+    store = CachedStore(store_path(samples, Aligner.from_options(DetectionOptions(aligned=True), template)), CropRecord)
+    record = CropRecord(b"any crop", np.zeros((8, 8, 3), np.uint8), np.zeros((5, 2), np.float32))
+    store.fill(photo_keys(samples.paths), lambda missing: [record] * len(missing), record.pixels.nbytes)
 
 
 def main(scratch):
-    os.environ["FACEPROOF_CACHE"], picture, results = str(scratch / "cache"), io.BytesIO(), {}
+    os.environ["FACEPROOF_CACHE"] = str(scratch / "cache")
+    picture, results = io.BytesIO(), {}
     Image.linear_gradient("L").resize((112, 112)).save(picture, "JPEG")
     for name, listed in (("pack", True), ("pack without its list of people", False)):
         results[name] = opening(

@@ -1,6 +1,6 @@
-"""About an hour of training on generated people alone, tested on new generated people and on LFW.
+"""Train for about an hour on generated people alone, and test on new generated people and on LFW.
 
-The settings were fixed before either test was run. Name a folder as the argument, and an interrupted run goes on.
+The settings were fixed before either test was run. Pass a folder as the argument to resume an interrupted run.
 """
 
 import sys
@@ -28,14 +28,19 @@ SETTINGS = {
 
 
 def main(folder):
-    made = fp.train("resnet18-cpu", data="synthetic", out=folder / "run", announce=print, **SETTINGS)
+    trained = fp.train("resnet18-cpu", data="synthetic", out=folder / "run", announce=print, **SETTINGS)
     fp.generate(out=folder / "new", **NEW_PEOPLE)
     models = {
         "untrained": untrained(load_recipe("resnet18-cpu", SETTINGS)),
-        "trained": fp.Recognizer(made.model, workers=None),
+        "trained": fp.Recognizer(trained.model, workers=None),
         "dlib": fp.Recognizer(workers=None),
     }
-    results = {"steps": made.steps, "people": made.people, "images": made.images, "held_out_accuracy": made.accuracy}
+    results = {
+        "steps": trained.steps,
+        "people": trained.people,
+        "images": trained.images,
+        "held_out_accuracy": trained.accuracy,
+    }
     for name, data in (("new people", folder / "new"), ("lfw", data_folder() / "lfw")):
         results[name] = {model: figures(recognizer, data) for model, recognizer in models.items()}
     publish("long_training", results)

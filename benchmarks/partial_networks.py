@@ -1,6 +1,6 @@
-"""PFRN against the plain network on generated people, at equal training time, and PFRN's attention maps.
+"""Compare PFRN with the plain network on generated people, at equal training time, and draw its attention maps.
 
-Name a folder as the argument, and an interrupted run goes on.
+Pass a folder as the argument to resume an interrupted run.
 """
 
 import sys
@@ -24,20 +24,20 @@ NEW_PEOPLE = {"seed": 200, "identities": 100, "per_identity": 4}
 
 
 def draw_attention(run):
-    """A row for each crop; beside it each map, scaled by its relevance, on one scale for the row."""
+    """Draw a row for each crop: the crop, and then each attention map, scaled by its relevance on the row's scale."""
     recipe = load_recipe("pfrn-cpu", {"init": run})
     network, template = build_network(recipe, resuming=False).eval(), recipe.spec.alignment
     faces, finder = fp.GeneratedFaces(seed=200, identities=2, grid={}), fp.Recognizer()
     whole = [finder.align(face.image, template="custom", size=template.size) for face in faces]
     patches = [("patch", "left_eye"), ("centred_patch", "left_eye"), ("patch", "mouth")]
-    crops = whole + [fp.Degradation(kind, 0.2, at)(whole[0], template.landmarks) for kind, at in patches]
+    crops = whole + [fp.Degradation(kind, 0.2, region)(whole[0], template.landmarks) for kind, region in patches]
     with torch.no_grad():
         raw = network.attend(torch.from_numpy(np.stack(crops)).permute(0, 3, 1, 2) / 127.5 - 1)[2]
     rows = []
     for crop, maps in zip(crops, recalibrate(raw)[0].numpy(), strict=True):
-        heat = [cv2.resize((255 * one / maps.max()).astype(np.uint8), crop.shape[:2]) for one in maps]
-        coloured = [cv2.applyColorMap(one, cv2.COLORMAP_INFERNO)[..., ::-1] for one in heat]
-        rows.append(np.hstack([crop, *(0.3 * crop + 0.7 * one for one in coloured)]).astype(np.uint8))
+        heat = [cv2.resize((255 * plane / maps.max()).astype(np.uint8), crop.shape[:2]) for plane in maps]
+        coloured = [cv2.applyColorMap(plane, cv2.COLORMAP_INFERNO)[..., ::-1] for plane in heat]
+        rows.append(np.hstack([crop, *(0.3 * crop + 0.7 * overlay for overlay in coloured)]).astype(np.uint8))
     write_image(RESULTS / "attention.jpg", np.vstack(rows))
 
 
@@ -45,12 +45,12 @@ def main(folder):
     fp.generate(out=folder / "new", **NEW_PEOPLE)
     results = {}
     for recipe, name in RECIPES.items():
-        # So many epochs that the clock alone ends the run.
+        # There are so many epochs that the clock alone ends the run.
         stages = [stage | {"epochs": 1000 * stage["epochs"]} for stage in load_recipe(recipe, {}).stages]
-        made = fp.train(recipe, data="synthetic", out=folder / recipe, stages=stages, **SETTINGS)
-        rows = fp.audit(fp.Recognizer(made.model, workers=None), folder / "new", suite="partial").rows
+        trained = fp.train(recipe, data="synthetic", out=folder / recipe, stages=stages, **SETTINGS)
+        rows = fp.audit(fp.Recognizer(trained.model, workers=None), folder / "new", suite="partial").rows
         means = [row for row in rows if row["level"] is None or row["condition"] == "clean"]
-        results[name] = {"steps": made.steps} | {
+        results[name] = {"steps": trained.steps} | {
             f"{row['condition']} {row['region']}".strip(): row["accuracy"] for row in means
         }
     draw_attention(folder / "pfrn-cpu")

@@ -1,4 +1,4 @@
-"""face_recognition with its default settings, on the pairs and folds of `benchmarks.accuracy`."""
+"""Measure face_recognition with its default settings, on the pairs and folds of `benchmarks.accuracy`."""
 
 from types import SimpleNamespace
 
@@ -28,7 +28,7 @@ def imported_peer():
 
 
 def encoding(path):
-    """Of the face that faceproof would choose among those that it finds; NaN if it finds none."""
+    """Encode the face that faceproof would choose among those that the peer finds. Without a face, return NaNs."""
     peer = imported_peer().face_recognition
     photo = peer.load_image_file(path)
 
@@ -41,7 +41,7 @@ def encoding(path):
 
 
 def accuracy(name):
-    """By its own Euclidean distance. As in `evaluate`, a pair with a faceless photo counts as rejected."""
+    """Score by the peer's Euclidean distance. As in `evaluate`, a pair with a faceless photo counts as rejected."""
     protocol = read_dataset(data_folder() / name)[0]
     vectors, pairs = np.array(on_each(encoding, protocol.samples.paths, name)), protocol.pairs
     distances = np.linalg.norm(vectors[pairs.indices[:, 0]] - vectors[pairs.indices[:, 1]], axis=1)

@@ -35,15 +35,16 @@ def both(**options):
 
 
 def accuracy(data):
-    def figures(result):
+    def figures(recognizer, test):
+        result = fp.evaluate(recognizer, data / test)
         return {"accuracy": result.accuracy, "failed_images": result.failed_images}
 
     models = both(workers=None).items()
-    return {test: {name: figures(fp.evaluate(one, data / test)) for name, one in models} for test in ("lfw", "mfr2")}
+    return {test: {name: figures(model, test) for name, model in models} for test in ("lfw", "mfr2")}
 
 
 def suite(data, name):
-    """The built-in model's rows, and the robust one's."""
+    """Audit the robust model, and return the rows of the built-in model's stored audit and of this one."""
     audit = fp.audit(fp.Recognizer(robust=True, workers=None), **audits(data)[name])
     files = [RESULTS / "audits" / f"{name}{suffix}.csv" for suffix in ("", "-robust")]
     shutil.copyfile(audit.save(REPORTS / f"{name}-robust").with_name("results.csv"), files[1])
@@ -75,18 +76,19 @@ def partial(data):
 
 
 def marks(data):
-    """Drawn on the probe's photo before detection. An error is a wrong decision on balanced pairs."""
+    """Draw marks on the probe's photo before detection. An error is a wrong decision on balanced pairs."""
     conditions = [fp.Degradation(kind, level) for kind, levels in UNSEEN.items() for level in levels]
-    conditions += [fp.Degradation(*one) for one in SEEN.values()]
+    conditions += [fp.Degradation(*spec) for spec in SEEN.values()]
     audit = fp.audit(list(both(workers=None).values()), data / "lfw", conditions=conditions, probes=600, quick=True)
     audit.save(REPORTS / "marks")
     results = {}
     for name, kinds in ({kind: [kind] for kind in ("clean", *UNSEEN, *SEEN)} | {"unseen": UNSEEN}).items():
-        own = [
-            [row for row in audit.rows if row["model"] == one and row["condition"] in kinds] for one in audit.findings
+        by_model = [
+            [row for row in audit.rows if row["model"] == model and row["condition"] in kinds]
+            for model in audit.findings
         ]
         results[name] = {
-            figure: [np.mean([row[figure] for row in rows]) for rows in own]
+            figure: [np.mean([row[figure] for row in rows]) for rows in by_model]
             for figure in ("accuracy", "fnmr", "no_face")
         }
         before, after = results[name]["accuracy"]
@@ -95,7 +97,7 @@ def marks(data):
 
 
 def old_gallery(data):
-    """1,000 clean photos, enrolled by dlib, and searched at the thresholds that `identify` uses."""
+    """Enrol 1,000 clean photos with dlib, and search them with both models at the thresholds of `identify`."""
     people = {}
     for path in find_media(data / "lfw"):
         people.setdefault(Path(path).parent.name, []).append(path)
@@ -107,7 +109,7 @@ def old_gallery(data):
         "lfw": [people[name][0] for name in others[600:1200]],
         "utkface": list(map(str, validation_files(data, "utkface")[:400])),
     }
-    views = {"clean": CLEAN} | {name: View(fp.Degradation(*one)) for name, one in SEEN.items()}
+    views = {"clean": CLEAN} | {name: View(fp.Degradation(*spec)) for name, spec in SEEN.items()}
     views["sticker"] = View(fp.Degradation("sticker", 0.1))
     results = {condition: {} for condition in views}
     with tempfile.TemporaryDirectory() as scratch:
@@ -120,19 +122,19 @@ def old_gallery(data):
                 embedder(Samples(paths, root=str(data)), list(views.values())).vectors for paths in probes.values()
             ]
             with fp.Gallery(Path(scratch, "g.db"), recognizer) as gallery:
-                for condition, *own in zip(views, *vectors, strict=True):
-                    results[condition][model] = searched(gallery, np.array(mates), *own)
+                for condition, *by_set in zip(views, *vectors, strict=True):
+                    results[condition][model] = searched(gallery, np.array(mates), *by_set)
     return results
 
 
 def searched(gallery, names, mates, *strangers):
     """A mate without a face is a miss. False alarms are counted among the strangers whose face was found."""
-    known, *unknown = (gallery.search(own[own.any(axis=1)], fpir=FPIR, top=1) for own in (mates, *strangers))
+    known, *unknown = (gallery.search(rows[rows.any(axis=1)], fpir=FPIR, top=1) for rows in (mates, *strangers))
     pairs = list(zip(known, names[mates.any(axis=1)], strict=True))
     return {
-        "rank1": sum(one.candidates[0].name == name for one, name in pairs) / len(names),
-        "named": sum(one.name == name for one, name in pairs) / len(names),
-        "false_alarms_lfw_utkface": [np.mean([one.name is not None for one in own]) for own in unknown],
+        "rank1": sum(hit.candidates[0].name == name for hit, name in pairs) / len(names),
+        "named": sum(hit.name == name for hit, name in pairs) / len(names),
+        "false_alarms_lfw_utkface": [np.mean([hit.name is not None for hit in answers]) for answers in unknown],
     }
 
 
@@ -143,35 +145,37 @@ def error_rates(data):
         "utkface": (validation_files(data, "utkface"), lambda path: path.name),
         "mfr2": (list(find_media(data / "mfr2")), lambda path: path.parent.name),
     }
+    models = both(workers=None).items()
     return {
-        name: {model: false_match_rates(one, *embed(*own, one)) for model, one in both(workers=None).items()}
-        for name, own in sets.items()
+        name: {label: false_match_rates(model, *embed(*labelled, model)) for label, model in models}
+        for name, labelled in sets.items()
     }
 
 
 def speed(_):
-    """Milliseconds per photo on one core, in turns: as they are, and with a word on every face."""
-    results, paths, finder, word = {}, lfw_photos(384), fp.Recognizer(), fp.Degradation(*SEEN["word"])
+    """Time a photo in milliseconds on one core, as it is and with a word on its face. The models take turns."""
+    results = {}
+    paths, finder, word = lfw_photos(384), fp.Recognizer(), fp.Degradation(*SEEN["word"])
     with tempfile.TemporaryDirectory() as scratch, one_core():
-        for at, path in enumerate(paths):
-            covered = word(fp.read_image(path), finder.detect(path)[0].landmarks, item=at)
-            write_image(Path(scratch, f"{at}.jpg"), covered)
+        for index, path in enumerate(paths):
+            occluded = word(fp.read_image(path), finder.detect(path)[0].landmarks, item=index)
+            write_image(Path(scratch, f"{index}.jpg"), occluded)
         words = list(find_media(scratch))
         for engine in ("openvino", "onnxruntime"):
             models = both(engine=engine).values()
             _, robust = models
             robust.embed_many(paths[:2])
-            # The completer loads when the first thin cover is seen.
+            # The completer loads when the first thin occlusion is seen.
             results[f"{engine}, seconds for the first words"] = seconds(robust.embed_many, words[:4])
             for name, photos in ((engine, paths), (f"{engine}, words", words)):
-                turns = [[seconds(one.embed_many, some) for one in models] for some in chunked(photos, 64)][1:]
+                turns = [[seconds(model.embed_many, batch) for model in models] for batch in chunked(photos, 64)][1:]
                 before, after = np.mean(turns, axis=0) * 1000 / 64
                 results[name] = {"built-in": before, "robust": after, "ratio": after / before}
     return results
 
 
 def spotter(data):
-    """The share of the validation split's crops in which --robust fills something in."""
+    """Measure the share of the validation split's crops in which --robust fills something in."""
     with tempfile.TemporaryDirectory() as scratch:
         write_data(data, Path(scratch), validation_only=True)
         paths = [*list(find_media(Path(scratch, "validation")))[:300], *london(data).paths[::2]]

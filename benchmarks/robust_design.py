@@ -18,12 +18,12 @@ MAPS = {"plain": 0, "attention": 5}
 
 
 def short_runs(data):
-    """Plain, and with PFRN's attend and aggregate."""
+    """Harden briefly, without and with PFRN's attention and aggregation."""
     with tempfile.TemporaryDirectory() as scratch:
         write_data(data, work := Path(scratch))
         for name, maps in MAPS.items():
             settings = (f"steps={STEPS}", f"attention_maps={maps}", "validation.times=1", *AS_ROBUST)
-            train("harden", work, name, *(f"--set={one}" for one in settings))
+            train("harden", work, name, *(f"--set={setting}" for setting in settings))
         models = {name: fp.Recognizer(work / name / "model.onnx", workers=None) for name in MAPS}
         return {"steps": STEPS} | recogniser_figures(models, data, work / "validation")
 

@@ -1,6 +1,6 @@
-"""mtcnn-robust beside MTCNN on the validation split, and then with `dlib` on the test sets.
+"""Compare mtcnn-robust with MTCNN on the validation split, and then evaluate it with `dlib` on the test sets.
 
-Name the work folder of `tools.build_weights` as the argument, to spare its set-up.
+Pass the work folder of `tools.build_weights` as the argument to reuse the data in it.
 """
 
 import sys
@@ -20,5 +20,5 @@ if __name__ == "__main__":
         results = detector_figures(detectors, data_folder(), work / "validation")
     recognizer = fp.Recognizer(detector="mtcnn-robust", workers=None)
     tests = {name: fp.evaluate(recognizer, data_folder() / name) for name in ("lfw", "mfr2")}
-    with_dlib = {name: {"accuracy": one.accuracy, "failed_images": one.failed_images} for name, one in tests.items()}
+    with_dlib = {name: {"accuracy": test.accuracy, "failed_images": test.failed_images} for name, test in tests.items()}
     publish("robust_detector", results | {"mtcnn-robust with dlib": with_dlib})

@@ -1,4 +1,4 @@
-"""Scoring at the sizes of IJB-C and MegaFace, on random 512-d embeddings. Memory is the peak beyond them."""
+"""Time scoring at the sizes of IJB-C and MegaFace, on random 512-d embeddings, and measure its extra memory."""
 
 import json
 import statistics
@@ -29,7 +29,7 @@ def megabytes(field):
 
 
 def gather(vectors, pairs):
-    """Chunks that stay in the cache, which is the fastest form of it."""
+    """Score pairs by plain indexing, as the baseline. It is fastest in chunks that stay in the processor's cache."""
     scores = np.empty(len(pairs), np.float32)
     for start in range(0, len(pairs), 1024):
         chunk = pairs[start : start + 1024]
@@ -38,7 +38,7 @@ def gather(vectors, pairs):
 
 
 def ijbc():
-    """Uniformly random pairs, which are harder than the real list's gallery against probes."""
+    """Score uniformly random pairs, which are slower than the real list's, as that pairs a gallery with probes."""
     rng = np.random.default_rng(0)
     vectors = unit_vectors(23_000, rng)
     before = megabytes("VmRSS")
@@ -49,19 +49,21 @@ def ijbc():
     memory = megabytes("VmHWM") - before
     np.testing.assert_allclose(scores[::157], gather(vectors, pairs[::157]), atol=1e-5)
     turns = [(seconds(pair_scores, vectors, pairs), seconds(gather, vectors, pairs)) for _ in range(3)]
-    ours, theirs = map(statistics.median, zip(*turns, strict=True))
-    times = {"first_call_seconds": first, "seconds": ours, "gather_seconds": theirs, "curve_seconds": curve}
-    return times | {"times_faster": theirs / ours, "extra_mb": memory}
+    elapsed, baseline = map(statistics.median, zip(*turns, strict=True))
+    times = {"first_call_seconds": first, "seconds": elapsed, "gather_seconds": baseline, "curve_seconds": curve}
+    return times | {"times_faster": baseline / elapsed, "extra_mb": memory}
 
 
 def megaface():
     rng = np.random.default_rng(0)
     probes, distractors = unit_vectors(3530, rng), unit_vectors(1_000_000, rng)
     before = megabytes("VmRSS")
-    ours = seconds(search_distractors, probes, np.arange(3530) % 80, distractors, [10**power for power in range(1, 7)])
+    elapsed = seconds(
+        search_distractors, probes, np.arange(3530) % 80, distractors, [10**power for power in range(1, 7)]
+    )
     memory, block = megabytes("VmHWM") - before, np.empty((3530, 10_000), np.float32)
     product = sum(seconds(np.matmul, probes, part.T, out=block) for part in np.split(distractors, 100))
-    return {"seconds": ours, "product_seconds": product, "ratio": ours / product, "extra_mb": memory}
+    return {"seconds": elapsed, "product_seconds": product, "ratio": elapsed / product, "extra_mb": memory}
 
 
 def in_own_process(name):

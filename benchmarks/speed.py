@@ -38,7 +38,7 @@ def one_core():
 
 
 def per_photo():
-    """The contestants take turns on the same photos, so that a busy spell of the machine hits them alike."""
+    """The contestants take turns on the same photos, so that other load on the machine slows them alike."""
     peer = imported_peer()
     jobs = {"face_recognition": lambda photos: [peer.encode(photo) for photo in photos]}
     for name, settings in SETTINGS.items():
@@ -60,14 +60,14 @@ def per_photo():
 
 
 def workers():
-    """The whole `embed` command, with start-up, on all of LFW; the mean of two turns."""
+    """Time the whole `embed` command, with its start-up, on all of LFW. Each figure is the mean of two runs."""
     photos, times = lfw_photos(7701), {1: [], 2: []}
     with tempfile.TemporaryDirectory() as scratch:
         for count in (1, 2, 2, 1):
             options = ["--out", f"{scratch}/out.npz", "--workers", str(count), "--threads", "1"]
             times[count].append(seconds(run, [*FACEPROOF, "embed", *photos, *options]))
-    one, two = (len(photos) / statistics.mean(times[count]) for count in (1, 2))
-    return {"photos_per_second": {"1": one, "2": two}, "ratio": two / one}
+    one_worker, two_workers = (len(photos) / statistics.mean(times[count]) for count in (1, 2))
+    return {"photos_per_second": {"1": one_worker, "2": two_workers}, "ratio": two_workers / one_worker}
 
 
 def whole_verify():

@@ -23,6 +23,7 @@ LOSSES_AND_POOLING = [f"{pooling}, {loss}" for pooling in ("Pooled", "Not pooled
 
 
 def from_nothing(_):
+    """Time EXP-1 with an empty cache, beside the time that it states beforehand."""
     with tempfile.TemporaryDirectory() as folder:
         command = [*FACEPROOF, "study", "exp-1", "--architecture", "alexnet,vgg16", "--out", f"{folder}/out", "--json"]
         started = time.perf_counter()
@@ -47,11 +48,11 @@ def losses_and_pooling(_):
 
 def _run(name, **arguments):
     with tempfile.TemporaryDirectory() as out:
-        done = fp.study(name, out=out, announce=print, **arguments)
+        studied = fp.study(name, out=out, announce=print, **arguments)
         shown_plots = re.findall(rf"results/studies/{name}/(plots/[\w-]+\.svg)", FINDINGS.read_text("utf-8"))
         for file in ("results.csv", "totals.csv", *shown_plots):
             write_bytes(RESULTS / "studies" / name / file, Path(out, file).read_bytes(), private=False)
-    return {"title": done.title, "notes": done.notes, "totals": done.totals}
+    return {"title": studied.title, "notes": studied.notes, "totals": studied.totals}
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""A short run of `resnet18-cpu`: its time, what it learns, and its loop against a bare one."""
+"""Measure a short run of `resnet18-cpu`: its time, what it learns, and its loop's speed against a bare loop's."""
 
 import json
 import subprocess
@@ -44,7 +44,7 @@ def untrained(recipe):
 
 
 def bare_seconds(recipe, people, steps):
-    """The same network, head, optimiser, precision and memory format, on one batch that is ready."""
+    """Time a bare loop with the same network, head, optimiser, precision and memory format, on one fixed batch."""
     network = build_network(recipe, resuming=False).train().to(memory_format=torch.channels_last)
     head = MarginHead(recipe.network.features, people, **recipe.loss.margins)
     optimiser = torch.optim.AdamW([*network.parameters(), *head.parameters()], 1e-4, fused=True)
@@ -64,25 +64,25 @@ def bare_seconds(recipe, people, steps):
 
 
 def short_run(scratch):
-    """Half of the bare loop's steps come before the run and half after, so that a busy spell hits both alike."""
+    """Half of the bare loop's steps come before the run and half after, so that other load slows both alike."""
     recipe = load_recipe("resnet18-cpu", {})
     arguments = f"train resnet18-cpu --data synthetic --steps {STEPS} --out run --device cpu --json".split()
     bare, started = bare_seconds(recipe, 160, STEPS // 2), time.perf_counter()
-    ran = subprocess.run(
+    process = subprocess.run(
         [sys.executable, "-c", TIMED_COMMAND, *arguments], cwd=scratch, check=True, stdout=subprocess.PIPE
     )
-    whole, made = time.perf_counter() - started, json.loads(ran.stdout)
-    bare += bare_seconds(recipe, made["people"], STEPS // 2)
+    total_seconds, summary = time.perf_counter() - started, json.loads(process.stdout)
+    bare += bare_seconds(recipe, summary["people"], STEPS // 2)
     loop = float((scratch / "loop-seconds").read_text())
     fp.generate(out=scratch / "new", **NEW_PEOPLE)
     return {
         "precision": Machine("cpu", "auto", None).precision,
-        "seconds": whole,
+        "seconds": total_seconds,
         "samples_per_second": {"loop": STEPS * recipe.batch / loop, "bare": STEPS * recipe.batch / bare},
         "share_of_bare": bare / loop,
-        "held out": {key: made[key] for key in ("people", "held_out_people", "accuracy_before", "accuracy")},
+        "held out": {key: summary[key] for key in ("people", "held_out_people", "accuracy_before", "accuracy")},
         "new people, untrained": figures(untrained(recipe), scratch / "new"),
-        "new people, trained": figures(fp.Recognizer(scratch / made["model"]), scratch / "new"),
+        "new people, trained": figures(fp.Recognizer(scratch / summary["model"]), scratch / "new"),
     }
 
 

@@ -1,4 +1,4 @@
-"""How far an audit on generated people carries over: yaw beside the London Set, and light beside Yale B."""
+"""Measure how far an audit on generated people carries over: to the London Set for yaw, and Yale B for light."""
 
 import cv2
 import numpy as np
@@ -43,7 +43,7 @@ def yaw(recognizer):
 
 
 def light(recognizer):
-    """Both sides as grey crops with known landmarks: the detector fails on Yale B's, and would hide the rest."""
+    """Use grey crops with known landmarks on both sides, as the detector's failures on Yale B would hide the rest."""
     samples = read_dataset(data_folder() / "yaleb")[0].samples
     crops, people = [fp.read_image(path) for path in samples.paths], samples.people()
     directions = np.array([samples.columns["azimuth"], samples.columns["elevation"]], int).T
@@ -66,37 +66,32 @@ def light(recognizer):
     def curve(crops, people, directions):
         model = backend_of(recognizer).model  # the recogniser itself refuses the blackest crops
         vectors = model.embed_crops([align(crop, landmarks, model.spec.alignment) for crop in crops])
-        front, subsets = ~directions.any(axis=1), np.array([subset_of[tuple(one)] for one in directions])
+        front, subsets = ~directions.any(axis=1), np.array([subset_of[tuple(angles)] for angles in directions])
         scores, same = vectors @ vectors[front].T, people[:, None] == people[front]
         mild = (subsets == subset_of[0, 0]) & ~front
         threshold, genuine = threshold_at(scores[mild][~same[mild]], FMR), scores[same]
         rejected = {name: np.mean(genuine[(subsets == name) & ~front] < threshold) for name in sorted(set(subsets))}
-        return rejected, [genuine[(directions == one).all(axis=1)].mean() for one in distinct if one.any()]
+        return rejected, [genuine[(directions == angles).all(axis=1)].mean() for angles in distinct if angles.any()]
 
     real, real_scores = curve(crops, people, directions)
-    ours, our_scores = curve(
+    generated_rates, generated_scores = curve(
         rendered, np.repeat(np.arange(len(faces)), len(distinct)), np.tile(distinct, (len(faces), 1))
     )
-    ranks = {"directions": len(real_scores), "rank_correlation": spearmanr(real_scores, our_scores).statistic}
-    return {"generated": ours, "yaleb": real} | ranks
+    ranks = {"directions": len(real_scores), "rank_correlation": spearmanr(real_scores, generated_scores).statistic}
+    return {"generated": generated_rates, "yaleb": real} | ranks
 
 
 def plot(results):
     figure = Figure((8.4, 3), layout="constrained")
     by_yaw, by_light = figure.subplots(1, 2, sharey=True)
-    for colour, (name, title, line) in zip(
-        COLOURS, [("generated", "Generated", "o-"), ("london", "London Set", "s")], strict=False
-    ):
-        by_yaw.plot(
-            *zip(*((angle, row["fnmr"]) for angle, row in results["yaw"][name].items()), strict=True),
-            line,
-            color=colour,
-            label=title,
-        )
-    for colour, (name, title, line) in zip(
-        COLOURS, [("generated", "Generated", "o-"), ("yaleb", "Yale B", "s-")], strict=False
-    ):
-        by_light.plot(*zip(*results["light"][name].items(), strict=True), line, color=colour, label=title)
+    yaws = [("generated", "Generated", "o-"), ("london", "London Set", "s")]
+    for colour, (name, title, line) in zip(COLOURS, yaws, strict=False):
+        rows = results["yaw"][name]
+        by_yaw.plot(list(rows), [row["fnmr"] for row in rows.values()], line, color=colour, label=title)
+    lights = [("generated", "Generated", "o-"), ("yaleb", "Yale B", "s-")]
+    for colour, (name, title, line) in zip(COLOURS, lights, strict=False):
+        rates = results["light"][name]
+        by_light.plot(list(rates), list(rates.values()), line, color=colour, label=title)
     by_yaw.set(xlabel="Yaw, in degrees", ylabel="Genuine pairs rejected", xticks=range(0, 91, 15))
     by_yaw.yaxis.set_major_formatter(lambda value, _: f"{value:.0%}")
     by_light.set(xlabel="Light, from the camera's axis")

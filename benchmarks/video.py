@@ -1,4 +1,4 @@
-"""Pooling and the shipped PIFAN: python -m benchmarks.video [PART...]
+"""Measure pooling and the shipped PIFAN: python -m benchmarks.video [PART...]
 
 A part that is not named keeps its last result.
 """
@@ -24,7 +24,7 @@ from faceproof.metrics.pair_scores import pair_scores
 from faceproof.metrics.verification import cross_validated, error_curve
 from faceproof.recognition.aligner import AlignedFace
 from faceproof.recognition.recognizer import backend_of
-from tools.aggregation import BLUR, CLIPS, Filmed, distances, mean_vector, write_blurred
+from tools.aggregation import BLUR, CLIPS, StillAndVideoJob, distances, mean_vector, write_blurred
 from tools.batches import on_each
 from tools.robust.data import write_data
 
@@ -38,13 +38,15 @@ def clip_of(recognizer, path, number):
 
 
 def against_best_frame(recognizer, item):
-    """All frames are degraded. The best one is chosen with knowledge of the still, so no selection could beat it."""
-    (number, path), backend, rows = item, backend_of(recognizer), []
+    """Compare PIFAN with the best degraded frame, chosen by the still, which no frame selection could beat."""
+    number, path = item
+    backend, rows = backend_of(recognizer), []
     if not recognizer.detect(path):
         return None
     still, frames = clip_of(recognizer, path, number)
     for fault in (clip["degradation"] for name, clip in CLIPS.items() if name.startswith("10 ")):
-        bad = [fault(one, recognizer.spec.alignment.landmarks, item=f"{number}/{at}") for at, one in enumerate(frames)]
+        landmarks = recognizer.spec.alignment.landmarks
+        bad = [fault(frame, landmarks, item=f"{number}/{index}") for index, frame in enumerate(frames)]
         clean, fused, *each = backend.model.embed_crops([still, backend.pooling.aggregator(bad), *bad])
         rows.append([1000 * (1 - fused @ clean), 1000 * (1 - max(each @ clean))])
     return rows
@@ -59,35 +61,36 @@ def validation(data):
         fused = partial(against_best_frame, fp.Recognizer(pool="pifan"))
         table = np.array(on_each(fused, list(enumerate(faces)), "Best frames"), float).transpose(1, 2, 0)
         results["best_frame"] = {
-            name: {"pifan": ours.mean(), "best_frame": best.mean(), "pifan_is_better": np.mean(ours < best)}
-            for name, (ours, best) in zip([name for name in CLIPS if name.startswith("10 ")], table, strict=True)
+            name: {"pifan": pifan.mean(), "best_frame": best.mean(), "pifan_is_better": np.mean(pifan < best)}
+            for name, (pifan, best) in zip([name for name in CLIPS if name.startswith("10 ")], table, strict=True)
         }
         models = {
-            f"{pool}{', robust' * robust}": fp.Recognizer(robust=robust, pool=pool)
+            f"{pool}{', robust' if robust else ''}": fp.Recognizer(robust=robust, pool=pool)
             for robust in (False, True)
             for pool in ("mean", "quality", "pifan")
         }
-        vectors = np.array(on_each(Filmed(list(models.values())), list(enumerate(faces)), "Files"))
+        vectors = np.array(on_each(StillAndVideoJob(list(models.values())), list(enumerate(faces)), "Files"))
     units = vectors / np.linalg.norm(vectors, axis=3, keepdims=True).clip(min=1e-9)
-    likeness = units.prod(axis=2).sum(axis=2)[vectors.any(axis=3).all(axis=(1, 2))]
-    results["files"] = dict(zip(models, 1000 * (1 - likeness.mean(axis=0, dtype=float)), strict=True))
+    similarity = units.prod(axis=2).sum(axis=2)[vectors.any(axis=3).all(axis=(1, 2))]
+    results["files"] = dict(zip(models, 1000 * (1 - similarity.mean(axis=0, dtype=float)), strict=True))
     sets = {}
     for path in validation_files(data, "london"):
         sets.setdefault((path.name[:3], "smiling" in str(path)), []).append(path)
     people, results["sets"] = sorted({person for person, _ in sets}), {}
     for pool in POOLS:
         recognizer = fp.Recognizer(pool=pool)
-        a, b = (np.array([recognizer.embed(sets[one, smiling]) for one in people]) for smiling in (False, True))
+        neutral = np.array([recognizer.embed(sets[person, False]) for person in people])
+        scores = neutral @ np.array([recognizer.embed(sets[person, True]) for person in people]).T
         same = np.eye(len(people), dtype=bool)
         results["sets"][pool] = {
-            "eer": error_curve((a @ b.T).ravel(), same.ravel()).equal_error_rate(),
-            "margin": 1000 * float(np.mean((a @ b.T)[same] - np.where(same, -1, a @ b.T).max(axis=1))),
+            "eer": error_curve(scores.ravel(), same.ravel()).equal_error_rate(),
+            "margin": 1000 * float(np.mean(scores[same] - np.where(same, -1, scores).max(axis=1))),
         }
     return results
 
 
 def suite(data):
-    """Table 6.3, on clips that are simulated from LFW's stills."""
+    """Reproduce table 6.3 of Hörmann's thesis, on clips that are simulated from LFW's stills."""
     audit = fp.audit(fp.Recognizer(workers=None), data / "lfw", suite="video", stride=STRIDE)
     shutil.copyfile(audit.save(REPORTS / "lfw-video").with_name("results.csv"), RESULTS / "audits/lfw-video.csv")
     accuracy = {(row["condition"], row["region"], row["level"]): row["accuracy"] for row in audit.rows}
@@ -103,13 +106,13 @@ def suite(data):
 
 
 def files(data):
-    """The suite's pairs from end to end with --robust: both sides are video files."""
+    """Verify the suite's pairs from end to end with --robust, with video files on both sides."""
     design = design_suite(read_dataset(data / "lfw")[0], STRIDE, 0, quick=False)
-    job, pairs = Filmed([fp.Recognizer(robust=True)]), design.pairs
+    job, pairs = StillAndVideoJob([fp.Recognizer(robust=True)]), design.pairs
     stills, clips = np.array(on_each(job, list(enumerate(design.samples.paths)), "Files"))[:, 0].transpose(1, 0, 2)
     return {
-        name: cross_validated(pair_scores(one, pairs.indices), pairs.genuine, pairs.folds).mean()
-        for name, one in (("stills", stills), ("videos", clips))
+        name: cross_validated(pair_scores(vectors, pairs.indices), pairs.genuine, pairs.folds).mean()
+        for name, vectors in (("stills", stills), ("videos", clips))
     } | {"videos_without_a_face": int((~clips.any(axis=1)).sum())}
 
 
@@ -118,33 +121,31 @@ def grid(data):
     recognizers, results = {pool: fp.Recognizer(pool=pool) for pool in POOLS}, {}
     clips = [[frame.image for frame in Video(path).frames()] for path in sorted((data / "grid").glob("*.mpg"))]
     plain = recognizers["mean"]
-    references, own = (
-        np.array([plain.embed(frames[0]) for frames in clips]),
-        np.eye(len(clips), dtype=bool).repeat(6, 0),
-    )
+    references = np.array([plain.embed(frames[0]) for frames in clips])
+    genuine = np.eye(len(clips), dtype=bool).repeat(6, 0)
     with tempfile.TemporaryDirectory() as scratch:
         for blurred in (0, 9, 10):
             parts = [frames[start : start + 10] for frames in clips for start in range(15, 75, 10)]
             written = [
-                write_blurred(Path(scratch, f"{at}.mp4"), part, plain.detect(part[0])[0].landmarks, blurred, at)
-                for at, part in enumerate(parts)
+                write_blurred(Path(scratch, f"{index}.mp4"), part, plain.detect(part[0])[0].landmarks, blurred, index)
+                for index, part in enumerate(parts)
             ]
             for pool, recognizer in recognizers.items():
                 scores = np.array([mean_vector(recognizer, file) for file in written]) @ references.T
                 results.setdefault(pool, {})[f"{blurred} blurred"] = {
-                    "similarity": float(scores[own].mean()),
-                    "matched": np.mean(scores[own] >= plain.threshold()),
-                    "strangers_matched": np.mean(scores[~own] >= plain.threshold()),
+                    "similarity": float(scores[genuine].mean()),
+                    "matched": np.mean(scores[genuine] >= plain.threshold()),
+                    "strangers_matched": np.mean(scores[~genuine] >= plain.threshold()),
                 }
     return results
 
 
 def speed(_):
-    """CPU milliseconds on one core, in turns, from ten crops (nine of them blurred) to their embeddings."""
+    """Time the way from ten crops, nine of them blurred, to their embedding, in CPU milliseconds on one core."""
     results, plain = {}, fp.Recognizer()
-    clips = [clip_of(plain, path, at)[1] for at, path in enumerate(lfw_photos(30))]
+    clips = [clip_of(plain, path, index)[1] for index, path in enumerate(lfw_photos(30))]
     clips = [
-        [clip[0], *(BLUR(one, plain.spec.alignment.landmarks, item=at) for at, one in enumerate(clip[1:]))]
+        [clip[0], *(BLUR(crop, plain.spec.alignment.landmarks, item=index) for index, crop in enumerate(clip[1:]))]
         for clip in clips
     ]
 

@@ -1,4 +1,4 @@
-"""How well each pooling does on clips that are simulated from any stills. The validation split chooses the defaults."""
+"""Measure each pooling on clips that are simulated from stills. Defaults are chosen on the validation split."""
 
 import tempfile
 from dataclasses import dataclass
@@ -27,35 +27,35 @@ CLIPS = {
 
 
 def distances(recognizer: fp.Recognizer, paths: list, pools: list[str], clips: dict = CLIPS) -> dict:
-    """For each pooling and kind of clip: 1,000 times the mean cosine distance from the still's own embedding."""
+    """Return 1,000 times the mean cosine distance from the still's embedding, by pooling and kind of clip."""
     samples, embed = Samples(list(map(str, paths)), root=str(paths[0].parent)), Embedder(recognizer, Journal(None))
     views = [ClipView(pool=pool, **clip) for pool in pools for clip in clips.values()]
     stills, vectors = embed(samples).vectors[0], embed(samples, views).vectors
     found = stills.any(axis=1)
-    likeness = (vectors[:, found] * stills[found]).sum(axis=2) / np.linalg.norm(vectors[:, found], axis=2)
-    table = 1000 * (1 - likeness.mean(axis=1, dtype=float)).reshape(len(pools), -1)
+    similarity = (vectors[:, found] * stills[found]).sum(axis=2) / np.linalg.norm(vectors[:, found], axis=2)
+    table = 1000 * (1 - similarity.mean(axis=1, dtype=float)).reshape(len(pools), -1)
     return {pool: dict(zip(clips, row, strict=True)) for pool, row in zip(pools, table, strict=True)}
 
 
 def write_blurred(file: Path, frames: list[np.ndarray], landmarks: np.ndarray, blurred: int, number: int) -> Path:
-    """As H.264. Of each ten frames, so many are blurred, each at its own angle; the sharp ones' place varies."""
+    """Write an H.264 file in which `blurred` of every ten frames are blurred. `number` varies which, and how."""
     shown = (
-        BLUR(frame, landmarks, item=f"{number}/{at}") if (at + number) % 10 < blurred else frame
-        for at, frame in enumerate(frames)
+        BLUR(frame, landmarks, item=f"{number}/{index}") if (index + number) % 10 < blurred else frame
+        for index, frame in enumerate(frames)
     )
-    write_video(file, (Frame(at / 25, frame) for at, frame in enumerate(shown)))
+    write_video(file, (Frame(index / 25, frame) for index, frame in enumerate(shown)))
     return file
 
 
 def mean_vector(recognizer: fp.Recognizer, source) -> np.ndarray:
-    """As `verify` scores it: the unit vector times its coherence. Zero without a face."""
+    """Return the vector that `verify` scores: the unit vector times its coherence, or zeros without a face."""
     table = recognizer.embed_many([source])
     return table.embeddings[0] * table.coherence[0] if len(table) else np.zeros(128, np.float32)
 
 
 @dataclass(frozen=True)
-class Filmed:
-    """For each recogniser: the vector of a still, then of its video file in which nine of ten frames are blurred."""
+class StillAndVideoJob:
+    """Gives each recogniser's vectors of a still and of a video of it, in which nine of ten frames are blurred."""
 
     recognizers: list[fp.Recognizer]
 
@@ -67,4 +67,4 @@ class Filmed:
         frames = [shaken(photo, np.eye(2, 3), len(photo), rng) for _ in range(10)]
         with tempfile.TemporaryDirectory() as folder:
             file = write_blurred(Path(folder, "clip.mp4"), frames, faces[0].landmarks, 9, number)
-            return np.array([[mean_vector(one, source) for source in (photo, file)] for one in self.recognizers])
+            return np.array([[mean_vector(model, source) for source in (photo, file)] for model in self.recognizers])

@@ -1,10 +1,10 @@
-"""One job on many items, on every core."""
+"""Run one job on many items, on every core."""
 
 from faceproof.parallel.progress import progress
 from faceproof.parallel.workers import chunked, map_chunks
 
 
 def on_each(job, items, label):
-    """What `job` gives for each item, without None."""
-    done = map_chunks(lambda some: [job(one) for one in some], chunked(items, 8), workers=None)
-    return [one for one in progress(done, label, total=len(items)) if one is not None]
+    """Return what `job` gives for each item, in order. Results that are None are left out."""
+    results = map_chunks(lambda chunk: [job(item) for item in chunk], chunked(items, 8), workers=None)
+    return [result for result in progress(results, label, total=len(items)) if result is not None]

@@ -23,7 +23,9 @@ from faceproof.storage.files import atomic_path
 
 HEADROOM = 1.1
 WHOLE_PIXELS = [0, 255 / 256]
-COVERS = [fp.Degradation(*one) for one in [("rectangle", 0.1, "anywhere"), ("word", 0.4, "eyes"), ("caption", 0.2)]]
+OCCLUSIONS = [
+    fp.Degradation(*kind) for kind in [("rectangle", 0.1, "anywhere"), ("word", 0.4, "eyes"), ("caption", 0.2)]
+]
 
 Ranges = list[list[float] | None]
 
@@ -36,19 +38,19 @@ def harsh(crop: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return crop
 
 
-def measured(weights: Weights, inputs: np.ndarray) -> Ranges:
+def measure_ranges(weights: Weights, inputs: np.ndarray) -> Ranges:
     model = onnx.load_from_string(built_in_graph(weights.location, weights.sha256))
     tensors = [node.input[0] for node in model.graph.node if node.op_type == "Conv" and not is_head(node)]
     ends = [
-        onnx.helper.make_node(operator, [tensor], [f"{operator}_of_{at}"])
-        for at, tensor in enumerate(tensors)
+        onnx.helper.make_node(operator, [tensor], [f"{operator}_of_{index}"])
+        for index, tensor in enumerate(tensors)
         for operator in ("ReduceMin", "ReduceMax")
     ]
     model.graph.node.extend([*ends, onnx.helper.make_node("Concat", [end.output[0] for end in ends], ["ends"], axis=0)])
     model.graph.output[0].CopyFrom(onnx.helper.make_tensor_value_info("ends", onnx.TensorProto.FLOAT, None))
     network = Network(weights.location, model.SerializeToString, Engine("onnxruntime"))
-    seen = np.array([network(batch).reshape(-1, 2) for batch in np.array_split(inputs, 50)])
-    limits = np.c_[seen[..., 0].min(axis=0).clip(max=0), seen[..., 1].max(axis=0)] * HEADROOM
+    extremes = np.array([network(batch).reshape(-1, 2) for batch in np.array_split(inputs, 50)])
+    limits = np.c_[extremes[..., 0].min(axis=0).clip(max=0), extremes[..., 1].max(axis=0)] * HEADROOM
     return [[float(f"{end:.3g}") for end in pair] for pair in limits]
 
 
@@ -60,12 +62,12 @@ def main(data: Path, name: str = "dlib") -> None:
     crops = clean + [harsh(crop, rng) for crop in clean]
     if name in COMPLETERS:
         landmarks = recognizer.spec.alignment.landmarks
-        crops += [COVERS[at % len(COVERS)](crop, landmarks, item=at) for at, crop in enumerate(clean)]
-        # The first measures the picture's roughness, which lies in its last bits.
-        ranges = [None, *measured(COMPLETERS[name], np.array(crops))[1:]]
+        crops += [OCCLUSIONS[index % len(OCCLUSIONS)](crop, landmarks, item=index) for index, crop in enumerate(clean)]
+        # The first convolution stays in floats: it measures the picture's roughness, which lies in its last bits.
+        ranges = [None, *measure_ranges(COMPLETERS[name], np.array(crops))[1:]]
     else:
-        inner = measured(RECOGNIZERS[name], backend_of(recognizer).model.preprocess(crops))[1:-2]
-        # The last two cost nothing, and their rounding would shift all similarities.
+        inner = measure_ranges(RECOGNIZERS[name], backend_of(recognizer).model.preprocess(crops))[1:-2]
+        # The last two stay in floats: they cost nothing, and their rounding would shift all similarities.
         ranges = [WHOLE_PIXELS, *inner, None, None]
     with atomic_path(ranges_file(name)) as temporary:
         temporary.write_text(json.dumps(ranges) + "\n")

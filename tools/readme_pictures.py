@@ -20,7 +20,9 @@ def renders():
     people = fp.GeneratedFaces(identities=16, per_identity=1, seed=3, size=160, light={"shadows": True})
     fixed = fp.GeneratedFaces(seed=3, size=160, grid={}, light={"shadows": True})
     turned = [fixed.render(fixed[4].row, yaw=yaw) for yaw in np.linspace(-90, 90, 8)]
-    lit = [fixed.render(fixed[1].row, **hard_light(*at)) for at in ((-70, 0), (-30, 30), (0, -40), (60, 10))]
+    lit = [
+        fixed.render(fixed[1].row, **hard_light(*direction)) for direction in ((-70, 0), (-30, 30), (0, -40), (60, 10))
+    ]
     moved = [fixed.render(fixed[1].row, expression=name) for name in ("laugh", "surprise", "anger", "blink")]
     return np.vstack([np.hstack([face.image for face in row]) for row in (people[:8], people[8:], turned, lit + moved)])
 
@@ -33,7 +35,7 @@ def report(folder):
         page.goto(file.as_uri())
         top = page.screenshot()
         page.get_by_role("heading", name="Yaw by light").evaluate("heading => heading.scrollIntoView()")
-        return np.hstack([Image.open(io.BytesIO(shot)).convert("RGB") for shot in (top, page.screenshot())])
+        return np.hstack([Image.open(io.BytesIO(png)).convert("RGB") for png in (top, page.screenshot())])
 
 
 if __name__ == "__main__":

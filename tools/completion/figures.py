@@ -24,22 +24,21 @@ class Captioned:
     completing: fp.Recognizer
 
     def pictures(self, number, path):
-        """The clean, the captioned and the completed face; None if the clean photo shows none."""
+        """Return the clean, the captioned and the completed face, or None if the clean photo shows none."""
         photo = fp.read_image(path)
         if not (faces := self.plain.detect(photo)):
             return None
         caption = fp.Degradation("caption", _FONT_SIZES[number % len(_FONT_SIZES)], "other_fonts")
-        Image.fromarray(caption(photo, faces[0].landmarks, item=number)).save(
-            file := io.BytesIO(), "JPEG", quality=_QUALITY
-        )
-        covered = fp.read_image(file.getvalue())
-        done = completion_of(self.completing, covered)
-        shown = (photo, covered, done.image if done else covered)
-        return [align(one, faces[0].landmarks, self.plain.spec.alignment) for one in shown]
+        file = io.BytesIO()
+        Image.fromarray(caption(photo, faces[0].landmarks, item=number)).save(file, "JPEG", quality=_QUALITY)
+        captioned = fp.read_image(file.getvalue())
+        completion = completion_of(self.completing, captioned)
+        shown = (photo, captioned, completion.image if completion else captioned)
+        return [align(picture, faces[0].landmarks, self.plain.spec.alignment) for picture in shown]
 
     def __call__(self, item):
         if pictures := self.pictures(*item):
-            return [fp.psnr(pictures[0], one) for one in pictures[1:]]
+            return [fp.psnr(pictures[0], picture) for picture in pictures[1:]]
         return None
 
 
@@ -49,7 +48,7 @@ def completion_of(recognizer, image):
 
 
 def captions(completing, paths):
-    """PSNR on the face. One that is not found behind its caption gains nothing."""
+    """Measure the PSNR on the face. A face that is not found behind its caption gains nothing."""
     before, after = np.transpose(on_each(Captioned(fp.Recognizer(), completing), list(enumerate(paths)), "Captions"))
     gains = after - before
     spread = {"median_gain": np.median(gains), "under_1_db": np.mean(gains < 1), "worse": np.mean(gains < -0.1)}
@@ -57,11 +56,11 @@ def captions(completing, paths):
 
 
 def unchanged(completing, paths):
-    """The share of photos in which not one pixel of any face changes, among those that show a face."""
+    """Measure the share of photos in which no pixel changes, among those that show a face."""
 
     def filled(path):
-        done = completion_of(completing, fp.read_image(path))
-        return done and np.count_nonzero(done.mask)
+        completion = completion_of(completing, fp.read_image(path))
+        return np.count_nonzero(completion.mask) if completion else None
 
     counts = np.array(on_each(filled, paths, "Clean photos"))
     return {"photos": len(counts), "unchanged": np.mean(counts == 0)}

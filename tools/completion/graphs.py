@@ -9,7 +9,7 @@ FILE = SHIPPED / f"{COMPLETER}.onnx"
 
 
 def write_coarse(source, target):
-    """Without the fine network's change to the picture. It is the sum that follows the graph's last pixel shuffle."""
+    """Write the graph without the fine network, whose change is added after the graph's last pixel shuffle."""
     model = onnx.load(source)
     change = [node for node in model.graph.node if node.op_type == "DepthToSpace"][-1].output[0]
     (total,) = (node for node in model.graph.node if change in node.input)
@@ -27,7 +27,7 @@ def write_coarse(source, target):
 
 
 def with_sources(source):
-    """A graph whose first output is, for each patch of the cross-attention, the one that it copies."""
+    """Return a graph whose first output names, for each patch of the cross-attention, the patch that it copies."""
     model = onnx.load(source)
     (choice,) = (node for node in model.graph.node if node.op_type == "ArgMax")
     model.graph.output.insert(0, helper.make_tensor_value_info(choice.output[0], onnx.TensorProto.INT64, None))

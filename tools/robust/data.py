@@ -14,7 +14,7 @@ def training_files(data: Path, name: str) -> list[Path]:
 
 
 def write_data(data: Path, out: Path, *, validation_only: bool = False) -> None:
-    """`faces` and `textures` to train on, and `validation`: the held-out UTKFace faces, set into heads likewise."""
+    """Write `faces` and `textures` to train on, and `validation` with the held-out UTKFace faces set into heads."""
     if (out / "done").exists():
         return
     for name in ("faces", "textures"):

@@ -1,5 +1,7 @@
-"""UTKFace's crops end at the brow and the cheeks. This sets each into a head, so that networks see a face's usual
-surroundings and not a black frame. The heads are the London Set's and generated ones."""
+"""Set UTKFace's crops into heads from the London Set and the generator.
+
+The crops end at the brow and the cheeks. In a head, networks see a face's usual surroundings and not a black frame.
+"""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,26 +36,31 @@ def heads(london: list[Path], textures: Path) -> list[np.ndarray]:
 
 
 @dataclass(frozen=True)
-class SetIn:
+class PortraitJob:
+    """Blends each face into the head, of four drawn at random, whose skin colour is nearest to its own."""
+
     heads: list[np.ndarray]
     out: Path
 
     def __call__(self, faces: list[tuple[int, Path]]) -> list[None]:
-        (x, y), share = CORNER, np.zeros((SIDE, SIDE), np.float32)
-        share[y - 6 : y + CROP + 2, x - 4 : x + CROP + 4] = 1
-        share = cv2.GaussianBlur(share, (0, 0), FEATHER / 2)
+        x, y = CORNER
+        alpha = np.zeros((SIDE, SIDE), np.float32)
+        alpha[y - 6 : y + CROP + 2, x - 4 : x + CROP + 4] = 1
+        alpha = cv2.GaussianBlur(alpha, (0, 0), FEATHER / 2)
         skins = np.array([cv2.mean(head[CHEEKS])[:3] for head in self.heads])
         for number, path in faces:
             face = cv2.copyMakeBorder(fp.read_image(path), y, SIDE - CROP - y, x, SIDE - CROP - x, cv2.BORDER_REPLICATE)
             gains = cv2.mean(face[CHEEKS])[:3] / skins
-            some = np.random.default_rng(number).integers(len(skins), size=4)
-            chosen = some[np.abs(np.log(gains[some] + 0.01)).sum(axis=1).argmin()]
+            candidates = np.random.default_rng(number).integers(len(skins), size=4)
+            chosen = candidates[np.abs(np.log(gains[candidates] + 0.01)).sum(axis=1).argmin()]
             head = cv2.transform(self.heads[chosen], np.diag(gains[chosen]))
-            write_image(self.out / f"{path.stem}.jpg", cv2.blendLinear(face, head, share, 1 - share))
+            write_image(self.out / f"{path.stem}.jpg", cv2.blendLinear(face, head, alpha, 1 - alpha))
         return [None] * len(faces)
 
 
 def write_portraits(faces: list[Path], heads: list[np.ndarray], out: Path) -> None:
-    left = [(number, path) for number, path in enumerate(faces) if not (out / f"{path.stem}.jpg").exists()]
-    for _ in progress(map_chunks(SetIn(heads, out), chunked(left, 200), workers=None), "Portraits", total=len(left)):
+    todo = [(number, path) for number, path in enumerate(faces) if not (out / f"{path.stem}.jpg").exists()]
+    for _ in progress(
+        map_chunks(PortraitJob(heads, out), chunked(todo, 200), workers=None), "Portraits", total=len(todo)
+    ):
         pass

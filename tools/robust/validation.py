@@ -42,68 +42,73 @@ def london(data: Path) -> Samples:
 def recogniser_figures(
     models: dict[str, fp.Recognizer], data: Path, portraits: Path, conditions: dict = ON_CROPS, *, on_crops: bool = True
 ) -> dict:
-    """For each model and condition: rank-1 of 400 UTKFace faces among dlib's embeddings of all 1,000 clean ones, and
-    the London people's equal error rate against dlib's clean photos."""
-    views = {"clean": CLEAN} | {name: View(one, on_crops) for name, one in conditions.items()}
+    """Measure each model under each condition, against dlib's embeddings of the clean photos.
+
+    The figures are the rank-1 rate of 400 UTKFace faces among all 1,000, and the London people's equal error rate.
+    """
+    views = {"clean": CLEAN} | {name: View(condition, on_crops) for name, condition in conditions.items()}
     faces, people = Samples(list(find_media(portraits)), root=str(portraits)), london(data)
-    gallery, references = (Embedder(fp.Recognizer(), Journal(None))(one).vectors[0] for one in (faces, people))
+    gallery, references = (Embedder(fp.Recognizer(), Journal(None))(part).vectors[0] for part in (faces, people))
     same, apart = people.people()[:, None] == people.people(), ~np.eye(len(people), dtype=bool)
     results = {}
     for model, recognizer in models.items():
         embed = Embedder(recognizer, Journal(None))
-        probes, photos = (embed(one, list(views.values())).vectors for one in (faces.take(range(400)), people))
+        probes, photos = (embed(part, list(views.values())).vectors for part in (faces.take(range(400)), people))
         results[model] = {
             name: {
-                "rank1": np.mean((probes[at] @ gallery.T).argmax(axis=1) == np.arange(400)),
-                "eer": error_curve((photos[at] @ references.T)[apart], same[apart]).equal_error_rate(),
+                "rank1": np.mean((probes[index] @ gallery.T).argmax(axis=1) == np.arange(400)),
+                "eer": error_curve((photos[index] @ references.T)[apart], same[apart]).equal_error_rate(),
             }
-            for at, name in enumerate(views)
+            for index, name in enumerate(views)
         }
     return results
 
 
 def filled_shares(recognizer: fp.Recognizer, paths: list) -> dict:
-    """For each cover, the share of crops that the recogniser changes before it embeds them."""
+    """Return, for each occlusion, the share of crops that the recogniser changes before it embeds them."""
     pipeline = backend_of(recognizer).pipeline
     found = [faces[0].crop for faces in pipeline.aligner.align([fp.read_image(path) for path in paths]) if faces]
     results = {}
-    for name, cover in ({"clean": None} | TO_SPOT).items():
+    for name, occlude in ({"clean": None} | TO_SPOT).items():
         landmarks = recognizer.spec.alignment.landmarks
-        crops = [cover(crop, landmarks, item=at) if cover else crop for at, crop in enumerate(found)]
+        crops = [occlude(crop, landmarks, item=index) if occlude else crop for index, crop in enumerate(found)]
         results[name] = np.mean([(a != b).any() for a, b in zip(crops, pipeline.inpaint(crops), strict=True)])
     return results
 
 
 def detector_figures(detectors: dict[str, fp.Recognizer], data: Path, portraits: Path) -> dict:
-    """The share of faces that are found, and their landmarks' median distance from those of plain MTCNN on the clean
-    photo, as a share of the box. Then the share of textures with a face, as they are and in seven other ways."""
+    """Measure the share of faces that each detector finds, and the share of textures in which it sees a face.
+
+    The error is the landmarks' median distance from those of plain MTCNN on the clean photo, as a share of the box.
+    Textures are tried as they are, and in seven mirrored, turned and recoloured forms.
+    """
     paths = [*list(find_media(portraits))[:150], *validation_files(data, "london")[::3]]
-    photos, plain = [fp.read_image(path) for path in paths], backend_of(fp.Recognizer()).aligner.finder
-    known = [(photo, own[0]) for photo, own in zip(photos, plain.find(photos, prominent_only=True), strict=True) if own]
+    photos = [fp.read_image(path) for path in paths]
+    references = backend_of(fp.Recognizer()).aligner.finder.find(photos, prominent_only=True)
+    known = [(photo, faces[0]) for photo, faces in zip(photos, references, strict=True) if faces]
     textures = [fp.read_image(path) for path in validation_files(data, "textures")]
     varied = [
-        np.ascontiguousarray(np.rot90(one[:, ::side], turns)[..., ::order])
-        for one in textures
+        np.ascontiguousarray(np.rot90(texture[:, ::side], turns)[..., ::order])
+        for texture in textures
         for side in (1, -1)
         for turns in (0, 1)
         for order in (1, -1)
     ]
     results: dict = {name: {} for name in detectors}
     for condition, degrade in ({"clean": lambda photo, *_, **__: photo} | ON_PHOTOS).items():
-        shown = [degrade(photo, face.landmarks, item=at) for at, (photo, face) in enumerate(known)]
+        shown = [degrade(photo, face.landmarks, item=index) for index, (photo, face) in enumerate(known)]
         for name, recognizer in detectors.items():
-            errors = np.array(
-                [
-                    np.linalg.norm(own[0].landmarks - face.landmarks, axis=1).mean() / face.area**0.5 if own else np.inf
-                    for own, (_, face) in zip(
-                        backend_of(recognizer).aligner.finder.find(shown, prominent_only=True), known, strict=True
-                    )
-                ]
-            )
+            found = backend_of(recognizer).aligner.finder.find(shown, prominent_only=True)
+            errors = np.array([_landmark_error(faces, face) for faces, (_, face) in zip(found, known, strict=True)])
             results[name][condition] = {"found": np.mean(errors < 0.25), "error": np.median(errors[errors < 0.25])}
     for name, recognizer in detectors.items():
-        seen = np.array([bool(own) for own in backend_of(recognizer).aligner.finder.find(varied)]).reshape(
-            len(textures), -1
-        )
-        results[name]["textures"] = {"with a face": seen[:, 0].mean(), "with a face, varied": seen.mean()}
+        found = backend_of(recognizer).aligner.finder.find(varied)
+        has_face = np.reshape([bool(faces) for faces in found], (len(textures), -1))
+        results[name]["textures"] = {"with a face": has_face[:, 0].mean(), "with a face, varied": has_face.mean()}
     return results
+
+
+def _landmark_error(found: list[fp.Face], reference: fp.Face) -> float:
+    if not found:
+        return np.inf
+    return np.linalg.norm(found[0].landmarks - reference.landmarks, axis=1).mean() / reference.area**0.5
