@@ -15,7 +15,6 @@ from faceproof.media.video import Video
 from faceproof.recognition.pooling.methods import Pooling
 from faceproof.recognition.recognizer import Recognizer, backend_of
 from faceproof.storage.journal import Journal
-from faceproof.storage.journal import cached_journal as cached_journal
 
 
 @dataclass(frozen=True, eq=False)
