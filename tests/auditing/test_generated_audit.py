@@ -3,7 +3,8 @@ import pytest
 import faceproof as fp
 
 
-def test_an_audit_without_data_turns_and_lights_generated_people(recognizer, tmp_path):
+def test_an_audit_without_data_turns_and_lights_generated_people(tmp_path):
+    recognizer = fp.Recognizer(min_score=0)  # A face turned away from the lamp scores below the default limit.
     conditions = ["yaw/left/15", "yaw/left/75", "pitch/up/45", "light/left/90", "expression/laugh/1", "mask/0.8"]
     audit = fp.audit(recognizer, conditions=conditions, probes=6, fmr=0.1)
     drops = {(row["condition"], row["region"], row["level"]): row["similarity_drop"] for row in audit.rows}
