@@ -1,7 +1,7 @@
 """Rebuild the shipped networks: python -m tools.build_weights DATA WORK [NAME...]
 
-DATA is the folder that holds `utkface`, `london`, `textures` and, for the thresholds, `lfw`. An interrupted build goes
-on from WORK. Afterwards, put the checksums that it prints into `runtime/catalog.py`, and a recogniser's
+DATA is the folder that holds `utkface`, `london`, `textures` and, for the thresholds, `lfw`. An interrupted build
+resumes from WORK. Afterwards, put the checksums that it prints into `runtime/catalog.py`, and a recogniser's
 earlier one into the `lineage` of its spec.
 """
 
@@ -29,8 +29,8 @@ def train(recipe: str, work: Path, out: str, *options: str) -> onnx.ModelProto:
     return onnx.load(work / out / "model.onnx")
 
 
-def halved(model: onnx.ModelProto) -> onnx.ModelProto:
-    """Stored in float16, and computed in float32 as before."""
+def with_float16_weights(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Store the weights in float16, and cast them back so that the graph still computes in float32."""
     casts = []
     for tensor in model.graph.initializer:
         if tensor.data_type == onnx.TensorProto.FLOAT and tensor.dims:
@@ -53,8 +53,8 @@ def main(data: Path, work: Path, names: list[str]) -> None:
         else:
             train("robust", work, "first-round")
             model = train("robust-again", work, name, "--set", f"model={work / 'first-round' / 'model.onnx'}")
-            del model.metadata_props[:]  # its spec lies in `runtime/specs`
-        write_bytes(SHIPPED / f"{name}.onnx", halved(model).SerializeToString())
+            del model.metadata_props[:]  # Its spec lies in `runtime/specs`.
+        write_bytes(SHIPPED / f"{name}.onnx", with_float16_weights(model).SerializeToString())
         print(name, file_sha256(SHIPPED / f"{name}.onnx"))
 
 

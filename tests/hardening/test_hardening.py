@@ -1,6 +1,7 @@
 import csv
 import shutil
 import signal
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -11,8 +12,10 @@ import torch
 from torch import nn
 
 import faceproof as fp
-from faceproof.hardening.conditions import read_results, worst_of
-from faceproof.hardening.task import load_pair
+from faceproof.degrade.conditions import KINDS
+from faceproof.hardening.conditions import read_results, worst_conditions
+from faceproof.hardening.harden import _audit_conditions
+from faceproof.hardening.student import Student
 from faceproof.hardening.thresholds import carried_over
 from faceproof.hardening.verdict import judge
 from faceproof.nets.patch_aligner import PatchAligner
@@ -22,6 +25,7 @@ from faceproof.runtime.engines import Engine, Network
 from faceproof.runtime.models import Model
 from faceproof.runtime.weights import built_in_graph
 from faceproof.storage.files import write_bytes
+from faceproof.training.differentiable import load_differentiable
 from faceproof.training.learners import Learner
 from faceproof.training.recipe_files import load_recipe
 from tests.support.graphs import exported, iresnet
@@ -53,7 +57,7 @@ def test_a_second_round_with_the_original_as_teacher_moves_back_towards_it(mine)
     again["optimiser"] = {"rate": 0.1}
     rounds = [fp.train("harden", out=str(at), teacher=one, **again) for at, one in enumerate((None, "mine.onnx"))]
     crops = [fp.read_image(f"people/{person}/0.png") for person in range(16)]
-    original, *new = (fp.Recognizer(one, aligned=True) for one in ("mine.onnx", *(made.model for made in rounds)))
+    original, *new = (fp.Recognizer(one, aligned=True) for one in ("mine.onnx", *(trained.model for trained in rounds)))
     alone, taught = (np.abs(one.embed_crops(crops) - original.embed_crops(crops)).mean() for one in new)
     assert taught < 0.8 * alone
     assert [one.name for one in new[1].spec.lineage] == ["mine", "mine-hardened"]
@@ -66,17 +70,17 @@ def test_a_hardened_model_fails_less_keeps_its_form_and_opens_the_old_gallery(mi
     cli("gallery", "add", "staff.db", "people", "--model", "mine.onnx", "--aligned")
     shutil.copy("people/0/0.png", "faces/also-in-people.png")
     aim = ("--against", "sunglasses", "--steps", 150, "--set", "optimiser.rate=0.03", "--set", "invented=0.2")
-    made = cli(*HARDEN, *aim, "--validate", "people", "--json").json
-    assert (made["images"], made["steps"]) == (120, 150)
-    rows = csv.DictReader(Path(made["results"]).read_text(encoding="utf-8-sig").splitlines())
+    trained = cli(*HARDEN, *aim, "--validate", "people", "--json").json
+    assert (trained["images"], trained["steps"]) == (120, 150)
+    rows = csv.DictReader(Path(trained["results"]).read_text(encoding="utf-8-sig").splitlines())
     drops = {row["model"]: float(row["similarity_drop"]) for row in rows if row["condition"] == "sunglasses"}
     assert drops["mine-hardened"] < 0.6 * drops["mine"]
-    assert "All references are those of mine" in Path(made["report"]).read_text()
-    assert "set for a false match rate of 0.01 on 720 clean impostor pairs" in Path(made["report"]).read_text()
+    assert "All references are those of mine" in Path(trained["report"]).read_text()
+    assert "set for a false match rate of 0.01 on 720 clean impostor pairs" in Path(trained["report"]).read_text()
 
-    old, new = onnx.load("mine.onnx").graph, onnx.load(made["model"]).graph
+    old, new = onnx.load("mine.onnx").graph, onnx.load(trained["model"]).graph
     assert (new.input, new.output, Path("mine.onnx").read_bytes()) == (old.input, old.output, original)
-    hardened = fp.Recognizer(shutil.copy(made["model"], "moved.onnx"), aligned=True)
+    hardened = fp.Recognizer(shutil.copy(trained["model"], "moved.onnx"), aligned=True)
     assert (hardened.spec.licence, [one.name for one in hardened.spec.lineage]) == ("MIT", ["mine"])
     assert hardened.threshold(0.01) != fp.Recognizer("mine.onnx").threshold(0.01)
     with fp.Gallery("staff.db", hardened) as gallery:
@@ -116,10 +120,11 @@ def test_a_run_with_attention_resumes_exactly_and_exports_what_it_learnt(mine, m
         )
         with pytest.raises(KeyboardInterrupt):
             fp.train("harden", out="run", optimiser={"rate": 0.1}, **settings)
-    made = fp.train("harden", out="run", optimiser={"rate": 0.1}, **settings)
+    trained = fp.train("harden", out="run", optimiser={"rate": 0.1}, **settings)
     assert_same("run", "undisturbed")
-    assert (made.resumed_from, "Sigmoid" in {node.op_type for node in onnx.load(made.model).graph.node}) == (1, True)
-    onnx.checker.check_model(made.model, full_check=True)
+    assert trained.resumed_from == 1
+    assert "Sigmoid" in {node.op_type for node in onnx.load(trained.model).graph.node}
+    onnx.checker.check_model(trained.model, full_check=True)
 
 
 def test_a_placer_learns_to_put_a_patch_back_and_leaves_aligned_faces_alone(recognizer):
@@ -170,21 +175,22 @@ def test_minutes_end_a_run_with_its_schedule_complete(train, monkeypatch):
 
     monkeypatch.setattr(Learner, "learn", taking_a_second)
     monkeypatch.setattr("faceproof.training.loop.time", type("Clock", (), {"monotonic": lambda: clock[0]}))
-    made = train("own.toml", steps=10**6, minutes=0.5, stages=[{"epochs": 1}, {"epochs": 2}])
-    rows = list(csv.DictReader(made.log.read_text(encoding="utf-8-sig").splitlines()))
-    assert 28 <= made.steps <= 30
+    trained = train("own.toml", steps=10**6, minutes=0.5, stages=[{"epochs": 1}, {"epochs": 2}])
+    rows = list(csv.DictReader(trained.log.read_text(encoding="utf-8-sig").splitlines()))
+    assert 28 <= trained.steps <= 30
     assert [int(row["step"]) for row in rows if row["accuracy"]][1] in (9, 10)
     assert float(rows[-1]["rate"]) < 0.02 * max(float(row["rate"]) for row in rows[1:])
 
 
 @pytest.mark.parametrize("model", ["dlib", "dlib-robust"])
 def test_the_built_in_models_load_into_pytorch_unchanged(model, recognizer):
-    teacher, student = load_pair(load_recipe("harden", {"model": model, "attention_maps": 5}))
+    teacher, network = load_differentiable(model, None, frozen_layers=1)
+    student = Student(network, maps=5)
     crop = recognizer.align(grace())
     views = np.stack([crop, crop[:, ::-1]][: 1 + teacher.spec.mirror])
     features = student(torch.from_numpy(views)).mean(dim=0).detach().numpy()
     assert features / np.linalg.norm(features) @ teacher.embed_crops([crop])[0] > 0.999
-    student.whiten(torch.from_numpy(views))
+    student.graph.whiten(student.preprocess(torch.from_numpy(views)))
     assert sum(name.endswith("across") for name in student.state_dict()) == 28  # all convolutions but the first
 
 
@@ -212,9 +218,22 @@ def test_what_cannot_be_hardened_is_refused_before_training(mine, cli):
         (("--out", "audited"), 1, "holds an audit"),
         (("--recipe", "theirs.toml", "--set", 'freeze=["stem"]'), 2, "frozen_layers"),
         (("--minutes", "0"), 2, "`minutes`"),
+        (("--set", "validation.people=4"), 2, "`validation.people` is 4. Raise it to 5 or more"),
     ]:
         assert message in cli(*HARDEN, *more, status=status).err
         assert not Path("run").exists()
+
+
+def test_the_fewest_held_out_faces_that_are_allowed_suffice(mine):
+    settings = {"data": "faces", "aligned": True, "steps": 1, "validation": {"people": 5}}
+    assert fp.train("harden", model="mine.onnx", out="run", **settings).images == 145
+
+
+def test_the_closing_audit_takes_the_middle_level_of_each_kind_that_is_not_trained_on(monkeypatch):
+    monkeypatch.setitem(KINDS, "jpeg", replace(KINDS["jpeg"], levels=(50, 40, 30, 20, 10)))
+    recipe = load_recipe("harden", {"augment": {"degradations": "noise/12"}})
+    levels = {condition.kind: condition.level for condition in _audit_conditions(recipe)}
+    assert (levels["jpeg"], levels["noise"]) == (30, 12)
 
 
 def test_an_audits_results_aim_at_its_worst_conditions(tmp_path):
@@ -222,7 +241,7 @@ def test_an_audits_results_aim_at_its_worst_conditions(tmp_path):
         "Model;Condition;Region;Level;Split;FNMR\na;clean;;0;;0,1\na;jpeg;;20;;0,1\na;jpeg;;5;;0,3\na;noise;;10;;0,11\n"
         "a;yaw;left;90;;1\na;word;eyes;0,5;;70%\na;noise;;10;sex;0,9\na;square;r1c1;0,25;;0,9\nb;noise;;10;;1\n"
     )
-    assert worst_of(read_results(tmp_path), "it") == [
+    assert worst_conditions(read_results(tmp_path), "it") == [
         {"kind": "word", "level": 0.5, "weight": 0.6},
         {"kind": "jpeg", "level": {"uniform": (5, 20)}, "weight": 0.2},
     ]
@@ -259,15 +278,16 @@ def test_thresholds_that_are_carried_over_hold_on_other_faces():
 def test_the_verdict_follows_the_figures(after, opening, worse):
     sentences, is_worse = judge(audit_rows(("clean", "mask", "jpeg"), (0.1, 0.5, 0.4), after))
     assert (opening in sentences[0], is_worse) == (True, worse)
-    assert any(one.startswith("It is better with: Mask") for one in sentences) == (after[1] < 0.5)
-    assert any(one.startswith("It is worse with: JPEG") for one in sentences) == (after[2] > 0.4)
+    text = " ".join(sentences)
+    assert ("Rejections fell under these conditions: Mask" in text) == (after[1] < 0.5)
+    assert ("Rejections rose under these conditions: JPEG" in text) == (after[2] > 0.4)
     assert sentences[-1].startswith("With only 100 genuine pairs")
 
 
-def test_conditions_that_were_no_aim_do_not_dilute_a_gain():
+def test_conditions_that_were_not_trained_on_do_not_dilute_a_gain():
     rows = audit_rows(("clean", "mask", *20 * ["jpeg"]), 22 * [0.3], [0.3, 0.25, *20 * [0.3]])
     assert "is no better" in judge(rows)[0][0]
-    better = ["The hardened model is better.", "Over the 1 that it trained on: 30.0% to 25.0%."]
+    better = ["The hardened model is better.", "Over the 1 that it was trained on, they went from 30.0% to 25.0%."]
     assert judge(rows, {"mask"})[0][:3:2] == better
 
 
@@ -275,7 +295,7 @@ def test_a_gain_that_lets_strangers_in_is_none():
     rows = audit_rows(("clean", "mask"), (0.1, 0.5), (0.1, 0.1))
     rows[-1] |= {"fmr": 0.05, "fmr_low": 0.04}
     sentences, worse = judge(rows)
-    assert (worse, sentences[-1].startswith("Strangers match more often with: Mask")) == (True, True)
+    assert (worse, sentences[-1].startswith("False matches rose under these conditions: Mask")) == (True, True)
 
 
 def audit_rows(conditions, before, after):

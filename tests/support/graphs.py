@@ -23,19 +23,17 @@ class IResBlock(nn.Module):
 
 def iresnet(units=(1, 1), widths=(8, 8), size=32, features=16):
     """With units (3, 4, 14, 3), widths (64, 128, 256, 512), 112 px and 512 features, it is IResNet-50."""
-    layers, inputs = (
-        [nn.Conv2d(3, widths[0], 3, 1, 1, bias=False), nn.BatchNorm2d(widths[0]), nn.PReLU(widths[0])],
-        widths[0],
-    )
+    inputs = widths[0]
+    layers = [nn.Conv2d(3, inputs, 3, 1, 1, bias=False), nn.BatchNorm2d(inputs), nn.PReLU(inputs)]
     for count, width in zip(units, widths, strict=True):
         layers += [IResBlock(inputs, width, 2), *(IResBlock(width, width, 1) for _ in range(count - 1))]
         inputs = width
-    places = (size >> len(units)) ** 2
+    positions = (size >> len(units)) ** 2
     head = [
         nn.BatchNorm2d(inputs),
         nn.Flatten(),
         nn.Dropout(),
-        nn.Linear(inputs * places, features),
+        nn.Linear(inputs * positions, features),
         nn.BatchNorm1d(features),
     ]
     return nn.Sequential(*layers, *head)
@@ -61,7 +59,7 @@ class Mobile(nn.Module):
 
 
 def exported(network, path, *, size=32, opset=11, batch=None, fold=True):
-    """By PyTorch's older exporter, which made most files in use. Normalisation gets statistics of its own first."""
+    """Export with PyTorch's older exporter, which made most files in use. Normalisation first gets statistics."""
     with warnings.catch_warnings(action="ignore"):
         for _ in range(3):
             with torch.no_grad():

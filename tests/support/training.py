@@ -40,4 +40,4 @@ def stored_runs_data(path):
     """The data of the stored checkpoint. Its bytes depend on no encoder, and can never change."""
     y, x, channel = np.indices((32, 32, 3))
     faces = [[(x * person + y * (channel + 1) * 3 + photo * 9) % 256 for photo in range(3)] for person in range(9)]
-    return write_pack(path, [[b"P6 32 32 255\n" + face.astype(np.uint8).tobytes() for face in own] for own in faces])
+    return write_pack(path, [[b"P6 32 32 255\n" + face.astype(np.uint8).tobytes() for face in row] for row in faces])

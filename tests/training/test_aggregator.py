@@ -73,15 +73,15 @@ def test_the_published_recipes_train_on_videos(recipe, loss, logged, videos, tra
     assert made.figures != made.figures_before
 
 
-def test_a_small_network_learns_to_pass_over_covers_and_its_export_does_so(train):
+def test_a_small_network_learns_to_ignore_occlusions_and_its_export_does_so(train):
     blocks = {"degradations": [{"kind": "rectangle", "region": "anywhere", "level": 0.2}], "afterwards": []}
     settings = {"network": NARROW, "augment": blocks, "clips": {"frames": [5], "generated": 0.01}, "stages": []}
     made = train("pifan-cpu", **SMALL, **settings, steps=120, optimiser={"rate": 0.02})
     assert made.figures["pixel_error"] < 0.8 * made.figures_before["pixel_error"]
-    assert_passes_over_a_cover(made.model)
+    assert_ignores_an_occlusion(made.model)
 
 
-def assert_passes_over_a_cover(file):
+def assert_ignores_an_occlusion(file):
     clean = fp.Recognizer().align(grace(), size=32)
     frames = np.array([clean] * 4)
     frames[0, 10:20, 10:20] = 0, 255, 0
@@ -92,7 +92,7 @@ def assert_passes_over_a_cover(file):
 
 
 def test_an_aggregator_of_version_1_still_works():
-    assert_passes_over_a_cover(STORED / "aggregator-1.onnx")
+    assert_ignores_an_occlusion(STORED / "aggregator-1.onnx")
 
 
 def test_what_aggregation_cannot_train_on_is_named(train):

@@ -12,7 +12,7 @@ from faceproof.geometry.alignment import named_template
 from faceproof.training.augment import augmented, recoloured
 from faceproof.training.batches import share_of
 from faceproof.training.recipe import Augment
-from faceproof.training.sampling import Sampler, hold_out
+from faceproof.training.sampling import Sampler, hold_out_people
 
 PIXELS = np.random.default_rng(0).integers(60, 190, (112, 112, 3), np.uint8)
 CROP = Crop(PIXELS, named_template("arcface").landmarks)
@@ -45,7 +45,7 @@ def test_processes_and_passes_share_a_batch_without_loss(processes, accumulate, 
 @given(st.lists(st.integers(2, 30), min_size=4, max_size=60))
 def test_no_held_out_person_is_trained_on(counts):
     people = np.repeat(np.arange(len(counts)), counts)
-    split = hold_out(people, 200, "it")
+    split = hold_out_people(people, 200, "it")
     trained, held_out = set(people[split.training]), set(people[split.validation])
     assert not trained & held_out
     assert len(trained) + len(held_out) == len(counts)
@@ -79,5 +79,5 @@ def test_any_condition_of_the_audit_can_be_named(name):
 
 def test_an_occluder_anywhere_reaches_all_of_the_crop():
     rectangle = fp.Degradation("rectangle", 0.05, "anywhere")
-    covered = [(rectangle(PIXELS, CROP.landmarks, seed=seed) != PIXELS).any(axis=2) for seed in range(300)]
-    assert np.any(covered, axis=0).mean() > 0.9
+    occluded = [(rectangle(PIXELS, CROP.landmarks, seed=seed) != PIXELS).any(axis=2) for seed in range(300)]
+    assert np.any(occluded, axis=0).mean() > 0.9

@@ -8,7 +8,7 @@ from torch import nn
 import faceproof as fp
 from faceproof.datasets.crops import Crop
 from faceproof.geometry.alignment import align
-from faceproof.training.completion.scenes import CoverJob, scene_spec
+from faceproof.training.completion.occlusions import OcclusionJob, source_spec
 from faceproof.training.completion.task import CompletionTask
 from faceproof.training.muon import Muon
 from faceproof.training.recipe_files import load_recipe
@@ -36,13 +36,13 @@ def unexported(train, monkeypatch):
 @pytest.mark.parametrize("name", ["c2f-dan", "c2f-dan-cpu"])
 def test_the_mask_of_a_scene_is_where_it_differs_from_the_clean_face(name, recognizer):
     recipe = load_recipe(name, {"augment": {"afterwards": []}})
-    template = scene_spec(recipe).alignment
+    template = source_spec(recipe).alignment
     pixels = align(grace(), recognizer.detect(grace())[0].landmarks, template)
-    job = CoverJob(None, None, recipe.augment, 0, recipe.alignment, recipe.scenes)
+    job = OcclusionJob(None, None, recipe.augment, 0, recipe.alignment, recipe.scenes)
     changed_inside = []
     for seed in range(40):
-        covered, clean, mask, _ = job._example(Crop(pixels, template.landmarks), np.random.default_rng(seed))
-        change = np.abs(covered.astype(int) - clean).max(axis=2)
+        occluded, clean, mask, _ = job._example(Crop(pixels, template.landmarks), np.random.default_rng(seed))
+        change = np.abs(occluded.astype(int) - clean).max(axis=2)
         assert change[~mask].max() <= (12 if recipe.scenes.photographic else 0)
         changed_inside += [np.mean(change[mask] > 0)] if mask.any() else []
     assert 30 < len(changed_inside) < 40
@@ -63,8 +63,8 @@ def test_the_thesiss_stages_train_the_coarse_network_and_then_all_with_the_discr
 
     assert (moved("coarse", "coarse"), moved("coarse", "fine")) == (1, 0)
     assert moved("run", "fine") > 0.9
-    judges = {name.split(".")[3] for name in tensors("run", "optimisers.discriminators.")}
-    assert judges == set("0123456")
+    discriminators = {name.split(".")[3] for name in tensors("run", "optimisers.discriminators.")}
+    assert discriminators == set("0123456")
     columns = Path(made.log).read_text().splitlines()[0]
     assert all(f"generator/{term}" in columns for term in ("adversarial", "perceptual", "style", "mask"))
 
@@ -76,14 +76,14 @@ def test_a_small_network_learns_to_remove_blocks_and_its_export_does_so(train):
     made = train("c2f-dan-cpu", **settings, steps=160, optimiser={"rate": 0.01})
     assert made.figures_before["error_removed"] < 0.1 < 0.4 < made.figures["error_removed"]
     clean = fp.Recognizer().align(grace(), size=32)
-    covered = clean.copy()
-    covered[10:20, 10:20] = 0, 255, 0
-    done = fp.Recognizer(complete=made.model, aligned="dlib").complete(covered)
-    assert fp.psnr(clean, done.image) > fp.psnr(clean, covered) + 3
+    occluded = clean.copy()
+    occluded[10:20, 10:20] = 0, 255, 0
+    done = fp.Recognizer(complete=made.model, aligned="dlib").complete(occluded)
+    assert fp.psnr(clean, done.image) > fp.psnr(clean, occluded) + 3
 
 
 def test_what_completion_cannot_train_on_is_named(train):
-    with pytest.raises(fp.UsageError, match="takes what covers a face"):
+    with pytest.raises(fp.UsageError, match="takes only occlusions"):
         train("c2f-dan-cpu", augment={"degradations": "noise"})
     with pytest.raises(fp.UsageError, match="Leave out --validate"):
         train("c2f-dan-cpu", validate="people")
@@ -95,12 +95,12 @@ def test_muon_steps_as_pytorchs_does_on_a_matrix_and_takes_convolutions_too():
     torch.manual_seed(0)
     start, gradients = torch.randn(6, 20), torch.randn(4, 6, 20)
     matrix, kernel, bias = nn.Parameter(start.clone()), nn.Parameter(start.reshape(6, 5, 2, 2).clone()), torch.zeros(6)
-    theirs = torch.optim.Muon([matrix], 0.1, weight_decay=0.1, momentum=0.9, adjust_lr_fn="match_rms_adamw")
-    ours = Muon([kernel, bias := nn.Parameter(bias)], 0.1, weight_decay=0.1)
+    reference = torch.optim.Muon([matrix], 0.1, weight_decay=0.1, momentum=0.9, adjust_lr_fn="match_rms_adamw")
+    muon = Muon([kernel, bias := nn.Parameter(bias)], 0.1, weight_decay=0.1)
     for gradient in gradients:
         matrix.grad, kernel.grad, bias.grad = gradient.clone(), gradient.reshape(kernel.shape).clone(), torch.ones(6)
-        theirs.step()
-        ours.step()
+        reference.step()
+        muon.step()
     assert (matrix - start).abs().mean() > 0.03
-    torch.testing.assert_close(kernel.flatten(1), matrix, rtol=0, atol=0.01)  # theirs computes in bf16
+    torch.testing.assert_close(kernel.flatten(1), matrix, rtol=0, atol=0.01)  # PyTorch's computes in bf16.
     torch.testing.assert_close(bias.data, torch.full((6,), -0.394), rtol=0, atol=0.002)

@@ -22,7 +22,7 @@ def test_the_second_pass_and_its_mirror_image_leave_a_clean_faces_landmarks_in_p
         assert np.abs(face.box - plain.box).max() < 0.1 * face.area**0.5
 
 
-def test_a_detector_learns_to_place_the_landmarks_of_covered_faces(lab, cli):
+def test_a_detector_learns_to_place_the_landmarks_of_occluded_faces(lab, cli):
     rng = np.random.default_rng(0)
     for number in range(10):
         write_image(f"walls/{number}.png", rng.integers(0, 256, (12, 12, 3), np.uint8).repeat(8, 0).repeat(8, 1))
@@ -58,12 +58,12 @@ def test_a_file_that_is_no_detector_is_named(tmp_path):
         fp.Recognizer(detector=Path(__file__).parents[1] / "stored/trained-1.onnx")
 
 
-def test_the_shipped_detector_places_covered_landmarks_better_than_mtcnn(recognizer):
+def test_the_shipped_detector_places_occluded_landmarks_better_than_mtcnn(recognizer):
     face, robust = recognizer.detect(grace())[0], fp.Recognizer(detector="mtcnn-robust")
-    covers = (fp.Degradation("cloth", 0.8), fp.Degradation("rectangle", 0.15, "nose"))
-    photos = [cover(grace(), face.landmarks, item=item) for cover in covers for item in range(6)]
-    plain, mended = (
+    occlusions = (fp.Degradation("cloth", 0.8), fp.Degradation("rectangle", 0.15, "nose"))
+    photos = [occlusion(grace(), face.landmarks, item=item) for occlusion in occlusions for item in range(6)]
+    plain, improved = (
         np.mean([np.abs(own[0].landmarks - face.landmarks).mean() if own else 50 for own in map(one.detect, photos)])
         for one in (recognizer, robust)
     )
-    assert mended < 0.7 * plain
+    assert improved < 0.7 * plain

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import faceproof as fp
 from faceproof.training.recipe_files import load_recipe
+from faceproof.training.registry import TASKS
 from tests.support.processes import run_python
 
 
@@ -87,6 +88,12 @@ def test_a_fault_in_a_recipe_is_named_before_the_data_are_read(cli, here, text, 
 )
 def test_a_fault_in_a_change_is_a_wrong_call(cli, here, change, message):
     assert message in cli("train", "vgg-112", "--data", "absent", "--out", "run", "--set", change, status=2).err
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_each_task_in_the_registry_has_a_shipped_recipe_of_its_type(task):
+    types = {type(recipe) for name in fp.recipes() if (recipe := load_recipe(name, {})).task == task}
+    assert types == {TASKS[task].recipe_type()}
 
 
 def test_without_the_extra_one_line_names_it_and_recipes_are_still_shown(here):

@@ -111,6 +111,15 @@ def test_a_run_starts_from_another_and_leaves_frozen_layers_alone(train):
         train("tiny.toml", freeze=["head"], out="third")
 
 
+def test_layers_that_a_backbone_freezes_by_itself_stay_frozen_in_every_stage(train):
+    Path("frozen_backbone.py").write_text(BACKBONE + "        self[2].requires_grad_(False)")
+    network = {"backbone": "frozen_backbone:Coarse"}
+    train("own.toml", network=network, steps=1, out="short")
+    train("own.toml", network=network, stages=[{"epochs": 1}, {"epochs": 1}])
+    old, new = tensors("short", "weights.recogniser.network."), tensors("run")
+    assert {name.split(".", 3)[3] for name in old if torch.equal(old[name], new[name])} == {"2.weight", "2.bias"}
+
+
 def test_bad_images_are_counted_and_listed_and_the_run_goes_on(train, cli):
     Path("people/3/=broken.png").write_bytes(b"junk")
     result = cli(*TRAIN)

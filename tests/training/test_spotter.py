@@ -17,8 +17,8 @@ def test_a_piece_is_thin_only_if_all_of_it_is():
 
 
 def test_a_spotter_learns_to_tell_words_from_blocks_and_its_export_loads(train):
-    covers = [{"kind": "word", "level": 0.3}, {"kind": "rectangle", "level": 0.15}]
-    augment = {"degradations": covers, "afterwards": []}
+    occlusions = [{"kind": "word", "level": 0.3}, {"kind": "rectangle", "level": 0.15}]
+    augment = {"degradations": occlusions, "afterwards": []}
     small = {"aligned": "custom", "size": 72, "batch": 8, "validation": {"people": 12, "times": 1}}
     made = train("spotter", **small, steps=200, augment=augment, scenes={"transparent": 0, "overlap": 0})
     assert made.figures_before["thin_spotted"] == 0

@@ -1,15 +1,12 @@
 """Harden a recogniser on unlabelled faces, and audit it before and after."""
 
 import math
-import os
 import time
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
+from typing import TYPE_CHECKING, Any, cast
 
 from faceproof.auditing.audit import Audit, audit
 from faceproof.auditing.sampling import choose_photos
@@ -17,39 +14,54 @@ from faceproof.datasets.layouts import read_dataset
 from faceproof.degrade.conditions import KINDS, Degradation
 from faceproof.errors import DatasetError, FaceproofWarning, Failure, OutputError, UsageError
 from faceproof.evaluation.calibration import calibrate
-from faceproof.hardening.conditions import named_aims, read_results, worst_of
+from faceproof.hardening.conditions import degradations_against
 from faceproof.hardening.recipe import HardeningRecipe
 from faceproof.hardening.verdict import judge
 from faceproof.media.discovery import list_folder
 from faceproof.media.earlier_outputs import refuse_foreign
 from faceproof.media.images import write_image
-from faceproof.recognition.aligner import Aligner
 from faceproof.recognition.decisions import DEFAULT_FMR
 from faceproof.recognition.detection.finder import DEFAULT_MIN_FACE
-from faceproof.recognition.detection.registry import DetectorArgument
+from faceproof.recognition.detection.registry import DEFAULT_DETECTOR, DetectorArgument
 from faceproof.recognition.options import DetectionOptions, RecognizerOptions
 from faceproof.recognition.recognizer import Recognizer, backend_of, build_recognizer
 from faceproof.report.folder import check_report_folder
 from faceproof.storage.files import PathLike
 from faceproof.storage.journal import Journal
-from faceproof.training.recipe import Choice
 from faceproof.training.recipe_files import load_recipe
-from faceproof.training.train import Announce, Run
+from faceproof.training.train import Announce, Run, RunOptions
 
 if TYPE_CHECKING:
     from faceproof.hardening.task import HardeningTask
 
-_FACES_PER_MINUTE = 500  # more could be aligned, but not learnt from
-_LEAST_TRAINING = 0.25  # of the minutes, however slow the rest is
-_PROBES_PER_MINUTE, _LEAST_PROBES, _MOST_PROBES = 10, 30, 300
-_LEAST_FALSE_MATCHES, _COARSE_FMR = 10, 0.01
-_AUDIT_PICTURES_PER_PROBE = 2 * 1.5  # two models, with the cost of drawing and detecting
-_MAP_PICTURES, _REPORT_SECONDS = 2 * 49 * 30, 10
+_FACES_PER_MINUTE = 500  # More could be aligned in a minute, but not learnt from.
+_MIN_TRAINING_SHARE = 0.25  # Training gets this share of the minutes, however slow the rest is.
+_PROBES_PER_MINUTE, _MIN_PROBES, _MAX_PROBES = 10, 30, 300
+_MIN_FALSE_MATCHES, _COARSE_FMR = 10, 0.01
+# These estimate the closing audit's time. Both models embed each probe, and degrading and detecting add half to that.
+_AUDIT_CROPS_PER_PROBE = 2 * 1.5
+_FACE_MAP_CROPS, _REPORT_SECONDS = 2 * 49 * 30, 10
 
 
 @dataclass(frozen=True)
 class Hardened:
-    """What `harden` made. `verdict` says in sentences what got better and what got worse."""
+    """The files and the verdict of a finished run of `harden`.
+
+    Attributes:
+        model: The hardened ONNX file, which holds its own spec.
+        report: The HTML report of the closing audit, which compares the original with the hardened model.
+        results: The CSV file of that audit's figures.
+        curves: The PNG file of the training curves.
+        verdict: Sentences that say what got better and what got worse. The first is the conclusion.
+        worse: Whether the hardened model rejects more genuine pairs than the original, on clean faces or on average
+            over the conditions, or lets more strangers match under most of them.
+        steps: The length of the whole training.
+        resumed_from: The step at which this call began, which is 0 for a new run.
+        samples_per_second: The mean speed of training, or None if no time was measured.
+        images: The number of faces that were trained on.
+        failed: The images that could not be read or show no face, each with its error.
+        audit: The closing audit.
+    """
 
     model: Path
     report: Path
@@ -75,7 +87,7 @@ def harden(
     validate: PathLike | None = None,
     recipe: PathLike = "harden",
     spec: PathLike | None = None,
-    detector: DetectorArgument = "mtcnn",
+    detector: DetectorArgument = DEFAULT_DETECTOR,
     min_face: int = DEFAULT_MIN_FACE,
     min_score: float | None = None,
     aligned: bool | str = False,
@@ -86,105 +98,134 @@ def harden(
     announce: Announce = None,
     **settings: Any,
 ) -> Hardened | None:
-    """Fine-tune a copy of `model` on degraded faces, within its embedding space. The same call resumes.
+    """Fine-tune a copy of a recogniser on degraded faces, without labels, and audit it beside the original.
 
-    The default `model` is the recipe's, or dlib. `against` names conditions, or is an audit or its results.
-    `validate` names labelled photos for the closing audit. `settings` are keys of the recipe.
-    Under `torchrun`, all processes but the first return None.
+    The copy stays in the original's embedding space, so galleries need not be enrolled again. The same call resumes
+    an interrupted run.
+
+    Args:
+        model: An ONNX file, its spec, or a name from `models()`. The default is the recipe's, which is dlib.
+        data: Photos of at least 40 faces in any folders, or anything else that `train` reads.
+        out: The folder for the model, the checkpoint, the logs and the report.
+        against: The conditions to train on, such as `["mask", "word/eyes"]`. For an `Audit`, its folder or its
+            `results.csv`, they are its six worst. The default is the recipe's mix of occlusions and camera faults.
+        minutes: The time for the whole run. The default is the recipe's, which is 30.
+        validate: Labelled photos for the closing audit. By default, it uses faces that are held out of `data`.
+        recipe: A recipe whose task is "hardening", such as a TOML file with `base = "harden"`.
+        spec: The model's spec file, if the model holds none and none lies beside it.
+        detector: The face detector, as for `Recognizer`.
+        min_face: The side of the smallest face to look for, in pixels.
+        min_score: The lowest detection score, from 0 to 1. By default, training uses doubtful faces too.
+        aligned: True if the images are aligned crops already, or the name of the template that they follow.
+        device: "cpu", "cuda", or "auto" for a GPU if PyTorch sees one.
+        precision: "float32", "bf16", "float16" (on a GPU), or "auto" for the fastest. It applies to training.
+        workers: The number of processes that align, augment and audit. By default it follows from the cores.
+        checkpoint_seconds: The time between checkpoints.
+        announce: A function that is called before the first step, with a sentence on the size of the run.
+        **settings: Recipe keys to change, such as `steps=2000` or `optimiser={"rate": 0.002}`.
+
+    Returns:
+        The files and the verdict. A model that got worse is returned too, with `worse` set. Under `torchrun`, every
+        process but the first returns None.
+
+    Raises:
+        MissingExtraError: The `train` extra is not installed.
+        ModelError: The model is no recogniser, or no ONNX graph that can be trained.
+        ConfigError: The recipe does not exist or is not valid.
+        UsageError: An argument or a setting is not valid.
+        DatasetError: `data` holds too few faces, `validate` names nobody, or the audit in `against` shows no harm.
+        OutputError: `out` cannot be written, or holds the model, an audit or other files that would be replaced.
+        TrainingError: `out` holds a run with another recipe or other data, the loss diverged, or the export failed.
+
+    Example:
+        >>> hardened = faceproof.harden("mine.onnx", data="photos/", out="hard/", against=["mask"], minutes=10)
+        >>> print(hardened.verdict[0])
+        >>> recognizer = faceproof.Recognizer(hardened.model)
     """
     started = time.monotonic()
-    chosen = _recipe(recipe, settings, against, model=model, spec=spec, minutes=minutes)
-    if Path(chosen.model).parent.resolve() == Path(out).resolve() and Path(chosen.model).is_file():
-        raise OutputError(f"{out} holds the model itself, which is never changed. Choose another folder.")
-    if Path(out, "results.csv").exists() and not Path(out, "recipe.toml").exists():
-        raise OutputError(f"{out} holds an audit, which the closing one would replace. Choose another folder.")
-    check_report_folder(out)
+    chosen = _load_recipe(recipe, settings, against, model=model, spec=spec, minutes=minutes)
+    _check_output_folder(Path(out), Path(chosen.model))
     journal = Journal(Path(out, "audit.partial"))
     if validate is not None:
         _check_labelled(validate)
-    run = Run(chosen, out, device=device, precision=precision, workers=workers, checkpoint_seconds=checkpoint_seconds)
+    run = Run(chosen, out, RunOptions(device, precision, workers, checkpoint_seconds))
+    audit_data = Path(out, "held-out") if validate is None else validate
     if validate is None:
-        _check_held_out(Path(out, "held-out"), data, resuming=run.resuming)
+        _check_held_out_folder(Path(audit_data), data, resuming=run.resuming)
     detection = DetectionOptions(detector, min_face, min_score, aligned)
-    aligner = Aligner.from_options(detection.for_training())
-    task: HardeningTask = run.prepare(data, validate, aligner)  # type: ignore[assignment]
+    task = cast("HardeningTask", run.prepare(data, validate, detection))
 
-    conditions, limit = _audited(chosen), chosen.minutes or math.inf
-    probes = int(min(_MOST_PROBES, max(_LEAST_PROBES, _PROBES_PER_MINUTE * limit)))
-    pictures = _AUDIT_PICTURES_PER_PROBE * probes * len(conditions) + _MAP_PICTURES
-    afterwards = pictures * _seconds_per_crop(task) + _REPORT_SECONDS
-    left = 60 * limit - (time.monotonic() - started) - afterwards
-    made = run.train(task, max(left, 60 * limit * _LEAST_TRAINING), announce)
-    if made is None:
+    # Training gets the time that preparing has left over and that the closing audit will not need.
+    conditions, minutes = _audit_conditions(chosen), chosen.minutes or math.inf
+    probes = int(min(_MAX_PROBES, max(_MIN_PROBES, _PROBES_PER_MINUTE * minutes)))
+    audit_crops = _AUDIT_CROPS_PER_PROBE * probes * len(conditions) + _FACE_MAP_CROPS
+    audit_seconds = audit_crops * _seconds_per_crop(task) + _REPORT_SECONDS
+    seconds_left = 60 * minutes - (time.monotonic() - started) - audit_seconds
+    trained = run.train(task, max(seconds_left, 60 * minutes * _MIN_TRAINING_SHARE), announce)
+    if trained is None:
         return None
 
     if validate is None:
         for number, crop in enumerate(task.held_out):
-            write_image(Path(out, "held-out", f"{number:04}.png"), crop.pixels)
+            write_image(Path(audit_data, f"{number:04}.png"), crop.pixels)
         detection = replace(detection, aligned=True)
-    options = RecognizerOptions(made.model, detection=detection, workers=workers)
-    models = [build_recognizer(replace(options, model=chosen.model, spec=chosen.spec)), build_recognizer(options)]
-    if models[1].spec.calibration is None:
-        models[1] = _calibrated(models[1], validate)
-    audited = Path(out, "held-out") if validate is None else validate
+    original = build_recognizer(RecognizerOptions(chosen.model, chosen.spec, detection, workers=workers))
+    hardened = build_recognizer(RecognizerOptions(trained.model, None, detection, workers=workers))
     result = audit(
-        models,
-        audited,
+        [original, _with_thresholds(hardened, validate)],
+        audit_data,
         quick=True,
-        fmr=_steady_fmr(audited, probes),
+        fmr=_measurable_fmr(audit_data, probes),
         conditions=conditions,
         probes=probes,
         same_references=True,
         checkpoint=journal,
     )
-    verdict, worse = judge(result.rows, {choice.kind for choice in _choices(chosen)})
-    result = replace(result, _verdict=(verdict, worse))
+    verdict, worse = judge(result.rows, {choice.kind for choice in chosen.degradations})
+    result = result.with_verdict(verdict, is_bad=worse)
     report = result.save(out)
     return Hardened(
-        model=made.model,
+        model=trained.model,
         report=report,
         results=report.with_name("results.csv"),
-        curves=made.curves,
+        curves=trained.curves,
         verdict=verdict,
         worse=worse,
-        steps=made.steps,
-        resumed_from=made.resumed_from,
-        samples_per_second=made.samples_per_second,
-        images=made.images,
-        failed=made.failed,
+        steps=trained.steps,
+        resumed_from=trained.resumed_from,
+        samples_per_second=trained.samples_per_second,
+        images=trained.images,
+        failed=trained.failed,
         audit=result,
     )
 
 
-def _recipe(
+def _load_recipe(
     source: PathLike, settings: dict[str, Any], against: PathLike | Audit | Sequence[str] | None, **given: object
 ) -> HardeningRecipe:
     if not isinstance(load_recipe(source, {}), HardeningRecipe):
         raise UsageError(f'{source} is no recipe for hardening. Start yours with base = "harden".')
     settings |= {key: value for key, value in given.items() if value is not None}
     if against:
-        settings["augment"] = {**settings.get("augment", {}), "degradations": _aims(against)}
-    recipe = load_recipe(source, settings)
-    assert isinstance(recipe, HardeningRecipe)
+        settings["augment"] = {**settings.get("augment", {}), "degradations": degradations_against(against)}
+    recipe = cast(HardeningRecipe, load_recipe(source, settings))
     if recipe.faces is None and recipe.minutes:
         return recipe.model_copy(update={"faces": int(_FACES_PER_MINUTE * max(1, recipe.minutes))})
     return recipe
 
 
-def _aims(against: PathLike | Audit | Sequence[str]) -> list[Any]:
-    if isinstance(against, Audit):
-        return worst_of(against.rows, "The audit")
-    names = [os.fspath(against)] if isinstance(against, str | os.PathLike) else list(against)
-    if len(names) == 1 and names[0] not in KINDS and (names[0].lower().endswith(".csv") or os.path.exists(names[0])):  # noqa: PTH110
-        return worst_of(read_results(names[0]), names[0])
-    return named_aims(names)
+def _check_output_folder(out: Path, model: Path) -> None:
+    if model.parent.resolve() == out.resolve() and model.is_file():
+        raise OutputError(f"{out} holds the model itself, which is never changed. Choose another folder.")
+    if (out / "results.csv").exists() and not (out / "recipe.toml").exists():
+        raise OutputError(f"{out} holds an audit, which the closing one would replace. Choose another folder.")
+    check_report_folder(out)
 
 
-def _check_held_out(folder: Path, data: PathLike, *, resuming: bool) -> None:
-    """The closing audit writes its faces to this folder, and reads all that it holds."""
-    if Path(data).resolve().is_relative_to(folder.resolve()) or (
-        folder.exists() and not resuming and list_folder(folder)
-    ):
+def _check_held_out_folder(folder: Path, data: PathLike, *, resuming: bool) -> None:
+    """The closing audit writes its faces to this folder, and reads all that the folder holds."""
+    holds_data = Path(data).resolve().is_relative_to(folder.resolve())
+    if holds_data or (folder.exists() and not resuming and list_folder(folder)):
         raise OutputError(f"{folder} holds files that the held-out faces would replace. Choose another folder.")
     for file in folder.glob("[0-9][0-9][0-9][0-9].png"):
         refuse_foreign(file)
@@ -194,38 +235,36 @@ def _check_labelled(data: PathLike) -> None:
     protocol = read_dataset(data, own_pairs=False)[0]
     if protocol.samples.identities is None:
         raise DatasetError(f"{data} names nobody. --validate needs a folder for each person, or a CSV file.")
-    choose_photos(protocol.samples, _LEAST_PROBES, 0, protocol.name)
+    choose_photos(protocol.samples, _MIN_PROBES, 0, protocol.name)
 
 
-def _steady_fmr(data: PathLike, limit: int) -> float:
+def _measurable_fmr(data: PathLike, limit: int) -> float:
     """A threshold that rests on the one or two highest impostor scores would decide the verdict by chance."""
     protocol = read_dataset(data, own_pairs=False)[0]
     references, probes = choose_photos(protocol.samples, limit, 0, protocol.name)
-    return DEFAULT_FMR if len(probes) * len(references) * DEFAULT_FMR >= _LEAST_FALSE_MATCHES else _COARSE_FMR
+    return DEFAULT_FMR if len(probes) * len(references) * DEFAULT_FMR >= _MIN_FALSE_MATCHES else _COARSE_FMR
 
 
-def _choices(recipe: HardeningRecipe) -> list[Choice]:
-    return [choice for stage in recipe.staged for choice in stage.augment.degradations]
-
-
-def _audited(recipe: HardeningRecipe) -> list[Degradation]:
-    """Each kind that was trained on, and each of a default audit, to show what it costs those; at a middle level."""
-    levels = {name: (kind.levels[1], "") for name, kind in KINDS.items() if kind.levels}
-    for choice in _choices(recipe):
+def _audit_conditions(recipe: HardeningRecipe) -> list[Degradation]:
+    """Return each kind that is trained on, and each kind of a default audit to show any loss, at a middle level."""
+    levels = {name: (kind.levels[len(kind.levels) // 2], "") for name, kind in KINDS.items() if kind.levels}
+    for choice in recipe.degradations:
         levels[choice.kind] = (float(f"{choice.at(0.5, 0).level:.2g}"), choice.region)
     return [Degradation(name, level, region or KINDS[name].regions[0]) for name, (level, region) in levels.items()]
 
 
 def _seconds_per_crop(task: "HardeningTask") -> float:
     crops = [crop.pixels for crop in task.held_out[:8]]
-    task.original.features(crops)
+    task.original.features(crops)  # The first call also loads the model.
     started = time.monotonic()
     task.original.features(crops)
-    return float(np.clip((time.monotonic() - started) / len(crops), 0.003, None))
+    return max((time.monotonic() - started) / len(crops), 0.003)
 
 
-def _calibrated(hardened: Recognizer, labelled: PathLike | None) -> Recognizer:
-    """For a model whose original had no thresholds to carry over. They go into a spec beside it."""
+def _with_thresholds(hardened: Recognizer, labelled: PathLike | None) -> Recognizer:
+    """If the original had no thresholds to carry over, calibrate the model and save a spec beside it."""
+    if hardened.spec.calibration is not None:
+        return hardened
     cause = "Pass --validate, or run `faceproof calibrate`."
     if labelled is not None:
         try:

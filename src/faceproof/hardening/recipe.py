@@ -1,12 +1,13 @@
-"""The keys of a recipe for hardening."""
+"""The keys of a recipe for hardening, which docs/harden.md explains."""
 
-from typing import Annotated, Self
+from typing import Self
 
 from pydantic import Field, StrictInt, model_validator
 
 from faceproof.storage.settings import Section
-from faceproof.training.recipe import Recipe, Share, Weight
-from faceproof.training.sampling import MIN_FACES
+from faceproof.training.recipe import DegradationChoice, FaceCount, Recipe, Share, Weight
+
+MIN_HELD_OUT = 5  # The thresholds are carried over on pairs of held-out faces.
 
 
 class Loss(Section):
@@ -21,7 +22,7 @@ class HardeningRecipe(Recipe):
     model: str = "dlib"
     spec: str | None = None
     teacher: str | None = None
-    faces: Annotated[StrictInt, Field(ge=MIN_FACES)] | None = None
+    faces: FaceCount | None = None
     frozen_layers: StrictInt = Field(default=1, ge=0)
     invented: Share = 0
     attention_maps: StrictInt = Field(default=0, ge=0, le=64)
@@ -29,9 +30,16 @@ class HardeningRecipe(Recipe):
     loss: Loss = Loss()
 
     @model_validator(mode="after")
-    def _has_only_keys_that_apply(self) -> Self:
+    def _suits_hardening(self) -> Self:
         if self.freeze:
             raise ValueError("a graph's parts have no names to `freeze`. Set `frozen_layers`")
-        if self.placer and any("centred" in one.kind + one.region for one in self.augment.degradations):
+        if self.placer and any("centred" in choice.kind + choice.region for choice in self.augment.degradations):
             raise ValueError("the `placer` moves patches by itself. Leave the centred ones out of `degradations`")
+        if self.validation.people < MIN_HELD_OUT:
+            raise ValueError(f"`validation.people` is {self.validation.people}. Raise it to {MIN_HELD_OUT} or more")
         return self
+
+    @property
+    def degradations(self) -> list[DegradationChoice]:
+        """The degradations of all stages."""
+        return [choice for stage in self.staged for choice in stage.augment.degradations]

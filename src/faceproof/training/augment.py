@@ -1,4 +1,4 @@
-"""The thesis's augmentation (Hörmann, section 3.5.1), and the audit's degradations."""
+"""Vary crops at random: by the augmentation of Hörmann's thesis (section 3.5.1), and by the audit's degradations."""
 
 from functools import reduce
 
@@ -7,58 +7,40 @@ import numpy as np
 
 from faceproof.datasets.crops import Crop
 from faceproof.degrade.conditions import Degradation
-from faceproof.geometry.alignment import Template
-from faceproof.runtime.spec import ModelSpec
 from faceproof.synth.config import Condition
 from faceproof.training.recipe import Augment
 
-_MARGIN = 0.18  # of the crop, on each side
-
 
 def augmented(crop: Crop, settings: Augment, rng: np.random.Generator) -> np.ndarray:
-    """RGB uint8 pixels. The flip comes last, so that the landmarks hold until then."""
-    pixels = in_other_colours(degraded(crop, settings, rng), settings, rng)
+    """Return the degraded, recoloured and flipped RGB uint8 pixels. The flip comes last, as it moves the landmarks."""
+    pixels = colour_jittered(degraded(crop, settings, rng), settings, rng)
     return cv2.flip(pixels, 1) if rng.random() < settings.flip else pixels
 
 
 def degraded(crop: Crop, settings: Augment, rng: np.random.Generator) -> np.ndarray:
-    pixels, is_degraded = crop.pixels, settings.degradations and rng.random() < settings.degraded
-    for degradation, seed in at_random([*([one_of(settings, rng)] if is_degraded else []), *later(settings, rng)], rng):
+    is_degraded = settings.degradations and rng.random() < settings.degraded
+    conditions = [draw_condition(settings, rng)] if is_degraded else []
+    pixels = crop.pixels
+    for degradation, seed in draw_levels(conditions + draw_afterwards(settings, rng), rng):
         pixels = degradation(pixels, crop.landmarks, seed=seed)
     return pixels
 
 
-def one_of(settings: Augment, rng: np.random.Generator) -> Condition:
+def draw_condition(settings: Augment, rng: np.random.Generator) -> Condition:
     weights = np.cumsum([choice.weight for choice in settings.degradations])
     return settings.degradations[int(weights.searchsorted(rng.random() * weights[-1]))]
 
 
-def later(settings: Augment, rng: np.random.Generator) -> list[Condition]:
+def draw_afterwards(settings: Augment, rng: np.random.Generator) -> list[Condition]:
     return [condition for condition in settings.afterwards if rng.random() < condition.share]
 
 
-def at_random(conditions: list[Condition], rng: np.random.Generator) -> list[tuple[Degradation, int]]:
-    """Each at a level and in a region, with its seed."""
+def draw_levels(conditions: list[Condition], rng: np.random.Generator) -> list[tuple[Degradation, int]]:
+    """Draw a level and a region for each condition, and a seed to apply it with."""
     return [(condition.at(*rng.random(2).tolist()), int(rng.integers(2**63))) for condition in conditions]
 
 
-def with_surroundings(template: Template) -> ModelSpec:
-    """For crops that are cut anew by `framing`."""
-    margin = round(_MARGIN * template.size)
-    points = (template.landmarks + margin).round(2).tolist()
-    return ModelSpec(template=tuple(map(tuple, points)), size=template.size + 2 * margin)  # type: ignore[arg-type]
-
-
-def framing(side: int, size: int, reframed: float, rng: np.random.Generator) -> np.ndarray:
-    """To the template itself or, at the chance `reframed`, as other templates and poor landmarks would cut the face."""
-    if rng.random() >= reframed:
-        return np.c_[np.eye(2), np.full(2, (size - side) / 2)]
-    matrix = cv2.getRotationMatrix2D((side / 2, side / 2), rng.normal(0, 4), rng.uniform(0.78, 1.05))
-    shift = np.array([rng.normal(0, 0.02), rng.uniform(-0.02, 0.13)]) * size
-    return np.c_[matrix[:, :2], matrix[:, 2] + (size - side) / 2 + shift]
-
-
-def in_other_colours(pixels: np.ndarray, settings: Augment, rng: np.random.Generator) -> np.ndarray:
+def colour_jittered(pixels: np.ndarray, settings: Augment, rng: np.random.Generator) -> np.ndarray:
     brighten, stretch, saturate = rng.random(3) < settings.colour
     brightness = rng.uniform(-settings.brightness, settings.brightness) if brighten else 0
     contrast = rng.uniform(*settings.contrast) if stretch else 1

@@ -1,14 +1,14 @@
-"""A user's own network, and what any backbone must do."""
+"""Load a user's own backbone, and check what a backbone returns."""
 
 import torch
 from torch import Tensor, nn
 
 from faceproof.errors import ModelError
 from faceproof.runtime.user_code import instantiate
-from faceproof.training.recipe import OwnBackbone
+from faceproof.training.recipe import CustomBackbone
 
 
-def own_backbone(settings: OwnBackbone) -> nn.Module:
+def custom_backbone(settings: CustomBackbone) -> nn.Module:
     network = instantiate(str(settings.backbone), settings.arguments)
     if not isinstance(network, nn.Module):
         raise ModelError(f"{settings.backbone} gives a {type(network).__name__}, not a PyTorch module.")
@@ -16,6 +16,7 @@ def own_backbone(settings: OwnBackbone) -> nn.Module:
 
 
 def feature_count(network: nn.Module, size: int, name: str | None) -> int:
+    """Return the length of the features that a backbone gives for crops of this size. Errors call it `name`."""
     shape = (2, 3, size, size)
     try:
         with torch.no_grad():

@@ -1,6 +1,8 @@
-"""From a step to its pixels, in this process or in workers. No PyTorch here, so that workers start fast."""
+"""From a step to its pixels, in this process or in workers. It imports no PyTorch, so that workers start fast."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,62 +14,74 @@ from faceproof.training.sampling import random_for
 
 _MAX_FAILURES_IN_A_ROW = 1000
 
+# Each face of a pass is its position in the whole batch, which seeds its augmentation, and its index into the rows.
+Faces = list[tuple[int, int]]
 
-@dataclass(frozen=True, eq=False)
-class Order:
-    """One process's part of one step."""
+
+class BatchRequest(NamedTuple):
+    """One process's share of one step."""
 
     step: int
-    passes: list[list[tuple[int, int]]]  # for each pass, each face's place in the whole batch and its sample
+    passes: list[Faces]
 
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """What one pass sees."""
+    """The input of one forward pass."""
 
     pixels: np.ndarray  # RGB uint8 (B, size, size, 3)
-    samples: np.ndarray  # (B,): places among the training rows
-    failed: list[int]  # rows that could not be read
+    samples: np.ndarray  # (B,) indices into the training rows
+    failed: list[int]  # The rows that could not be read.
 
     def __len__(self) -> int:
         return len(self.pixels)
 
 
-def share_of(step: int, groups: np.ndarray, rank: int, processes: int, accumulate: int) -> Order:
+def share_of(step: int, groups: np.ndarray, rank: int, processes: int, accumulate: int) -> BatchRequest:
     """Split a step's samples (groups, per person) among processes and passes, as evenly as whole groups allow."""
-    places = np.arange(groups.size).reshape(groups.shape)
-    own = np.array_split(places, processes * accumulate)[rank::processes]
-    return Order(step, [[(place, int(groups.flat[place])) for place in part.ravel().tolist()] for part in own])
+    positions = np.arange(groups.size).reshape(groups.shape)
+    passes = [part.ravel().tolist() for part in np.array_split(positions, processes * accumulate)[rank::processes]]
+    return BatchRequest(step, [[(position, int(groups.flat[position])) for position in part] for part in passes])
 
 
 @dataclass(frozen=True, eq=False)
 class BatchJob:
+    """Makes batches of augmented crops from the given rows. A task with other batches overrides `batch`."""
+
     crops: Crops
-    rows: np.ndarray  # those to train on
+    rows: np.ndarray
     augment: Augment
     seed: int
 
-    def __call__(self, orders: list[Order]) -> list[list[Batch]]:
-        return [[self.batch(order.step, faces) for faces in order.passes] for order in orders]
+    def __call__(self, requests: list[BatchRequest]) -> list[list[Batch]]:
+        return [[self.batch(step, faces) for faces in passes] for step, passes in requests]
 
-    def batch(self, step: int, faces: list[tuple[int, int]]) -> Batch:
+    def batch(self, step: int, faces: Faces) -> Batch:
         crops, samples, failed = self.read(faces)
-        rngs = (random_for("augment", self.seed, step, place) for place, _ in faces)
-        pixels = [augmented(crop, self.augment, rng) for crop, rng in zip(crops, rngs, strict=True)]
+        pixels = [augmented(crop, self.augment, rng) for crop, rng in zip(crops, self.rngs(step, faces), strict=True)]
         return Batch(np.stack(pixels), samples, failed)
 
-    def read(self, faces: list[tuple[int, int]]) -> tuple[list[Crop], np.ndarray, list[int]]:
-        """The crops, the samples that they are, and the rows that could not be read."""
-        crops, samples, failed = [], [], []
-        for _, wanted in faces:
-            # The next one stands in for a face that cannot be read: mostly that is the same person.
-            for sample in (at % len(self.rows) for at in range(wanted, wanted + _MAX_FAILURES_IN_A_ROW)):
-                crop = self.crops.read(int(self.rows[sample]))
-                if not isinstance(crop, Failure):
-                    break
-                failed.append(int(self.rows[sample]))
-            else:
-                raise DatasetError(f"{_MAX_FAILURES_IN_A_ROW} images in a row cannot be read. {crop.error}")  # type: ignore[union-attr]
-            crops.append(crop)
-            samples.append(sample)
-        return crops, np.array(samples), failed
+    def batch_of(self, samples: Iterable[int], step: int = 0) -> Any:
+        """Return the `batch` of these samples, each of which is seeded by its own index."""
+        return self.batch(step, [(sample, sample) for sample in samples])
+
+    def rngs(self, step: int, faces: Faces) -> list[np.random.Generator]:
+        """Return a generator for each face, which does not depend on how the batch is split."""
+        return [random_for("augment", self.seed, step, position) for position, _ in faces]
+
+    def read(self, faces: Faces) -> tuple[list[Crop], np.ndarray, list[int]]:
+        """Return the crops, their samples, and the rows that could not be read."""
+        failed: list[int] = []
+        crops, samples = zip(*(self._next_readable(sample, failed) for _, sample in faces), strict=True)
+        return list(crops), np.array(samples), failed
+
+    def _next_readable(self, wanted: int, failed: list[int]) -> tuple[Crop, int]:
+        """The next face stands in for one that cannot be read. It mostly shows the same person."""
+        for offset in range(_MAX_FAILURES_IN_A_ROW):
+            sample = (wanted + offset) % len(self.rows)
+            crop = self.crops.read(int(self.rows[sample]))
+            if not isinstance(crop, Failure):
+                return crop, sample
+            failed.append(int(self.rows[sample]))
+            error = crop.error
+        raise DatasetError(f"{_MAX_FAILURES_IN_A_ROW} images in a row cannot be read. {error}")

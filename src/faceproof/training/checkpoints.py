@@ -1,6 +1,7 @@
 """A run's whole state in one safetensors file, which docs/formats.md describes."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from torch import Tensor, nn
 
 from faceproof.errors import TrainingError, check_format
 from faceproof.storage.files import write_bytes
+from faceproof.training.recipe import Recipe
 
 CHECKPOINT = "checkpoint.safetensors"
 CHECKPOINT_FORMAT = 1
@@ -20,25 +22,26 @@ WEIGHTS, OPTIMISERS = "weights.", "optimisers."
 
 @dataclass
 class State:
-    """All but the tensors. Data order and random numbers follow from the recipe's seed and the step."""
+    """A checkpoint without its tensors. Data order and random numbers follow from the recipe's seed and the step."""
 
     recipe: dict[str, Any]
-    data: str  # the task's fingerprint
+    data: str  # The task's fingerprint.
     step: int = 0
-    ends: list[int] = field(default_factory=list)  # each stage's last step, as the clock now allows
-    seconds: float = 0  # of training so far
+    ends: list[int] = field(default_factory=list)  # Each stage's last step, which a time limit may lower.
+    seconds: float = 0  # The time spent on training so far.
     log: list[dict[str, float]] = field(default_factory=list)
-    unlogged: list[dict[str, float]] = field(default_factory=list)  # the steps since the log's last row
+    unlogged: list[dict[str, float]] = field(default_factory=list)  # The steps since the log's last row.
     failed_rows: list[int] = field(default_factory=list)
     loss_scaler: dict[str, Any] = field(default_factory=dict)
-    mean_crops: list[float] = field(default_factory=list)  # of each set, if the detector is a user's code or file
-    backbone: str = ""  # a hash of the source files of a user's own
+    mean_crops: list[float] = field(default_factory=list)  # They show whether a user's own detector has changed.
+    backbone: str = ""  # A hash of the source files of a user's own backbone.
 
 
 def save_checkpoint(path: Path, state: State, tensors: dict[str, Tensor]) -> None:
     tensors = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
-    if spoilt := next((name for name, tensor in tensors.items() if not tensor.isfinite().all()), None):
-        raise diverged(f"`{spoilt}`", state.step)
+    for name, tensor in tensors.items():
+        if not tensor.isfinite().all():
+            raise diverged(f"`{name}`", state.step)
     metadata = {_METADATA_KEY: json.dumps({"format": CHECKPOINT_FORMAT} | vars(state))}
     write_bytes(path, safetensors.torch.save(tensors, metadata))
 
@@ -66,21 +69,26 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
     return safetensors.torch.load(path.read_bytes())
 
 
-def below(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+def with_prefix(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Return the tensors whose names start with `prefix`, under their names without it."""
     return {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}
 
 
 def load_weights(module: nn.Module, tensors: dict[str, Tensor], origin: object) -> None:
-    own = module.state_dict()
-    for name in sorted(own.keys() | tensors.keys()):
-        shapes = [tuple(side[name].shape) if name in side else "absent" for side in (tensors, own)]
-        if shapes[0] != shapes[1]:
-            raise TrainingError(f"{origin} holds another network: `{name}` is {shapes[0]} there, and {shapes[1]} here.")
+    expected = module.state_dict()
+    for name in sorted(expected.keys() | tensors.keys()):
+        there, here = (tuple(side[name].shape) if name in side else "absent" for side in (tensors, expected))
+        if there != here:
+            raise TrainingError(f"{origin} holds another network: `{name}` is {there} there, and {here} here.")
     module.load_state_dict(tensors)
 
 
-def load_network(network: nn.Module, source: Path, prefix: str) -> None:
-    """Start from the weights of another run: its folder, or its checkpoint."""
-    file = source / CHECKPOINT if source.is_dir() else source
-    read_state(file)
-    load_weights(network, below(WEIGHTS + prefix, read_tensors(file)), file)
+def load_initial_weights(recipe: Recipe, modules: Mapping[str, nn.Module], *, resuming: bool) -> None:
+    """Start a new run from the run that the recipe's `init` names, if any. The keys are the modules' names there."""
+    if recipe.init is None or resuming:
+        return
+    file = Path(recipe.init, CHECKPOINT) if Path(recipe.init).is_dir() else Path(recipe.init)
+    read_state(file)  # This refuses a file that is no checkpoint.
+    tensors = read_tensors(file)
+    for name, module in modules.items():
+        load_weights(module, with_prefix(f"{WEIGHTS}{name}.", tensors), file)

@@ -11,9 +11,9 @@ def figure_name(key: str) -> str:
 
 
 def curves_picture(log: Sequence[Mapping[str, float]]) -> bytes:
-    """A PNG of the losses, the figures on held-out data, and the learning rate."""
+    """Return a PNG file that plots the losses, the figures on held-out data, and the learning rate."""
     names = list(dict.fromkeys(name for row in log for name in row))
-    held_out = [name for name in log[0] if name != "step"]  # nothing else is known before the first step
+    held_out = [name for name in log[0] if name != "step"]  # The row of step 0 holds no losses.
     panels = {
         "Loss": [name for name in names if name not in ("step", "rate", *held_out)],
         "On held-out data": held_out,
@@ -33,7 +33,7 @@ def curves_picture(log: Sequence[Mapping[str, float]]) -> bytes:
                     markersize=3,
                 )
             axes.set(title=title, xlabel="Step", ylim=(min(0, axes.dataLim.ymin), None))
-            axes.xaxis.get_major_locator().set_params(integer=True, nbins=5)
+            axes.locator_params("x", integer=True, nbins=5)
             if len(shown) > 1:
                 axes.legend()
             if shown is held_out:

@@ -1,8 +1,6 @@
-"""From a PyTorch module to an ONNX file that holds its own spec."""
+"""Write a trained network as an ONNX file, once it is shown to compute what PyTorch does."""
 
-import logging
 import tempfile
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +11,7 @@ import torch
 from torch import nn
 
 from faceproof.errors import TrainingError
+from faceproof.nets.onnx_export import to_onnx
 from faceproof.recognition.recognizer import Recognizer, backend_of
 from faceproof.runtime.crop_networks import CropNetworkKind
 from faceproof.runtime.engines import Engine, Network
@@ -20,21 +19,29 @@ from faceproof.runtime.onnx_files import METADATA_KEY, graph_sha256
 from faceproof.runtime.spec import ModelSpec
 from faceproof.storage.files import write_bytes
 
-_OPSET = 18
-TOLERANCE = 2e-3  # between unit vectors; float32 alone gives about a thousandth of it
+# These are the largest distances allowed between unit embeddings. Rounding in float32 gives about 2e-6.
+_FLOAT32_TOLERANCE = 2e-3
+_FLOAT16_TOLERANCE = 0.05
+_MAX_PIXEL_GAP = 0.05  # The mean difference allowed between pictures, in grey levels.
+
+
+def tolerance_for(model: onnx.ModelProto) -> float:
+    """Return how far the graph's unit embeddings may lie from those of its float32 copy in PyTorch."""
+    has_float16 = any(tensor.data_type == onnx.TensorProto.FLOAT16 for tensor in model.graph.initializer)
+    return _FLOAT16_TOLERANCE if has_float16 else _FLOAT32_TOLERANCE
 
 
 @contextmanager
-def checked(
-    model: onnx.ModelProto, spec: ModelSpec, crops: list[np.ndarray], expected: np.ndarray, within: float = TOLERANCE
+def checked_recognizer(
+    model: onnx.ModelProto, spec: ModelSpec, crops: list[np.ndarray], expected: np.ndarray
 ) -> Iterator[tuple[Recognizer, np.ndarray]]:
-    """The graph as a recogniser, and its embeddings of the crops, once they prove to be PyTorch's."""
+    """Yield the graph as a recogniser, with its embeddings (N, D) of the crops, if those match `expected`."""
     with tempfile.TemporaryDirectory() as folder:
-        write_bytes(bare := Path(folder, "model.onnx"), model.SerializeToString(), private=False)
-        recognizer = Recognizer(bare, spec=spec.model_dump(exclude={"sha256"}), engine="onnxruntime")
-        embeddings, alone = (backend_of(recognizer).model.embed_crops(some) for some in (crops, crops[:1]))
+        write_bytes(file := Path(folder, "model.onnx"), model.SerializeToString(), private=False)
+        recognizer = Recognizer(file, spec=spec.model_dump(exclude={"sha256"}), engine="onnxruntime")
+        embeddings, alone = map(backend_of(recognizer).model.embed_crops, (crops, crops[:1]))
         gap = max(np.linalg.norm(embeddings - expected, axis=1).max(), np.linalg.norm(alone - expected[:1]))
-        if not gap <= within:
+        if not gap <= tolerance_for(model):
             raise TrainingError(
                 f"The ONNX graph's embeddings differ from PyTorch's by {gap:.2g}, so it is not written. The checkpoint "
                 "is kept: take what is random or depends on the batch out of the network's evaluation mode."
@@ -43,19 +50,20 @@ def checked(
 
 
 def write_crop_network(path: Path, network: nn.Module, crops: np.ndarray, kind: CropNetworkKind, template: str) -> None:
-    """`network` is as the `kind` of file has it. It is traced on two of the three `crops`, and checked on all."""
+    """Export a network that maps RGB uint8 crops (B, S, S, 3) to the pictures that this `kind` of file gives."""
+    crops = np.resize(crops, (3, *crops.shape[-3:]))  # It is traced on two crops and checked on three.
     network = network.cpu().eval()
     model = kind.with_metadata(to_onnx(network, torch.from_numpy(crops[:2]), "crops", "pictures"), template)
-    given = Network(f"The {kind.noun}", model.SerializeToString, Engine("onnxruntime"))(crops)
-    with torch.no_grad():  # on average, as a near tie between two patches may fall either way
-        gap = np.abs(given - network(torch.from_numpy(crops)).numpy()).mean()
-    if not gap < 0.05:
+    exported = Network(f"The {kind.noun}", model.SerializeToString, Engine("onnxruntime"))(crops)
+    with torch.no_grad():  # The mean counts, as attention may break a near tie between two patches either way.
+        gap = np.abs(exported - network(torch.from_numpy(crops)).numpy()).mean()
+    if not gap < _MAX_PIXEL_GAP:
         raise TrainingError(f"The ONNX graph differs from PyTorch's by {gap:.2g} grey levels, so it is not written.")
     write_bytes(path, model.SerializeToString(), private=False)
 
 
 def write_with_spec(path: Path, model: onnx.ModelProto, spec: ModelSpec) -> None:
-    """The spec's calibration is taken to be this graph's. Other metadata stays."""
+    """Write the graph with the spec in its metadata, and mark the spec's calibration as valid for this graph."""
     spec = spec.model_copy(update={"source": "", "sha256": ""})
     if spec.calibration:
         fingerprint = spec.model_copy(update={"sha256": graph_sha256(model)}).fingerprint
@@ -63,31 +71,3 @@ def write_with_spec(path: Path, model: onnx.ModelProto, spec: ModelSpec) -> None
     others = {entry.key: entry.value for entry in model.metadata_props}
     onnx.helper.set_model_props(model, others | {METADATA_KEY: spec.to_toml()})
     write_bytes(path, model.SerializeToString(), private=False)
-
-
-def to_onnx(network: nn.Module, example: torch.Tensor, input_name: str, output_name: str) -> onnx.ModelProto:
-    """With a batch of any size, and without the exporter's notes, which name this machine's files."""
-    logger = logging.getLogger("torch.onnx")  # it reports each operator of torchvision that it passes over
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            model = torch.onnx.export(
-                network,
-                (example,),
-                dynamo=True,
-                dynamic_shapes=({0: "batch"},),
-                input_names=[input_name],
-                output_names=[output_name],
-                opset_version=_OPSET,
-                verbose=False,
-            ).model_proto
-    except Exception as error:
-        cause = str(error.__cause__ or error).strip().partition("\n")[0]
-        raise TrainingError(f"The network cannot be exported to ONNX: {cause}") from error
-    finally:
-        logger.setLevel(level)
-    graph = model.graph
-    for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
-        part.ClearField("metadata_props")
-    return model

@@ -17,49 +17,51 @@ from faceproof.errors import InferenceError
 from faceproof.parallel.progress import progress
 from faceproof.parallel.workers import map_chunks
 from faceproof.training.batches import Batch, share_of
-from faceproof.training.checkpoints import OPTIMISERS, WEIGHTS, State, below, diverged, load_weights
+from faceproof.training.checkpoints import OPTIMISERS, WEIGHTS, State, diverged, load_weights, with_prefix
 from faceproof.training.learners import Learner
-from faceproof.training.machine import Machine
+from faceproof.training.machine import Machine, move_to
 from faceproof.training.outputs import Outputs
 from faceproof.training.recipe import Recipe
 from faceproof.training.sampling import Sampler, random_for
-from faceproof.training.task import Task
+from faceproof.training.task import Losses, Task
 
 _ROWS_IN_LOG = 200
 _MAX_STEPS_PER_ROW = 100
 
 
 class Loop:
-    """Every process runs this. Only the first validates and writes."""
+    """Trains a task, or resumes it. Every process runs the loop, and only the first validates and writes."""
 
     def __init__(self, task: Task, machine: Machine, outputs: Outputs, checkpoint_seconds: float) -> None:
-        self._task, self._machine, self._outputs, self._checkpoint_seconds = task, machine, outputs, checkpoint_seconds
+        self._task, self._machine, self._outputs = task, machine, outputs
+        self._checkpoint_seconds = checkpoint_seconds
         self._fabric = machine.fabric(may_skip_parameters=task.may_skip_parameters)
-        self._planned = list(accumulate(task.recipe.stage_steps(len(task.rows))))
+        self._planned_ends = list(accumulate(task.recipe.stage_steps(len(task.rows))))
         self._learners: dict[str, Learner] = {}
+        # Parameters that a user's backbone has frozen by itself stay frozen in every stage.
+        self._trainable = [value for part in task.parts.values() for value in part.parameters() if value.requires_grad]
         self._failed: set[int] = set()
         self._saved_at = time.monotonic()
-        stored = outputs.resumable(task.fingerprint) if machine.rank == 0 else None
-        stored = self._fabric.broadcast(stored)  # so other machines need not see the folder
-        self.state: State = stored[0] if stored else outputs.new_state(task.fingerprint)
-        self._stored: dict[str, Tensor] = stored[1] if stored else {}
-        self.state.ends = self.state.ends or self._planned
+        earlier = outputs.resumable(task.fingerprint) if machine.rank == 0 else None
+        earlier = self._fabric.broadcast(earlier)  # Other machines need not see the folder.
+        self.state, self._stored = earlier or (outputs.new_state(task.fingerprint), {})
+        self.state.ends = self.state.ends or self._planned_ends
 
     @property
     def steps(self) -> int:
         return self.state.ends[-1]
 
     def run(self, seconds: float = math.inf) -> None:
-        """The stages shrink to fit into so many `seconds`, in which earlier sittings count."""
+        """Train to the end. The stages shrink to fit into `seconds`, which include the time before a resumption."""
         task, state, fabric = self._task, self.state, self._fabric
-        seconds = fabric.broadcast(seconds)  # each process has a clock of its own
+        seconds = fabric.broadcast(seconds)  # All processes must plan with the same limit.
         for module in (*task.parts.values(), *task.teachers):
-            module.to(fabric.device, memory_format=torch.channels_last)
+            move_to(module, fabric.device, torch.channels_last)
         for teacher in task.teachers:
             teacher.eval().requires_grad_(False)
         if self._stored:
             for name, part in task.parts.items():
-                load_weights(part, below(f"{WEIGHTS}{name}.", self._stored), self._outputs.checkpoint)
+                load_weights(part, with_prefix(f"{WEIGHTS}{name}.", self._stored), self._outputs.checkpoint)
             if state.loss_scaler:
                 fabric.strategy.precision.load_state_dict(state.loss_scaler)
         else:
@@ -68,32 +70,32 @@ class Loop:
 
         status: dict[str, str] = {}
         with self._machine.managing_memory(), _deferred_signals() as signals, closing(self._steps()) as steps:
-            shown = progress(steps, "Training", total=lambda: self.steps, done=state.step, unit="step", status=status)
+            bar = progress(steps, "Training", total=lambda: self.steps, done=state.step, unit="step", status=status)
             started = time.monotonic() - state.seconds
-            for losses, rate in shown if fabric.is_global_zero else steps:
+            for losses, rate in bar if fabric.is_global_zero else steps:
                 overdue = fabric.is_global_zero and time.monotonic() - self._saved_at >= self._checkpoint_seconds
-                # One sum over the processes, so that all of them stop or save at the same step.
+                # The flags are summed over the processes with the losses, so that all stop or save at the same step.
                 elapsed = (time.monotonic() - started) / self._machine.processes
                 flags = torch.tensor([bool(signals), overdue, elapsed], dtype=torch.float32, device=fabric.device)
-                summed = fabric.all_reduce(torch.cat([flags, torch.stack(list(losses.values()))]), reduce_op="sum")
+                local = torch.cat([flags, torch.stack(list(losses.values()))])
+                summed = fabric.strategy.all_reduce(local, reduce_op="sum")
                 state.step += 1
                 if not summed.isfinite().all():
                     raise diverged("the loss", state.step)
                 stop, save, state.seconds, *values = summed.tolist()
-                state.ends = _fitted(self._planned, state, seconds)
+                state.ends = _ends_in_time(self._planned_ends, state, seconds)
                 state.unlogged.append(dict(zip(losses, values, strict=True)) | {"rate": rate})
                 validate = state.step in state.ends or self._is_due(task.recipe.validation.times)
                 if validate or self._is_due(max(_ROWS_IN_LOG, self.steps // _MAX_STEPS_PER_ROW)):
                     row = self._log(validate=validate)
-                    status |= {
-                        name: f"{row[name]:.3f}" for name in ("loss", *state.log[0]) if name in row.keys() - {"step"}
-                    }
+                    shown_names = [name for name in ("loss", *state.log[0]) if name in row and name != "step"]
+                    status |= {name: f"{row[name]:.3f}" for name in shown_names}
                 if save or stop or state.step in state.ends:
                     self._save()
                 if stop:
                     raise KeyboardInterrupt
 
-    def _steps(self) -> Generator[tuple[dict[str, Tensor], float], None, None]:
+    def _steps(self) -> Generator[tuple[Losses, float], None, None]:
         """Update the parts, and yield their losses and the learning rate. The caller counts the step."""
         task, recipe, state = self._task, self._task.recipe, self.state
         for number, stage in enumerate(recipe.staged):
@@ -107,46 +109,50 @@ class Loop:
                     self._failed.update(row for batch in passes for row in batch.failed)
                     seed = random_for("torch", recipe.seed, state.step, self._machine.rank).integers(2**63)
                     torch.manual_seed(int(seed))
-                    rate_share, losses = stage.schedule.at(state.step - start, end - start), dict[str, Tensor]()
+                    rate_share = stage.schedule.at(state.step - start, end - start)
+                    stage_progress = (state.step - start) / (end - start)
+                    losses: Losses = {}
                     for name, learner in self._learners.items():
-                        of_batch = partial(
-                            task.losses, name, stage=stage, progress=(state.step - start) / (end - start)
-                        )
-                        means = learner.learn(of_batch, passes, stage.batch, rate_share)
-                        losses |= {f"{name}/" * (len(task.parts) > 1) + key: mean for key, mean in means.items()}
+                        losses_of = partial(task.losses, name, stage=stage, progress=stage_progress)
+                        means = learner.learn(losses_of, passes, stage.batch, rate_share)
+                        prefix = f"{name}/" if len(task.parts) > 1 else ""
+                        losses |= {prefix + key: mean for key, mean in means.items()}
                     yield losses, stage.optimiser.rate * rate_share
 
     def _begin(self, stage: Recipe, *, resumed: bool) -> None:
-        """A stage has new optimisers, and none for a part that it freezes whole."""
+        """Start a stage with a new optimiser for each part that it does not freeze entirely."""
         self._learners = {}
         for part in self._task.parts.values():
-            part.train().requires_grad_(True)
+            part.train()
+        for parameter in self._trainable:
+            parameter.requires_grad_(True)
         self._task.begin(stage)
         for name, part in self._task.parts.items():
             if any(parameter.requires_grad for parameter in part.parameters()):
                 share = partial(self._task.rate_share, stage=stage)
                 self._learners[name] = Learner(self._fabric, part, self._task.optimiser(name, stage), share)
                 if resumed:
-                    self._learners[name].restore(below(f"{OPTIMISERS}{name}.", self._stored))
+                    self._learners[name].restore(with_prefix(f"{OPTIMISERS}{name}.", self._stored))
         self._stored = {}
 
     def _batches(self, stage: Recipe, number: int, start: int) -> Generator[list[Batch], None, None]:
         task, machine = self._task, self._machine
         sampler = Sampler(task.crops.people[task.rows], stage.batch, stage.per_person, task.recipe.seed, number)
-        orders = (
+        requests = (
             [share_of(step, sampler.rows(step - start), machine.rank, machine.processes, stage.accumulate)]
             for step in count(self.state.step)
         )
-        yield from map_chunks(task.batch_job(stage), orders, workers=machine.loaders)
+        yield from map_chunks(task.batch_job(stage), requests, workers=machine.loaders)
 
     def _is_due(self, times: int) -> bool:
-        """Whether this step is one of so many that are spread evenly over the run."""
+        """Whether this step is one of `times` steps that are spread evenly over the run."""
         return self.state.step * times // self.steps > (self.state.step - 1) * times // self.steps
 
     def _log(self, *, validate: bool) -> dict[str, float]:
         state = self.state
         row: dict[str, float] = {"step": state.step}
-        row |= {name: fmean(step[name] for step in state.unlogged) for name in (state.unlogged or [{}])[0]}
+        if state.unlogged:
+            row |= {name: fmean(step[name] for step in state.unlogged) for name in state.unlogged[0]}
         if validate and self._fabric.is_global_zero:
             try:
                 row |= self._task.validate()
@@ -158,9 +164,8 @@ class Loop:
         return row
 
     def _save(self) -> None:
-        failed = [self._failed]
+        failed = [self._failed] * self._machine.processes
         if self._machine.processes > 1:
-            failed *= self._machine.processes
             distributed.all_gather_object(failed, self._failed)
         self.state.failed_rows = sorted(set(self.state.failed_rows).union(*failed))
         self.state.loss_scaler = self._fabric.strategy.precision.state_dict()
@@ -173,16 +178,16 @@ class Loop:
         self._saved_at = time.monotonic()
 
 
-def _fitted(planned: list[int], state: State, seconds: float) -> list[int]:
-    """The stages' ends, such that the time suffices at the pace so far. Each stage to come keeps a step."""
+def _ends_in_time(planned: list[int], state: State, seconds: float) -> list[int]:
+    """Return each stage's last step, such that `seconds` suffice at the pace so far. No stage to come is left empty."""
     share = min(1, seconds / max(state.seconds, 1e-9) * state.step / planned[-1])
     done = [end for end in state.ends if end <= state.step]
-    return done + [max(int(end * share), state.step + at) for at, end in enumerate(planned[len(done) :], 1)]
+    return done + [max(int(end * share), state.step + number) for number, end in enumerate(planned[len(done) :], 1)]
 
 
 @contextmanager
 def _deferred_signals() -> Iterator[list[int]]:
-    """Ctrl-C and a scheduler's SIGTERM wait for the step and a checkpoint. A second one does not."""
+    """Collect Ctrl-C and a scheduler's SIGTERM, so that the step ends and is saved. A second signal acts at once."""
     received: list[int] = []
     if threading.current_thread() is not threading.main_thread():
         yield received
@@ -190,18 +195,16 @@ def _deferred_signals() -> Iterator[list[int]]:
 
     def note(number: int, _: object) -> None:
         received.append(number)
-        signal.signal(number, before[number])
+        signal.signal(number, handlers[number])
 
-    before = {
-        number: signal.getsignal(number) or signal.SIG_DFL for number in map(int, (signal.SIGINT, signal.SIGTERM))
-    }
-    for number, handler in before.items():
+    handlers = {int(number): signal.getsignal(number) or signal.SIG_DFL for number in (signal.SIGINT, signal.SIGTERM)}
+    for number, handler in handlers.items():
         if handler != signal.SIG_IGN:
             signal.signal(number, note)
     try:
         yield received
     finally:
-        for number, handler in before.items():
+        for number, handler in handlers.items():
             signal.signal(number, handler)
         if signal.SIGTERM in received:
             signal.raise_signal(signal.SIGTERM)

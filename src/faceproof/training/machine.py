@@ -4,21 +4,32 @@ import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from typing import Any
 
 import torch
 from lightning_fabric import Fabric
 from lightning_fabric.plugins.environments import LightningEnvironment, TorchElasticEnvironment
 from lightning_fabric.strategies import DDPStrategy
+from torch import nn
 
 from faceproof.errors import TrainingError, UsageError
 from faceproof.parallel import memory
 from faceproof.parallel.workers import chosen_workers, usable_cores
 
 _DEVICES = ("auto", "cpu", "cuda")
-_PRECISIONS = {"float32": "32-true", "bf16": "bf16-mixed", "float16": "16-mixed"}
+_PRECISIONS: dict[str, Any] = {"float32": "32-true", "bf16": "bf16-mixed", "float16": "16-mixed"}
 
 
 class Machine:
+    """The device and precision that "auto" comes to here, and this process's place among those of `torchrun`.
+
+    Attributes:
+        rank: This process's number, from 0.
+        processes: The number of training processes on all machines.
+        setup_workers: The workers that align and render before training.
+        loaders: The number of processes that make batches during training.
+    """
+
     def __init__(self, device: str, precision: str, workers: int | None) -> None:
         for name, value, known in (("device", device, _DEVICES), ("precision", precision, ("auto", *_PRECISIONS))):
             if value not in known:
@@ -29,48 +40,50 @@ class Machine:
         if precision == "float16" and self.device == "cpu":
             raise UsageError("float16 needs a GPU. On a CPU, choose bf16 or float32.")
         self.precision = self._fastest_precision() if precision == "auto" else precision
-        self._started_together = TorchElasticEnvironment.detect()
-        self.rank, self.processes, self._local = (
-            int(os.environ[name]) if self._started_together else alone
-            for name, alone in (("RANK", 0), ("WORLD_SIZE", 1), ("LOCAL_WORLD_SIZE", 1))
-        )
+        self._under_torchrun = TorchElasticEnvironment.detect()
+        environment = os.environ if self._under_torchrun else {}
+        self.rank = int(environment.get("RANK", 0))
+        self.processes = int(environment.get("WORLD_SIZE", 1))
+        self._local = int(environment.get("LOCAL_WORLD_SIZE", 1))
         # Before training, the workers have the machine to themselves. During it, a CPU is busy with the network.
-        self.preparers = chosen_workers(workers)
-        self.loaders = workers or (max(1, usable_cores() // self._local - 1) if self.device == "cuda" else 1)
+        self.setup_workers = chosen_workers(workers)
+        spare_cores = max(1, usable_cores() // self._local - 1)
+        self.loaders = workers or (spare_cores if self.device == "cuda" else 1)
 
     def __str__(self) -> str:
-        return f"{self.device.upper()} in {self.precision}" + f", {self.processes} processes" * (self.processes > 1)
+        text = f"{self.device.upper()} in {self.precision}"
+        return f"{text}, {self.processes} processes" if self.processes > 1 else text
 
     def fabric(self, *, may_skip_parameters: bool) -> Fabric:
         precision = _PRECISIONS[self.precision]
-        logging.getLogger("lightning_fabric").setLevel(logging.WARNING)  # it would repeat what `train` announces
-        if not self._started_together:
+        logging.getLogger("lightning_fabric").setLevel(logging.WARNING)  # It would repeat what `train` announces.
+        if not self._under_torchrun:
             # Fabric would otherwise take a SLURM job for a request to start processes.
             return Fabric(accelerator=self.device, devices=1, precision=precision, plugins=[LightningEnvironment()])
-        strategy = DDPStrategy(
-            cluster_environment=TorchElasticEnvironment(), find_unused_parameters=may_skip_parameters
-        )
+        ddp = DDPStrategy(cluster_environment=TorchElasticEnvironment(), find_unused_parameters=may_skip_parameters)
+        nodes = self.processes // self._local
         fabric = Fabric(
-            accelerator=self.device,
-            strategy=strategy,
-            devices=self._local,
-            num_nodes=self.processes // self._local,
-            precision=precision,
+            accelerator=self.device, strategy=ddp, devices=self._local, num_nodes=nodes, precision=precision
         )
         fabric.launch()
         return fabric
 
     @contextmanager
     def managing_memory(self) -> Iterator[None]:
-        """Faulting each step's activations in again would cost a CPU a tenth of its time."""
+        """Keep freed memory on a CPU, where page faults would take a tenth of the time, and explain a full GPU."""
         try:
             with memory.keeping_freed_memory(memory.ALL) if self.device == "cpu" else nullcontext():
                 yield
         except torch.OutOfMemoryError as error:
-            raise TrainingError("The GPU is out of memory. Split each batch into passes, by `accumulate`.") from error
+            raise TrainingError("The GPU is out of memory. Raise `accumulate` to split each batch.") from error
 
     def _fastest_precision(self) -> str:
-        """Emulated bf16 is far slower than float32."""
+        """Choose bf16 only where the hardware has it, as its emulation is far slower than float32."""
         if self.device == "cuda":
             return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float16"
         return "bf16" if torch.cpu.get_capabilities().get("avx512_bf16") else "float32"
+
+
+def move_to(module: nn.Module, device: torch.device | str, layout: torch.memory_format) -> nn.Module:
+    """This is `module.to`, whose type hints lack the memory format."""
+    return module.to(device, memory_format=layout)  # type: ignore[call-overload]

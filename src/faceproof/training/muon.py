@@ -1,4 +1,4 @@
-"""Jordan et al.'s Muon. PyTorch's takes only matrices, and so no convolution."""
+"""Jordan et al.'s Muon optimiser. PyTorch's own takes only matrices, and so cannot train convolutions."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,7 +8,7 @@ from torch import Tensor
 
 _NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
 _ITERATIONS = 5
-_AS_ADAM = 0.2  # the typical size of Adam's steps, so that both take similar rates
+_ADAM_RMS = 0.2  # Steps are scaled to the typical size of Adam's, so that both take similar rates.
 
 
 class Muon(torch.optim.AdamW):
@@ -18,13 +18,16 @@ class Muon(torch.optim.AdamW):
         loss = closure() if closure else None
         with torch.no_grad():
             for group in self.param_groups:
-                for layer in (one for one in group["params"] if one.ndim > 1 and one.grad is not None):
-                    momentum = self.state[layer].setdefault("momentum", torch.zeros_like(layer))
-                    ahead = layer.grad.lerp(momentum.lerp_(layer.grad, 1 - group["betas"][0]), group["betas"][0])
-                    change = orthogonalised(ahead.flatten(1))
-                    layer.mul_(1 - group["lr"] * group["weight_decay"])
-                    layer.sub_(change.reshape(layer.shape), alpha=group["lr"] * _AS_ADAM * max(change.shape) ** 0.5)
-                    layer.grad = None  # so that AdamW passes over it
+                beta, rate = group["betas"][0], group["lr"]
+                for weight in group["params"]:
+                    if weight.ndim < 2 or weight.grad is None:
+                        continue
+                    momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
+                    nesterov = weight.grad.lerp(momentum.lerp_(weight.grad, 1 - beta), beta)
+                    change = orthogonalised(nesterov.flatten(1))
+                    weight.mul_(1 - rate * group["weight_decay"])
+                    weight.sub_(change.reshape(weight.shape), alpha=rate * _ADAM_RMS * max(change.shape) ** 0.5)
+                    weight.grad = None  # AdamW then skips it.
         super().step()
         return loss
 
@@ -32,7 +35,8 @@ class Muon(torch.optim.AdamW):
 def orthogonalised(matrix: Tensor) -> Tensor:
     if len(matrix) > matrix.shape[1]:
         return orthogonalised(matrix.T).T
-    (a, b, c), x = _NEWTON_SCHULZ, matrix / matrix.norm().clamp(min=1e-12)
+    a, b, c = _NEWTON_SCHULZ
+    x = matrix / matrix.norm().clamp(min=1e-12)
     for _ in range(_ITERATIONS):
         gram = x @ x.T
         x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)

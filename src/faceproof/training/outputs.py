@@ -1,8 +1,8 @@
-"""The folder of one training run: whose it is, and what is written to it."""
+"""The folder of one training run: whether it holds a run to resume, and what is written to it."""
 
 import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -20,33 +20,33 @@ from faceproof.training.recipe import LABELS, Recipe
 from faceproof.training.recipe_files import as_recipe
 
 _FILES = ("model.onnx", "recipe.toml", "log.csv", "curves.png", "failures.csv")
-_SAME_CROPS = 0.1  # grey levels between mean crops, as a detector on a GPU does not repeat itself exactly
+_MEAN_CROP_TOLERANCE = 0.1  # In grey levels. A detector on a GPU does not repeat itself exactly.
 
 
 class Outputs:
-    """Without `writes`, for all processes but the first, it only reads."""
+    """The files of a run. Only the first process `writes`; for the others, the methods that write do nothing."""
 
     def __init__(self, folder: PathLike, recipe: Recipe, *, writes: bool) -> None:
         self.folder, self._recipe, self._writes = Path(folder), recipe, writes
         self.checkpoint = self.folder / CHECKPOINT
-        self.model, self._recipe_file, self.table, self.curves, self.failures = (self.folder / one for one in _FILES)
+        self.model, self._recipe_file, self.table, self.curves, self.failures = map(self.folder.joinpath, _FILES)
         self.mean_crops: list[float] = []
         self._board: SummaryWriter | None = None
         if writes:
             check_writable(self.checkpoint)
 
     def earlier_state(self) -> State | None:
-        """That of the run to resume. One that never got past step 0 has nothing to lose, and is started afresh."""
+        """Return the state of the run to resume, or None. A run that never got past step 0 is started afresh."""
         if not self.checkpoint.exists():
-            for file in (self.folder / name for name in _FILES if self._writes):
-                if file.exists():
+            for file in map(self.folder.joinpath, _FILES):
+                if self._writes and file.exists():
                     raise OutputError(f"{file} exists, and is no part of a run to resume. Choose another folder.")
             return None
         state = read_state(self.checkpoint)
         if not state.step:
             return None
-        theirs = as_recipe(state.recipe, f"The recipe in {self.checkpoint} is not valid", TrainingError)
-        old, new = (one.model_dump(mode="json", exclude=LABELS) for one in (theirs, self._recipe))
+        stored = as_recipe(state.recipe, f"The recipe in {self.checkpoint} is not valid", TrainingError)
+        old, new = (recipe.model_dump(mode="json", exclude=LABELS) for recipe in (stored, self._recipe))
         if keys := list(_differences(old, new)):
             raise self._refusal(f"another recipe ({'; '.join(keys)})")
         return state
@@ -56,13 +56,14 @@ class Outputs:
         return State(recipe, data, mean_crops=self.mean_crops, backbone=backbone_digest(self._recipe))
 
     def resumable(self, data: str) -> tuple[State, dict[str, Tensor]] | None:
+        """Return the state and tensors of the run to resume, which must have had data with this fingerprint."""
         if (state := self.earlier_state()) is None:
             return None
         if state.data != data:
             raise self._refusal("other data")
         if state.mean_crops and not (
             len(state.mean_crops) == len(self.mean_crops)
-            and np.allclose(state.mean_crops, self.mean_crops, rtol=0, atol=_SAME_CROPS)
+            and np.allclose(state.mean_crops, self.mean_crops, rtol=0, atol=_MEAN_CROP_TOLERANCE)
         ):
             raise self._refusal("other crops, as the detector has changed since")
         if state.backbone not in ("", backbone_digest(self._recipe)):
@@ -73,21 +74,18 @@ class Outputs:
             warnings.warn(message, FaceproofWarning, stacklevel=2)
         return state, read_tensors(self.checkpoint)
 
-    @contextmanager
-    def claimed(self) -> Iterator[None]:
-        if not self._writes:
-            yield
-            return
-        with claimed(self.folder):
-            yield
+    def claimed(self) -> AbstractContextManager[object]:
+        """Keep other runs out of the folder."""
+        return claimed(self.folder) if self._writes else nullcontext()
 
     @contextmanager
     def logging(self, step: int) -> Iterator[None]:
-        """TensorBoard drops what an interrupted run logged after its last checkpoint."""
+        """Open the TensorBoard log, and drop what an interrupted run logged after `step`."""
         if not self._writes:
             yield
             return
-        with closing(SummaryWriter(str(self.folder / "tensorboard"), purge_step=step and step + 1)) as self._board:
+        purge_step = step + 1 if step else 0
+        with closing(SummaryWriter(str(self.folder / "tensorboard"), purge_step=purge_step)) as self._board:
             yield
 
     def log(self, row: dict[str, float]) -> None:
@@ -99,12 +97,12 @@ class Outputs:
         if self._writes:
             save_checkpoint(self.checkpoint, state, tensors)
             try:
-                self.describe(state)
-            except OutputError as error:  # Windows cannot replace a table that is open in a spreadsheet
+                self.write_log(state)
+            except OutputError as error:  # Windows cannot replace a table that is open in a spreadsheet.
                 warnings.warn(f"{error} Training goes on.", FaceproofWarning, stacklevel=2)
 
-    def describe(self, state: State) -> None:
-        """Write what follows from a checkpoint, for people to read."""
+    def write_log(self, state: State) -> None:
+        """Write the files that people read: the recipe, the log and its curves."""
         if self._board:
             self._board.flush()
         comment = "The whole recipe of this run. Name this file as the `base` of another to vary it."
@@ -114,9 +112,8 @@ class Outputs:
         if state.step:
             write_bytes(self.curves, curves_picture(state.log), private=False)
 
-    def list_failures(self, failures: Iterable[Failure]) -> None:
-        if self._writes:
-            write_csv(self.failures, ("path", "error"), ((one.path, str(one.error)) for one in failures))
+    def write_failures(self, failures: Iterable[Failure]) -> None:
+        write_csv(self.failures, ("path", "error"), ((failure.path, str(failure.error)) for failure in failures))
 
     def _refusal(self, cause: str) -> TrainingError:
         return TrainingError(
@@ -126,18 +123,18 @@ class Outputs:
 
 
 def backbone_digest(recipe: Recipe) -> str:
-    """Of the source files of a user's own backbone. Empty for a built-in one."""
+    """Return a hash of the source files of a user's backbone, or "" if the network is built in."""
     backbone = getattr(getattr(recipe, "network", None), "backbone", None)
     return source_digest(backbone) if backbone else ""
 
 
-def _differences(theirs: dict[str, Any], ours: dict[str, Any], prefix: str = "") -> Iterator[str]:
-    for key in dict.fromkeys([*theirs, *ours]):
-        old, new = theirs.get(key), ours.get(key)
+def _differences(stored: dict[str, Any], current: dict[str, Any], prefix: str = "") -> Iterator[str]:
+    for key in stored | current:
+        old, new = stored.get(key), current.get(key)
         if isinstance(old, dict) and isinstance(new, dict):
             yield from _differences(old, new, f"{prefix}{key}.")
+        elif old != new and isinstance(old or new, list | dict):
+            yield f"`{prefix}{key}` differs"
         elif old != new:
             was, now = ("not set" if value is None else value for value in (old, new))
-            yield f"`{prefix}{key}` " + (
-                "differs" if isinstance(old or new, list | dict) else f"was {was}, and is {now}"
-            )
+            yield f"`{prefix}{key}` was {was}, and is {now}"

@@ -1,42 +1,44 @@
-"""How long a task will take to train here, from a few trial passes."""
+"""Estimate from a few trial passes how long a task will take to train on this machine."""
 
 import time
 
 import torch
 
 from faceproof.training.batches import share_of
-from faceproof.training.machine import Machine
+from faceproof.training.machine import Machine, move_to
 from faceproof.training.sampling import Sampler
 from faceproof.training.task import Task
 
-_QUICK = 0.25  # seconds for a few faces, below which a whole batch is timed
-_TYPES = {"bf16": torch.bfloat16, "float16": torch.float16}
+_QUICK_SECONDS = 0.25  # If the smallest possible pass takes less, a whole pass is timed too.
+_DTYPES = {"bf16": torch.bfloat16, "float16": torch.float16}
 
 
 def seconds_per_face(task: Task, machine: Machine, threads: int) -> float:
-    """Forward and backward, in the last stage. This spoils the task for training."""
-    stage, before = task.recipe.staged[-1], torch.get_num_threads()
+    """Time a forward and a backward pass of the last stage. The task cannot be trained afterwards."""
+    stage = task.recipe.staged[-1]
+    threads_before = torch.get_num_threads()
     for module in (*task.parts.values(), *task.teachers):
-        module.to(machine.device, memory_format=torch.channels_last).train(module not in task.teachers)
+        move_to(module, machine.device, torch.channels_last).train(module not in task.teachers)
     task.begin(stage)
     groups = Sampler(task.crops.people[task.rows], stage.batch, stage.per_person, 0, 0).rows(0)
 
     def timed(faces: int) -> float:
         ((batch,),) = task.batch_job(stage)([share_of(0, groups[: faces // stage.per_person], 0, 1, 1)])
-        for _ in range(2):  # the first pass also plans and allocates
+        for _ in range(2):  # Only the second pass counts, as the first also plans and allocates.
             started = time.perf_counter()
             for name in task.parts:
-                with torch.autocast(machine.device, _TYPES.get(machine.precision), machine.precision in _TYPES):
+                with torch.autocast(machine.device, _DTYPES.get(machine.precision), machine.precision in _DTYPES):
                     loss = task.losses(name, batch, stage, 1)["loss"]
                 if loss.requires_grad:
                     loss.backward()
-                loss.item()  # waits for a GPU
+                loss.item()  # This waits for the GPU.
         return (time.perf_counter() - started) / len(batch)
 
     torch.set_num_threads(threads)
     try:
         with machine.managing_memory():
-            pace = timed(stage.least_in_pass)
-            return timed(stage.batch // stage.accumulate) if pace * stage.least_in_pass < _QUICK else pace
+            pace = timed(stage.min_pass_size)
+            is_quick = pace * stage.min_pass_size < _QUICK_SECONDS
+            return timed(stage.batch // stage.accumulate) if is_quick else pace
     finally:
-        torch.set_num_threads(before)
+        torch.set_num_threads(threads_before)

@@ -1,6 +1,7 @@
-"""The keys that every recipe has. docs/train.md explains each. Nothing here needs PyTorch."""
+"""The keys that every recipe has, which docs/train.md explains. Nothing here needs PyTorch."""
 
 import math
+from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, StrictInt, field_validator, model_validator
@@ -14,15 +15,18 @@ from faceproof.synth.config import Condition, Config, Degrade
 
 RECIPE_FORMAT = 1
 MAX_STEPS = 10**9
-LABELS = {"name", "description", "licence"}  # the keys that do not change the weights
+MIN_FACES = 40  # A task without labels needs at least this many.
+LABELS = {"name", "description", "licence"}  # These keys do not change the weights.
 _STAGE_KEYS = ("epochs", "batch", "accumulate", "per_person", "freeze", "optimiser", "schedule", "augment", "loss")
-# A seed that nobody picks by chance, so that the people of a user's `generate` are new to the network.
+# Nobody picks this seed by chance, so the people that a user generates for a test are new to the network.
 _SYNTHETIC = {"seed": 7_654_321, "identities": 200, "per_identity": 30}
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Below1 = Annotated[float, Field(ge=0, lt=1)]
 Weight = Annotated[float, Field(ge=0)]
 Count = Annotated[StrictInt, Field(ge=1, le=MAX_STEPS)]
+FaceCount = Annotated[StrictInt, Field(ge=MIN_FACES)]
+TemplateName = Literal["arcface", "custom", "dlib"]
 
 
 class Optimiser(Section):
@@ -40,43 +44,44 @@ class Schedule(Section):
     factor: float = Field(default=4, ge=1, le=1000)
 
     def at(self, step: int, steps: int) -> float:
-        """The share of the full learning rate, for a stage's step from 0."""
-        warming = math.ceil(self.warmup * steps)
-        if step < warming:
-            return (step + 1) / (warming + 1)
+        """Return the share of the full learning rate at `step`, counted from 0, in a stage of `steps` steps."""
+        warmup_steps = math.ceil(self.warmup * steps)
+        if step < warmup_steps:
+            return (step + 1) / (warmup_steps + 1)
         if self.kind == "cosine":
-            return (1 + math.cos(math.pi * (step - warming) / (steps - warming))) / 2
+            return (1 + math.cos(math.pi * (step - warmup_steps) / (steps - warmup_steps))) / 2
         return float((1 / self.factor) ** sum(step >= round(drop * steps) for drop in self.drops))
 
 
-class Choice(Condition):
-    """One of the degradations to choose from: a table, or a condition as an audit names it."""
+class DegradationChoice(Condition):
+    """A degradation that is drawn by its `weight`. It is given as a table, or as a name such as "word/eyes/0.3"."""
 
     weight: float = Field(default=1, gt=0, le=1e6)
 
     @model_validator(mode="before")
     @classmethod
-    def _with_levels_of_audit(cls, value: Any) -> Any:
+    def _default_to_audit_levels(cls, value: Any) -> Any:
         if isinstance(value, str):
             named = Selector.parse(value)
             value = {"kind": named.condition, "region": named.region or ""}
-            value |= {} if named.level is None else {"level": named.level}
+            if named.level is not None:
+                value["level"] = named.level
         if isinstance(value, dict) and isinstance(value.get("kind"), str) and "level" not in value:
             kind = kind_named(value["kind"])
-            levels = kind.levels or kind.span
-            return value | ({"level": {"uniform": (min(levels), max(levels))}} if levels else {})
+            if levels := kind.levels or kind.span:
+                return value | {"level": {"uniform": (min(levels), max(levels))}}
         return value
 
 
 class Augment(Section):
-    """The defaults are the thesis's (section 3.5.1)."""
+    """How crops are varied. The defaults are those of Hörmann's thesis, section 3.5.1."""
 
     flip: Share = 0.5
     colour: Share = 0.5
     brightness: Share = 0.1
     contrast: tuple[Weight, Weight] = (0.8, 1.2)
     saturation: tuple[Weight, Weight] = (0.7, 1.1)
-    degradations: tuple[Choice, ...] = ()
+    degradations: tuple[DegradationChoice, ...] = ()
     degraded: Share = 0.5
     afterwards: tuple[Degrade, ...] = ()
 
@@ -93,7 +98,7 @@ class Augment(Section):
         return value
 
 
-class OwnBackbone(Section):
+class CustomBackbone(Section):
     """The keys by which a user's PyTorch module replaces a built-in network."""
 
     backbone: str | None = None
@@ -115,8 +120,8 @@ class Validation(Section):
 
 class Recipe(Section):
     format: Annotated[StrictInt, Field(ge=1)] = RECIPE_FORMAT
-    base: None = None  # laid under the other keys when a file is read
-    task: str = "recognition"  # which kind of recipe this is
+    base: None = None  # `load_recipe` resolves this key. It is declared so that errors can suggest it.
+    task: str = "recognition"  # This is a key of `registry.TASKS`.
     name: str = ""
     description: str = ""
     licence: str = "unknown"
@@ -138,7 +143,7 @@ class Recipe(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _is_readable(cls, settings: dict[str, Any]) -> dict[str, Any]:
+    def _has_known_format(cls, settings: dict[str, Any]) -> dict[str, Any]:
         check_format("it", settings.get("format"), RECIPE_FORMAT, ValueError)
         return settings
 
@@ -153,26 +158,26 @@ class Recipe(Section):
         if self.batch % self.per_person:
             raise ValueError(f"a `batch` of {self.batch} is no multiple of `per_person`, which is {self.per_person}")
         self.check_batch(1)
-        if len(self.staged) > (self.steps or MAX_STEPS):  # this checks each stage too
+        if len(self.staged) > (self.steps or MAX_STEPS):  # Reading `staged` also validates each stage.
             raise ValueError(f"{len(self.staged)} stages do not fit into {self.steps} `steps`")
         return self
 
     @property
-    def least_in_pass(self) -> int:
-        """Batch normalisation needs two faces."""
+    def min_pass_size(self) -> int:
+        """The fewest faces that a forward pass can have. Batch normalisation needs two."""
         return max(self.per_person, 2)
 
     def check_batch(self, processes: int) -> None:
-        passes, least = self.accumulate * processes, self.least_in_pass
-        if self.batch < passes * least:
+        passes = self.accumulate * processes
+        if self.batch < passes * self.min_pass_size:
             raise UsageError(
-                f"A `batch` of {self.batch} cannot be split into {passes} passes of at least {least} faces. "
-                "Raise it, or lower `accumulate` or the number of processes."
+                f"A `batch` of {self.batch} cannot be split into {passes} passes of at least {self.min_pass_size} "
+                "faces. Raise it, or lower `accumulate` or the number of processes."
             )
 
     @property
     def staged(self) -> list[Self]:
-        """The recipe as each stage has it."""
+        """One recipe for each stage, with that stage's changes applied."""
         stages = []
         for number, changes in enumerate(self.stages, 1):
             settings = merged(self.model_dump(exclude={"stages"}), changes, 1)
@@ -182,18 +187,18 @@ class Recipe(Section):
         return stages or [self]
 
     def stage_steps(self, images: int) -> list[int]:
-        """Each stage's length: its epochs, or the same share of `steps`."""
+        """Return each stage's steps. They follow from its epochs, scaled to add up to `steps` if that is set."""
         lengths = [stage.epochs * images / stage.batch for stage in self.staged]
         if self.steps is None:
             return [max(1, round(length)) for length in lengths]
         spare = self.steps - len(lengths)
         ends = [round(spare * sum(lengths[:count]) / sum(lengths)) + count for count in range(len(lengths) + 1)]
-        return [ends[at + 1] - ends[at] for at in range(len(lengths))]
+        return [end - start for start, end in pairwise(ends)]
 
     @property
     def generator_settings(self) -> dict[str, Any]:
-        """For `--data synthetic`."""
-        defaults = {
-            key: value for key, value in _SYNTHETIC.items() if key != "per_identity" or "grid" not in self.synthetic
-        }
+        """The face generator's settings for `--data synthetic`."""
+        defaults = dict(_SYNTHETIC)
+        if "grid" in self.synthetic:  # A grid sets the number of faces by itself.
+            del defaults["per_identity"]
         return defaults | self.synthetic

@@ -1,9 +1,9 @@
-"""From what a user names as data to crops."""
+"""Open the data that a user names, in whatever form, as crops to train on."""
 
 import os
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,15 +30,17 @@ from faceproof.training.recipe import Recipe
 from faceproof.training.sampling import random_for
 
 SYNTHETIC = "synthetic"
-_CONFIGS = (".toml", ".json")
+_CONFIG_SUFFIXES = (".toml", ".json")
 
 
 @dataclass(frozen=True)
 class Sources:
+    """Opens the data sets of one recipe."""
+
     recipe: Recipe
     aligner: Aligner  # Its template is replaced by that of each spec.
     workers: Workers
-    mean_crops: list[float] = field(default_factory=list)  # of the sets that a user's detector has aligned
+    mean_crops: list[float] = field(default_factory=list)  # `aligned` adds to it, for a user's own detector.
 
     def open(
         self,
@@ -49,22 +51,23 @@ class Sources:
         limit: int | None = None,
         without: PathLike | None = None,
     ) -> Crops:
-        """In the template of `spec`. At most `limit` photos are aligned, and none that `without` holds too."""
-        path, template = Path(data), spec.alignment
+        """Return crops in the template of `spec`. At most `limit` photos are aligned, and none that is in `without`."""
         if faces := self._generated(data):
-            return GeneratedCrops(faces, template)
-        if pack := _pack_of(path):
-            own = self.aligner.aligned
-            return RecordCrops(pack, named_template(own if isinstance(own, str) else "arcface"), template)
+            return GeneratedCrops(faces, spec.alignment)
+        if pack := _pack_of(Path(data)):
+            template_name = self.aligner.aligned if isinstance(self.aligner.aligned, str) else "arcface"
+            return RecordCrops(pack, named_template(template_name), spec.alignment)
         protocol = read_dataset(data, own_pairs=False)[0] if labelled else _any_photos(data)
         samples = protocol.samples
-        if (labelled and samples.identities is None) or samples.contents is not None or samples.embeddings is not None:
+        has_files = samples.contents is None and samples.embeddings is None
+        if labelled and (samples.identities is None or not has_files):
             raise DatasetError(
                 f"{data} holds no photos with their people's names. Expected a sub-folder for each person, a CSV file "
                 f'with `path` and `identity` columns, a .rec pack, or "{SYNTHETIC}".'
-                if labelled
-                else f'{data} holds no photo files. Expected a folder, a CSV file, a .rec pack, or "{SYNTHETIC}".'
             )
+        if not has_files:
+            expected = f'a folder, a CSV file, a .rec pack, or "{SYNTHETIC}"'
+            raise DatasetError(f"{data} holds no photo files. Expected {expected}.")
         if limit is not None and len(samples) > limit:
             samples = samples.take(np.sort(random_for("held out", 1).permutation(len(samples))[:limit]))
         if without is not None:
@@ -72,7 +75,7 @@ class Sources:
         return self.aligned(protocol.name, samples, spec)
 
     def labelled(self, data: PathLike) -> tuple[str, Samples]:
-        """For a task that aligns nothing."""
+        """Return a set's name and its labelled samples, for a task that takes whole pictures."""
         if faces := self._generated(data):
             return GENERATED, generated_samples(faces)
         protocol = read_posed(data)
@@ -81,20 +84,29 @@ class Sources:
     def _generated(self, data: PathLike) -> GeneratedFaces | None:
         if os.fspath(data) == SYNTHETIC:
             return GeneratedFaces(**self.recipe.generator_settings)
-        return GeneratedFaces(data, **self.recipe.synthetic) if Path(data).suffix.lower() in _CONFIGS else None
+        return GeneratedFaces(data, **self.recipe.synthetic) if Path(data).suffix.lower() in _CONFIG_SUFFIXES else None
 
     def aligned(self, name: str, samples: Samples, spec: ModelSpec) -> Crops:
         crops = CachedCrops(name, samples, replace(self.aligner, template=spec.alignment), self.workers)
-        if crops.detector not in (*DETECTORS, NO_DETECTOR):  # it may change under its name
+        if crops.detector not in (*DETECTORS, NO_DETECTOR):  # A user's detector may change under the same name.
             self.mean_crops.extend(crops.mean_crop())
         return crops
 
 
+class TaskInputs(NamedTuple):
+    """What every task is built from, beside its recipe. `data` and `validate` are the arguments of `train`."""
+
+    sources: Sources
+    data: PathLike
+    validate: PathLike | None
+    resuming: bool
+
+
 def size_of(data: PathLike) -> int:
-    """About how many faces or clips a set holds."""
+    """Estimate the number of faces or clips in a set, without aligning it."""
     if pack := _pack_of(Path(data)):
         return len(RecordCrops(pack, named_template("arcface"), named_template("arcface")))
-    if Path(data).suffix.lower() in _CONFIGS:
+    if Path(data).suffix.lower() in _CONFIG_SUFFIXES:
         return len(GeneratedFaces(data))
     return sum(1 for _ in find_media(data)) if is_folder(data) else len(read_dataset(data)[0].samples)
 
@@ -107,7 +119,7 @@ def _any_photos(data: PathLike) -> Protocol:
 
 
 def _without(samples: Samples, others: Protocol) -> Samples:
-    """By content, as the same photo may lie in two places."""
+    """Drop the samples that `others` holds too. Contents are compared, as one photo may lie in two places."""
 
     def digest(source: Any) -> bytes:
         try:
@@ -115,19 +127,16 @@ def _without(samples: Samples, others: Protocol) -> Samples:
         except MediaError:
             return b""
 
-    taken = set(map(digest, others.samples.contents or others.samples.paths)) - {b""}
-    kept = [
-        row
-        for row, path in enumerate(progress(samples.paths, "Comparing photos", total=len(samples)))
-        if digest(path) not in taken
-    ]
+    excluded = set(map(digest, others.samples.contents or others.samples.paths)) - {b""}
+    paths = progress(samples.paths, "Comparing photos", total=len(samples))
+    kept = [row for row, path in enumerate(paths) if digest(path) not in excluded]
     if not kept:
         raise UsageError(f"All photos to train on are also in {others.name}, to validate on. Name other ones.")
     return samples.take(kept)
 
 
 def _pack_of(path: Path) -> Path | None:
-    """The pack itself, its index, or InsightFace's folder around it."""
+    """Return the .rec file if `path` is that file, its index, or InsightFace's folder around it."""
     if path.suffix.lower() in (".rec", ".idx") and not path.is_dir():
         return path if path.suffix.lower() == ".rec" else path.with_suffix(".rec")
     return path / "train.rec" if (path / "train.rec").is_file() else None

@@ -1,4 +1,4 @@
-"""Batches of clips: real, made from stills, or rendered. No PyTorch here, so that workers start fast."""
+"""Batches of clips: real, made from stills, or rendered. It imports no PyTorch, so that workers start fast."""
 
 from dataclasses import dataclass
 
@@ -13,23 +13,26 @@ from faceproof.geometry.alignment import align, moved
 from faceproof.geometry.registration import registration, resampled
 from faceproof.synth.dataset import GeneratedFaces
 from faceproof.training.aggregation.recipe import AggregationRecipe
-from faceproof.training.augment import at_random, framing, in_other_colours, later, one_of, with_surroundings
-from faceproof.training.batches import Batch, BatchJob
+from faceproof.training.augment import colour_jittered, draw_afterwards, draw_condition, draw_levels
+from faceproof.training.batches import Batch, BatchJob, Faces
+from faceproof.training.framing import framing, with_surroundings
 from faceproof.training.sampling import random_for
 
-_DRIFTS = {"yaw": 12, "pitch": 5, "light": 30}  # deviations, in degrees, of the change over a rendered clip
-_SHAKE = (0.3, 1.8)
+# These are the standard deviations, in degrees, of the change over a rendered clip.
+_DRIFTS = {"yaw": 12, "pitch": 5, "light": 30}
+_SHAKE_RANGE = (0.3, 1.8)
+_RENDERED = -1  # This stands for the person of a rendered clip.
 
 
 @dataclass(frozen=True, eq=False)
 class ClipBatch(Batch):
-    """`pixels` (B, N, S, S, 3) are the degraded frames."""
+    """`pixels` (B, N, S, S, 3) holds the degraded frames, and `clean` the same frames without degradations."""
 
     clean: np.ndarray
-    own: np.ndarray  # bool (B, N): not a stranger's
-    positives: np.ndarray  # (B, S, S, 3): from another video of the person, if there is one
+    is_genuine: np.ndarray  # (B, N), False for a frame that shows a stranger
+    positives: np.ndarray  # (B, S, S, 3), from another video of the person if there is one
     landmarks: np.ndarray  # (B, 5, 2)
-    people: np.ndarray  # (B,): -1 if rendered
+    people: np.ndarray  # (B,), negative for a rendered clip
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,72 +41,82 @@ class ClipJob(BatchJob):
     recipe: AggregationRecipe
     generator: GeneratedFaces | None
 
-    def batch(self, step: int, faces: list[tuple[int, int]]) -> ClipBatch:
+    def batch(self, step: int, faces: Faces) -> ClipBatch:
         firsts, samples, failed = self.read(faces)
         count = int(random_for("faces", self.seed, step).choice(self.recipe.clips.frames))
-        rngs = (random_for("augment", self.seed, step, place) for place, _ in faces)
-        clips = [self._clip(*one, count) for one in zip(self.rows[samples].tolist(), firsts, rngs, strict=True)]
+        starts = zip(self.rows[samples].tolist(), firsts, self.rngs(step, faces), strict=True)
+        clips = [self._clip(row, first, rng, count) for row, first, rng in starts]
         frames, *rest = map(np.stack, zip(*clips, strict=True))
         return ClipBatch(frames, samples, failed, *rest)
 
     def _clip(self, row: int, first: Crop, rng: np.random.Generator, count: int) -> tuple[np.ndarray, ...]:
-        settings, size, person = self.recipe.clips, self.recipe.size, self.crops.people[row]
+        """Return one clip's share of the arrays of `ClipBatch`, in their order."""
+        settings, size = self.recipe.clips, self.recipe.size
         if self.generator and rng.random() < settings.generated:
-            (*shots, positive), person = self._rendered(self.generator, count + 1, rng), -1
+            person = _RENDERED
+            *crops, positive = self._rendered(self.generator, count + 1, rng)
         else:
-            shots = [first] if self.crops.are_stills else self.crops.draw(row, count, rng)
-            mates = self.rows[(self.crops.people[self.rows] == person) & (self.rows != row)]
-            positive, *_ = (self.crops.draw(int(rng.choice(mates)), 1, rng) if len(mates) else []) + shots
-        own, shots = np.ones(count, bool), [shots[at % len(shots)] for at in range(count)]
-        other = int(rng.choice(self.rows))
-        if count > 3 and rng.random() < settings.stranger and self.crops.people[other] != person:
-            for stranger in self.crops.draw(other, 1, rng):
-                own[: rng.integers(1, count // 4 + 1)] = False
-                shots = [shot if is_own else stranger for shot, is_own in zip(shots, own, strict=True)]
+            person = self.crops.people[row]
+            crops = [first] if self.crops.are_stills else self.crops.draw(row, count, rng)
+            other_videos = self.rows[(self.crops.people[self.rows] == person) & (self.rows != row)]
+            positives = self.crops.draw(int(rng.choice(other_videos)), 1, rng) if len(other_videos) else []
+            positive = (positives or crops)[0]
+        crops = [crops[index % len(crops)] for index in range(count)]
+        is_genuine = np.ones(count, bool)
+        other_row = int(rng.choice(self.rows))
+        if count > 3 and rng.random() < settings.stranger and self.crops.people[other_row] != person:
+            for stranger in self.crops.draw(other_row, 1, rng):
+                is_genuine[: rng.integers(1, count // 4 + 1)] = False
+                crops = [crop if keep else stranger for crop, keep in zip(crops, is_genuine, strict=True)]
 
-        side, flip, colours = len(positive.pixels), rng.random() < self.augment.flip, rng.integers(2**63)
-        looks = {shot: self._look(shot, flip, np.random.default_rng(colours)) for shot in dict.fromkeys(shots)}
-        cut = framing(side, size, settings.reframed, rng)
-        shake = rng.uniform(*_SHAKE) * (self.crops.are_stills or person < 0)
-        clean = [shaken(looks[shot], cut, size, rng, shake) for shot in shots]
-        landmarks = self.recipe.alignment.landmarks + (side - size) / 2
-        landmarks = moved(landmarks, cut).astype(np.float32)
+        flip = rng.random() < self.augment.flip
+        colour_seed = rng.integers(2**63)  # All frames of a clip get the same colours.
+        pixels = {crop: self._augmented(crop, flip, np.random.default_rng(colour_seed)) for crop in set(crops)}
+        side = len(positive.pixels)
+        matrix = framing(side, size, settings.reframed, rng)
+        shake = rng.uniform(*_SHAKE_RANGE)
+        is_real_video = not self.crops.are_stills and person != _RENDERED
+        clean = [shaken(pixels[crop], matrix, size, rng, 0 if is_real_video else shake) for crop in crops]
+        landmarks = moved(self.recipe.alignment.landmarks + (side - size) / 2, matrix).astype(np.float32)
         frames = self._degraded(clean, landmarks, rng)
         if settings.registered:
             matrices = registration(frames)
-            frames, clean = (list(map(resampled, some, matrices)) for some in (frames, clean))
-        order, positive_crop = rng.permutation(count), cv2.warpAffine(positive.pixels, cut, (size, size))
-        return np.array(frames)[order], np.array(clean)[order], own[order], positive_crop, landmarks, np.array(person)
+            frames, clean = (list(map(resampled, images, matrices)) for images in (frames, clean))
+        order = rng.permutation(count)
+        shuffled = (np.array(values)[order] for values in (frames, clean, is_genuine))
+        return *shuffled, cv2.warpAffine(positive.pixels, matrix, (size, size)), landmarks, np.array(person)
 
-    def _look(self, shot: Crop, flip: bool, rng: np.random.Generator) -> np.ndarray:
-        pixels = in_other_colours(shot.pixels, self.augment, rng)
+    def _augmented(self, crop: Crop, flip: bool, rng: np.random.Generator) -> np.ndarray:
+        pixels = colour_jittered(crop.pixels, self.augment, rng)
         return cv2.flip(pixels, 1) if flip else pixels
 
     def _degraded(self, frames: list[np.ndarray], landmarks: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
         settings, augment, count = self.recipe.clips, self.augment, len(frames)
-        plans = [np.ones(count), np.arange(count) < count - 1, np.zeros(count), rng.random(count) < augment.degraded]
-        plan = plans[
-            np.cumsum([settings.all_degraded, settings.one_spared, settings.clean]).searchsorted(rng.random(), "right")
-        ]
+        # The frames to degrade are all, all but one, none, or a random choice.
+        patterns = [np.ones(count), np.arange(count) < count - 1, np.zeros(count), rng.random(count) < augment.degraded]
+        bounds = np.cumsum([settings.all_degraded, settings.one_spared, settings.clean])
+        pattern = patterns[bounds.searchsorted(rng.random(), "right")]
 
-        def fault() -> list[Degradation]:
-            return [one for one, _ in at_random([one_of(augment, rng)] if augment.degradations else [], rng)]
+        def draw_fault() -> list[Degradation]:
+            conditions = [draw_condition(augment, rng)] if augment.degradations else []
+            return [degradation for degradation, _ in draw_levels(conditions, rng)]
 
-        shared = fault() if rng.random() < settings.same_fault else None
-        camera, degraded = [one for one, _ in at_random(later(augment, rng), rng)], []
-        for frame, is_hit in zip(frames, plan, strict=True):
-            for degradation in ((shared or fault()) if is_hit else []) + camera:
+        shared_fault = draw_fault() if rng.random() < settings.same_fault else []
+        camera_faults = [degradation for degradation, _ in draw_levels(draw_afterwards(augment, rng), rng)]
+        degraded = []
+        for frame, is_degraded in zip(frames, pattern, strict=True):
+            faults = (shared_fault or draw_fault()) if is_degraded else []
+            for degradation in faults + camera_faults:
                 frame = degradation(frame, landmarks, seed=int(rng.integers(2**63)))
             degraded.append(frame)
         return degraded
 
     def _rendered(self, generator: GeneratedFaces, count: int, rng: np.random.Generator) -> list[Crop]:
-        """A head that turns under a moving lamp."""
-        template, start = (
-            with_surroundings(self.recipe.alignment).alignment,
-            generator.scene(int(rng.integers(len(generator)))),
-        )
-        drifts, crops = {name: rng.normal(0, spread) for name, spread in _DRIFTS.items()}, []
+        """Render a head that turns under a moving lamp."""
+        template = with_surroundings(self.recipe.alignment).alignment
+        start = generator.scene(int(rng.integers(len(generator))))
+        drifts = {name: rng.normal(0, deviation) for name, deviation in _DRIFTS.items()}
+        crops = []
         for moment in np.linspace(-0.5, 0.5, count):
             changes = {name: getattr(start, name) + moment * drift for name, drift in drifts.items()}
             face = generator.face_of(start.model_copy(update=changes))

@@ -1,4 +1,4 @@
-"""The keys of a recipe for aggregation. The defaults are the thesis's (Hörmann, section 6.4.1)."""
+"""The keys of a recipe for aggregation. The defaults are those of Hörmann's thesis, section 6.4.1."""
 
 from typing import Annotated, Literal, Self
 
@@ -7,7 +7,7 @@ from pydantic import Field, StrictInt, model_validator
 from faceproof.geometry.alignment import TEMPLATES, Template
 from faceproof.storage.settings import Section
 from faceproof.training import recipe
-from faceproof.training.recipe import Choice, Recipe, Share, Weight
+from faceproof.training.recipe import DegradationChoice, Recipe, Share, TemplateName, Weight
 
 Width = Annotated[StrictInt, Field(ge=2, le=1024)]
 Frames = Annotated[StrictInt, Field(ge=1, le=100)]
@@ -25,8 +25,10 @@ class Network(Section):
 
 
 class Clips(Section):
+    """How clips are put together. docs/video.md explains each key."""
+
     real: bool = True
-    frames: tuple[Frames, ...] = Field(default=(10,), min_length=1)  # each step takes one of these
+    frames: tuple[Frames, ...] = Field(default=(10,), min_length=1)  # Each step draws one of these lengths.
     registered: bool = False
     reframed: Share = 0
     generated: Share = 0
@@ -50,20 +52,20 @@ class Loss(Section):
     smoothing: float = Field(default=0, ge=0, le=10)
 
     @property
-    def sees_frames(self) -> bool:
+    def needs_frame_features(self) -> bool:
         return any((self.discriminative, self.centre, self.average))
 
 
 class Augment(recipe.Augment):
-    degradations: tuple[Choice, ...] = tuple(
-        Choice.model_validate({"kind": "motion_blur", "level": size}) for size in (7, 9, 11)
+    degradations: tuple[DegradationChoice, ...] = tuple(
+        DegradationChoice.model_validate({"kind": "motion_blur", "level": size}) for size in (7, 9, 11)
     )
 
 
 class AggregationRecipe(Recipe):
     model: str = "dlib"
     spec: str | None = None
-    template: Literal["arcface", "custom", "dlib"] = "arcface"
+    template: TemplateName = "arcface"
     size: StrictInt = Field(default=112, ge=32, le=256)
     freeze: tuple[()] = ()
     network: Network = Network()

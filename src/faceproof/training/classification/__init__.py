@@ -1,1 +1,1 @@
-"""Classifiers of known people, on whole pictures (Kortylewski et al., section 4.1)."""
+"""Train a classifier of known people on whole pictures (Kortylewski et al., section 4.1)."""

@@ -1,4 +1,4 @@
-"""A network that names the people whom it was trained on."""
+"""Train a network to name the people in its training data."""
 
 import json
 from pathlib import Path
@@ -6,48 +6,45 @@ from pathlib import Path
 import numpy as np
 import onnx
 import torch
-from torch import Tensor, nn
+from torch import nn
 from torch.nn import functional
 
 from faceproof.datasets.pictures import Chosen, Photos, held_out
-from faceproof.errors import ConfigError, DatasetError, InferenceError, UsageError
+from faceproof.errors import ConfigError, DatasetError, InferenceError
 from faceproof.nets.classifiers import alexnet, vgg16
+from faceproof.nets.onnx_export import to_onnx
 from faceproof.nets.resnet import ResNet
 from faceproof.parallel.workers import chunked
-from faceproof.storage.files import PathLike, write_bytes
-from faceproof.training.backbones import feature_count, own_backbone
+from faceproof.storage.files import write_bytes
+from faceproof.training.backbones import custom_backbone, feature_count
 from faceproof.training.batches import Batch
-from faceproof.training.checkpoints import load_network
+from faceproof.training.checkpoints import load_initial_weights
 from faceproof.training.classification.recipe import ClassificationRecipe
-from faceproof.training.export import to_onnx
-from faceproof.training.sources import Sources
-from faceproof.training.task import Task
+from faceproof.training.machine import move_to
+from faceproof.training.sources import TaskInputs
+from faceproof.training.task import Losses, Task
 
-PART, FIGURE = "classifier", "recognition_rate"
+_PART = "classifier"
 _METADATA_KEY, _FORMAT = "faceproof.classifier", 1
-_CHECKED = 300  # pictures, at most, in each validation
+_MAX_VALIDATION_PICTURES = 300
 
 
-def prepare(
-    recipe: ClassificationRecipe, sources: Sources, data: PathLike, validate: PathLike | None, *, resuming: bool
-) -> "ClassificationTask":
-    if validate is not None:
-        raise UsageError("A classifier is validated on other photos of its own people. Leave out --validate.")
-    photos = Photos(*sources.labelled(data), recipe.size, 1, sources.workers)
+def classification_task(recipe: ClassificationRecipe, inputs: TaskInputs) -> "ClassificationTask":
+    """Build a task that trains on four fifths of each person's photos, and is validated on the others."""
+    photos = Photos(*inputs.sources.labelled(inputs.data), recipe.size, 1, inputs.sources.workers)
     for_test = held_out(photos.columns, (), 0.2)
     if not (for_test & photos.readable).any():
-        raise DatasetError(f"{data} has too few photos of each person to keep a fifth of them for validation.")
-    sides = Chosen(photos, ~for_test, for_test=False), Chosen(photos, for_test, for_test=True)
-    return ClassificationTask(recipe, *sides, resuming=resuming)
+        raise DatasetError(f"{inputs.data} has too few photos of each person to keep a fifth of them for validation.")
+    training, validation = Chosen(photos, ~for_test, for_test=False), Chosen(photos, for_test, for_test=True)
+    return ClassificationTask(recipe, training, validation, resuming=inputs.resuming)
 
 
-class ClassificationTask(Task[ClassificationRecipe]):
-    """It is validated on `checked`."""
-
+class ClassificationTask(Task[ClassificationRecipe, Batch]):
     crops: Chosen
 
-    def __init__(self, recipe: ClassificationRecipe, crops: Chosen, checked: Chosen, *, resuming: bool) -> None:
-        self.recipe, self.crops, self.rows, self._checked = recipe, crops, np.arange(len(crops)), checked
+    def __init__(self, recipe: ClassificationRecipe, crops: Chosen, validation: Chosen, *, resuming: bool) -> None:
+        self.recipe, self.crops, self._validation = recipe, crops, validation
+        self.rows = np.arange(len(crops))
         self.fingerprint, self.failed = crops.fingerprint, list(crops.pictures.failures)
         if len(crops.identities) < 2:
             raise DatasetError(f"{crops.name} has pictures of one person. A classifier needs at least two.")
@@ -56,32 +53,27 @@ class ClassificationTask(Task[ClassificationRecipe]):
         backbone = _backbone(recipe)
         features = feature_count(backbone, recipe.size, recipe.network.backbone)
         self._network = nn.Sequential(backbone, nn.Linear(features, len(crops.identities)))
-        self._fixed = [parameter for parameter in backbone.parameters() if not parameter.requires_grad]
-        self.parts, self.may_skip_parameters = {PART: self._network}, recipe.network.backbone is not None
-        if recipe.init is not None and not resuming:
-            load_network(backbone, Path(recipe.init), f"{PART}.0.")
+        self.parts = {_PART: self._network}
+        self.may_skip_parameters = recipe.network.backbone is not None
+        load_initial_weights(recipe, {f"{_PART}.0": backbone}, resuming=resuming)
 
-    def begin(self, stage: ClassificationRecipe) -> None:
-        for parameter in self._fixed:  # by a user's backbone itself
-            parameter.requires_grad_(False)
-
-    def losses(self, part: str, batch: Batch, stage: ClassificationRecipe, progress: float) -> dict[str, Tensor]:
-        logits = self._logits(batch.pixels)
-        labels = torch.from_numpy(self.crops.people[batch.samples]).to(logits.device)
-        entropy = functional.cross_entropy(logits, labels)
+    def losses(self, part: str, batch: Batch, stage: ClassificationRecipe, progress: float) -> Losses:
+        logits = self._network(self.pictures(batch.pixels))
+        entropy = functional.cross_entropy(logits, self.tensor(self.crops.people[batch.samples]))
         if not stage.loss.l1:
             return {"loss": entropy}
-        l1 = stage.loss.l1 * sum(weight.abs().sum() for weight in self._network.parameters() if weight.ndim > 1)
+        norms = (weight.abs().sum() for weight in self._network.parameters() if weight.ndim > 1)
+        l1 = stage.loss.l1 * sum(norms, torch.zeros(()))
         return {"loss": entropy + l1, "cross_entropy": entropy, "l1": l1}
 
     def recognises(self, pictures: Chosen, rows: np.ndarray) -> np.ndarray:
-        """Whether each of these is taken for the right person."""
+        """Return for each of the rows whether the network names the right person."""
         modes = {module: module.training for module in self._network.modules()}
         self._network.eval()
         guesses = [np.empty(0, int)]
         with torch.no_grad():
-            for some in chunked(rows.tolist(), self.recipe.batch // self.recipe.accumulate):
-                logits = self._logits(np.stack([pictures.read(row).pixels for row in some]))
+            for chunk in chunked(rows.tolist(), self.recipe.batch // self.recipe.accumulate):
+                logits = self._network(self.pictures(np.stack([pictures.read(row).pixels for row in chunk])))
                 if not logits.isfinite().all():
                     raise InferenceError("The classifier's output is not finite.")
                 guesses.append(logits.argmax(1).cpu().numpy())
@@ -90,25 +82,21 @@ class ClassificationTask(Task[ClassificationRecipe]):
         return np.concatenate(guesses) == pictures.people[rows]
 
     def validate(self) -> dict[str, float]:
-        rows = np.random.default_rng(0).permutation(len(self._checked))[:_CHECKED]
-        return {FIGURE: float(self.recognises(self._checked, rows).mean())}
+        rows = np.random.default_rng(0).permutation(len(self._validation))[:_MAX_VALIDATION_PICTURES]
+        return {"recognition_rate": float(self.recognises(self._validation, rows).mean())}
 
     def export(self, path: Path) -> None:
-        network = self._network.to("cpu", memory_format=torch.contiguous_format).eval()
+        network = move_to(self._network, "cpu", torch.contiguous_format).eval()
         model = to_onnx(network, torch.zeros(2, 3, self.recipe.size, self.recipe.size), "pictures", "logits")
-        facts = {"format": _FORMAT, "identities": self.crops.identities.tolist()}
-        onnx.helper.set_model_props(model, {_METADATA_KEY: json.dumps(facts)})
+        metadata = {"format": _FORMAT, "identities": self.crops.identities.tolist()}
+        onnx.helper.set_model_props(model, {_METADATA_KEY: json.dumps(metadata)})
         write_bytes(path, model.SerializeToString())
-
-    def _logits(self, pixels: np.ndarray) -> Tensor:
-        pictures = torch.from_numpy(pixels).to(self._network[1].weight.device).permute(0, 3, 1, 2)
-        return self._network(pictures.float().div_(127.5).sub_(1))
 
 
 def _backbone(recipe: ClassificationRecipe) -> nn.Module:
     settings, size = recipe.network, recipe.size
     if settings.backbone is not None:
-        return own_backbone(settings)
+        return custom_backbone(settings)
     shape = settings.model_dump(include={"width", "hidden", "dropout", "normalised"})
     if settings.kind == "vgg16":
         return vgg16(size, **shape)

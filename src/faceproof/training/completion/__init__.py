@@ -1,1 +1,1 @@
-"""C2F-DAN, trained to find and fill what was painted over a face."""
+"""Train C2F-DAN to find and fill occlusions of a face."""

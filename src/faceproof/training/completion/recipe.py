@@ -1,4 +1,4 @@
-"""The keys of a recipe for completion. The defaults are the thesis's (Hörmann, section 4.6.1)."""
+"""The keys of a recipe for completion. The defaults are those of Hörmann's thesis, section 4.6.1."""
 
 from typing import Annotated, Literal, Self
 
@@ -7,21 +7,10 @@ from pydantic import Field, StrictInt, model_validator
 from faceproof.geometry.alignment import TEMPLATES, Template
 from faceproof.storage.settings import Section
 from faceproof.training import recipe
-from faceproof.training.recipe import Choice, Recipe, Share, Weight
+from faceproof.training.recipe import DegradationChoice, Recipe, Share, TemplateName, Weight
 
-COVERS = (
-    "rectangle",
-    "word",
-    "caption",
-    "blob",
-    "scribble",
-    "cloth",
-    "mask",
-    "sunglasses",
-    "sticker",
-    "fence",
-    "confetti",
-)
+_SHAPES = ("rectangle", "word", "caption", "blob", "scribble")
+OCCLUSIONS = (*_SHAPES, "cloth", "mask", "sunglasses", "sticker", "fence", "confetti")
 
 Width = Annotated[StrictInt, Field(ge=4, le=256, multiple_of=4)]
 
@@ -40,6 +29,8 @@ class Network(Section):
 
 
 class Scenes(Section):
+    """How occlusions are drawn onto a face."""
+
     photographic: bool = False
     overlap: recipe.Below1 = 0
     transparent: Share = 0
@@ -47,7 +38,7 @@ class Scenes(Section):
 
 
 class Optimiser(recipe.Optimiser):
-    coarse: float = Field(default=1, gt=0, le=100)  # its share of the rate
+    coarse: float = Field(default=1, gt=0, le=100)  # The coarse network's share of the rate.
 
 
 class Loss(Section):
@@ -67,25 +58,25 @@ class Loss(Section):
 class Augment(recipe.Augment):
     colour: Share = 0
     degraded: Share = 0.9
-    degradations: tuple[Choice, ...] = (
-        Choice.model_validate({"kind": "rectangle", "region": "anywhere", "level": {"uniform": [0.01, 0.15]}}),
-        Choice.model_validate({"kind": "word", "region": "anywhere", "level": {"uniform": [0.05, 0.5]}}),
+    degradations: tuple[DegradationChoice, ...] = tuple(
+        DegradationChoice.model_validate({"kind": kind, "region": "anywhere", "level": {"uniform": levels}})
+        for kind, levels in (("rectangle", [0.01, 0.15]), ("word", [0.05, 0.5]))
     )
 
 
-class SceneRecipe(Recipe):
-    """For a network that sees covered crops, and is told where the covers are."""
+class OcclusionRecipe(Recipe):
+    """The keys of a network that learns from occluded crops and the masks of their occlusions."""
 
-    template: Literal["arcface", "custom", "dlib"] = "custom"
+    template: TemplateName = "custom"
     size: StrictInt = Field(default=112, ge=32, le=256)
     augment: Augment = Augment()
     scenes: Scenes = Scenes()
 
     @model_validator(mode="after")
-    def _has_covers(self) -> Self:
+    def _has_occlusions(self) -> Self:
         kinds = {choice.kind for choice in self.augment.degradations}
-        if not kinds or not kinds <= set(COVERS):
-            raise ValueError(f"`augment.degradations` takes what covers a face: {', '.join(COVERS)}")
+        if not kinds or not kinds <= set(OCCLUSIONS):
+            raise ValueError(f"`augment.degradations` takes only occlusions: {', '.join(OCCLUSIONS)}")
         return self
 
     @property
@@ -93,7 +84,7 @@ class SceneRecipe(Recipe):
         return TEMPLATES[self.template].resized(self.size)
 
 
-class CompletionRecipe(SceneRecipe):
+class CompletionRecipe(OcclusionRecipe):
     model: str = "dlib"
     spec: str | None = None
     freeze: tuple[Literal["coarse", "fine"], ...] = ()

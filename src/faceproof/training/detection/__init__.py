@@ -1,1 +1,1 @@
-"""MTCNN fine-tuned to give, for a degraded photo, its own output for the clean one."""
+"""Fine-tune MTCNN to find degraded and occluded faces, without labels."""

@@ -1,4 +1,4 @@
-"""Each of MTCNN's networks sees a degraded window, and learns its own frozen output for the clean one."""
+"""Each of MTCNN's networks sees a degraded window, and learns what its frozen original gives for the clean one."""
 
 import hashlib
 from dataclasses import replace
@@ -10,8 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from faceproof.datasets.crops import Crops
-from faceproof.errors import ConfigError, Failure, MediaError, TrainingError, UsageError
+from faceproof.errors import ConfigError, Failure, MediaError, TrainingError
 from faceproof.media.discovery import find_media, is_folder
 from faceproof.media.images import read_image
 from faceproof.media.sources import content_digest
@@ -21,125 +20,110 @@ from faceproof.recognition.detection.mtcnn import Mtcnn
 from faceproof.runtime.detector_files import MTCNN_NETWORKS, merge_networks
 from faceproof.runtime.engines import Engine, Network
 from faceproof.runtime.weights import mtcnn_graph
-from faceproof.storage.files import PathLike, write_bytes
-from faceproof.training.batches import Batch
-from faceproof.training.checkpoints import load_network
+from faceproof.storage.files import write_bytes
+from faceproof.training.checkpoints import load_initial_weights
 from faceproof.training.detection.recipe import DetectionRecipe
-from faceproof.training.detection.windows import SCENE_SPEC, WindowJob, Windows
-from faceproof.training.sampling import hold_out_faces
-from faceproof.training.sources import Sources
-from faceproof.training.task import Task
+from faceproof.training.detection.windows import SCENE_SPEC, WindowBatch, WindowJob
+from faceproof.training.sources import TaskInputs
+from faceproof.training.task import Losses, UnlabelledTask
 
-_FRAMES_PART = 0.4  # from this overlap on, MTCNN's authors train the box
+_MIN_BOX_OVERLAP = 0.4  # MTCNN's authors train the box on windows that overlap the face at least this much.
 _LOGIT_RANGE, _LOGIT_WEIGHT = 9, 0.03
-_PASS = 0.7
+_FACE_PROBABILITY = 0.7  # In validation, a window above this counts as a detection.
+# Each network gives a face logit, and then offsets: four for the box and, in O-Net, ten for the landmarks.
+_LOGIT, _OFFSETS, _LANDMARKS = 0, slice(1, None), slice(5, None)
 
 
-def prepare(
-    recipe: DetectionRecipe, sources: Sources, data: PathLike, validate: PathLike | None, *, resuming: bool
-) -> "DetectionTask":
-    if validate is not None:
-        raise UsageError("A detector is validated on faces that are held out of its data. Leave out --validate.")
-    if unknown := {name for stage in recipe.staged for name in stage.freeze} - set(MTCNN_NETWORKS):
-        raise ConfigError(f'`freeze` names "{min(unknown)}". Choose from {", ".join(MTCNN_NETWORKS)}.')
-    folder = recipe.backgrounds
-    backgrounds, unreadable = _readable(folder) if folder and is_folder(folder) else ([], [])
-    if len(backgrounds) < 10:
-        raise ConfigError(
-            f"A detector must also learn what is no face, and `backgrounds` names {len(backgrounds)} pictures. "
-            "Set it to a folder of at least ten pictures without people; hundreds are better."
-        )
-    task = DetectionTask(recipe, sources.open(data, SCENE_SPEC, labelled=False), backgrounds)
-    task.failed += unreadable
-    for name, part in task.parts.items() if recipe.init is not None and not resuming else ():
-        load_network(part, Path(recipe.init or ""), f"{name}.")
-    return task
-
-
-def _readable(folder: str) -> tuple[list[str], list[Failure]]:
-    """Now, as a damaged picture would otherwise end the run at the same step each time."""
-    paths, failed = [], []
-    for path in progress(list(find_media(folder)), "Checking backgrounds"):
-        try:
-            read_image(path)
-            paths.append(path)
-        except MediaError as error:
-            failed.append(Failure(path, error))
-    return paths, failed
-
-
-class DetectionTask(Task[DetectionRecipe]):
-    def __init__(self, recipe: DetectionRecipe, crops: Crops, backgrounds: list[str]) -> None:
-        split = hold_out_faces(crops, recipe.validation.people, None)
-        self.recipe, self.crops, self.rows, self.failed = recipe, crops, split.training, list(crops.failures)
-        self.fingerprint = hashlib.sha256(
-            b"".join([crops.fingerprint.encode(), *map(content_digest, backgrounds)])
-        ).hexdigest()
-        self._backgrounds = [path for at, path in enumerate(backgrounds) if at % 10]
+class DetectionTask(UnlabelledTask[DetectionRecipe, WindowBatch]):
+    def __init__(self, recipe: DetectionRecipe, inputs: TaskInputs) -> None:
+        if unknown := {name for stage in recipe.staged for name in stage.freeze} - set(MTCNN_NETWORKS):
+            raise ConfigError(f'`freeze` names "{min(unknown)}". Choose from {", ".join(MTCNN_NETWORKS)}.')
+        backgrounds, unreadable = _read_backgrounds(recipe.backgrounds)
+        super().__init__(recipe, inputs.sources.open(inputs.data, SCENE_SPEC, labelled=False))
+        self.failed += unreadable
+        digests = b"".join(map(content_digest, backgrounds))
+        self.fingerprint = hashlib.sha256(self.crops.fingerprint.encode() + digests).hexdigest()
+        self._backgrounds = [path for index, path in enumerate(backgrounds) if index % 10]  # Every tenth is held out.
         self.summary = f"{len(self.rows):,} faces and {len(self._backgrounds):,} backgrounds"
-        self.parts, self._originals = (
-            {name: OnnxGraph(onnx.load_from_string(mtcnn_graph(name)), name) for name in MTCNN_NETWORKS}
-            for _ in range(2)
-        )
-        self.teachers = tuple(self._originals.values())
-        job = replace(self.batch_job(recipe.staged[-1]), rows=split.validation, backgrounds=backgrounds[::10], seed=0)
-        self._held_out = job.batch(0, list(enumerate(3 * list(range(len(split.validation))))))
+        self._students, self._originals = _load_networks(), _load_networks()
+        self.parts, self.teachers = dict(self._students), tuple(self._originals.values())
+        job = replace(self.held_out_job(), backgrounds=backgrounds[::10])
+        samples = list(range(len(self.held_out_rows))) * 3  # Each face is shown in three scenes.
+        self._held_out: WindowBatch = job.batch(0, list(enumerate(samples)))
+        load_initial_weights(recipe, self.parts, resuming=inputs.resuming)
 
     def begin(self, stage: DetectionRecipe) -> None:
         for name in stage.freeze:
             self.parts[name].requires_grad_(False)
 
     def batch_job(self, stage: DetectionRecipe) -> WindowJob:
-        recipe, proposer = self.recipe, Mtcnn(Engine(threads=1))
-        own = (proposer, self._backgrounds, recipe.faceless, recipe.windows)
-        return WindowJob(self.crops, self.rows, stage.augment, recipe.seed, *own)
+        proposer = Mtcnn(Engine(threads=1))
+        return WindowJob(self.crops, self.rows, stage.augment, stage.seed, stage, proposer, self._backgrounds)
 
-    def losses(self, part: str, batch: Batch, stage: DetectionRecipe, progress: float) -> dict[str, Tensor]:
-        assert isinstance(batch, Windows)
-        output, wanted, overlaps = self._outputs(part, batch)
-        faceless = overlaps < 0
-        chance = wanted[:, 0].sigmoid() * ~faceless
-        found = functional.binary_cross_entropy_with_logits(output[:, 0], chance, reduction="none")
-        # The search tells 0.99 from 0.9995, which the cross-entropy hardly does.
-        logits = functional.huber_loss(output[:, 0], wanted[:, 0].clamp(-_LOGIT_RANGE, _LOGIT_RANGE), reduction="none")
-        errors = functional.smooth_l1_loss(output[:, 1:], wanted[:, 1:], reduction="none", beta=0.02)
-        loss = found * torch.where(faceless, stage.loss.false_alarms, 1) + _LOGIT_WEIGHT * logits * ~faceless
-        loss = loss + stage.loss.box * errors[:, :4].mean(dim=1) * torch.maximum(chance, overlaps > _FRAMES_PART)
+    def losses(self, part: str, batch: WindowBatch, stage: DetectionRecipe, progress: float) -> Losses:
+        output, target, overlaps = self._outputs(part, batch)
+        logit, target_logit, has_face = output[:, _LOGIT], target[:, _LOGIT], overlaps >= 0
+        probability = target_logit.sigmoid() * has_face
+        entropy = functional.binary_cross_entropy_with_logits(logit, probability, reduction="none")
+        # The detector's thresholds tell 0.99 from 0.9995, which the cross-entropy hardly does.
+        logit_error = functional.huber_loss(logit, target_logit.clamp(-_LOGIT_RANGE, _LOGIT_RANGE), reduction="none")
+        errors = functional.smooth_l1_loss(output[:, _OFFSETS], target[:, _OFFSETS], reduction="none", beta=0.02)
+        box_errors, landmark_errors = errors.tensor_split([4], dim=1)
+        loss = entropy * torch.where(has_face, 1, stage.loss.false_alarms) + _LOGIT_WEIGHT * logit_error * has_face
+        box_weights = torch.maximum(probability, overlaps > _MIN_BOX_OVERLAP)
+        loss = loss + stage.loss.box * box_errors.mean(dim=1) * box_weights
         if part == "onet":
-            loss = loss + stage.loss.landmarks * errors[:, 4:].mean(dim=1) * chance
+            loss = loss + stage.loss.landmarks * landmark_errors.mean(dim=1) * probability
         return {"loss": loss.mean()}
 
+    @torch.no_grad()
     def validate(self) -> dict[str, float]:
-        """Of windows, not of photos. The landmarks' error is a share of the window."""
+        """The rates are shares of windows and not of photos. The landmarks' error is a share of the window's side."""
         figures = {}
-        with torch.no_grad():
-            for name in MTCNN_NETWORKS:
-                output, wanted, overlaps = self._outputs(name, self._held_out)
-                faces, passed = (
-                    (wanted[:, 0].sigmoid() > _PASS) & (overlaps > _FRAMES_PART),
-                    output[:, 0].sigmoid() > _PASS,
-                )
-                figures[f"{name}_faces_found"] = float(passed[faces].sum() / faces.sum().clamp(min=1))
-        errors = (output - wanted)[faces, 5:].view(-1, 2, 5).norm(dim=1)
-        alarms = passed[overlaps < 0].sum() / (overlaps < 0).sum().clamp(min=1)
+        for name in MTCNN_NETWORKS:
+            output, target, overlaps = self._outputs(name, self._held_out)
+            is_face = (target[:, _LOGIT].sigmoid() > _FACE_PROBABILITY) & (overlaps > _MIN_BOX_OVERLAP)
+            detected = output[:, _LOGIT].sigmoid() > _FACE_PROBABILITY
+            figures[f"{name}_faces_found"] = float(detected[is_face].sum() / is_face.sum().clamp(min=1))
+        # The other figures are those of the last network, O-Net.
+        errors = (output - target)[is_face, _LANDMARKS].view(-1, 2, 5).norm(dim=1)
+        alarms = detected[overlaps < 0].sum() / (overlaps < 0).sum().clamp(min=1)
         return figures | {"false_alarms": float(alarms), "landmark_error": float(errors.mean().nan_to_num())}
 
     def export(self, path: Path) -> None:
-        graphs = {name: part.to_onnx() for name, part in self.parts.items()}
+        graphs = {name: student.to_onnx() for name, student in self._students.items()}
         for name, graph in graphs.items():
             with torch.no_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):  # TF32 is too coarse.
                 expected = self._outputs(name, self._held_out)[0].cpu().numpy()
-            given = Network(name, graph.SerializeToString, Engine("onnxruntime"))(self._held_out.patches[name][1])
-            if not np.allclose(given.reshape(expected.shape), expected, atol=1e-2):
+            exported = Network(name, graph.SerializeToString, Engine("onnxruntime"))(self._held_out.degraded[name])
+            if not np.allclose(exported.reshape(expected.shape), expected, atol=1e-2):
                 raise TrainingError(f"The ONNX graph of {name} differs from PyTorch's, so it is not written.")
         write_bytes(path, merge_networks(graphs).SerializeToString(), private=False)
 
-    def _outputs(self, name: str, windows: Windows) -> tuple[Tensor, Tensor, Tensor]:
-        """The student's for the degraded windows, the original's for the clean ones, and the overlaps."""
-        device = next(self.parts[name].parameters()).device
-        clean, spoilt, overlaps = (
-            torch.from_numpy(one).to(device) for one in (*windows.patches[name], windows.overlaps)
+    def _outputs(self, name: str, batch: WindowBatch) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the student's output for the degraded windows, the original's for the clean ones, and the overlaps."""
+        clean, degraded, overlaps = map(self.tensor, (batch.clean[name], batch.degraded[name], batch.overlaps))
+        with torch.no_grad(), torch.autocast(clean.device.type, enabled=False):
+            target = self._originals[name](clean).flatten(1)
+        return self._students[name](degraded).flatten(1).float(), target, overlaps
+
+
+def _load_networks() -> dict[str, OnnxGraph]:
+    return {name: OnnxGraph(onnx.load_from_string(mtcnn_graph(name)), name) for name in MTCNN_NETWORKS}
+
+
+def _read_backgrounds(folder: str | None) -> tuple[list[str], list[Failure]]:
+    """Try every picture before training, as a damaged one would otherwise end the run at the same step each time."""
+    paths, failed = [], []
+    for path in progress(list(find_media(folder)), "Checking backgrounds") if folder and is_folder(folder) else ():
+        try:
+            read_image(path)
+            paths.append(path)
+        except MediaError as error:
+            failed.append(Failure(path, error))
+    if len(paths) < 10:
+        raise ConfigError(
+            f"A detector needs negative examples too, but `backgrounds` names {len(paths)} pictures. "
+            "Set it to a folder of at least ten pictures without people; hundreds are better."
         )
-        with torch.no_grad(), torch.autocast(device.type, enabled=False):
-            wanted = self._originals[name](clean).flatten(1)
-        return self.parts[name](spoilt).flatten(1).float(), wanted, overlaps
+    return paths, failed

@@ -1,1 +1,1 @@
-"""Recognisers, learnt from labelled faces."""
+"""Train a recogniser from labelled faces."""

@@ -6,15 +6,15 @@ from pydantic import Field, StrictInt, model_validator
 
 from faceproof.runtime.spec import ModelSpec
 from faceproof.storage.settings import Section
-from faceproof.training.recipe import Below1, OwnBackbone, Recipe, Share, Weight
+from faceproof.training.recipe import Below1, CustomBackbone, Recipe, Share, TemplateName, Weight
 
 
 class Input(Section):
     size: StrictInt = Field(default=112, ge=32, le=512)
-    template: Literal["arcface", "custom", "dlib"] = "arcface"
+    template: TemplateName = "arcface"
 
 
-class Network(OwnBackbone):
+class Network(CustomBackbone):
     depth: Literal[18, 34, 41, 50, 101] = 50
     width: float = Field(default=1, gt=0, le=4)
     pooled: bool = True
@@ -47,7 +47,7 @@ class Loss(Section):
 
     @property
     def margins(self) -> dict[str, float]:
-        """The head's arguments. The defaults are those that Deng et al. compare."""
+        """The arguments of `MarginHead`. The default margins are those that Deng et al. compare."""
         known = {"sphereface": ("m1", 1.35), "arcface": ("m2", 0.5), "cosface": ("m3", 0.35)}
         if self.head not in known:
             return {}
@@ -56,7 +56,7 @@ class Loss(Section):
 
 
 class Attention(Section):
-    """With `maps`, the network is a PFRN. The others are the switches of the thesis's table 5.2."""
+    """With `maps`, the network is a PFRN. The other keys are the switches of table 5.2 in Hörmann's thesis."""
 
     maps: StrictInt = Field(default=0, ge=0, le=64)
     recalibration: Literal["sigmoid", "softmax", "none"] = "sigmoid"
@@ -78,9 +78,9 @@ class RecognitionRecipe(Recipe):
         return self
 
     @property
-    def least_in_pass(self) -> int:
+    def min_pass_size(self) -> int:
         """A triplet needs two people."""
-        return self.per_person * 2 if self.loss.triplet else super().least_in_pass
+        return self.per_person * 2 if self.loss.triplet else super().min_pass_size
 
     @property
     def spec(self) -> ModelSpec:

@@ -1,145 +1,143 @@
-"""The task of chapter 3: a network that tells people apart, learnt from labelled faces."""
+"""Train a network that tells people apart, from labelled faces (Hörmann, chapter 3)."""
 
+import copy
 import warnings
 from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 from torch.nn import functional
 
-from faceproof.datasets.crops import Crops
 from faceproof.datasets.generated_crops import GENERATED
 from faceproof.errors import ConfigError, DatasetError, FaceproofWarning, UsageError
 from faceproof.nets.attention import diversity_loss
 from faceproof.nets.margins import MarginHead
+from faceproof.nets.onnx_export import to_onnx
 from faceproof.nets.pairwise import CentreLoss, triplet_loss
 from faceproof.nets.pfrn import PFRN
 from faceproof.nets.resnet import ResNet
-from faceproof.storage.files import PathLike
-from faceproof.training.backbones import feature_count, own_backbone
+from faceproof.training.backbones import custom_backbone, feature_count
 from faceproof.training.batches import Batch
-from faceproof.training.checkpoints import load_network
-from faceproof.training.recognition.export import export_recognizer
+from faceproof.training.checkpoints import load_initial_weights
+from faceproof.training.export import checked_recognizer, write_with_spec
+from faceproof.training.machine import move_to
 from faceproof.training.recognition.recipe import RecognitionRecipe
 from faceproof.training.recognition.verification import HeldOut
-from faceproof.training.sampling import Split, hold_out, validation_rows
-from faceproof.training.sources import Sources
-from faceproof.training.task import Task
+from faceproof.training.sampling import hold_out_people, validation_rows
+from faceproof.training.sources import TaskInputs
+from faceproof.training.task import Losses, Task, with_total
 
-PART = "recogniser"
-
-
-def prepare(
-    recipe: RecognitionRecipe, sources: Sources, data: PathLike, validate: PathLike | None, *, resuming: bool
-) -> "RecognitionTask":
-    network = build_network(recipe, resuming=resuming)
-    others = None if validate is None else sources.open(validate, recipe.spec)
-    crops = sources.open(data, recipe.spec)
-    if others is None:
-        split = hold_out(crops.people, recipe.validation.people, crops.name)
-    elif others.fingerprint == crops.fingerprint:
-        raise UsageError("The data to validate on are those to train on. Leave them out, and some people are held out.")
-    else:
-        split = Split(np.arange(len(crops)), validation_rows(others.people, recipe.validation.people, others.name))
-    task = RecognitionTask(recipe, network, crops, split.training, HeldOut(others or crops, split.validation))
-    task.failed += others.failures if others else ()
-    return task
+_PART = "recogniser"
 
 
-class RecognitionTask(Task[RecognitionRecipe]):
-    def __init__(
-        self, recipe: RecognitionRecipe, network: nn.Module, crops: Crops, rows: np.ndarray, held_out: HeldOut
-    ) -> None:
-        self.recipe, self.crops, self.rows, self._held_out = recipe, crops, rows, held_out
-        self.fingerprint = f"{crops.fingerprint} {held_out.fingerprint}"
-        people, self._labels = np.unique(crops.people[rows], return_inverse=True)
-        self.people = len(people)
-        if self.people < 2:
-            raise DatasetError(f"{crops.name} has faces of one person. Training needs at least two.")
-        self.held_out_people, self.failed = len(np.unique(held_out.people)), [*crops.failures, *held_out.failures]
-        self.summary = (
-            f"{len(rows):,} faces of {self.people:,} people. {self.held_out_people:,} other people validate it"
-        )
+class RecognitionTask(Task[RecognitionRecipe, Batch]):
+    def __init__(self, recipe: RecognitionRecipe, inputs: TaskInputs) -> None:
+        self.recipe = recipe
+        self._network = network = build_network(recipe, resuming=inputs.resuming)
+        self._open_data(inputs)
         features = feature_count(network, recipe.input.size, recipe.network.backbone)
-        losses = [stage.loss for stage in recipe.staged]
-        self._modules = nn.ModuleDict({"network": network})
-        if any(loss.head != "none" for loss in losses):
-            self._modules["head"] = MarginHead(features, self.people)
-        if any(loss.centre for loss in losses):
-            self._modules["centre"] = CentreLoss(features, self.people)
-        self.parts, self.may_skip_parameters = {PART: self._modules}, recipe.network.backbone is not None
-        self._fixed = [parameter for parameter in network.parameters() if not parameter.requires_grad]
+        part = nn.ModuleDict({"network": network})
+        if any(stage.loss.head != "none" for stage in recipe.staged):
+            part["head"] = self._head = MarginHead(features, self.people)
+        if any(stage.loss.centre for stage in recipe.staged):
+            part["centre"] = self._centre_loss = CentreLoss(features, self.people)
+        self.parts = {_PART: part}
+        self.may_skip_parameters = recipe.network.backbone is not None
+
+    def _open_data(self, inputs: TaskInputs) -> None:
+        spec, limit = self.recipe.spec, self.recipe.validation.people
+        others = None if inputs.validate is None else inputs.sources.open(inputs.validate, spec)
+        self.crops = crops = inputs.sources.open(inputs.data, spec)
+        if others is None:
+            self.rows, held_out_rows = hold_out_people(crops.people, limit, crops.name)
+        elif others.fingerprint == crops.fingerprint:
+            raise UsageError("The data to validate on are those to train on. Leave out --validate to hold some out.")
+        else:
+            self.rows, held_out_rows = np.arange(len(crops)), validation_rows(others.people, limit, others.name)
+        self._held_out = held_out = HeldOut(others or crops, held_out_rows)
+        self.fingerprint = f"{crops.fingerprint} {held_out.fingerprint}"
+        self.failed = [*crops.failures, *held_out.failures, *(others.failures if others else ())]
+        people, self._labels = np.unique(crops.people[self.rows], return_inverse=True)
+        if len(people) < 2:
+            raise DatasetError(f"{crops.name} has faces of one person. Training needs at least two.")
+        self.people, self.held_out_people = len(people), len(np.unique(held_out.people))
+        self.summary = (
+            f"{len(self.rows):,} faces of {self.people:,} people. {self.held_out_people:,} other people validate it"
+        )
 
     def begin(self, stage: RecognitionRecipe) -> None:
-        for frozen in _frozen(self._modules.network, stage):
-            frozen.eval().requires_grad_(False)
-        for parameter in self._fixed:  # by a user's backbone itself
-            parameter.requires_grad_(False)
-        if "head" in self._modules:
-            self._modules.head.requires_grad_(stage.loss.head != "none").use(**stage.loss.margins)
-        if "centre" in self._modules:
-            self._modules.centre.rate = stage.loss.centre_rate
+        for module in _frozen_modules(self._network, stage):
+            module.eval().requires_grad_(False)
+        for module in self.parts[_PART].children():
+            if isinstance(module, MarginHead):
+                module.requires_grad_(stage.loss.head != "none").use(**stage.loss.margins)
+            elif isinstance(module, CentreLoss):
+                module.rate = stage.loss.centre_rate
 
-    def losses(self, part: str, batch: Batch, stage: RecognitionRecipe, progress: float) -> dict[str, Tensor]:
-        device, loss = next(self._modules.parameters()).device, stage.loss
-        labels = torch.from_numpy(self._labels[batch.samples]).to(device)
-        crops = torch.from_numpy(batch.pixels).to(device).permute(0, 3, 1, 2)  # channels-last, at no cost
-        network, crops, terms = self._modules.network, crops.float().div_(127.5).sub_(1), {}
-        if isinstance(network, PFRN):
-            parts, relevance, attention = network.attend(crops)  # (B, K, D), (B, K), (B, K, H, W)
+    def losses(self, part: str, batch: Batch, stage: RecognitionRecipe, progress: float) -> Losses:
+        loss, terms = stage.loss, {}
+        crops, labels = self.pictures(batch.pixels), self.tensor(self._labels[batch.samples])
+        # A PFRN gives features (B, K, D) and a relevance (B, K) for each of its K attention maps. Otherwise K is 1.
+        if isinstance(self._network, PFRN):
+            map_features, relevance, attention = self._network.attend(crops)
             terms["diversity"] = diversity_loss(attention)
         else:
-            parts, relevance = network(crops)[:, None], None
-        features, count = parts.mean(1), parts.shape[1]
-        weights = {"head": 1, "triplet": loss.triplet, "centre": loss.centre, "diversity": loss.diversity}
+            map_features = self._network(crops)[:, None]
+        features, maps = map_features.mean(1), map_features.shape[1]
         if loss.head != "none":
-            strength = min(1, progress / loss.margin_warmup) if loss.margin_warmup else 1
-            owners = labels.repeat_interleave(count)
-            logits = self._modules.head(parts.flatten(0, 1), owners, strength)
-            each = functional.cross_entropy(logits, owners, reduction="none").view(-1, count)
-            terms["head"] = (each * relevance).sum(1).mean() if loss.weighted and count > 1 else each.mean()
+            margin_share = min(1, progress / loss.margin_warmup) if loss.margin_warmup else 1
+            map_labels = labels.repeat_interleave(maps)
+            logits = self._head(map_features.flatten(0, 1), map_labels, margin_share)
+            entropies = functional.cross_entropy(logits, map_labels, reduction="none").view(-1, maps)
+            terms["head"] = (entropies * relevance).sum(1).mean() if loss.weighted and maps > 1 else entropies.mean()
         if loss.triplet:
             terms["triplet"] = triplet_loss(features, labels, margin=loss.triplet_margin, mining=loss.mining)
         if loss.centre:
-            terms["centre"] = self._modules.centre(features, labels)
-        return {"loss": sum(weights[name] * term for name, term in terms.items())} | (terms if len(terms) > 1 else {})
+            terms["centre"] = self._centre_loss(features, labels)
+        losses = with_total(terms, dict(loss) | {"head": 1})
+        return losses if len(terms) > 1 else {"loss": losses["loss"]}
 
     def validate(self) -> dict[str, float]:
-        return self._held_out.figures(self._held_out.embeddings(self._modules.network, self.recipe.spec))
+        return self._held_out.figures(self._held_out.embeddings(self._network, self.recipe.spec))
 
     def export(self, path: Path) -> None:
-        export_recognizer(self._modules.network, self.recipe.spec, self._held_out, path)
-        if self._held_out.name == GENERATED:
-            message = (
-                "The model's thresholds are those of generated people. For photos, run `faceproof calibrate` on some."
-            )
+        """The file gets figures and thresholds, which are measured on the held-out people with the ONNX graph."""
+        spec, held_out = self.recipe.spec, self._held_out
+        network = move_to(copy.deepcopy(self._network), "cpu", torch.contiguous_format).eval()
+        model = to_onnx(network, torch.zeros(2, 3, spec.size, spec.size), "crops", "embeddings")
+        expected = held_out.embeddings(network, spec)
+        with checked_recognizer(model, spec, held_out.pixels, expected) as (recognizer, embeddings):
+            figures = {f"held-out {name}": round(value, 4) for name, value in held_out.figures(embeddings).items()}
+            calibration = held_out.calibration(recognizer, embeddings)
+        write_with_spec(path, model, spec.model_copy(update={"figures": figures, "calibration": calibration}))
+        if held_out.name == GENERATED:
+            message = "The model's thresholds are those of generated people. For photos, run `faceproof calibrate`."
             warnings.warn(message, FaceproofWarning, stacklevel=2)
 
 
 def build_network(recipe: RecognitionRecipe, *, resuming: bool) -> nn.Module:
-    """Checked as far as it can be without data, which may take hours to align."""
+    """Build the recipe's network, and check it as far as is possible before the data, which may take hours to align."""
     settings = recipe.network
     torch.manual_seed(recipe.seed)
     if recipe.attention.maps:
         shape = settings.model_dump(exclude={"backbone", "arguments", "pooled"})
-        network = PFRN(**shape, **recipe.attention.model_dump())
+        network: nn.Module = PFRN(**shape, **recipe.attention.model_dump())
     elif settings.backbone is None:
         network = ResNet(size=recipe.input.size, **settings.model_dump(exclude={"backbone", "arguments"}))
     else:
-        network = own_backbone(settings)
+        network = custom_backbone(settings)
     feature_count(network, recipe.input.size, settings.backbone)
-    if recipe.init is not None and not resuming:
-        load_network(network, Path(recipe.init), f"{PART}.network.")
+    load_initial_weights(recipe, {f"{_PART}.network": network}, resuming=resuming)
     for stage in recipe.staged:
-        frozen = {id(parameter) for module in _frozen(network, stage) for parameter in module.parameters()}
-        learning = any(parameter.requires_grad and id(parameter) not in frozen for parameter in network.parameters())
-        if not learning and (stage.loss.head == "none" or not list(network.parameters())):
+        frozen = {id(parameter) for module in _frozen_modules(network, stage) for parameter in module.parameters()}
+        learns = any(parameter.requires_grad and id(parameter) not in frozen for parameter in network.parameters())
+        if not learns and (stage.loss.head == "none" or not list(network.parameters())):
             raise ConfigError("The network has no parameter that is not frozen, so there is nothing to train.")
     return network
 
 
-def _frozen(network: nn.Module, stage: RecognitionRecipe) -> list[nn.Module]:
+def _frozen_modules(network: nn.Module, stage: RecognitionRecipe) -> list[nn.Module]:
     modules = dict(network.named_modules()) | {"all": network}
     for name in stage.freeze:
         if not name or name not in modules:

@@ -1,6 +1,7 @@
-"""Validation by verification, on people whom the network never trains on."""
+"""Validate a recogniser by verifying pairs of people whom it never trains on."""
 
 import hashlib
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -9,16 +10,19 @@ import numpy as np
 from faceproof.datasets.crops import Crops
 from faceproof.datasets.pairing import all_pairs
 from faceproof.datasets.tables import Protocol, Samples
-from faceproof.errors import DatasetError, Failure
+from faceproof.errors import DatasetError, FaceproofWarning, Failure
+from faceproof.evaluation.calibration import measure
 from faceproof.evaluation.figures import verification_figures
 from faceproof.metrics.pair_scores import pair_scores
+from faceproof.recognition.recognizer import Recognizer
+from faceproof.runtime.calibration import Calibration
 from faceproof.runtime.models import Model
 from faceproof.runtime.spec import ModelSpec
 from faceproof.runtime.user_code import UserCode
 
 
 class HeldOut:
-    """Their crops, in memory, and all their pairs."""
+    """The held-out people's crops, which are kept in memory, and all their pairs."""
 
     def __init__(self, crops: Crops, rows: np.ndarray) -> None:
         self.name, self.detector = crops.name, crops.detector
@@ -33,9 +37,19 @@ class HeldOut:
         self._pairs = all_pairs(Protocol(f"The held-out part of {crops.name}", "", samples))
 
     def embeddings(self, network: Callable[..., Any], spec: ModelSpec) -> np.ndarray:
-        """As `Recognizer(network, spec=spec)` gives them."""
+        """Return the unit embeddings (N, D) that `Recognizer(network, spec=spec)` would give."""
         return Model(spec, UserCode(network)).embed_crops(self.pixels)
 
     def figures(self, embeddings: np.ndarray) -> dict[str, float]:
         figures = verification_figures(pair_scores(embeddings, self._pairs.indices), self._pairs, on_grid=False)
         return {"accuracy": figures["accuracy"], "eer": figures["eer"]}
+
+    def calibration(self, recognizer: Recognizer, embeddings: np.ndarray) -> Calibration | None:
+        """Measure the recogniser's thresholds, or warn and return None if these people are too few."""
+        try:
+            calibration = measure(recognizer, embeddings, self.people, self.name)
+        except DatasetError as error:
+            message = f"The model has no thresholds; `faceproof calibrate` can add them. In the held-out part: {error}"
+            warnings.warn(message, FaceproofWarning, stacklevel=2)
+            return None
+        return calibration.model_copy(update={"detector": self.detector})

@@ -1,1 +1,1 @@
-"""A small network learns where thin covers are."""
+"""Train the spotter, a small network that finds thin occlusions."""

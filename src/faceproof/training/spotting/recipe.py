@@ -1,16 +1,16 @@
 """The keys of a recipe for the spotter."""
 
-from typing import Annotated, Self
+from typing import Self
 
-from pydantic import Field, StrictInt, model_validator
+from pydantic import Field, model_validator
 
-from faceproof.training.completion.recipe import SceneRecipe
-from faceproof.training.sampling import MIN_FACES
+from faceproof.training.completion.recipe import OcclusionRecipe
+from faceproof.training.recipe import FaceCount
 
 
-class SpottingRecipe(SceneRecipe):
-    faces: Annotated[StrictInt, Field(ge=MIN_FACES)] | None = None
-    thickness: float = Field(default=0.15, gt=0, le=1)  # of the crop
+class SpottingRecipe(OcclusionRecipe):
+    faces: FaceCount | None = None
+    thickness: float = Field(default=0.15, gt=0, le=1)  # The thickest occlusion to mark, as a share of the crop's side.
 
     @model_validator(mode="after")
     def _has_only_keys_that_apply(self) -> Self:

@@ -1,6 +1,5 @@
-"""The spotter sees the completer's scenes, and marks the covers that are thin."""
+"""The spotter sees the same occluded crops as the completer, and learns to mark the occlusions that are thin."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -9,89 +8,68 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from faceproof.datasets.crops import Crops
-from faceproof.errors import UsageError
 from faceproof.nets.spotter import Spotter
 from faceproof.recognition.inpainting.gated import GATE_PROBABILITY
 from faceproof.runtime.crop_networks import SPOTTERS
-from faceproof.storage.files import PathLike
-from faceproof.training.batches import Batch
-from faceproof.training.checkpoints import load_network
-from faceproof.training.completion.scenes import Covered, CoverJob, scene_spec
+from faceproof.training.checkpoints import load_initial_weights
+from faceproof.training.completion.occlusions import OccludedBatch, OcclusionJob, source_spec
 from faceproof.training.export import write_crop_network
-from faceproof.training.identity import scaled
-from faceproof.training.sampling import hold_out_faces
-from faceproof.training.sources import Sources
+from faceproof.training.sources import TaskInputs
 from faceproof.training.spotting.recipe import SpottingRecipe
-from faceproof.training.task import Task
+from faceproof.training.task import Losses, UnlabelledTask, scaled
 
-PART = "spotter"
-_WORST = 0.03
-
-
-def prepare(
-    recipe: SpottingRecipe, sources: Sources, data: PathLike, validate: PathLike | None, *, resuming: bool
-) -> "SpottingTask":
-    if validate is not None:
-        raise UsageError("A spotter is validated on faces that are held out of its data. Leave out --validate.")
-    task = SpottingTask(recipe, sources.open(data, scene_spec(recipe), labelled=False, limit=recipe.faces))
-    if recipe.init is not None and not resuming:
-        load_network(task.parts[PART], Path(recipe.init), f"{PART}.")
-    return task
+_FALSE_ALARM_WEIGHT = 0.03
 
 
 def thin_parts(mask: np.ndarray, thickness: float) -> np.ndarray:
-    """The pieces of a mask of bools that are nowhere thicker than so many pixels."""
+    """Keep the connected pieces of a boolean mask that are nowhere thicker than `thickness` pixels."""
     count, pieces = cv2.connectedComponents(mask.astype(np.uint8))
     is_deep = cv2.distanceTransform(mask.astype(np.uint8), cv2.DIST_L2, 5) > thickness / 2
     return mask & (np.bincount(pieces[is_deep], minlength=count) == 0)[pieces]
 
 
-class SpottingTask(Task[SpottingRecipe]):
-    def __init__(self, recipe: SpottingRecipe, crops: Crops) -> None:
-        split = hold_out_faces(crops, recipe.validation.people, recipe.faces)
-        self.recipe, self.crops, self.rows, self.failed = recipe, crops, split.training, list(crops.failures)
-        self.fingerprint = crops.fingerprint
-        self.summary = f"{len(self.rows):,} faces. {len(split.validation):,} others validate it"
+class SpottingTask(UnlabelledTask[SpottingRecipe, OccludedBatch]):
+    def __init__(self, recipe: SpottingRecipe, inputs: TaskInputs) -> None:
+        crops = inputs.sources.open(inputs.data, source_spec(recipe), labelled=False, limit=recipe.faces)
+        super().__init__(recipe, crops, max_faces=recipe.faces)
         torch.manual_seed(recipe.seed)
         self._spotter = Spotter()
-        self.parts = {PART: self._spotter}
-        job = replace(self.batch_job(recipe.staged[-1]), rows=split.validation, seed=0)
-        self._held_out = job.batch(0, [(at, at) for at in range(len(job.rows))])
+        self.parts = {"spotter": self._spotter}
+        self._held_out: OccludedBatch = self.held_out_job().batch_of(range(len(self.held_out_rows)))
+        load_initial_weights(recipe, self.parts, resuming=inputs.resuming)
 
-    def batch_job(self, stage: SpottingRecipe) -> CoverJob:
-        return CoverJob(self.crops, self.rows, stage.augment, self.recipe.seed, stage.alignment, stage.scenes)
+    def batch_job(self, stage: SpottingRecipe) -> OcclusionJob:
+        return OcclusionJob(self.crops, self.rows, stage.augment, stage.seed, stage.alignment, stage.scenes)
 
-    def losses(self, part: str, batch: Batch, stage: SpottingRecipe, progress: float) -> dict[str, Tensor]:
-        logits, wanted = self._cells(batch)
-        # A single false cell makes the completer run, so the worst of each crop counts again.
-        worst = functional.softplus(logits.masked_fill(wanted > 0, -torch.inf).amax((1, 2, 3))).mean()
-        return {"loss": functional.binary_cross_entropy_with_logits(logits, wanted) + _WORST * worst}
+    def losses(self, part: str, batch: OccludedBatch, stage: SpottingRecipe, progress: float) -> Losses:
+        logits, targets = self._cells(batch)
+        # A single false cell makes the completer run, so the worst cell of each crop counts again.
+        false_alarms = functional.softplus(logits.masked_fill(targets > 0, -torch.inf).amax((1, 2, 3))).mean()
+        entropy = functional.binary_cross_entropy_with_logits(logits, targets)
+        return {"loss": entropy + _FALSE_ALARM_WEIGHT * false_alarms}
 
     @torch.no_grad()
     def validate(self) -> dict[str, float]:
-        """Shares of the crops with a thin cover that are spotted, and of the others that are passed."""
+        """Return the share of crops with a thin occlusion that are flagged, and of other crops that are not."""
         self._spotter.eval()
-        logits, wanted = (cells.amax((1, 2, 3)) for cells in self._cells(self._held_out))
+        logits, targets = (cells.amax((1, 2, 3)) for cells in self._cells(self._held_out))
         self._spotter.train()
-        is_right = (logits.sigmoid() > GATE_PROBABILITY) == (wanted > 0)
-        kinds = {"thin_spotted": wanted > 0, "others_passed": wanted == 0}
-        return {name: float(is_right[own].sum() / own.sum().clamp(min=1)) for name, own in kinds.items()}
+        is_right = (logits.sigmoid() > GATE_PROBABILITY) == (targets > 0)
+        groups = {"thin_spotted": targets > 0, "others_passed": targets == 0}
+        return {name: float(is_right[group].sum() / group.sum().clamp(min=1)) for name, group in groups.items()}
 
     def export(self, path: Path) -> None:
-        write_crop_network(path, _Exported(self._spotter), self._held_out.pixels[:3], SPOTTERS, self.recipe.template)
+        write_crop_network(path, _Exported(self._spotter), self._held_out.pixels, SPOTTERS, self.recipe.template)
 
-    def _cells(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """The logits, and 1 where a cell holds some of a thin cover."""
-        assert isinstance(batch, Covered)
-        device = next(self._spotter.parameters()).device
-        logits = self._spotter(scaled(torch.from_numpy(batch.pixels).to(device))).float()
+    def _cells(self, batch: OccludedBatch) -> tuple[Tensor, Tensor]:
+        """Return each cell's logit, and its target, which is 1 if it holds some of a thin occlusion."""
+        logits = self._spotter(self.pictures(batch.pixels)).float()
         thin = np.stack([thin_parts(mask, self.recipe.thickness * self.recipe.size) for mask in batch.masks])
         return logits, functional.adaptive_max_pool2d(torch.from_numpy(thin).to(logits)[:, None], logits.shape[2:])
 
 
 class _Exported(nn.Module):
-    """From RGB uint8 crops (B, S, S, 3) to each cell's chance (B, S / 12, S / 12), from 0 to 255."""
+    """Maps RGB uint8 crops (B, S, S, 3) to each cell's probability (B, S / 12, S / 12), scaled from 0 to 255."""
 
     def __init__(self, spotter: Spotter) -> None:
         super().__init__()
