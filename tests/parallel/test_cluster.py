@@ -141,7 +141,7 @@ def test_a_killed_client_goes_on(dask, cli):
     def kept():
         with closing(sqlite3.connect("e.npz.partial")) as journal:
             tables = journal.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]
-            return tables and journal.execute("SELECT count(*) FROM results").fetchone()[0]
+            return tables and journal.execute("SELECT count(*) FROM records").fetchone()[0]
 
     for number in range(400):
         os.link("grace.png", f"{number}.png")
@@ -153,7 +153,7 @@ def test_a_killed_client_goes_on(dask, cli):
     assert 0 < kept() < 400
     wait_until(lambda: not jobs_on_workers(dask))
     with closing(sqlite3.connect("e.npz.partial")) as journal, journal:  # a mark that only the journal can bring back
-        journal.execute("UPDATE results SET value = zeroblob(length(value)) WHERE rowid = 1")
+        journal.execute("UPDATE records SET value = zeroblob(length(value)) WHERE rowid = 1")
     cli(*arguments)
     table = fp.Embeddings.load("e.npz")
     assert table.paths == arguments[1:401]

@@ -27,6 +27,11 @@ class Frames(LazyImage):
         keys = [*map(change_key, self.samples.paths), b"" if landmarks is None else landmarks.tobytes()]
         return hashlib.sha256(b"\0".join(keys)).digest()
 
+    @property
+    def shared_paths(self) -> list[str]:
+        """The files that a cluster's workers must see."""
+        return list(self.samples.paths[:1])
+
 
 def as_clips(protocol: Protocol) -> Protocol:
     """Make each medium of the protocol's sets one sample, with at most as many frames as a video file would give."""

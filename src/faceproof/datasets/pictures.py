@@ -127,6 +127,11 @@ class _SquareJob:
         pixels = np.asarray(image.resize((self.size, self.size), box=(x - half, y - half, x + half, y + half)))
         return _Square(pixels, content_digest(pixels)[:16])
 
+    @property
+    def shared_paths(self) -> list[str]:
+        """The files that a cluster's workers must see."""
+        return [source for source in self.sources[:16] if isinstance(source, str)]
+
 
 def picture_store(record_type: type[Record], *inputs: object) -> CachedStore[Record]:
     """Open the cache's store for pictures that depend on `inputs`."""

@@ -35,6 +35,11 @@ class _Frame(LazyImage):
     def digest(self) -> bytes:
         return hashlib.sha256(b"%d %b" % (self.number, change_key(self.path))).digest()
 
+    @property
+    def shared_paths(self) -> list[str]:
+        """The files that a cluster's workers must see."""
+        return [self.path]
+
 
 @lru_cache(1)
 def _spread_frames(path: str, _: bytes) -> list[np.ndarray]:

@@ -278,3 +278,8 @@ class _CropJob(MediaJob[None]):
             else:
                 box = np.array([face.x1, face.y1, face.x2, face.y2])
                 write_bytes(self.out / face.crop, portrait_jpeg(image, Face(box, landmarks)))
+
+    @property
+    def output_folder(self) -> Path:
+        """The folder that a cluster's workers must share."""
+        return self.out

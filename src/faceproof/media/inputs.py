@@ -44,6 +44,11 @@ class NamedSource:
     source: PathLike | bytes | np.ndarray | LazyImage
     detail: bytes  # anything else that its results depend on, which is added to its cache key
 
+    @property
+    def shared_paths(self) -> list[str]:
+        """The files that a cluster's workers must see."""
+        return [self.source] if isinstance(self.source, str) else []
+
 
 Source = PathLike | bytes | bytearray | memoryview | IO[bytes] | Image.Image | np.ndarray | LazyImage | NamedSource
 

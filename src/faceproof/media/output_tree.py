@@ -82,6 +82,11 @@ class OutputTree:
             start = start[:-1]
         return f"{stem.with_name(start + hash_suffix)}{ending}"
 
+    @property
+    def output_folder(self) -> Path:
+        """The folder that a cluster's workers must share."""
+        return self._out
+
 
 @contextmanager
 def writing_for_one_input(target: Path) -> Iterator[None]:

@@ -136,6 +136,11 @@ class _Variant(Job):
                 figures[name] = result.accuracy if is_accuracy else result.rank.get("1")
         return figures
 
+    @property
+    def shared_paths(self) -> list[str]:
+        """The files that a cluster's workers must see."""
+        return [self.data, self.model]
+
 
 class AblationPlan:
     """The jobs of an ablation. Making the plan raises whatever is wrong with the study, before anything trains."""

@@ -54,6 +54,11 @@ class Backgrounds:
             return _cropped_to_size(file, change_key(file), self._size)
         return np.full((*self._size[::-1], 3), self._settings.colour or 0, np.uint8)
 
+    @property
+    def shared_paths(self) -> list[Path]:
+        """The files that a cluster's workers must see."""
+        return [Path(self._settings.folder or "", file) for file in self.files[:1]]
+
 
 def _is_readable(path: str) -> bool:
     if not is_image_file(path):

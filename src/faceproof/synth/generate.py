@@ -105,6 +105,16 @@ class _WriteJob:
         rows = map_chunks(self, chunked(tasks, _CHUNK), workers=workers)
         return progress(rows, "Rendering", total=total, unit="image")
 
+    @property
+    def shared_paths(self) -> list[Path]:
+        """The files that a cluster's workers must see."""
+        return [Path(self.faces.config.model)]
+
+    @property
+    def output_folder(self) -> Path:
+        """The folder that a cluster's workers must share."""
+        return self.out
+
 
 def generate(
     config: PathLike | None = None,
