@@ -4,7 +4,7 @@ import numpy as np
 
 import faceproof as fp
 from benchmarks.common import ENGINES, SETTINGS, data_folder, lfw_photos, publish
-from faceproof.datasets.validation import validation_files
+from faceproof.datasets.validation_split import validation_files
 from faceproof.media.discovery import find_media
 
 

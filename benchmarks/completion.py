@@ -14,7 +14,7 @@ from benchmarks.common import SETTINGS, lfw_photos, publish_parts
 from benchmarks.speed import one_core, seconds
 from faceproof.auditing.suites import design_suite, suite_conditions
 from faceproof.datasets.layouts import read_dataset
-from faceproof.datasets.validation import validation_files
+from faceproof.datasets.validation_split import validation_files
 from faceproof.evaluation.views import Item, ViewJob
 from faceproof.metrics.pair_scores import pair_scores
 from faceproof.metrics.verification import cross_validated

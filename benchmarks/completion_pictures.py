@@ -8,8 +8,8 @@ from PIL import Image, ImageDraw, ImageFont
 
 import faceproof as fp
 from faceproof.geometry.alignment import TEMPLATES
-from faceproof.media.bundled import font_file
 from faceproof.media.images import write_image
+from faceproof.media.matplotlib_files import font_file
 from faceproof.recognition.recognizer import backend_of
 from faceproof.runtime.engines import Engine, Network
 from tools.completion.graphs import FILE, with_sources

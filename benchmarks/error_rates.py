@@ -7,8 +7,8 @@ import numpy as np
 
 import faceproof as fp
 from benchmarks.common import data_folder, publish
-from faceproof.datasets.validation import validation_files
-from faceproof.evaluation.calibration import measure
+from faceproof.datasets.validation_split import validation_files
+from faceproof.evaluation.calibration import measure_calibration
 from faceproof.media.discovery import find_media
 
 RATES = (1e-2, 1e-3, 1e-4)
@@ -60,7 +60,7 @@ def main():
     first_half = np.isin(people, rng.permutation(np.unique(people))[::2])
     results = {}
     for name, chosen in (("lfw_half_a", first_half), ("lfw_half_b", ~first_half)):
-        calibration = measure(shipped, vectors[~chosen], people[~chosen], "the other half")
+        calibration = measure_calibration(shipped, vectors[~chosen], people[~chosen], "the other half")
         recognizer = fp.Recognizer(spec={"calibration": calibration})
         enrolled = chosen & np.isin(people, np.unique(people[chosen])[::2])
         results[name] = {

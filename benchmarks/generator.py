@@ -12,7 +12,7 @@ import faceproof as fp
 from benchmarks.common import FACEPROOF, data_folder, publish
 from benchmarks.memory import cost
 from benchmarks.speed import one_core, run, seconds
-from faceproof.datasets.validation import validation_files
+from faceproof.datasets.validation_split import validation_files
 from faceproof.metrics.verification import error_curve
 
 SEEDS = range(100, 105)  # None of these was looked at while the model and the defaults were made.

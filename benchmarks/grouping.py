@@ -11,7 +11,7 @@ from scipy.stats import spearmanr
 
 import faceproof as fp
 from benchmarks.common import lfw_photos, publish_parts
-from faceproof.datasets.validation import validation_files
+from faceproof.datasets.validation_split import validation_files
 from faceproof.gallery.clustering import Faces, cluster
 from faceproof.media.discovery import find_media
 from faceproof.recognition.quality import POOR_QUALITY

@@ -8,7 +8,7 @@ import faceproof as fp
 from benchmarks.audits import REPORTS
 from benchmarks.common import publish
 from faceproof.auditing.results import MAPS
-from faceproof.hardening.verdict import judge
+from faceproof.hardening.verdict import verdict_of
 from tests.support.graphs import exported, iresnet
 
 
@@ -32,5 +32,5 @@ if __name__ == "__main__":
         settings = {"faces": 100, "steps": 12, "batch": 8, "validation": {"people": 10, "times": 1}}
         speed = fp.train("harden", model=large, data=folder / "faces", out=folder / "large", **settings)
     figures = {"steps": hardened.steps, "samples_per_second": hardened.samples_per_second, "verdict": hardened.verdict}
-    figures["verdict_on_500_probes"] = judge(wider.rows)[0]
+    figures["verdict_on_500_probes"] = verdict_of(wider.rows)[0]
     publish("hardening", {"resnet18-cpu": figures, "iresnet50_samples_per_second": speed.samples_per_second})

@@ -15,8 +15,8 @@ from benchmarks.audits import REPORTS, audits
 from benchmarks.common import RESULTS, lfw_photos, publish_parts
 from benchmarks.error_rates import FPIR, embed, false_match_rates
 from benchmarks.speed import one_core, seconds
-from faceproof.datasets.tables import Samples
-from faceproof.datasets.validation import validation_files
+from faceproof.datasets.protocols import Samples
+from faceproof.datasets.validation_split import validation_files
 from faceproof.evaluation.embedding import Embedder
 from faceproof.evaluation.views import CLEAN, View
 from faceproof.media.discovery import find_media

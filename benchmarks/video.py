@@ -17,8 +17,8 @@ from benchmarks.common import RESULTS, SETTINGS, lfw_photos, publish_parts
 from benchmarks.speed import one_core
 from faceproof.auditing.suites import design_suite
 from faceproof.datasets.layouts import read_dataset
-from faceproof.datasets.validation import validation_files
-from faceproof.degrade.clips import shaken
+from faceproof.datasets.validation_split import validation_files
+from faceproof.degrade.jitter import jittered_crop
 from faceproof.media.video import Video
 from faceproof.metrics.pair_scores import pair_scores
 from faceproof.metrics.verification import cross_validated, error_curve
@@ -34,7 +34,7 @@ POOLS = ["mean", "norm", "quality", "pifan"]  # within one clip, hierarchical is
 
 def clip_of(recognizer, path, number):
     crop, rng = recognizer.align(path), np.random.default_rng(number)
-    return crop, [shaken(crop, np.eye(2, 3), len(crop), rng) for _ in range(10)]
+    return crop, [jittered_crop(crop, np.eye(2, 3), len(crop), rng) for _ in range(10)]
 
 
 def against_best_frame(recognizer, item):

@@ -19,7 +19,7 @@ import av
 import numpy as np
 from PIL import Image
 
-from faceproof.media.bundled import sample_portrait
+from faceproof.media.matplotlib_files import sample_portrait
 
 # The sample portrait, stored as a phone does: on its side, in tiles.
 HEIC = Path(__file__).resolve().parent / "media" / "grace.heic"

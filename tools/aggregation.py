@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 import faceproof as fp
-from faceproof.datasets.tables import Samples
-from faceproof.degrade.clips import shaken
+from faceproof.datasets.protocols import Samples
+from faceproof.degrade.jitter import jittered_crop
 from faceproof.evaluation.clips import ClipView
 from faceproof.evaluation.embedding import Embedder
 from faceproof.media.video import Frame, write_video
@@ -64,7 +64,7 @@ class StillAndVideoJob:
         photo, rng = fp.read_image(path), np.random.default_rng(number)
         if not (faces := self.recognizers[0].detect(photo)):
             return np.zeros((len(self.recognizers), 2, 128))
-        frames = [shaken(photo, np.eye(2, 3), len(photo), rng) for _ in range(10)]
+        frames = [jittered_crop(photo, np.eye(2, 3), len(photo), rng) for _ in range(10)]
         with tempfile.TemporaryDirectory() as folder:
             file = write_blurred(Path(folder, "clip.mp4"), frames, faces[0].landmarks, 9, number)
             return np.array([[mean_vector(model, source) for source in (photo, file)] for model in self.recognizers])

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from faceproof.datasets.validation import validation_files
+from faceproof.datasets.validation_split import validation_files
 from faceproof.media.images import read_image
 from faceproof.parallel.progress import progress
 from faceproof.storage.files import atomic_path

@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 
 import faceproof as fp
-from faceproof.datasets.validation import validation_files
+from faceproof.datasets.validation_split import validation_files
 from faceproof.media.discovery import find_media
 from faceproof.recognition.recognizer import backend_of
 from faceproof.runtime.catalog import COMPLETERS, RECOGNIZERS, Weights

@@ -9,9 +9,9 @@ from PIL import Image, ImageOps
 
 from faceproof.auditing.audit import audit
 from faceproof.gallery.gallery import Gallery
-from faceproof.media.bundled import sample_portrait
-from faceproof.media.earlier_outputs import refuse_foreign
+from faceproof.media.earlier_outputs import refuse_users_file
 from faceproof.media.images import read_image, write_image
+from faceproof.media.matplotlib_files import sample_portrait
 from faceproof.recognition.recognizer import Recognizer
 from faceproof.report.drawing import Mark, draw_marks
 from faceproof.report.folder import check_report_folder
@@ -33,7 +33,7 @@ def run_demo(out: PathLike) -> Iterator[str]:
     recognizer = Recognizer(workers=None)
     check_report_folder(out)
     check_writable(picture)
-    refuse_foreign(picture, is_sheet=True)
+    refuse_users_file(picture, is_sheet=True)
     yield "1. Generating people who do not exist. The first run also compiles the renderer."
     generated = generate(out=Path(out, "people"), identities=len(_NAMES), per_identity=_PHOTOS)
     faces = GeneratedFaces(generated.metadata.parent)

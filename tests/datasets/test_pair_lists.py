@@ -7,7 +7,7 @@ import faceproof as fp
 from faceproof.datasets.file_index import FileIndex
 from faceproof.datasets.layouts import read_dataset
 from faceproof.datasets.pair_lists import read_pair_list
-from faceproof.datasets.validation import validation_files
+from faceproof.datasets.validation_split import validation_files
 
 CLEAN = "2\t1\nZoë\t1\t2\nZoë\t1\tBob\t1\nBob\t1\t2\nBob\t2\tZoë\t2\n"
 

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 import faceproof as fp
-from faceproof.datasets import pairing
+from faceproof.datasets import derived_pairs
+from faceproof.datasets.csv_tables import with_metadata
 from faceproof.datasets.file_index import FileIndex
 from faceproof.datasets.layouts import read_dataset
-from faceproof.datasets.metadata import with_metadata
-from faceproof.datasets.tables import Protocol, Samples
+from faceproof.datasets.protocols import Protocol, Samples
 
 CLEAN = "path,identity,role,Camera Type\na/1.jpg,Zoë,reference,x\na/2.jpg,Zoë,probe,\nb/my 1.jpg,007,reference,y\n"
 
@@ -134,8 +134,8 @@ def test_embeddings_of_nested_folders_belong_to_the_top_one():
 
 
 def test_a_large_set_gets_a_bounded_sample_of_distinct_pairs(monkeypatch):
-    monkeypatch.setattr(pairing, "_MAX_PAIRS", 500)
-    pairs = pairing.all_pairs(Protocol("many", "", Samples([""] * 300, [str(n % 10) for n in range(300)])))
+    monkeypatch.setattr(derived_pairs, "_MAX_PAIRS", 500)
+    pairs = derived_pairs.all_pairs(Protocol("many", "", Samples([""] * 300, [str(n % 10) for n in range(300)])))
     assert 350 < pairs.genuine.sum() < 650 > (~pairs.genuine).sum() > 350
     assert len(np.unique(np.sort(pairs.indices), axis=0)) == len(pairs.indices)
     assert (pairs.genuine == (pairs.indices[:, 0] % 10 == pairs.indices[:, 1] % 10)).all()

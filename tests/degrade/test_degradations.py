@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
-from tests.support.photos import grace
 
 from faceproof import Degradation
 from faceproof.degrade.conditions import KINDS
 from faceproof.geometry.alignment import TEMPLATES, align, alignment_matrix
+from tests.support.photos import grace
 
 LANDMARKS = TEMPLATES["custom"].landmarks
 PLAIN = np.full((160, 160, 3), (1, 254, 3), np.uint8)

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import faceproof as fp
-from faceproof.evaluation.calibration import measure
+from faceproof.evaluation.calibration import measure_calibration
 from faceproof.gallery.contents import StoredFaces
 from faceproof.gallery.search import nearest_people
 from faceproof.media.images import write_image
@@ -206,7 +206,7 @@ def test_search_equals_brute_force(seed, count, queries, top):
 
 
 def test_the_false_alarm_rate_holds_as_the_gallery_grows(recognizer, tmp_path):
-    calibration = measure(recognizer, unit_vectors(4000, 1), np.arange(4000), "sphere")
+    calibration = measure_calibration(recognizer, unit_vectors(4000, 1), np.arange(4000), "sphere")
     with fp.Gallery(tmp_path / "g.db", fp.Recognizer(spec={"calibration": calibration})) as gallery:
         for size in (10, 200, 4000):
             gallery.add_embeddings([str(n) for n in range(size)], unit_vectors(size, 2))

@@ -6,7 +6,7 @@ from skimage import transform
 
 from faceproof import Face, UsageError
 from faceproof.geometry.alignment import TEMPLATES, align, alignment_matrix, similarity_transform, warp
-from faceproof.geometry.faces import by_prominence, turn_back
+from faceproof.geometry.faces import by_prominence, unrotate_face
 from tests.support.photos import grace
 
 LANDMARKS = np.array([[110.0, 96], [153, 94], [134, 118], [115, 138], [150, 137]])
@@ -72,6 +72,6 @@ def test_a_turned_face_comes_back_to_its_pixel(turns):
     image[7, 11] = 1
     turned = np.rot90(image, turns)
     ((y, x),) = np.argwhere(turned)
-    face = turn_back(Face(np.array([x, y, x + 1, y + 1]), np.tile([x, y], (5, 1))), turns, turned.shape)
+    face = unrotate_face(Face(np.array([x, y, x + 1, y + 1]), np.tile([x, y], (5, 1))), turns, turned.shape)
     assert face.box.tolist() == [11, 7, 12, 8]
     assert face.landmarks[0].tolist() == [11, 7]

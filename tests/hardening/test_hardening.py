@@ -17,7 +17,7 @@ from faceproof.hardening.conditions import read_results, worst_conditions
 from faceproof.hardening.harden import _audit_conditions
 from faceproof.hardening.student import Student
 from faceproof.hardening.thresholds import carried_over
-from faceproof.hardening.verdict import judge
+from faceproof.hardening.verdict import verdict_of
 from faceproof.nets.patch_aligner import PatchAligner
 from faceproof.runtime.catalog import RECOGNIZERS
 from faceproof.runtime.convert.graph import Graph
@@ -276,7 +276,7 @@ def test_thresholds_that_are_carried_over_hold_on_other_faces():
     ],
 )
 def test_the_verdict_follows_the_figures(after, opening, worse):
-    sentences, is_worse = judge(audit_rows(("clean", "mask", "jpeg"), (0.1, 0.5, 0.4), after))
+    sentences, is_worse = verdict_of(audit_rows(("clean", "mask", "jpeg"), (0.1, 0.5, 0.4), after))
     assert (opening in sentences[0], is_worse) == (True, worse)
     text = " ".join(sentences)
     assert ("Rejections fell under these conditions: Mask" in text) == (after[1] < 0.5)
@@ -286,15 +286,15 @@ def test_the_verdict_follows_the_figures(after, opening, worse):
 
 def test_conditions_that_were_not_trained_on_do_not_dilute_a_gain():
     rows = audit_rows(("clean", "mask", *20 * ["jpeg"]), 22 * [0.3], [0.3, 0.25, *20 * [0.3]])
-    assert "is no better" in judge(rows)[0][0]
+    assert "is no better" in verdict_of(rows)[0][0]
     better = ["The hardened model is better.", "Over the 1 that it was trained on, they went from 30.0% to 25.0%."]
-    assert judge(rows, {"mask"})[0][:3:2] == better
+    assert verdict_of(rows, {"mask"})[0][:3:2] == better
 
 
 def test_a_gain_that_lets_strangers_in_is_none():
     rows = audit_rows(("clean", "mask"), (0.1, 0.5), (0.1, 0.1))
     rows[-1] |= {"fmr": 0.05, "fmr_low": 0.04}
-    sentences, worse = judge(rows)
+    sentences, worse = verdict_of(rows)
     assert (worse, sentences[-1].startswith("False matches rose under these conditions: Mask")) == (True, True)
 
 

@@ -10,7 +10,7 @@ from PIL import Image
 from faceproof import MediaError, read_image
 from faceproof.errors import FaceproofWarning
 from faceproof.media.discovery import find_media
-from faceproof.media.sources import open_media
+from faceproof.media.opening import open_media
 from tests.support.photos import difference, eileen, encoded, grace, with_orientation
 
 MAKE, DNG_VERSION, COLOUR_FILTER_ARRAY = 271, 50706, 32803

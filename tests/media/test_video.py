@@ -9,7 +9,7 @@ from PIL import Image
 
 from faceproof import MediaError
 from faceproof.errors import FaceproofWarning
-from faceproof.media.sources import open_media
+from faceproof.media.opening import open_media
 from faceproof.media.video import Frame, Video, write_video
 from tests.support.photos import grace, write_clip
 

@@ -4,19 +4,19 @@ from scipy.stats import binomtest
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 import faceproof as fp
-from faceproof.metrics.intervals import Rate, people_rate, worst_to_geometric_mean
+from faceproof.metrics.intervals import Rate, rate_with_interval, worst_to_geometric_mean
 from tests.support.photos import grace, variant
 
 
 def test_with_one_trial_a_person_the_interval_is_near_the_exact_binomial_one():
-    rate, exact = people_rate(np.arange(400) < 40, np.arange(400)), binomtest(40, 400).proportion_ci()
+    rate, exact = rate_with_interval(np.arange(400) < 40, np.arange(400)), binomtest(40, 400).proportion_ci()
     assert (rate.value, rate.count, rate.total) == (0.1, 40, 400)
     assert (rate.low, rate.high) == pytest.approx((exact.low, exact.high), abs=0.006)
 
 
 def test_more_photos_of_the_same_people_do_not_narrow_the_interval():
     people = np.repeat(np.arange(40), 50)
-    rate = people_rate(people < 10, people)
+    rate = rate_with_interval(people < 10, people)
     assert rate.high - rate.low > 0.23  # 2,000 independent trials would give 0.04
 
 
@@ -24,19 +24,19 @@ def test_intervals_of_pairs_cover_the_true_rate_when_some_people_match_many():
     rng, (first, second), covered = np.random.default_rng(0), np.triu_indices(80, 1), 0
     for _ in range(100):
         proneness = rng.gamma(2, 0.5, 80)  # its mean is 1
-        rate = people_rate(rng.random(len(first)) < 0.03 * proneness[first] * proneness[second], first, second)
+        rate = rate_with_interval(rng.random(len(first)) < 0.03 * proneness[first] * proneness[second], first, second)
         covered += rate.low <= 0.03 <= rate.high
     assert covered >= 90
 
 
 def test_no_error_gives_a_bound_by_the_rule_of_three_on_people():
-    rate = people_rate(np.zeros(3000, bool), np.repeat(np.arange(300), 10))
+    rate = rate_with_interval(np.zeros(3000, bool), np.repeat(np.arange(300), 10))
     assert (rate.value, rate.low, rate.high) == (0, 0, pytest.approx(3 / 300, rel=0.01))
-    assert people_rate(np.zeros(0, bool), np.zeros(0, int)).value is None
+    assert rate_with_interval(np.zeros(0, bool), np.zeros(0, int)).value is None
 
 
 def test_more_errors_never_lower_the_upper_bound():
-    bounds = [people_rate(np.arange(1000) < errors, np.arange(1000) % 38).high for errors in (0, 1, 5, 40, 400)]
+    bounds = [rate_with_interval(np.arange(1000) < errors, np.arange(1000) % 38).high for errors in (0, 1, 5, 40, 400)]
     assert bounds == sorted(bounds)
 
 

@@ -4,8 +4,8 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from faceproof.nets.aggregation.losses import Centres, discriminative_loss, total_variation
-from faceproof.nets.aggregation.pifan import Design, GlobalConcatenation, Pifan
+from faceproof.nets.aggregation.losses import MovingCentres, discriminative_loss, total_variation
+from faceproof.nets.aggregation.pifan import GlobalConcatenation, Pifan, PifanConfig
 from faceproof.nets.onnx_export import to_onnx
 from faceproof.runtime.engines import Engine, Network
 from faceproof.training.aggregation.task import Exported
@@ -15,7 +15,7 @@ SWITCHES = [{}, {"pooling": "mean", "dropped_skips": 1}, {"pooling": "relevance"
 
 def network(**switches):
     torch.manual_seed(0)
-    return Pifan(Design((4, 6, 8), head_width=4, head_depth=1, **switches)).eval()
+    return Pifan(PifanConfig((4, 6, 8), head_width=4, head_depth=1, **switches)).eval()
 
 
 @pytest.mark.parametrize("switches", SWITCHES)
@@ -49,7 +49,7 @@ def test_the_exported_graph_takes_any_number_of_frames_and_only_dan_minds_their_
 
 
 def test_the_published_network_goes_from_112_to_7_pixels_through_eight_global_concatenations():
-    net, sides = Pifan(Design()), []
+    net, sides = Pifan(PifanConfig()), []
     net.down[-1].register_forward_hook(lambda _, __, output: sides.append(output.shape[-1]))
     assert net(torch.zeros(1, 2, 3, 112, 112)).shape == (1, 3, 112, 112)
     assert (sides, sum(isinstance(one, GlobalConcatenation) for one in net.modules())) == ([7], 8)
@@ -70,7 +70,7 @@ def test_the_discriminative_loss_by_hand():
 
 
 def test_a_centre_moves_towards_its_persons_features():
-    centres = Centres(3, 1, 0.5)
+    centres = MovingCentres(3, 1, 0.5)
     assert centres([1], torch.tensor([[4.0]])).tolist() == [[4]]
     assert centres([1, 2], torch.tensor([[8.0], [1]])).tolist() == [[6], [1]]
 

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from faceproof.nets.completion.blocks import CrossAttention, MultiScaleFusion, reconstructed
 from faceproof.nets.completion.discriminators import Discriminators, adversarial_loss
-from faceproof.nets.completion.generator import CoarseNetwork, Design, Generator
+from faceproof.nets.completion.generator import CoarseNetwork, Generator, GeneratorConfig
 from faceproof.nets.completion.losses import masked_distance, style_loss, with_smooth_gradient
 from faceproof.nets.completion.priors import blend_seamlessly
 
@@ -24,7 +24,7 @@ def block_mask(side, top, left, height):
 
 
 def test_the_coarse_network_has_the_published_size():
-    assert round(sum(one.numel() for one in CoarseNetwork(Design()).parameters()) / 1e6, 1) == 4.1
+    assert round(sum(one.numel() for one in CoarseNetwork(GeneratorConfig()).parameters()) / 1e6, 1) == 4.1
 
 
 @pytest.mark.parametrize(
@@ -38,7 +38,7 @@ def test_the_coarse_network_has_the_published_size():
 )
 def test_every_parameter_gets_a_gradient(changes):
     torch.manual_seed(0)
-    generator = Generator(Design(**SMALL | changes))
+    generator = Generator(GeneratorConfig(**SMALL | changes))
     filling = generator(torch.rand(2, 3, 46, 46) * 2 - 1)
     assert filling.fine.shape == (2, 3, 46, 46)
     filling.fine.square().sum().backward()

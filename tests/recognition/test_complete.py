@@ -11,7 +11,7 @@ import pytest
 from PIL import Image, ImageCms, ImageDraw, ImageFont
 
 import faceproof as fp
-from faceproof.datasets.tables import Samples
+from faceproof.datasets.protocols import Samples
 from faceproof.evaluation.embedding import Embedder
 from faceproof.evaluation.views import CLEAN, View
 from faceproof.media.images import write_image

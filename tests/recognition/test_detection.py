@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import faceproof as fp
-from faceproof.datasets.validation import validation_files
+from faceproof.datasets.validation_split import validation_files
 from faceproof.geometry.faces import overlap
 from faceproof.recognition.detection.pyramid import STRIDE, WINDOW, Pyramid, pack, tiles
 from faceproof.recognition.recognizer import backend_of

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import faceproof as fp
-from faceproof.degrade.clips import shaken
+from faceproof.degrade.jitter import jittered_crop
 from faceproof.geometry.registration import registration, resampled
 from faceproof.media.images import write_image
 from faceproof.recognition.pooling.methods import POOLS
@@ -27,7 +27,7 @@ def pifan(own_cache):
 
 def filmed(recognizer, photo, sharp=(4,), count=10):
     landmarks, rng = recognizer.detect(photo)[0].landmarks, np.random.default_rng(0)
-    frames = [shaken(photo, np.eye(2, 3), 256, rng, 0.5) for _ in range(count)]
+    frames = [jittered_crop(photo, np.eye(2, 3), 256, rng, 0.5) for _ in range(count)]
     return [frame if at in sharp else BLUR(frame, landmarks, item=at) for at, frame in enumerate(frames)]
 
 

@@ -8,7 +8,7 @@ from PIL import Image
 from scipy import stats
 
 import faceproof as fp
-from faceproof.evaluation.calibration import measure
+from faceproof.evaluation.calibration import measure_calibration
 from faceproof.media.images import write_image
 from faceproof.recognition import jobs
 from tests.support.photos import blank, both, eileen, encoded, grace, resized, variant
@@ -66,7 +66,7 @@ def test_a_threshold_of_ones_own_gets_its_rate(recognizer):
 def test_calibration_finds_the_known_rates_of_a_sphere_and_extrapolates_to_the_strict_side(dimensions, recognizer):
     vectors = np.random.default_rng(0).normal(size=(2000, dimensions))
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-    calibration = measure(recognizer, vectors, np.arange(2000), "sphere")
+    calibration = measure_calibration(recognizer, vectors, np.arange(2000), "sphere")
     truth = stats.beta((dimensions - 1) / 2, (dimensions - 1) / 2, loc=-1, scale=2)
     for rate in (0.03, 1e-3, 3e-4):
         assert truth.sf(calibration.threshold_at(rate)) == pytest.approx(rate, rel=0.15)

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 import faceproof as fp
 from faceproof.datasets.heads import Heads
 from faceproof.datasets.pictures import held_out
-from faceproof.datasets.posed import read_posed
-from faceproof.datasets.validation import validation_files
+from faceproof.datasets.pose_and_light import read_posed
+from faceproof.datasets.validation_split import validation_files
 from faceproof.studies.files import find_study, load_study
-from faceproof.studies.options import RunOptions, StudyOptions
+from faceproof.studies.options import RunConfig, StudyOptions
 from faceproof.studies.rules import Values, copies_per_row
 from faceproof.studies.splits import Splitter
 
@@ -21,7 +21,7 @@ YAWS = np.arange(-16, 17) * 5.625
 
 def split(name, case, preset="cpu"):
     study = load_study(find_study(name), preset, {"data": {"generator": {"identities": 4}}})
-    return Splitter(study, StudyOptions(preset, {}, RunOptions(Path(), "cpu", "auto"), 1)).split(case, 32)
+    return Splitter(study, StudyOptions(preset, {}, RunConfig(Path(), "cpu", "auto"), 1)).split(case, 32)
 
 
 def trained(split, axis, rows=slice(None)):

@@ -10,7 +10,7 @@ import pillow_heif
 import skimage.data
 from PIL import Image
 
-from faceproof.media.bundled import sample_portrait
+from faceproof.media.matplotlib_files import sample_portrait
 
 
 @cache

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import faceproof as fp
-from faceproof.datasets.videos import Clips, read_videos
+from faceproof.datasets.training_videos import Clips, read_videos
 from faceproof.media.images import write_image
 from faceproof.recognition.aligner import Aligner
 from faceproof.recognition.options import DetectionOptions

@@ -7,7 +7,7 @@ import pytest
 
 import faceproof as fp
 from faceproof.geometry.alignment import TEMPLATES
-from faceproof.studies.ablation import _Variant
+from faceproof.studies.ablation import _AblationJob
 from faceproof.studies.training_jobs import files_digest
 from faceproof.training.checkpoints import read_state, read_tensors, save_checkpoint
 from faceproof.training.recipe_files import load_recipe
@@ -45,7 +45,7 @@ def test_a_study_keeps_no_figures_of_a_model_in_code(lab):
     Path("own_pipeline.py").write_text("def embed(photo): return photo.mean(axis=(0, 1))")
 
     def key(model):
-        return _Variant(None, "people", model, None, {}).tested_on
+        return _AblationJob(None, "people", model, None, {}).tested_on
 
     assert key("dlib") == key("dlib")
     assert key("own_pipeline.py:embed") != key("own_pipeline.py:embed")

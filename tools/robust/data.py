@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from faceproof.datasets.validation import validation_files
+from faceproof.datasets.validation_split import validation_files
 from faceproof.media.discovery import find_media
 from tools.robust.portraits import heads, write_portraits
 

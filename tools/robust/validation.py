@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 
 import faceproof as fp
-from faceproof.datasets.tables import Samples
-from faceproof.datasets.validation import validation_files
+from faceproof.datasets.protocols import Samples
+from faceproof.datasets.validation_split import validation_files
 from faceproof.evaluation.embedding import Embedder
 from faceproof.evaluation.views import CLEAN, View
 from faceproof.media.discovery import find_media

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from faceproof.degrade.frame import CENTRES, SIDE
+from faceproof.degrade.face_frame import CENTRES, SIDE
 from faceproof.report.plots import svg_plot
 
 

@@ -25,12 +25,12 @@ from faceproof.auditing.results import (
     rate_in,
 )
 from faceproof.auditing.sampling import Design, design_audit
-from faceproof.datasets.tables import Protocol
+from faceproof.datasets.protocols import Protocol
 from faceproof.degrade.conditions import Degradation
 from faceproof.errors import DatasetError
 from faceproof.evaluation.views import CLEAN, View
 from faceproof.metrics.identification import Searches, search
-from faceproof.metrics.intervals import people_rate, worst_to_geometric_mean
+from faceproof.metrics.intervals import rate_with_interval, worst_to_geometric_mean
 from faceproof.metrics.pair_scores import score_matrix
 from faceproof.metrics.verification import cross_validated, is_supported, threshold_at
 from faceproof.parallel.progress import progress
@@ -168,16 +168,18 @@ class _Scored:
         kept = probes[first]
         mated = probes & searches.mated
         rates = {
-            "no_face": people_rate(~self.has_face[probes], people[probes]),
-            "accuracy": people_rate(self.correct[kept], people[first[kept]], reference_people[second[kept]]),
-            "rank1": people_rate(searches.rank[mated] == 1, people[mated]),
+            "no_face": rate_with_interval(~self.has_face[probes], people[probes]),
+            "accuracy": rate_with_interval(self.correct[kept], people[first[kept]], reference_people[second[kept]]),
+            "rank1": rate_with_interval(searches.rank[mated] == 1, people[mated]),
         }
         if self.search_threshold is not None:
             missed = (searches.rank > 1) | (searches.own < np.float64(self.search_threshold))
-            rates["fnir"] = people_rate(missed[mated], people[mated])
+            rates["fnir"] = rate_with_interval(missed[mated], people[mated])
             # Each probe also plays a stranger, against the gallery without its own person.
             searched = probes & self.has_face
-            rates["fpir"] = people_rate(searches.other[searched] >= np.float64(self.search_threshold), people[searched])
+            rates["fpir"] = rate_with_interval(
+                searches.other[searched] >= np.float64(self.search_threshold), people[searched]
+            )
         for name, rate in rates.items():
             row |= rate_columns(name, rate)
         degraded, clean = self.scores[genuine], self.clean_scores[genuine]

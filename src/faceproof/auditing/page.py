@@ -24,7 +24,7 @@ from faceproof.auditing.wording import label
 from faceproof.degrade.occlusions import GRID
 from faceproof.errors import MediaError
 from faceproof.evaluation.views import CLEAN
-from faceproof.media.sources import content_digest
+from faceproof.media.opening import content_digest
 from faceproof.recognition.backend import command_line_flags
 from faceproof.report import plots
 from faceproof.report.pages import photo_uri, write_page

@@ -8,11 +8,11 @@ import numpy as np
 
 from faceproof.auditing.options import AuditOptions
 from faceproof.auditing.render_conditions import YAW_BY_LIGHT
-from faceproof.datasets.tables import Samples
+from faceproof.datasets.protocols import Samples
 from faceproof.errors import Failure
 from faceproof.evaluation.embedding import Embedder
 from faceproof.evaluation.views import View
-from faceproof.metrics.intervals import Rate, people_rate
+from faceproof.metrics.intervals import Rate, rate_with_interval
 from faceproof.metrics.verification import ErrorCurve, error_curve, is_supported, threshold_at
 from faceproof.recognition.backend import Backend
 from faceproof.recognition.recognizer import backend_of
@@ -183,8 +183,8 @@ def miss_rates(scores: np.ndarray, people: np.ndarray, threshold: float) -> Row:
     """Return the columns for genuine pairs. `fnmr` counts a pair without a face as rejected, as a user would."""
     rejected = scores < np.float64(threshold)
     compared = scores > -np.inf
-    with_face = people_rate(rejected[compared], people[compared])
-    return rate_columns("fnmr", people_rate(rejected, people)) | rate_columns("fnmr_with_face", with_face)
+    with_face = rate_with_interval(rejected[compared], people[compared])
+    return rate_columns("fnmr", rate_with_interval(rejected, people)) | rate_columns("fnmr_with_face", with_face)
 
 
 def false_match_rate(scores: np.ndarray, first: np.ndarray, second: np.ndarray, threshold: float) -> Row:
@@ -194,4 +194,4 @@ def false_match_rate(scores: np.ndarray, first: np.ndarray, second: np.ndarray, 
     """
     compared = scores > -np.inf
     accepted = scores[compared] >= np.float64(threshold)
-    return rate_columns("fmr", people_rate(accepted, first[compared], second[compared]))
+    return rate_columns("fmr", rate_with_interval(accepted, first[compared], second[compared]))

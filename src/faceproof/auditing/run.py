@@ -10,7 +10,7 @@ from faceproof.auditing.selectors import Requirement, plan_conditions
 from faceproof.auditing.suites import SUITES, audit_suite, suite_conditions, summary_keys
 from faceproof.auditing.video_suite import pooling_methods
 from faceproof.datasets.layouts import read_dataset
-from faceproof.datasets.tables import Protocol
+from faceproof.datasets.protocols import Protocol
 from faceproof.errors import DatasetError, ModelError, UsageError
 from faceproof.evaluation.embedding import Embedder
 from faceproof.recognition.inpainting.interface import inpainting_notice

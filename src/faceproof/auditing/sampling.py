@@ -10,8 +10,8 @@ from functools import cached_property
 import numpy as np
 
 from faceproof.auditing.options import AuditOptions
-from faceproof.datasets.metadata import with_metadata
-from faceproof.datasets.tables import Pairs, Protocol, Samples
+from faceproof.datasets.csv_tables import with_metadata
+from faceproof.datasets.protocols import Pairs, Protocol, Samples
 from faceproof.errors import DatasetError
 from faceproof.media.discovery import has_video_name
 from faceproof.storage.text_tables import column_name, decimal_number

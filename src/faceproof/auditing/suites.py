@@ -18,13 +18,13 @@ from faceproof.auditing.results import (
     rate_columns,
 )
 from faceproof.auditing.video_suite import PIFAN_NOTE, pooling_methods, simulation_caveat, video_views
-from faceproof.datasets.clips import as_clips
-from faceproof.datasets.pairing import all_pairs
-from faceproof.datasets.tables import Pairs, Protocol, Samples
+from faceproof.datasets.derived_pairs import all_pairs
+from faceproof.datasets.frame_clips import as_clips
+from faceproof.datasets.protocols import Pairs, Protocol, Samples
 from faceproof.degrade.conditions import KINDS, Degradation
 from faceproof.evaluation.views import CLEAN, View
 from faceproof.metrics.distractors import search_distractors
-from faceproof.metrics.intervals import people_rate
+from faceproof.metrics.intervals import rate_with_interval
 from faceproof.metrics.pair_scores import pair_scores
 from faceproof.metrics.verification import cross_validated
 from faceproof.parallel.progress import progress
@@ -145,7 +145,7 @@ def _audit_model(
     clean = scores_of(clean_view, clean_view)
     model.choose_threshold(clean[~pairs.genuine], fmr)
     model.keep_worst_pairs(clean, pairs.genuine, pairs.indices)
-    no_face = rate_columns("no_face", people_rate(~vectors[clean_view].any(axis=1), people))
+    no_face = rate_columns("no_face", rate_with_interval(~vectors[clean_view].any(axis=1), people))
     is_probe = np.bincount(people)[people] > 1  # A search needs another photo of the same person.
     distractors = None
     if suite == "occlusion" and design.distractors:
@@ -195,8 +195,8 @@ def _figures(outcomes: Sequence[_Outcome], pairs: Pairs, people: np.ndarray, thr
     first, second = np.tile(people[pairs.indices].T, repeats)
     row = miss_rates(scores[genuine], first[genuine], threshold)
     row |= false_match_rate(scores[~genuine], first[~genuine], second[~genuine], threshold)
-    row |= rate_columns("accuracy", people_rate(correct, first, second))
+    row |= rate_columns("accuracy", rate_with_interval(correct, first, second))
     if searches := [outcome.searched for outcome in outcomes if outcome.searched]:
         successes, searchers = zip(*searches, strict=True)
-        row |= rate_columns("rank1", people_rate(np.concatenate(successes), np.concatenate(searchers)))
+        row |= rate_columns("rank1", rate_with_interval(np.concatenate(successes), np.concatenate(searchers)))
     return row

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from faceproof.auditing.results import CLEAN_KEY, Key
-from faceproof.datasets.clips import Frames
-from faceproof.datasets.tables import Samples
+from faceproof.datasets.frame_clips import Frames
+from faceproof.datasets.protocols import Samples
 from faceproof.degrade.conditions import KINDS, Degradation, Kind
 from faceproof.evaluation.clips import PLAIN_MEAN, ClipView
 from faceproof.media.discovery import has_video_name

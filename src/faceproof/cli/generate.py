@@ -7,7 +7,7 @@ from typer import Argument
 from faceproof.cli.options import Changes, Cluster, Json, Workers
 from faceproof.cli.output import counted, note, say, say_json
 from faceproof.storage.flags import Flag
-from faceproof.storage.settings import parse_assignments, without_arguments
+from faceproof.storage.settings import parse_assignments, refuse_unknown_keys
 
 _CONFIG_HELP = "Read the settings from this TOML file, or from a JSON file of the Basel generator."
 
@@ -38,7 +38,7 @@ def generate(
 
     flags = {"identities": identities, "per_identity": per_identity, "seed": seed, "size": size, "layout": layout}
     settings = parse_assignments(changes) | {key: value for key, value in flags.items() if value is not None}
-    settings = without_arguments(Config, settings, INVALID)
+    settings = refuse_unknown_keys(Config, settings, INVALID)
     run = generate(config, out=out, rows=rows, workers=workers, cluster=cluster, announce=note, **settings)
     if as_json:
         say_json(vars(run))

@@ -11,7 +11,7 @@ from faceproof.cli.options import Changes, DetectionFlags, Device, Json, Precisi
 from faceproof.cli.output import counted, note, note_failures, say, say_json, say_listing, say_table
 from faceproof.errors import Failure, UsageError
 from faceproof.storage.flags import Flag
-from faceproof.storage.settings import parse_assignments, settings_text, without_arguments
+from faceproof.storage.settings import parse_assignments, refuse_unknown_keys, settings_text
 
 _DATA_HELP = 'Train on a folder per person, a CSV file, a .rec pack, "synthetic", or a configuration of `generate`.'
 _MODEL_HELP = "Harden this model: an ONNX file, its spec, or a name from `models`. The default is dlib."
@@ -79,7 +79,7 @@ def train(
     if recipe is None or data is None or out is None:
         raise UsageError("Name a RECIPE, --data and --out. `faceproof train --list` shows the recipes.")
 
-    settings = without_arguments(type(load_recipe(recipe, {})), settings, INVALID)
+    settings = refuse_unknown_keys(type(load_recipe(recipe, {})), settings, INVALID)
     keywords = vars(detection.options()) | vars(run) | settings
     result = train(recipe, data=data, out=out, validate=validate, announce=note, **keywords)
     if result is None:  # Under torchrun, only the first process reports.
@@ -120,7 +120,7 @@ def harden(
     from faceproof.training.recipe_files import INVALID
 
     keywords = {"model": model, "minutes": minutes, "spec": spec, **vars(detection.options()), **vars(run)}
-    keywords |= without_arguments(HardeningRecipe, changes.settings(), INVALID)
+    keywords |= refuse_unknown_keys(HardeningRecipe, changes.settings(), INVALID)
     result = harden(data=data, out=out, against=against, validate=validate, recipe=recipe, announce=note, **keywords)
     if result is None:  # Under torchrun, only the first process reports.
         return

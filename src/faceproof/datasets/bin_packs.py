@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from faceproof.datasets.pairing import check_pairs, linked_people
+from faceproof.datasets.derived_pairs import check_pairs, linked_people
+from faceproof.datasets.protocols import FOLDS, Pairs, Protocol, Samples
 from faceproof.datasets.request import Request
-from faceproof.datasets.tables import FOLDS, Pairs, Protocol, Samples
 from faceproof.errors import DatasetError
 
 _MAX_BYTES = 2**31

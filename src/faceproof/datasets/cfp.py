@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
+from faceproof.datasets.derived_pairs import check_pairs
 from faceproof.datasets.file_index import path_parts, report_missing
-from faceproof.datasets.pairing import check_pairs
+from faceproof.datasets.protocols import Pairs, Protocol, Samples
 from faceproof.datasets.request import Request
-from faceproof.datasets.tables import Pairs, Protocol, Samples
 from faceproof.errors import DatasetError
 from faceproof.storage.text_tables import is_photo_name, read_rows, unexpected, whole_number
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from faceproof.datasets.file_index import FileIndex
 from faceproof.datasets.pair_lists import read_pair_list
+from faceproof.datasets.protocols import Protocol, Samples
 from faceproof.datasets.request import Request
-from faceproof.datasets.tables import Protocol, Samples
 from faceproof.errors import DatasetError
 from faceproof.recognition.embeddings import Embeddings
 

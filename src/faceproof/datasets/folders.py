@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
+from faceproof.datasets.protocols import Protocol, Samples
 from faceproof.datasets.request import Request
-from faceproof.datasets.tables import Protocol, Samples
 from faceproof.errors import DatasetError, FaceproofWarning
 from faceproof.media.discovery import is_folder, labelled_media
 from faceproof.storage.files import PathLike

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from faceproof.datasets.protocols import Protocol, Samples
 from faceproof.datasets.rendered import RenderedImage
-from faceproof.datasets.tables import Protocol, Samples
 from faceproof.geometry.alignment import TEMPLATES
 from faceproof.synth.dataset import GeneratedFaces
 from faceproof.synth.generated_face import identity_name

@@ -5,7 +5,7 @@ import numpy as np
 from faceproof.datasets.crops import Crop, Crops
 from faceproof.datasets.pictures import in_chunks, picture_store
 from faceproof.errors import ConfigError
-from faceproof.geometry.alignment import Template, alignment_matrix, moved, warp
+from faceproof.geometry.alignment import Template, alignment_matrix, transform_points, warp
 from faceproof.parallel.workers import Workers
 from faceproof.storage.records import numbered_keys
 from faceproof.synth.dataset import GeneratedFaces
@@ -38,7 +38,7 @@ class GeneratedCrops(Crops):
         jittered = face.landmarks + rng.normal(0, _JITTER * np.ptp(face.landmarks, axis=0).max(), (5, 2))
         matrix = alignment_matrix(jittered, template)
         pixels = warp(face.image, matrix, template.size, border=template.border)
-        return Crop(pixels, moved(face.landmarks, matrix))
+        return Crop(pixels, transform_points(face.landmarks, matrix))
 
     def keep(self, workers: Workers) -> None:
         """Render all crops into the cache, if they are few. That is twice as fast, as each head is built only once."""

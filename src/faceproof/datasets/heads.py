@@ -13,7 +13,7 @@ import numpy as np
 from faceproof.datasets.generated_crops import GENERATED
 from faceproof.datasets.pictures import IDENTITY, Columns, Pictures, in_chunks, picture_store
 from faceproof.errors import ConfigError
-from faceproof.media.sources import change_key
+from faceproof.media.opening import change_key
 from faceproof.parallel.workers import Workers
 from faceproof.storage.records import numbered_keys
 from faceproof.storage.settings import merged
@@ -51,7 +51,7 @@ class Heads(Pictures):
         if self._rows_per_draw > MAX_HEADS:
             raise ConfigError(f"The grid has more than {MAX_HEADS:,} heads, the limit for a study.")
         self._faces = GeneratedFaces(**merged(settings, {"size": size, "grid": {"background": [0, 1]}}, 1))
-        backgrounds = self._faces.director.backgrounds
+        backgrounds = self._faces.sampler.backgrounds
         self._background_count = min(_MAX_BACKGROUNDS, len(backgrounds) // 2)
         if most_copies > self._background_count:
             raise ConfigError(
@@ -88,7 +88,7 @@ class Heads(Pictures):
     def _scene(self, row: int) -> Scene:
         draw, row_in_draw = divmod(row, self._rows_per_draw)
         person, cell = divmod(row_in_draw, self._cells)
-        return self._faces.director.scene(person, draw * self._cells + cell)
+        return self._faces.sampler.scene(person, draw * self._cells + cell)
 
     def _leaves_anything_to_chance(self, scenes: list[Scene]) -> bool:
         first = scenes[0]
@@ -107,7 +107,7 @@ class Heads(Pictures):
 
     @cached_property
     def _background(self) -> Any:
-        backgrounds = self._faces.director.backgrounds
+        backgrounds = self._faces.sampler.backgrounds
         return lru_cache(2 * _MAX_BACKGROUNDS)(lambda number: backgrounds.picture(backgrounds.name(number)))
 
     def __getstate__(self) -> dict[str, Any]:

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
+from faceproof.datasets.derived_pairs import check_pairs
 from faceproof.datasets.file_index import report_missing
-from faceproof.datasets.pairing import check_pairs
+from faceproof.datasets.protocols import Pairs, Protocol, Samples, Search, Sets
 from faceproof.datasets.request import Request
-from faceproof.datasets.tables import Pairs, Protocol, Samples, Search, Sets
 from faceproof.errors import DatasetError
 from faceproof.storage.text import read_text
 from faceproof.storage.text_tables import decimal_number, is_photo_name, read_rows, unexpected

@@ -13,17 +13,17 @@ from typing import NoReturn
 from faceproof.datasets import (
     bin_packs,
     cfp,
+    csv_tables,
     embedding_files,
     folders,
     ijb,
     megaface,
-    metadata,
     pair_lists,
     rfw,
     score_files,
 )
+from faceproof.datasets.protocols import Protocol
 from faceproof.datasets.request import Request
-from faceproof.datasets.tables import Protocol
 from faceproof.errors import DatasetError, UsageError
 from faceproof.media.discovery import is_folder, is_media, list_folder
 from faceproof.storage.files import PathLike
@@ -59,7 +59,7 @@ BENCHMARK_LAYOUTS = (
 FOLDER_LAYOUTS = (
     *BENCHMARK_LAYOUTS,
     Layout(pair_lists.has_own_list, pair_lists.read_folder_with_own_list),
-    Layout(metadata.has_sample_table, metadata.read_folder_with_table),
+    Layout(csv_tables.has_sample_table, csv_tables.read_folder_with_table),
     Layout(lambda _: True, folders.read_folder),
 )
 FILE_LAYOUTS = (
@@ -68,7 +68,7 @@ FILE_LAYOUTS = (
     Layout(lambda request: is_media(str(request.path)), _refuse_single_photo),
     Layout(pair_lists.is_named_like_pair_list, _refuse_pair_list),
     Layout(score_files.is_score_file, score_files.read_scores),
-    Layout(lambda _: True, metadata.read_table_file),
+    Layout(lambda _: True, csv_tables.read_table_file),
 )
 
 

@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
+from faceproof.datasets.derived_pairs import check_pairs, linked_people
 from faceproof.datasets.file_index import FileIndex, path_parts, report_missing
 from faceproof.datasets.folders import rfw_group_folder
 from faceproof.datasets.pair_list_parser import parse_pair_list
-from faceproof.datasets.pairing import check_pairs, linked_people
+from faceproof.datasets.protocols import FOLDS, Pairs, Protocol, Samples, Sets
 from faceproof.datasets.request import Request
-from faceproof.datasets.tables import FOLDS, Pairs, Protocol, Samples, Sets
 from faceproof.errors import DatasetError, FaceproofWarning
 from faceproof.media.discovery import find_media, list_folder
 from faceproof.storage.files import PathLike

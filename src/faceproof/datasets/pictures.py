@@ -13,10 +13,11 @@ import numpy as np
 from PIL import Image
 
 from faceproof.datasets.crops import Crop, Crops
-from faceproof.datasets.tables import Samples
+from faceproof.datasets.protocols import Samples
 from faceproof.errors import Failure, MediaError
-from faceproof.media.images import Source, read_image
-from faceproof.media.sources import change_key, content_digest
+from faceproof.media.images import read_image
+from faceproof.media.inputs import Source
+from faceproof.media.opening import change_key, content_digest
 from faceproof.parallel.progress import progress
 from faceproof.parallel.workers import Workers, chunked, map_chunks
 from faceproof.storage.cache import CachedStore, cache_path
@@ -55,7 +56,7 @@ class Pictures(ABC):
         """Fill the cache, so that reading is quick afterwards."""
 
 
-class Chosen(Crops):
+class SplitPictures(Crops):
     """The pictures of one side of a split: `copies[row]` copies of each row that can be read."""
 
     def __init__(self, pictures: Pictures, copies: np.ndarray, *, for_test: bool) -> None:

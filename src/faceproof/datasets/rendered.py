@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from faceproof.media.images import LazyImage
+from faceproof.media.inputs import LazyImage
 
 
 class RenderedImage(LazyImage):

@@ -8,8 +8,8 @@ import numpy as np
 from faceproof.datasets.file_index import FileIndex
 from faceproof.datasets.folders import RFW_GROUPS, RFW_TEST_FOLDERS, check_folder
 from faceproof.datasets.pair_lists import read_pair_list
+from faceproof.datasets.protocols import Pairs, Protocol, Samples
 from faceproof.datasets.request import Request
-from faceproof.datasets.tables import Pairs, Protocol, Samples
 from faceproof.media.discovery import find_media, is_folder, labelled_media
 
 

@@ -7,10 +7,10 @@ from itertools import islice
 
 import numpy as np
 
-from faceproof.datasets.metadata import names_samples
-from faceproof.datasets.pairing import check_pairs
+from faceproof.datasets.csv_tables import names_samples
+from faceproof.datasets.derived_pairs import check_pairs
+from faceproof.datasets.protocols import Pairs, Protocol, Samples
 from faceproof.datasets.request import Request
-from faceproof.datasets.tables import Pairs, Protocol, Samples
 from faceproof.storage.files import PathLike
 from faceproof.storage.header_tables import read_table
 from faceproof.storage.text_tables import (

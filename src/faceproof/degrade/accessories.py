@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from faceproof.degrade.frame import SIDE, FaceFrame
+from faceproof.degrade.face_frame import SIDE, FaceFrame
 
 _ZOOM = 2
 _MARGIN = 20  # a chin reaches below the frame

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from faceproof.degrade.frame import SIDE, FaceFrame
+from faceproof.degrade.face_frame import SIDE, FaceFrame
 
 _CROP = 112
 _GAMMA = 2.2

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 from PIL import Image, ImageDraw
 
-from faceproof.degrade.frame import SIDE, FaceFrame
+from faceproof.degrade.face_frame import SIDE, FaceFrame
 from faceproof.degrade.occlusions import load_font, words
 
 OTHER_FONTS = "other_fonts"  # the region that selects fonts which training never uses

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from faceproof.degrade import accessories, camera_faults, captions, occlusions, random_occluders
-from faceproof.degrade.frame import CENTRES, FaceFrame
+from faceproof.degrade.face_frame import CENTRES, FaceFrame
 from faceproof.errors import UsageError
 
 # It takes the image, the face's frame, the level, the region and a random generator, and returns a degraded copy.
@@ -162,9 +162,9 @@ class Degradation:
         Returns:
             An RGB uint8 image of the same shape.
         """
-        return self.with_covers(image, landmarks, seed, item)[0]
+        return self.with_occlusion_masks(image, landmarks, seed, item)[0]
 
-    def with_covers(
+    def with_occlusion_masks(
         self, image: np.ndarray, landmarks: np.ndarray, seed: int, item: str | int = 0
     ) -> tuple[np.ndarray, list[np.ndarray]]:
         """Return the degraded copy, and the opacity (H, W), from 0 to 1, of each occluder that was painted on it."""

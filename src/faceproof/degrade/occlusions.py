@@ -12,8 +12,8 @@ import numpy as np
 from numpy.random import Generator
 from PIL import Image, ImageDraw, ImageFont
 
-from faceproof.degrade.frame import CENTRES, SIDE, FaceFrame
-from faceproof.media.bundled import font_file
+from faceproof.degrade.face_frame import CENTRES, SIDE, FaceFrame
+from faceproof.media.matplotlib_files import font_file
 
 GREY = np.full(3, 128, np.uint8)
 GRID = 7  # cells a side in the occlusion sensitivity map

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from faceproof.degrade.frame import SIDE, FaceFrame
+from faceproof.degrade.face_frame import SIDE, FaceFrame
 from faceproof.degrade.materials import material
 
 _MARGIN = 32  # a scarf reaches below the frame

@@ -8,7 +8,7 @@ from collections import defaultdict
 import numpy as np
 
 from faceproof.datasets.layouts import read_dataset
-from faceproof.datasets.tables import Samples
+from faceproof.datasets.protocols import Samples
 from faceproof.errors import DatasetError, FaceproofWarning, Failure
 from faceproof.evaluation.embedding import Embedder
 from faceproof.metrics.all_pairs import all_pairs_curve
@@ -67,11 +67,15 @@ def calibrate_with_failures(recognizer: Recognizer, data: PathLike) -> tuple[Mod
     with cached_journal("calibrate", os.fspath(data), recognizer.spec.name) as journal:
         embedded = Embedder(recognizer, journal)(samples)
     has_face = embedded.vectors[0].any(axis=1)
-    calibration = measure(recognizer, embedded.vectors[0][has_face], samples.people()[has_face], protocol.name)
+    calibration = measure_calibration(
+        recognizer, embedded.vectors[0][has_face], samples.people()[has_face], protocol.name
+    )
     return ModelSpec.model_validate(recognizer.spec.model_dump() | {"calibration": calibration}), embedded.failed
 
 
-def measure(recognizer: Recognizer, embeddings: np.ndarray, identities: np.ndarray, data: str) -> Calibration:
+def measure_calibration(
+    recognizer: Recognizer, embeddings: np.ndarray, identities: np.ndarray, data: str
+) -> Calibration:
     """Calibrate on all pairs of unit vectors (N, D), whose people are `identities` (N,). `data` names the set."""
     people, labels = np.unique(identities, return_inverse=True)
     _check_people(len(people), f"Faces in {data} were found for")

@@ -9,14 +9,14 @@ from typing import Literal
 
 import numpy as np
 
-from faceproof.datasets.clips import Frames, spread
-from faceproof.datasets.tables import Samples
-from faceproof.degrade.clips import shaken
+from faceproof.datasets.frame_clips import Frames, evenly_spaced
+from faceproof.datasets.protocols import Samples
 from faceproof.degrade.conditions import Degradation
+from faceproof.degrade.jitter import jittered_crop
 from faceproof.errors import ITEM_ERRORS, Failure
 from faceproof.evaluation.views import Item, LocatedFace, Picture, View, ViewFeatures, ViewJob, item_of
-from faceproof.media.images import Source
-from faceproof.media.sources import open_media
+from faceproof.media.inputs import Source
+from faceproof.media.opening import open_media
 from faceproof.media.video import Video
 from faceproof.parallel.workers import chunked
 from faceproof.recognition.aligner import AlignedFace
@@ -103,10 +103,13 @@ class ClipJob(ViewJob):
         if self.samples is None or not frames:
             return frames
         if len(frames) > 1:
-            return [frames[number] for number in spread(np.arange(len(frames)), GROUP_SIZE * _MAX_GROUPS)]
+            return [frames[number] for number in evenly_spaced(np.arange(len(frames)), GROUP_SIZE * _MAX_GROUPS)]
         still = frames[0]
         rng = self._rng(item)
-        return [replace(still, crop=shaken(still.crop, np.eye(2, 3), len(still.crop), rng)) for _ in range(GROUP_SIZE)]
+        return [
+            replace(still, crop=jittered_crop(still.crop, np.eye(2, 3), len(still.crop), rng))
+            for _ in range(GROUP_SIZE)
+        ]
 
     def _crop(self, item: Item, frame: LocatedFace, number: int, degradation: Degradation | None) -> np.ndarray:
         if degradation is None:

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from faceproof.datasets.tables import Samples
+from faceproof.datasets.protocols import Samples
 from faceproof.errors import ITEM_ERRORS, DatasetError, Failure, ModelError, NoFaceError
 from faceproof.evaluation.clips import PLAIN_MEAN, ClipJob, ClipView
 from faceproof.evaluation.views import CLEAN, View, ViewFeatures, ViewJob, WholePhotoViewJob, item_of
 from faceproof.geometry.alignment import align
-from faceproof.media.sources import change_key, open_media
+from faceproof.media.opening import change_key, open_media
 from faceproof.media.video import Video
 from faceproof.recognition.pooling.methods import Pooling
 from faceproof.recognition.recognizer import Recognizer, backend_of

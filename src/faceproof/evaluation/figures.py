@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from faceproof.datasets.tables import Pairs, Search, Sets
+from faceproof.datasets.protocols import Pairs, Search, Sets
 from faceproof.metrics.distractors import search_distractors
 from faceproof.metrics.identification import Searches, cmc, search
 from faceproof.metrics.pair_scores import score_matrix
@@ -19,7 +19,7 @@ _BLOCK_SCORES = 2**23
 Figures = dict[str, Any]  # The keys are attributes of `Evaluation`.
 
 
-def pooled(vectors: np.ndarray, sets: Sets, weights: np.ndarray) -> np.ndarray:
+def pool_sets(vectors: np.ndarray, sets: Sets, weights: np.ndarray) -> np.ndarray:
     """Pool vectors (N, D) with weights (N,) into a unit vector for each set.
 
     In hierarchical pooling, a photo or video counts once, however many of its frames show a face.

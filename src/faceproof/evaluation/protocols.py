@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from faceproof.datasets.clips import as_clips
+from faceproof.datasets.derived_pairs import all_pairs, reference_search
+from faceproof.datasets.frame_clips import as_clips
 from faceproof.datasets.layouts import read_dataset
-from faceproof.datasets.pairing import all_pairs, reference_search
-from faceproof.datasets.tables import Protocol
+from faceproof.datasets.protocols import Protocol
 from faceproof.errors import FaceproofWarning, UsageError
 from faceproof.evaluation.clips import ClipView
 from faceproof.evaluation.embedding import Embedded, Embedder
@@ -18,7 +18,7 @@ from faceproof.evaluation.figures import (
     Figures,
     distractor_figures,
     identification_figures,
-    pooled,
+    pool_sets,
     verification_figures,
 )
 from faceproof.evaluation.results import Evaluation
@@ -157,7 +157,7 @@ def _embedding_figures(protocol: Protocol, embedded: Embedded, insightface: bool
             weights = embedded.norms[0]
         elif insightface and samples.detector_scores is not None:
             weights = embedded.norms[0] * samples.detector_scores
-        vectors = pooled(vectors, protocol.sets, weights)
+        vectors = pool_sets(vectors, protocol.sets, weights)
     figures: Figures = {"images": len(samples), "failed_images": len(embedded.failed), "failures": embedded.failed}
     if protocol.searches:
         figures |= identification_figures(vectors, protocol.searches)

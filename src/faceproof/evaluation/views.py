@@ -8,14 +8,14 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 import cv2
 import numpy as np
 
+from faceproof.datasets.protocols import Samples
 from faceproof.datasets.rendered import RenderedImage
-from faceproof.datasets.tables import Samples
 from faceproof.degrade.conditions import Degradation
-from faceproof.degrade.frame import SIDE, FaceFrame
+from faceproof.degrade.face_frame import SIDE, FaceFrame
 from faceproof.errors import Failure, InferenceError, MediaError
-from faceproof.geometry.alignment import TEMPLATES, align, alignment_matrix, moved
+from faceproof.geometry.alignment import TEMPLATES, align, alignment_matrix, transform_points
 from faceproof.geometry.faces import Face
-from faceproof.media.images import NamedSource, Source
+from faceproof.media.inputs import NamedSource, Source
 from faceproof.media.video import Video
 from faceproof.parallel.workers import chunked
 from faceproof.recognition.aligner import AlignedFace
@@ -139,7 +139,7 @@ class ViewJob(MediaJob[ViewFeatures]):
             if landmarks is not None and np.ptp(landmarks, axis=0).any():
                 matrix = alignment_matrix(landmarks, template)
                 crop = align(image, landmarks, template) if crop is None else crop
-                located.append(LocatedFace(image, landmarks, crop, moved(landmarks, matrix), face))
+                located.append(LocatedFace(image, landmarks, crop, transform_points(landmarks, matrix), face))
             else:
                 located.append(
                     None if crop is None else LocatedFace(crop, template.landmarks, crop, template.landmarks)

@@ -9,8 +9,8 @@ import numpy as np
 from faceproof.errors import FaceproofWarning, MediaError
 from faceproof.gallery.results import Identified
 from faceproof.media.images import write_image
+from faceproof.media.opening import open_media
 from faceproof.media.output_tree import OutputTree, writing_for_one_input
-from faceproof.media.sources import open_media
 from faceproof.media.video import Frame, Video, write_video
 from faceproof.parallel.progress import progress
 from faceproof.recognition.jobs import Detections

@@ -15,13 +15,13 @@ from pathlib import Path
 from typing import TypeVar
 from urllib.parse import quote
 
-from faceproof.storage.files import takes_files
+from faceproof.storage.files import is_writable_folder
 
 Result = TypeVar("Result")
 
 BUSY_SECONDS = 30
 _SECONDS_FOR_LOG = 2  # a writer needs a moment to set its log up
-_takes_files_cached = cache(takes_files)
+_takes_files_cached = cache(is_writable_folder)
 
 
 def connect(path: Path, options: str, timeout: float = BUSY_SECONDS) -> sqlite3.Connection:

@@ -14,8 +14,8 @@ from faceproof.gallery.results import Candidate, Enrolled, Enrolment, Identifica
 from faceproof.gallery.search import nearest_people
 from faceproof.gallery.store import Store, name_key
 from faceproof.media.discovery import Sources, expand, is_folder, labelled_media
-from faceproof.media.images import Source, describe
-from faceproof.media.sources import content_digest
+from faceproof.media.inputs import Source, describe
+from faceproof.media.opening import content_digest
 from faceproof.parallel.progress import progress
 from faceproof.recognition.backend import Backend
 from faceproof.recognition.decisions import DEFAULT_FPIR

@@ -14,8 +14,9 @@ from faceproof.errors import Failure, NoFaceError, OutputError
 from faceproof.gallery.clustering import Faces, cluster
 from faceproof.geometry.faces import Face
 from faceproof.media.discovery import expand
-from faceproof.media.images import NamedSource, Source, write_image
-from faceproof.media.sources import change_key
+from faceproof.media.images import write_image
+from faceproof.media.inputs import NamedSource, Source
+from faceproof.media.opening import change_key
 from faceproof.media.video import Video
 from faceproof.parallel.workers import Workers
 from faceproof.recognition.decisions import DEFAULT_FMR

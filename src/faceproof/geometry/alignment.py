@@ -101,10 +101,10 @@ def refit(crop: np.ndarray, crop_template: Template, template: Template) -> np.n
         return align(crop, crop_template.resized(width).landmarks + np.array([0, (height - width) / 2]), template)
     if height == width == template.size:
         return crop
-    return warp(crop, centring(crop, template.size), template.size, border=template.border)
+    return warp(crop, centring_matrix(crop, template.size), template.size, border=template.border)
 
 
-def centring(crop: np.ndarray, size: int) -> np.ndarray:
+def centring_matrix(crop: np.ndarray, size: int) -> np.ndarray:
     """Return the transform (2, 3) that scales a crop to the width `size` and centres it in a square of that side."""
     scale = size / crop.shape[1]
     return np.column_stack([np.eye(2) * scale, (size - 1) / 2 - scale * (np.array(crop.shape[1::-1]) - 1) / 2])
@@ -140,6 +140,6 @@ def _source_region(image: np.ndarray, matrix: np.ndarray, size: int, margin: flo
     return image[low[1] : high[1], low[0] : high[0]], shifted
 
 
-def moved(points: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+def transform_points(points: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     """Apply an affine transform (2, 3) to (x, y) points (N, 2)."""
     return points @ matrix[:, :2].T + matrix[:, 2]

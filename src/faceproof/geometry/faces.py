@@ -65,7 +65,7 @@ def overlap(box: np.ndarray, others: np.ndarray, *, of_smaller: bool = False) ->
     return intersection / np.maximum(np.minimum(area, areas) if of_smaller else area + areas - intersection, 1e-9)
 
 
-def without_repeats(faces: list[Face]) -> list[Face]:
+def suppress_overlaps(faces: list[Face]) -> list[Face]:
     """Suppress each face whose box mostly contains, or mostly lies in, that of an earlier face in the list."""
     if len(faces) < 2:
         return faces
@@ -77,7 +77,7 @@ def without_repeats(faces: list[Face]) -> list[Face]:
     return [face for face, keep in zip(faces, kept, strict=True) if keep]
 
 
-def turn_back(face: Face, turns: int, shape: tuple[int, ...]) -> Face:
+def unrotate_face(face: Face, turns: int, shape: tuple[int, ...]) -> Face:
     """Map a face found in `np.rot90(image, turns)`, whose shape is `shape`, to the coordinates of the image."""
     height, width = shape[:2]
     corners, landmarks = face.box.reshape(2, 2), face.landmarks

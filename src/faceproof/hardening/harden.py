@@ -16,9 +16,9 @@ from faceproof.errors import DatasetError, FaceproofWarning, Failure, OutputErro
 from faceproof.evaluation.calibration import calibrate
 from faceproof.hardening.conditions import degradations_against
 from faceproof.hardening.recipe import HardeningRecipe
-from faceproof.hardening.verdict import judge
+from faceproof.hardening.verdict import verdict_of
 from faceproof.media.discovery import list_folder
-from faceproof.media.earlier_outputs import refuse_foreign
+from faceproof.media.earlier_outputs import refuse_users_file
 from faceproof.media.images import write_image
 from faceproof.recognition.decisions import DEFAULT_FMR
 from faceproof.recognition.detection.finder import DEFAULT_MIN_FACE
@@ -181,7 +181,7 @@ def harden(
         same_references=True,
         checkpoint=journal,
     )
-    verdict, worse = judge(result.rows, {choice.kind for choice in chosen.degradations})
+    verdict, worse = verdict_of(result.rows, {choice.kind for choice in chosen.degradations})
     result = result.with_verdict(verdict, is_bad=worse)
     report = result.save(out)
     return Hardened(
@@ -228,7 +228,7 @@ def _check_held_out_folder(folder: Path, data: PathLike, *, resuming: bool) -> N
     if holds_data or (folder.exists() and not resuming and list_folder(folder)):
         raise OutputError(f"{folder} holds files that the held-out faces would replace. Choose another folder.")
     for file in folder.glob("[0-9][0-9][0-9][0-9].png"):
-        refuse_foreign(file)
+        refuse_users_file(file)
 
 
 def _check_labelled(data: PathLike) -> None:

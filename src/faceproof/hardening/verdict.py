@@ -13,7 +13,7 @@ _RELIABLE_PAIRS = 200
 _REMEDY = "Keep the original, or add faces and time."
 
 
-def judge(rows: Sequence[Row], trained_kinds: Collection[str] = ()) -> tuple[list[str], bool]:
+def verdict_of(rows: Sequence[Row], trained_kinds: Collection[str] = ()) -> tuple[list[str], bool]:
     """Return the verdict's sentences, and whether the second model is worse on clean faces or over all conditions.
 
     `rows` holds the original's results, clean faces first, and then the hardened model's in the same order. Only the

@@ -8,11 +8,11 @@ import numpy as np
 from PIL import Image
 
 from faceproof.errors import OutputError
-from faceproof.media.images import encoded
+from faceproof.media.images import encode_image
 from faceproof.storage.files import first_bytes
 
 
-def refuse_foreign(path: Path, *, is_sheet: bool = False) -> None:
+def refuse_users_file(path: Path, *, is_sheet: bool = False) -> None:
     """Raise an `OutputError` if `path` is a picture or video that faceproof did not write.
 
     This guards outputs whose name faceproof chooses, in a folder that the user chose. A PNG of ours is a square crop,
@@ -42,7 +42,7 @@ def _is_ours(path: Path, is_sheet: bool) -> bool:
 
 
 def _sample(suffix: str) -> bytes:
-    return encoded(np.zeros((128, 128, 3), np.uint8), suffix)
+    return encode_image(np.zeros((128, 128, 3), np.uint8), suffix)
 
 
 def _png_settings(start: bytes) -> tuple[bytes, bytes, int]:

@@ -115,10 +115,10 @@ def is_image_file(path: PathLike) -> bool:
 
 def write_image(path: PathLike, image: np.ndarray) -> None:
     """Write an RGB or grey uint8 array atomically, as PNG if the name ends in `.png` and otherwise as JPEG."""
-    write_bytes(path, encoded(image, Path(path).suffix))
+    write_bytes(path, encode_image(image, Path(path).suffix))
 
 
-def encoded(image: np.ndarray, suffix: str) -> bytes:
+def encode_image(image: np.ndarray, suffix: str) -> bytes:
     """Return the bytes that `write_image` writes for this suffix."""
     file = io.BytesIO()
     if suffix.lower() == ".png":

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from faceproof.errors import MediaError, OutputError
 from faceproof.media.discovery import expand, has_video_name, is_folder
-from faceproof.media.earlier_outputs import refuse_foreign
+from faceproof.media.earlier_outputs import refuse_users_file
 from faceproof.storage.files import PathLike, check_writable
 
 _MAX_NAME_BYTES = 255
@@ -69,7 +69,7 @@ class OutputTree:
         target = self._out / self.name(path, ending)
         if os.path.exists(target) and target.resolve() in self._inputs:  # noqa: PTH110 (never raises)
             raise OutputError(f"{target} is one of the inputs. Choose another folder than {self._out}.")
-        refuse_foreign(target)
+        refuse_users_file(target)
         return target
 
     def name(self, path: str, ending: str) -> str:

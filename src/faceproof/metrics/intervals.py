@@ -24,7 +24,7 @@ class Rate:
         return self.count / self.total if self.total else None
 
 
-def people_rate(events: np.ndarray, first: np.ndarray, second: np.ndarray | None = None) -> Rate:
+def rate_with_interval(events: np.ndarray, first: np.ndarray, second: np.ndarray | None = None) -> Rate:
     """Return the share of trials in which an event happened, with its 95% interval.
 
     A bootstrap cannot see what never happened. So the interval is at least the exact binomial one, and allows for a

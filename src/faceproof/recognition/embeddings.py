@@ -9,8 +9,9 @@ from typing import IO
 import numpy as np
 
 from faceproof.errors import DatasetError, Failure, MediaError, ModelError, NoFaceError, OutputError, check_format
-from faceproof.media.images import Source, describe, is_image_file
-from faceproof.media.sources import change_key
+from faceproof.media.images import is_image_file
+from faceproof.media.inputs import Source, describe
+from faceproof.media.opening import change_key
 from faceproof.parallel.workers import Workers
 from faceproof.recognition.face_templates import FaceTemplate
 from faceproof.recognition.jobs import ScanJob

@@ -12,8 +12,8 @@ import numpy as np
 from faceproof.errors import ITEM_ERRORS, FaceproofError, Failure, NoFaceError, UsageError
 from faceproof.geometry.faces import Face
 from faceproof.media.discovery import Sources, as_sources, expand, has_video_name
-from faceproof.media.images import Source, describe
-from faceproof.media.sources import open_media
+from faceproof.media.inputs import Source, describe
+from faceproof.media.opening import open_media
 from faceproof.media.video import Frame, Video
 from faceproof.parallel.progress import progress
 from faceproof.parallel.workers import Workers, chunked, map_chunks

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from faceproof.errors import Failure, NoFaceError
 from faceproof.media.discovery import Sources
-from faceproof.media.images import describe
+from faceproof.media.inputs import describe
 from faceproof.parallel.workers import Workers
 from faceproof.recognition.aligner import FaceSelection
 from faceproof.recognition.decisions import Side

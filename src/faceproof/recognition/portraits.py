@@ -9,9 +9,10 @@ import json
 
 import numpy as np
 
-from faceproof.geometry.alignment import TEMPLATES, Template, alignment_matrix, moved, warp
+from faceproof.geometry.alignment import TEMPLATES, Template, alignment_matrix, transform_points, warp
 from faceproof.geometry.faces import Face
-from faceproof.media.images import LazyImage, NamedSource, Source, encoded, open_binary
+from faceproof.media.images import encode_image
+from faceproof.media.inputs import LazyImage, NamedSource, Source, open_binary
 
 _TEMPLATE = Template(256, tuple((x + 53, y + 63) for x, y in TEMPLATES["dlib"].points), border=128)
 _FORMAT = 1
@@ -24,13 +25,13 @@ _MAX_BYTES = 2**20
 def portrait_jpeg(image: np.ndarray, face: Face) -> bytes:
     """Return the JPEG file of an upright crop of `face` in an RGB image, with room around the head."""
     matrix = alignment_matrix(face.landmarks, _TEMPLATE)
-    jpeg = encoded(warp(image, matrix, _TEMPLATE.size, border=_TEMPLATE.border), ".jpg")
-    corners = moved(face.box[[0, 1, 2, 1, 0, 3, 2, 3]].reshape(4, 2), matrix)
+    jpeg = encode_image(warp(image, matrix, _TEMPLATE.size, border=_TEMPLATE.border), ".jpg")
+    corners = transform_points(face.box[[0, 1, 2, 1, 0, 3, 2, 3]].reshape(4, 2), matrix)
     facts = {
         "format": _FORMAT,
         "sha256": hashlib.sha256(jpeg).hexdigest(),
         "box": np.concatenate([corners.min(axis=0), corners.max(axis=0)]).round(2).tolist(),
-        "landmarks": moved(face.landmarks, matrix).round(2).tolist(),
+        "landmarks": transform_points(face.landmarks, matrix).round(2).tolist(),
     }
     comment = _KEY + json.dumps(facts).encode()
     return jpeg[:_HEADER_BYTES] + _COMMENT_MARKER + (len(comment) + 2).to_bytes(2) + comment + jpeg[_HEADER_BYTES:]

@@ -10,7 +10,7 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from faceproof.geometry.alignment import TEMPLATES, Template, align, moved, similarity_transform, warp
+from faceproof.geometry.alignment import TEMPLATES, Template, align, similarity_transform, transform_points, warp
 from faceproof.geometry.faces import Face
 
 POOR_QUALITY = 0.5
@@ -94,5 +94,5 @@ def _pose_deviation(face: Face | None) -> float:
     """Return the landmarks' mean distance from those of a frontal face, in tenths of the inner face's side."""
     if face is None:
         return 0
-    fitted = moved(face.landmarks, similarity_transform(face.landmarks, _INNER_LANDMARKS))
+    fitted = transform_points(face.landmarks, similarity_transform(face.landmarks, _INNER_LANDMARKS))
     return float(10 * np.linalg.norm(fitted - _INNER_LANDMARKS, axis=1).mean() / _INNER_SIDE)

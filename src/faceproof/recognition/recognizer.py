@@ -9,7 +9,8 @@ import numpy as np
 from faceproof.errors import ITEM_ERRORS, Failure, ModelError
 from faceproof.geometry.faces import Face
 from faceproof.media.discovery import Sources, expand
-from faceproof.media.images import Source, describe, read_image
+from faceproof.media.images import read_image
+from faceproof.media.inputs import Source, describe
 from faceproof.media.masks import read_mask
 from faceproof.parallel.workers import chosen_workers
 from faceproof.recognition.backend import Backend

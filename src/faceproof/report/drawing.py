@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from faceproof.media.bundled import font_file
+from faceproof.media.matplotlib_files import font_file
 
 _KNOWN, _UNKNOWN = (0, 114, 178), (200, 80, 0)  # blue and vermilion, which colour-blind readers tell apart
 

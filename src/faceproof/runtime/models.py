@@ -9,8 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from faceproof.errors import InferenceError, ModelError, NoFaceError
-from faceproof.media.bundled import sample_portrait
 from faceproof.media.images import read_image
+from faceproof.media.matplotlib_files import sample_portrait
 from faceproof.runtime.engines import Network
 from faceproof.runtime.spec import ModelSpec
 from faceproof.runtime.user_code import UserCode

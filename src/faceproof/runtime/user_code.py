@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from faceproof.errors import ITEM_ERRORS, InferenceError, ModelError
-from faceproof.media.sources import change_key
+from faceproof.media.opening import change_key
 from faceproof.parallel.worker_state import once_per_worker
 from faceproof.runtime.imported_files import imported_files
 from faceproof.storage.files import file_sha256

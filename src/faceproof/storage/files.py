@@ -120,11 +120,11 @@ def check_writable(path: PathLike) -> None:
         folder = next(parent for parent in Path(path).absolute().parents if parent.exists())
     except OSError as error:
         raise _unwritable(path, error) from error
-    if not folder.is_dir() or not takes_files(folder):
+    if not folder.is_dir() or not is_writable_folder(folder):
         raise OutputError(f"{path} cannot be written: {folder} is not a folder that you may write to.")
 
 
-def takes_files(folder: Path) -> bool:
+def is_writable_folder(folder: Path) -> bool:
     """Whether a file can be created in the folder. It is tried, as Windows calls every folder writable."""
     try:
         with temporary_file(folder, _OWNER_ONLY):

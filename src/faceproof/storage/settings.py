@@ -149,7 +149,7 @@ def _suggestion(name: str, section: type[BaseModel] | None, model: type[BaseMode
     return f" (did you mean `{candidates[0]}`?)" if candidates else ""
 
 
-def without_arguments(model: type[BaseModel], settings: dict[str, Any], heading: str) -> dict[str, Any]:
+def refuse_unknown_keys(model: type[BaseModel], settings: dict[str, Any], heading: str) -> dict[str, Any]:
     """Refuse unknown keys in settings that become keyword arguments, where `out` would mean something else."""
     unknown = {key: value for key, value in settings.items() if key not in model.model_fields}
     validated(model, unknown, heading, UsageError)

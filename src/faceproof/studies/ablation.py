@@ -19,7 +19,7 @@ from faceproof.datasets.layouts import read_dataset
 from faceproof.errors import ConfigError, FaceproofWarning
 from faceproof.evaluation.clips import PLAIN_MEAN
 from faceproof.evaluation.protocols import evaluate
-from faceproof.media.sources import change_key
+from faceproof.media.opening import change_key
 from faceproof.parallel.cluster import Cluster
 from faceproof.parallel.workers import Workers
 from faceproof.recognition.aligner import Aligner
@@ -27,7 +27,7 @@ from faceproof.recognition.options import DetectionOptions
 from faceproof.recognition.recognizer import Recognizer, backend_of
 from faceproof.storage.files import files_under
 from faceproof.storage.settings import merged
-from faceproof.studies.options import RunOptions, StudyOptions
+from faceproof.studies.options import RunConfig, StudyOptions
 from faceproof.studies.results import CaseSummary, StudyResults
 from faceproof.studies.settings import Ablation, AblationCase, AblationTest
 from faceproof.studies.training_jobs import Job, Result, RunKey, files_digest
@@ -36,7 +36,7 @@ from faceproof.synth.dataset import GeneratedFaces
 from faceproof.synth.generate import generate
 from faceproof.training.recipe import Recipe
 from faceproof.training.recipe_files import load_recipe
-from faceproof.training.sources import SYNTHETIC, Sources, size_of
+from faceproof.training.sources import SYNTHETIC, Sources, estimate_size
 from faceproof.training.train import prepare
 
 if TYPE_CHECKING:
@@ -76,7 +76,7 @@ class _OpenTest:
 
 
 @dataclass(eq=False)
-class _Variant(Job):
+class _AblationJob(Job):
     """One case with one seed. What it trains takes its place in a recogniser, which is put through every test."""
 
     recipe: Recipe | None
@@ -109,7 +109,7 @@ class _Variant(Job):
         if self.recipe and isinstance(crops := self.task(resuming=True, workers=workers).crops, GeneratedCrops):
             crops.keep(workers)
 
-    def train_and_test(self, runs: RunOptions, folder: Path) -> Result:
+    def train_and_test(self, runs: RunConfig, folder: Path) -> Result:
         spec = {"template": self.template} if self.template else None
         arguments: dict[str, Any] = {"model": self.model, "spec": spec}
         with warnings.catch_warnings():
@@ -158,11 +158,11 @@ class AblationPlan:
         paths = {name: options.require_data(name, is_main=is_main) for name in sets if name != SYNTHETIC}
         # The files are only listed here, as aligning them takes hours.
         fingerprints = {name: _fingerprint(path) for name, path in paths.items()}
-        sizes = {name: size_of(path) for name, path in paths.items()}
+        sizes = {name: estimate_size(path) for name, path in paths.items()}
         for name, case in study.cases.items():
             data = case.data or study.data
             for seed in study.seeds if case.trains else study.seeds[:1]:
-                job = _Variant(None, SYNTHETIC, study.model, case.test_template, self._tests)
+                job = _AblationJob(None, SYNTHETIC, study.model, case.test_template, self._tests)
                 if case.trains:
                     job.recipe = recipe_of(study, case, seed, options.study_folder)
                     if data in paths:

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any, get_args
 import numpy as np
 
 from faceproof.datasets.heads import Heads
-from faceproof.datasets.pictures import IDENTITY, Chosen
+from faceproof.datasets.pictures import IDENTITY, SplitPictures
 from faceproof.errors import ConfigError
 from faceproof.parallel.workers import Workers
 from faceproof.runtime.user_code import is_reference
 from faceproof.storage.settings import merged
-from faceproof.studies.options import RunOptions, StudyOptions
+from faceproof.studies.options import RunConfig, StudyOptions
 from faceproof.studies.results import CaseSummary, Row, StudyResults
 from faceproof.studies.rules import describe_rules
 from faceproof.studies.settings import BiasStudy
@@ -37,8 +37,8 @@ class _ClassifierJob(Job):
     """A classifier's run. It is validated on its own training pictures, so the test set influences nothing."""
 
     recipe: ClassificationRecipe
-    training: Chosen
-    test: Chosen
+    training: SplitPictures
+    test: SplitPictures
 
     def __post_init__(self) -> None:
         self.trained_on, self.tested_on = self.training.fingerprint + files_digest(self.recipe), self.test.fingerprint
@@ -52,7 +52,7 @@ class _ClassifierJob(Job):
     def prepare_data(self, workers: Workers) -> None:
         self.training.pictures.keep(workers)
 
-    def train_and_test(self, runs: RunOptions, folder: Path) -> Result:
+    def train_and_test(self, runs: RunConfig, folder: Path) -> Result:
         task: Any
         task, figures = self.train(runs, folder, export=False)
         recognised = task.recognises(self.test, np.arange(len(self.test)))
@@ -162,6 +162,6 @@ def _test_cells(split: Split, correct: list[int]) -> list[Row]:
     return [angles | cell for cell in cells]
 
 
-def _examples(pictures: Chosen) -> list[np.ndarray]:
+def _examples(pictures: SplitPictures) -> list[np.ndarray]:
     rows = np.random.default_rng(0).permutation(len(pictures))[:_EXAMPLE_COUNT]
     return [pictures.read(row).pixels for row in sorted(rows.tolist())]

@@ -10,7 +10,7 @@ from faceproof.parallel.workers import Workers
 
 
 @dataclass(frozen=True)
-class RunOptions:
+class RunConfig:
     """What a worker needs to know for a training run: the folder that keeps all runs, and how to compute."""
 
     folder: Path
@@ -30,7 +30,7 @@ class StudyOptions:
 
     preset: str
     data: Mapping[str, Path]
-    runs: RunOptions
+    runs: RunConfig
     workers: Workers
     study_folder: Path = Path()
 

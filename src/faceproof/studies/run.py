@@ -7,7 +7,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from faceproof.datasets.posed import MULTI_PIE, is_multi_pie
+from faceproof.datasets.pose_and_light import MULTI_PIE, is_multi_pie
 from faceproof.errors import ConfigError, Failure, UsageError
 from faceproof.parallel.workers import chosen_workers
 from faceproof.report.folder import check_report_folder
@@ -16,7 +16,7 @@ from faceproof.storage.files import PathLike, check_writable
 from faceproof.studies.ablation import AblationPlan
 from faceproof.studies.bias import BiasPlan
 from faceproof.studies.files import find_study, load_study, study_folder
-from faceproof.studies.options import RunOptions, StudyOptions
+from faceproof.studies.options import RunConfig, StudyOptions
 from faceproof.studies.page import write_study
 from faceproof.studies.settings import MAX_RUNS, Ablation, BiasStudy, Design
 from faceproof.studies.training_jobs import read_result, run_jobs, schedule_jobs
@@ -108,7 +108,7 @@ def study(
     executor = chosen_workers(workers, cluster)
     # On a cluster, this machine only times the runs, and need not have the workers' GPUs.
     machine = Machine(device, precision, workers) if cluster is None else Machine("auto", "auto", None)
-    run_options = RunOptions(Path(runs or cache_folder() / "studies").absolute(), device, precision)
+    run_options = RunConfig(Path(runs or cache_folder() / "studies").absolute(), device, precision)
     check_report_folder(out, "totals.csv")
     check_writable(run_options.folder / "run")
     options = StudyOptions(preset, _data_paths(data), run_options, executor)

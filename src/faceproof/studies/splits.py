@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from faceproof.datasets.heads import Heads
-from faceproof.datasets.pictures import IDENTITY, Chosen, Columns, Photos, Pictures, columns_of, held_out
-from faceproof.datasets.posed import read_posed
+from faceproof.datasets.pictures import IDENTITY, Columns, Photos, Pictures, SplitPictures, columns_of, held_out
+from faceproof.datasets.pose_and_light import read_posed
 from faceproof.errors import ConfigError, DatasetError, FaceproofWarning
 from faceproof.storage.settings import merged
 from faceproof.studies.options import StudyOptions
@@ -25,8 +25,8 @@ _BACKGROUNDS = {"cpu": (20, 4), "paper": (50, 50)}  # for training and for tests
 class Split:
     columns: Columns  # the pictures' own, and their people's group; an axis of measured values is binned
     axes: list[str]
-    training: Chosen
-    test: Chosen
+    training: SplitPictures
+    test: SplitPictures
     unreadable_tests: np.ndarray  # the rows of test photos that cannot be read, which count as not recognised
 
 
@@ -65,8 +65,8 @@ class Splitter:
                 f'The case "{name}" leaves {lacking[0]}{others} without training images. Widen its `train` rule'
                 + (", or narrow `test`: what it chooses is never trained on." if study.test else ".")
             )
-        training = Chosen(pictures, copies, for_test=False)
-        test = Chosen(pictures, tested * self._test_copies, for_test=True)
+        training = SplitPictures(pictures, copies, for_test=False)
+        test = SplitPictures(pictures, tested * self._test_copies, for_test=True)
         columns |= {axis: _binned(columns[axis]) for axis in axes}
         return Split(columns, axes, training, test, np.flatnonzero(tested & ~pictures.readable))
 

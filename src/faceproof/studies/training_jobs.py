@@ -20,9 +20,9 @@ from faceproof.report.wording import duration
 from faceproof.runtime.spec import read_settings, spec_beside
 from faceproof.storage.cache import lease
 from faceproof.storage.files import file_sha256, write_bytes
-from faceproof.studies.options import RunOptions
+from faceproof.studies.options import RunConfig
 from faceproof.training.recipe import LABELS, Recipe
-from faceproof.training.train import Run
+from faceproof.training.train import Run, RunOptions
 
 if TYPE_CHECKING:
     from faceproof.training.machine import Machine
@@ -62,7 +62,7 @@ class Job(ABC):
     def task(self, *, resuming: bool) -> "Task": ...
 
     @abstractmethod
-    def train_and_test(self, runs: RunOptions, folder: Path) -> Result:
+    def train_and_test(self, runs: RunConfig, folder: Path) -> Result:
         """Train the network or resume its training, test it, and return figures that JSON can hold."""
 
     def trial_task(self) -> "Task":
@@ -73,18 +73,18 @@ class Job(ABC):
     def prepare_data(self, workers: Workers) -> None:
         """Render or cache the pictures that several jobs share, before any of them starts."""
 
-    def folder(self, runs: RunOptions) -> Path:
+    def folder(self, runs: RunConfig) -> Path:
         # Defaults are left out, so that a release that adds a key to recipes still finds earlier runs.
         recipe = self.recipe.model_dump(mode="json", exclude=LABELS, exclude_defaults=True) if self.recipe else None
         return runs.folder / _digest(recipe, self.trained_on)
 
-    def result_file(self, runs: RunOptions) -> Path:
+    def result_file(self, runs: RunConfig) -> Path:
         return self.folder(runs) / f"test-{_digest(self.tested_on)}.json"
 
-    def train(self, runs: RunOptions, folder: Path, *, export: bool) -> tuple["Task", dict[str, float]]:
+    def train(self, runs: RunConfig, folder: Path, *, export: bool) -> tuple["Task", dict[str, float]]:
         recipe = self.recipe
         assert recipe
-        run = Run(recipe, folder, device=runs.device, precision=runs.precision, workers=None, checkpoint_seconds=60)
+        run = Run(recipe, folder, RunOptions(runs.device, runs.precision))
         task = self.task(resuming=run.resuming)
         trained = run.train(task, 60 * (recipe.minutes or math.inf), None, export=export)
         assert trained
@@ -137,7 +137,7 @@ def _estimate_seconds(jobs: Sequence[Job], machine: "Machine", threads: int) -> 
     return seconds
 
 
-def run_jobs(jobs: Sequence[Job], runs: RunOptions, workers: Workers) -> dict[Path, FaceproofError]:
+def run_jobs(jobs: Sequence[Job], runs: RunConfig, workers: Workers) -> dict[Path, FaceproofError]:
     """Run the jobs, and return the errors of those that failed, by their result files. A failure ends no other job."""
     for job in jobs:  # The folders are made here, so that a worker that does not share them is noticed.
         job.folder(runs).mkdir(parents=True, exist_ok=True)
@@ -155,7 +155,7 @@ def read_result(file: Path) -> Result:
     return stored
 
 
-def _run_job(runs: RunOptions, chunk: list[Job]) -> list[FaceproofError | None]:
+def _run_job(runs: RunConfig, chunk: list[Job]) -> list[FaceproofError | None]:
     from faceproof.training.machine import Machine
 
     (job,) = chunk

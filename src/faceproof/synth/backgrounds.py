@@ -12,8 +12,8 @@ from faceproof.errors import ConfigError, FaceproofWarning
 from faceproof.media.discovery import find_media, has_video_name, is_folder
 from faceproof.media.images import is_image_file, read_image
 from faceproof.media.inputs import open_binary
+from faceproof.media.opening import change_key
 from faceproof.media.previews import raw_format
-from faceproof.media.sources import change_key
 from faceproof.synth.config import Background
 
 _PROCEDURAL_COUNT = 10**9

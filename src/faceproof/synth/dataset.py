@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache, partial
 from typing import Any, overload
 
 from faceproof.errors import UsageError
-from faceproof.media.sources import content_digest
+from faceproof.media.opening import content_digest
 from faceproof.storage.files import PathLike
 from faceproof.synth.config import BUILT_IN
 from faceproof.synth.config_files import load_config
@@ -50,7 +50,7 @@ class GeneratedFaces(Sequence[GeneratedFace]):
 
     def __init__(self, config: PathLike | None = None, **settings: Any) -> None:
         self.config = load_config(config, settings)
-        self.director = SceneSampler(self.config)
+        self.sampler = SceneSampler(self.config)
 
     def __len__(self) -> int:
         return self.config.identities * self.config.images_each
@@ -87,30 +87,30 @@ class GeneratedFaces(Sequence[GeneratedFace]):
         """
         if unknown := changes.keys() - Scene.model_fields.keys():
             raise UsageError(f"`{min(unknown)}` cannot be changed. Choose from {', '.join(Scene.model_fields)}.")
-        scene = Scene.of_row({**row, **changes})
+        scene = Scene.from_row({**row, **changes})
         gains_expression = row.get("expression") == NEUTRAL and scene.expression != NEUTRAL
         if gains_expression and "expression_strength" not in changes:
             # A neutral row has a strength of 0, which would undo the change.
             scene = scene.model_copy(update={"expression_strength": 1.0})
-        self.director.check_scene(scene)
+        self.sampler.check_scene(scene)
         return self.face_of(scene)
 
     def scene(self, index: int) -> Scene:
         """Return the pose, light and other parameters of the face at `index`, without rendering it."""
-        return self.director.scene(*divmod(index, self.config.images_each))
+        return self.sampler.scene(*divmod(index, self.config.images_each))
 
     def face_of(self, scene: Scene) -> GeneratedFace:
         """Return the face of a scene that is known to be valid. `render` checks one that is not."""
         seed, number, _ = scene.ids
         person = self._cached_person(seed, number, scene.sex, scene.age, scene.skin_tone)
-        return GeneratedFace(self.config, self.director.model, self.director.backgrounds, scene, person)
+        return GeneratedFace(self.config, self.sampler.model, self.sampler.backgrounds, scene, person)
 
     @cached_property
     def inputs_digest(self) -> str:
         """A hash of the inputs beside the settings: the head model, the lights and the backgrounds' file names."""
         digest = hashlib.sha256(content_digest(BUILT_IN_FILE if self.config.model == BUILT_IN else self.config.model))
-        digest.update(ascii(self.director.backgrounds.files).encode())
-        if (lights := self.director.lighting.examples) is not None:
+        digest.update(ascii(self.sampler.backgrounds.files).encode())
+        if (lights := self.sampler.lighting.examples) is not None:
             digest.update(lights.tobytes())
         return digest.hexdigest()[:16]
 
@@ -121,7 +121,7 @@ class GeneratedFaces(Sequence[GeneratedFace]):
 
     @cached_property
     def _cached_person(self) -> Any:
-        return lru_cache(_PEOPLE_IN_MEMORY)(partial(make_person, self.director.model, self.config.people))
+        return lru_cache(_PEOPLE_IN_MEMORY)(partial(make_person, self.sampler.model, self.config.people))
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_cached_person"}

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from faceproof.errors import ConfigError, FaceproofWarning, OutputError, UsageError
-from faceproof.media.images import encoded
+from faceproof.media.images import encode_image
 from faceproof.parallel.progress import progress
 from faceproof.parallel.workers import Workers, chosen_workers, chunked, map_chunks
 from faceproof.report.sheets import contact_sheet
@@ -22,7 +22,7 @@ from faceproof.storage.text_tables import column_name, decimal_number, read_rows
 from faceproof.synth.config_files import RUN_CONFIG
 from faceproof.synth.dataset import GeneratedFaces
 from faceproof.synth.generated_face import GeneratedFace
-from faceproof.synth.layouts import files_of, map_picture, picture_name
+from faceproof.synth.output_files import files_of, map_picture, picture_name
 from faceproof.synth.run_folder import RunFolder
 from faceproof.synth.scene import Scene
 
@@ -180,7 +180,7 @@ def generate(
     sheet = folder.path / "contact-sheet.jpg"
     with folder.claimed():
         if not sheet.exists():  # The sheet comes first, so that a long run can be judged while it lasts.
-            write_bytes(sheet, encoded(_sheet(plan), sheet.suffix), private=False)
+            write_bytes(sheet, encode_image(_sheet(plan), sheet.suffix), private=False)
         for _ in job.run(plan.deleted(folder.path, done), deleted, pool):
             pass  # The rows of these pictures are already recorded.
         done = folder.rows_done(len(plan))  # Another run may have gone on before the folder was claimed.
@@ -251,9 +251,9 @@ def _read_scenes(file: PathLike, faces: GeneratedFaces) -> list[Scene]:
         if len(cells) <= max(map(titles.index, Scene.model_fields)) or any(cells[len(titles) :]):
             raise ConfigError(f"{file}, line {line}, has {len(cells)} cells, and the header has {len(titles)}.")
         values = [cell if (number := decimal_number(cell)) is None else number for cell in cells]
-        scenes.append(Scene.of_row(dict(zip(titles, values, strict=False)), f"{file}, line {line},"))
+        scenes.append(Scene.from_row(dict(zip(titles, values, strict=False)), f"{file}, line {line},"))
         try:
-            faces.director.check_scene(scenes[-1])
+            faces.sampler.check_scene(scenes[-1])
         except ConfigError as error:
             raise ConfigError(f"{file}, line {line}: {error}") from error
     if not scenes:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from faceproof.media.sources import change_key
+from faceproof.media.opening import change_key
 from faceproof.synth.config import BUILT_IN
 from faceproof.synth.head_model import HeadModel, LinearSpace, Population
 

@@ -70,7 +70,7 @@ class Scene(Section):
         return text
 
     @classmethod
-    def of_row(cls, row: Mapping[str, Any], origin: str = "The row") -> "Scene":
+    def from_row(cls, row: Mapping[str, Any], origin: str = "The row") -> "Scene":
         """Validate a row, whose cells may be text. Columns that are not fields are ignored."""
         cells = {name: row[name] for name in cls.model_fields if name in row}
         return validated(cls, cells, f"{origin} describes no scene", ConfigError)

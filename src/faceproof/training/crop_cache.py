@@ -17,11 +17,11 @@ import cv2
 import numpy as np
 
 from faceproof.datasets.crops import Crop, Crops
-from faceproof.datasets.tables import Samples
+from faceproof.datasets.protocols import Samples
 from faceproof.errors import DatasetError, Failure, MediaError
-from faceproof.geometry.alignment import alignment_matrix, moved
-from faceproof.media.images import NamedSource, Source
-from faceproof.media.sources import change_key, content_digest
+from faceproof.geometry.alignment import alignment_matrix, transform_points
+from faceproof.media.inputs import NamedSource, Source
+from faceproof.media.opening import change_key, content_digest
 from faceproof.media.video import Video
 from faceproof.parallel.progress import progress
 from faceproof.parallel.workers import Workers
@@ -154,6 +154,6 @@ class _AlignJob(AlignerJob[CropRecord]):
         template = self.aligner.template
         landmarks = template.landmarks
         if aligned.face is not None:
-            landmarks = moved(aligned.face.landmarks, alignment_matrix(aligned.face.landmarks, template))
+            landmarks = transform_points(aligned.face.landmarks, alignment_matrix(aligned.face.landmarks, template))
         digest = content_digest(aligned.crop if isinstance(source, NamedSource) else source)
         return CropRecord(digest[:8], aligned.crop, landmarks.astype(np.float32))

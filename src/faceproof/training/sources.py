@@ -11,13 +11,13 @@ from faceproof.datasets.crops import Crops
 from faceproof.datasets.generated import generated_samples
 from faceproof.datasets.generated_crops import GENERATED, GeneratedCrops
 from faceproof.datasets.layouts import read_dataset
-from faceproof.datasets.posed import read_posed
-from faceproof.datasets.recordio import RecordCrops
-from faceproof.datasets.tables import Protocol, Samples
+from faceproof.datasets.pose_and_light import read_posed
+from faceproof.datasets.protocols import Protocol, Samples
+from faceproof.datasets.rec_packs import RecordCrops
 from faceproof.errors import DatasetError, MediaError, UsageError
 from faceproof.geometry.alignment import named_template
 from faceproof.media.discovery import find_media, is_folder, labelled_media
-from faceproof.media.sources import content_digest
+from faceproof.media.opening import content_digest
 from faceproof.parallel.progress import progress
 from faceproof.parallel.workers import Workers
 from faceproof.recognition.aligner import NO_DETECTOR, Aligner
@@ -102,7 +102,7 @@ class TaskInputs(NamedTuple):
     resuming: bool
 
 
-def size_of(data: PathLike) -> int:
+def estimate_size(data: PathLike) -> int:
     """Estimate the number of faces or clips in a set, without aligning it."""
     if pack := _pack_of(Path(data)):
         return len(RecordCrops(pack, named_template("arcface"), named_template("arcface")))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -144,13 +144,10 @@ def prepare(sources: Sources, data: PathLike, validate: PathLike | None, *, resu
 
 
 class Run:
-    """A recipe in its output folder. The constructor refuses whatever can be refused without reading the data.
+    """A recipe in its output folder. The constructor refuses whatever can be refused without reading the data."""
 
-    Keywords replace single fields of `options`.
-    """
-
-    def __init__(self, recipe: Recipe, out: PathLike, options: RunOptions | None = None, **changes: Any) -> None:
-        self._options = options = replace(options or RunOptions(), **changes)
+    def __init__(self, recipe: Recipe, out: PathLike, options: RunOptions) -> None:
+        self._options = options
         if not (interval := options.checkpoint_seconds) >= 0:
             raise UsageError(f"The time between checkpoints must be 0 or more seconds, not {interval}.")
         import_module("faceproof.nets")  # If PyTorch is missing, this names the extra to install.

@@ -24,7 +24,7 @@ def total_variation(faces: Tensor) -> Tensor:
     return (faces.diff(dim=2).abs().sum() + faces.diff(dim=3).abs().sum()) / len(faces)
 
 
-class Centres(nn.Module):
+class MovingCentres(nn.Module):
     """A moving average of each person's features: eq. 6.14, with its sign corrected."""
 
     centres: Tensor

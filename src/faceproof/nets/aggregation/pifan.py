@@ -17,7 +17,7 @@ _RESIDUAL_SCALE = 0.25
 
 
 @dataclass(frozen=True)
-class Design:
+class PifanConfig:
     """The network's settings. The defaults are the thesis's."""
 
     widths: tuple[int, ...] = (32, 64, 128, 256, 512)  # the channels at each resolution, from the highest
@@ -65,7 +65,7 @@ class GlobalConcatenation(nn.Module):
 
 
 class Pifan(nn.Module):
-    def __init__(self, design: Design) -> None:
+    def __init__(self, design: PifanConfig) -> None:
         super().__init__()
         self.design = design
         widths = design.widths

@@ -23,7 +23,7 @@ _INITIAL_MASK_LOGIT = -2.5  # Few pixels are occluded.
 
 
 @dataclass(frozen=True)
-class Design:
+class GeneratorConfig:
     """The generator's settings. The defaults are the thesis's."""
 
     width: int = 64
@@ -52,7 +52,7 @@ class GeneratorOutput:
 
 
 class Generator(nn.Module):
-    def __init__(self, design: Design) -> None:
+    def __init__(self, design: GeneratorConfig) -> None:
         super().__init__()
         self.coarse = CoarseNetwork(design)
         self.fine = FineNetwork(design)
@@ -71,7 +71,7 @@ class Generator(nn.Module):
 
 
 class CoarseNetwork(nn.Module):
-    def __init__(self, design: Design) -> None:
+    def __init__(self, design: GeneratorConfig) -> None:
         super().__init__()
         width = design.width
         self._has_priors = design.aids
@@ -96,7 +96,7 @@ class CoarseNetwork(nn.Module):
 
 
 class FineNetwork(nn.Module):
-    def __init__(self, design: Design) -> None:
+    def __init__(self, design: GeneratorConfig) -> None:
         super().__init__()
         width = design.fine_width
         self._design = design
@@ -147,7 +147,7 @@ class _Encoder(nn.Module):
 
 
 def _output_head(
-    inputs: int, width: int, channels: int, design: Design, activation: Activation, bias: float = 0
+    inputs: int, width: int, channels: int, design: GeneratorConfig, activation: Activation, bias: float = 0
 ) -> nn.Sequential:
     last = small_init(convolution(width, channels * design.fold**2))
     assert last.bias is not None

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from faceproof.errors import UsageError
-from faceproof.geometry.faces import Face, by_prominence, overlap, turn_back, without_repeats
+from faceproof.geometry.faces import Face, by_prominence, overlap, suppress_overlaps, unrotate_face
 from faceproof.recognition.detection.custom import CustomDetector
 from faceproof.recognition.detection.pyramid import WINDOW
 from faceproof.recognition.detection.registry import DetectorArgument, load_detector
@@ -105,7 +105,7 @@ class FaceFinder:
                 faces = self._with_doubtful_faces_turned(view, faces, sure_score)
                 if video:
                     video.turns = turns
-            results.append([turn_back(face, turns, view.shape) for face in faces] if turns else faces)
+            results.append([unrotate_face(face, turns, view.shape) for face in faces] if turns else faces)
         return results
 
     def _is_due_for_turns(self) -> bool:
@@ -138,7 +138,7 @@ class FaceFinder:
         checked = [
             face if face.score >= sure_score else self._in_its_own_turn(image, face, sure_score) for face in faces
         ]
-        return without_repeats(sorted(checked, key=lambda face: -face.score))
+        return suppress_overlaps(sorted(checked, key=lambda face: -face.score))
 
     def _in_its_own_turn(self, image: np.ndarray, face: Face, sure_score: float) -> Face:
         centre = (face.box[:2] + face.box[2:]) / 2
@@ -149,7 +149,7 @@ class FaceFinder:
         if not region.size or (better := self._better_turn(region, [face], sure_score)) is None:
             return face
         turns, turned_faces = better
-        best = turn_back(max(turned_faces, key=lambda other: other.score), turns, np.rot90(region, turns).shape)
+        best = unrotate_face(max(turned_faces, key=lambda other: other.score), turns, np.rot90(region, turns).shape)
         best = Face(best.box + np.tile(corner, 2), best.landmarks + corner, best.score)
         return best if overlap(face.box, best.box[None], of_smaller=True)[0] > 0.5 else face
 

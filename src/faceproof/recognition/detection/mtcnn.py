@@ -10,7 +10,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from faceproof.geometry.faces import Face, by_prominence, prominence, without_repeats
+from faceproof.geometry.faces import Face, by_prominence, prominence, suppress_overlaps
 from faceproof.parallel.workers import chunked
 from faceproof.recognition.detection.pyramid import STRIDE, WINDOW, Pyramid, pack, tiles
 from faceproof.runtime.catalog import Weights
@@ -85,7 +85,7 @@ class Mtcnn:
             found = self._search([pyramids[index] for index in searching], [bands[index].pop(0) for index in searching])
             for index, new in zip(searching, found, strict=True):
                 surest_first = sorted(faces[index] + new, key=lambda face: -min(face.score, self.sure_score))
-                faces[index] = without_repeats(surest_first)
+                faces[index] = suppress_overlaps(surest_first)
                 if not bands[index] and all(face.score < self.sure_score for face in faces[index]):
                     bands[index], second_looks[index] = second_looks[index], []
                 elif prominent_only and bands[index] and faces[index]:
@@ -275,4 +275,4 @@ def _faces(squares: np.ndarray, output: np.ndarray) -> list[Face]:
     landmarks = _landmarks(squares, output)
     scores = 1 / (1 + np.exp(-output[:, 0].astype(float)))
     order = np.argsort(-scores, kind="stable")
-    return without_repeats([Face(boxes[index], landmarks[index], float(scores[index])) for index in order])
+    return suppress_overlaps([Face(boxes[index], landmarks[index], float(scores[index])) for index in order])

@@ -8,7 +8,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from faceproof.geometry.faces import Face, without_repeats
+from faceproof.geometry.faces import Face, suppress_overlaps
 from faceproof.runtime.catalog import Weights
 from faceproof.runtime.engines import Engine
 from faceproof.runtime.weights import hub_file
@@ -57,4 +57,4 @@ class YuNet:
             for *coordinates, score in rows:
                 corner, sides, *landmarks = np.reshape(coordinates, (7, 2)) * (full_size / size)
                 faces.append(Face(np.concatenate([corner, corner + sides]), np.array(landmarks), float(score)))
-        return without_repeats(sorted(faces, key=lambda face: -face.score))
+        return suppress_overlaps(sorted(faces, key=lambda face: -face.score))

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from faceproof.errors import MediaError
-from faceproof.geometry.alignment import Template, alignment_matrix, centring, source_box, warp
+from faceproof.geometry.alignment import Template, alignment_matrix, centring_matrix, source_box, warp
 from faceproof.geometry.faces import Face
 from faceproof.parallel.workers import chunked
 from faceproof.runtime.crop_networks import COMPLETERS
@@ -119,7 +119,7 @@ class Completer:
     def _matrix_from_crop(self, crop: np.ndarray, template: Template) -> np.ndarray:
         height, width = crop.shape[:2]
         if np.allclose(template.resized(self._template.size).landmarks, self._template.landmarks):
-            return centring(crop, self._template.size)
+            return centring_matrix(crop, self._template.size)
         landmarks = template.resized(width).landmarks + np.array([0, (height - width) / 2])
         return alignment_matrix(landmarks, self._photo_template)
 

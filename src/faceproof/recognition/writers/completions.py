@@ -11,7 +11,8 @@ from PIL import Image, PngImagePlugin
 
 from faceproof.errors import FaceproofWarning, Failure, MediaError, OutputError, UsageError
 from faceproof.media.discovery import is_folder
-from faceproof.media.images import Source, describe, read_layers
+from faceproof.media.images import read_layers
+from faceproof.media.inputs import Source, describe
 from faceproof.media.masks import read_mask
 from faceproof.media.output_tree import OutputTree, writing_for_one_input
 from faceproof.media.video import Video

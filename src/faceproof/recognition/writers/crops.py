@@ -9,7 +9,8 @@ import numpy as np
 from faceproof.errors import Failure
 from faceproof.geometry.alignment import Template
 from faceproof.media.discovery import has_video_name
-from faceproof.media.images import Source, describe, write_image
+from faceproof.media.images import write_image
+from faceproof.media.inputs import Source, describe
 from faceproof.media.output_tree import OutputTree, writing_for_one_input
 from faceproof.media.video import Video
 from faceproof.recognition.aligner import AlignedFace, FaceSelection

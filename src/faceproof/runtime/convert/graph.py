@@ -15,7 +15,7 @@ HEAD = "faceproof/head"
 
 
 def is_head(node: NodeProto) -> bool:
-    """Whether the node was put in front of a model with `Graph.before`, to prepare that model's input."""
+    """Whether the node was put in front of a model, to prepare that model's input."""
     return bool(node.name.startswith(HEAD))
 
 
@@ -28,23 +28,6 @@ class Graph:
         self._input_info = helper.make_tensor_value_info(self.input, element, input_shape)
         self._nodes: list[NodeProto] = []
         self._constants: list[TensorProto] = []
-
-    @classmethod
-    def before(cls, model: ModelProto, source: str) -> "Graph":
-        """Start nodes that `prepended` will put between the model's input `source` and all that reads it."""
-        head = cls([], np.float32, f"{HEAD}{len(model.graph.node)}/")
-        head.input = source
-        return head
-
-    def prepended(self, model: ModelProto, result: str) -> ModelProto:
-        """Change the model in place, so that it reads the tensor `result` where it read its input."""
-        nodes = list(model.graph.node)
-        for node in nodes:
-            node.input[:] = [result if name == self.input else name for name in node.input]
-        del model.graph.node[:]
-        model.graph.node.extend([*self._nodes, *nodes])
-        model.graph.initializer.extend(self._constants)
-        return model
 
     @classmethod
     def after(cls, model: ModelProto, output: str) -> "Graph":

@@ -6,10 +6,10 @@ import cv2
 import numpy as np
 
 from faceproof.datasets.crops import Crop
-from faceproof.datasets.videos import Clips
-from faceproof.degrade.clips import shaken
+from faceproof.datasets.training_videos import Clips
 from faceproof.degrade.conditions import Degradation
-from faceproof.geometry.alignment import align, moved
+from faceproof.degrade.jitter import jittered_crop
+from faceproof.geometry.alignment import align, transform_points
 from faceproof.geometry.registration import registration, resampled
 from faceproof.synth.dataset import GeneratedFaces
 from faceproof.training.aggregation.recipe import AggregationRecipe
@@ -76,8 +76,8 @@ class ClipJob(BatchJob):
         matrix = framing(side, size, settings.reframed, rng)
         shake = rng.uniform(*_SHAKE_RANGE)
         is_real_video = not self.crops.are_stills and person != _RENDERED
-        clean = [shaken(pixels[crop], matrix, size, rng, 0 if is_real_video else shake) for crop in crops]
-        landmarks = moved(self.recipe.alignment.landmarks + (side - size) / 2, matrix).astype(np.float32)
+        clean = [jittered_crop(pixels[crop], matrix, size, rng, 0 if is_real_video else shake) for crop in crops]
+        landmarks = transform_points(self.recipe.alignment.landmarks + (side - size) / 2, matrix).astype(np.float32)
         frames = self._degraded(clean, landmarks, rng)
         if settings.registered:
             matrices = registration(frames)

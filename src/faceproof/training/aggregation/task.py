@@ -7,10 +7,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from faceproof.datasets.videos import Clips, read_videos
+from faceproof.datasets.training_videos import Clips, read_videos
 from faceproof.media.discovery import is_folder
-from faceproof.nets.aggregation.losses import Centres, discriminative_loss, squared_distance, total_variation
-from faceproof.nets.aggregation.pifan import Design, Pifan
+from faceproof.nets.aggregation.losses import MovingCentres, discriminative_loss, squared_distance, total_variation
+from faceproof.nets.aggregation.pifan import Pifan, PifanConfig
 from faceproof.nets.completion.discriminators import adversarial_loss, global_discriminator
 from faceproof.nets.completion.losses import log_squared_error, with_smooth_gradient
 from faceproof.parallel.workers import chunked
@@ -52,9 +52,9 @@ class AggregationTask(UnlabelledTask[AggregationRecipe, ClipBatch]):
 
         torch.manual_seed(recipe.seed)
         ordered_frames = max(recipe.clips.frames) if recipe.network.ordered else 0
-        self._network = Pifan(Design(**recipe.network.model_dump(exclude={"ordered"}), ordered=ordered_frames))
+        self._network = Pifan(PifanConfig(**recipe.network.model_dump(exclude={"ordered"}), ordered=ordered_frames))
         people = clips.people.max() + 1 if any(stage.loss.centre for stage in recipe.staged) else 0
-        self._centres = Centres(people, len(self._mean_embedding), recipe.loss.centre_rate)
+        self._centres = MovingCentres(people, len(self._mean_embedding), recipe.loss.centre_rate)
         self.parts = {_AGGREGATOR: nn.ModuleDict({"network": self._network, "centres": self._centres})}
         self.teachers = (identity,)
         if any(stage.loss.adversarial for stage in recipe.staged):

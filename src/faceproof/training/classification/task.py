@@ -9,7 +9,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from faceproof.datasets.pictures import Chosen, Photos, held_out
+from faceproof.datasets.pictures import Photos, SplitPictures, held_out
 from faceproof.errors import ConfigError, DatasetError, InferenceError
 from faceproof.nets.classifiers import alexnet, vgg16
 from faceproof.nets.onnx_export import to_onnx
@@ -35,14 +35,19 @@ def classification_task(recipe: ClassificationRecipe, inputs: TaskInputs) -> "Cl
     for_test = held_out(photos.columns, (), 0.2)
     if not (for_test & photos.readable).any():
         raise DatasetError(f"{inputs.data} has too few photos of each person to keep a fifth of them for validation.")
-    training, validation = Chosen(photos, ~for_test, for_test=False), Chosen(photos, for_test, for_test=True)
+    training, validation = (
+        SplitPictures(photos, ~for_test, for_test=False),
+        SplitPictures(photos, for_test, for_test=True),
+    )
     return ClassificationTask(recipe, training, validation, resuming=inputs.resuming)
 
 
 class ClassificationTask(Task[ClassificationRecipe, Batch]):
-    crops: Chosen
+    crops: SplitPictures
 
-    def __init__(self, recipe: ClassificationRecipe, crops: Chosen, validation: Chosen, *, resuming: bool) -> None:
+    def __init__(
+        self, recipe: ClassificationRecipe, crops: SplitPictures, validation: SplitPictures, *, resuming: bool
+    ) -> None:
         self.recipe, self.crops, self._validation = recipe, crops, validation
         self.rows = np.arange(len(crops))
         self.fingerprint, self.failed = crops.fingerprint, list(crops.pictures.failures)
@@ -66,7 +71,7 @@ class ClassificationTask(Task[ClassificationRecipe, Batch]):
         l1 = stage.loss.l1 * sum(norms, torch.zeros(()))
         return {"loss": entropy + l1, "cross_entropy": entropy, "l1": l1}
 
-    def recognises(self, pictures: Chosen, rows: np.ndarray) -> np.ndarray:
+    def recognises(self, pictures: SplitPictures, rows: np.ndarray) -> np.ndarray:
         """Return for each of the rows whether the network names the right person."""
         modes = {module: module.training for module in self._network.modules()}
         self._network.eval()

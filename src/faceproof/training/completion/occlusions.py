@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from faceproof.datasets.crops import Crop
-from faceproof.geometry.alignment import Template, moved
+from faceproof.geometry.alignment import Template, transform_points
 from faceproof.runtime.spec import ModelSpec
 from faceproof.training.augment import colour_jittered, draw_afterwards, draw_condition, draw_levels
 from faceproof.training.batches import Batch, BatchJob, Faces
@@ -64,7 +64,7 @@ class OcclusionJob(BatchJob):
             occluded, clean, hidden = occluded[:bottom], clean[:bottom], hidden[:bottom]
         size = (self.template.size, self.template.size)
         occluded, clean, hidden = (cv2.warpAffine(image, matrix, size) for image in (occluded, clean, hidden))
-        return occluded, clean, hidden > _MIN_OPACITY, moved(landmarks, matrix)
+        return occluded, clean, hidden > _MIN_OPACITY, transform_points(landmarks, matrix)
 
     def _occluded(self, clean: np.ndarray, landmarks: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
         """Return the occluded crop, and how much of each pixel is hidden, from 0 to 1."""
@@ -73,7 +73,7 @@ class OcclusionJob(BatchJob):
         if rng.random() >= self.augment.degraded:
             count = 0
         for degradation, seed in draw_levels([draw_condition(self.augment, rng) for _ in range(count)], rng):
-            painted, masks = degradation.with_covers(occluded, landmarks, seed)
+            painted, masks = degradation.with_occlusion_masks(occluded, landmarks, seed)
             opacity = rng.uniform(0.3, 0.9) if rng.random() < self.scenes.transparent else 1
             occluded = cv2.addWeighted(painted, opacity, occluded, 1 - opacity, 0)
             hidden = reduce(np.maximum, masks, hidden)

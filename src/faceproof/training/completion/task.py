@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from faceproof.nets.completion.blocks import reconstructed
 from faceproof.nets.completion.discriminators import Discriminators, adversarial_loss
-from faceproof.nets.completion.generator import Design, Generator
+from faceproof.nets.completion.generator import Generator, GeneratorConfig
 from faceproof.nets.completion.losses import (
     log_squared_error,
     masked_distance,
@@ -37,7 +37,7 @@ class CompletionTask(UnlabelledTask[CompletionRecipe, OccludedBatch]):
         crops = inputs.sources.open(inputs.data, source_spec(recipe), labelled=False)
         super().__init__(recipe, crops, recognizer=identity.spec)
         torch.manual_seed(recipe.seed)
-        self._generator = Generator(Design(**recipe.network.model_dump()))
+        self._generator = Generator(GeneratorConfig(**recipe.network.model_dump()))
         self._refines = recipe.staged[0].refines
         self.parts, self.teachers = {_GENERATOR: self._generator}, (identity,)
         if any(stage.is_adversarial for stage in recipe.staged):

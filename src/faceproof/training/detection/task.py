@@ -13,7 +13,7 @@ from torch.nn import functional
 from faceproof.errors import ConfigError, Failure, MediaError, TrainingError
 from faceproof.media.discovery import find_media, is_folder
 from faceproof.media.images import read_image
-from faceproof.media.sources import content_digest
+from faceproof.media.opening import content_digest
 from faceproof.nets.onnx_graph import OnnxGraph
 from faceproof.parallel.progress import progress
 from faceproof.recognition.detection.mtcnn import Mtcnn

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from faceproof.datasets.crops import Crop
-from faceproof.geometry.alignment import TEMPLATES, moved
+from faceproof.geometry.alignment import TEMPLATES, transform_points
 from faceproof.geometry.faces import overlap
 from faceproof.media.images import read_image
 from faceproof.recognition.detection.mtcnn import Mtcnn
@@ -56,7 +56,7 @@ class WindowJob(BatchJob):
             if rng.random() < _TURNED_SHARE:
                 angle += 90 * int(quarter_turns)
             matrix = cv2.getRotationMatrix2D((_SCENE / 2, _SCENE / 2), angle, 1)
-            landmarks = moved(landmarks, matrix)
+            landmarks = transform_points(landmarks, matrix)
         else:
             pixels = _background(self.backgrounds[rng.integers(len(self.backgrounds))])
             centre, zoom = rng.random(2) * pixels.shape[1::-1], np.exp(rng.uniform(-0.9, 0.5))

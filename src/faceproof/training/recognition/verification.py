@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from faceproof.datasets.crops import Crops
-from faceproof.datasets.pairing import all_pairs
-from faceproof.datasets.tables import Protocol, Samples
+from faceproof.datasets.derived_pairs import all_pairs
+from faceproof.datasets.protocols import Protocol, Samples
 from faceproof.errors import DatasetError, FaceproofWarning, Failure
-from faceproof.evaluation.calibration import measure
+from faceproof.evaluation.calibration import measure_calibration
 from faceproof.evaluation.figures import verification_figures
 from faceproof.metrics.pair_scores import pair_scores
 from faceproof.recognition.recognizer import Recognizer
@@ -47,7 +47,7 @@ class HeldOut:
     def calibration(self, recognizer: Recognizer, embeddings: np.ndarray) -> Calibration | None:
         """Measure the recogniser's thresholds, or warn and return None if these people are too few."""
         try:
-            calibration = measure(recognizer, embeddings, self.people, self.name)
+            calibration = measure_calibration(recognizer, embeddings, self.people, self.name)
         except DatasetError as error:
             message = f"The model has no thresholds; `faceproof calibrate` can add them. In the held-out part: {error}"
             warnings.warn(message, FaceproofWarning, stacklevel=2)

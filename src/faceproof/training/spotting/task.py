@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from faceproof.nets.spotter import Spotter
+from faceproof.nets.occlusion_detector import OcclusionDetector
 from faceproof.recognition.inpainting.gated import GATE_PROBABILITY
 from faceproof.runtime.crop_networks import SPOTTERS
 from faceproof.training.checkpoints import load_initial_weights
@@ -33,7 +33,7 @@ class SpottingTask(UnlabelledTask[SpottingRecipe, OccludedBatch]):
         crops = inputs.sources.open(inputs.data, source_spec(recipe), labelled=False, limit=recipe.faces)
         super().__init__(recipe, crops, max_faces=recipe.faces)
         torch.manual_seed(recipe.seed)
-        self._spotter = Spotter()
+        self._spotter = OcclusionDetector()
         self.parts = {"spotter": self._spotter}
         self._held_out: OccludedBatch = self.held_out_job().batch_of(range(len(self.held_out_rows)))
         load_initial_weights(recipe, self.parts, resuming=inputs.resuming)
@@ -71,7 +71,7 @@ class SpottingTask(UnlabelledTask[SpottingRecipe, OccludedBatch]):
 class _Exported(nn.Module):
     """Maps RGB uint8 crops (B, S, S, 3) to each cell's probability (B, S / 12, S / 12), scaled from 0 to 255."""
 
-    def __init__(self, spotter: Spotter) -> None:
+    def __init__(self, spotter: OcclusionDetector) -> None:
         super().__init__()
         self.spotter = spotter
 

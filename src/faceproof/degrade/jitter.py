@@ -7,7 +7,9 @@ import numpy as np
 _SHIFT, _TURN, _ZOOM, _SHEAR, _FLICKER = 0.012, 0.025, 0.015, 0.012, 0.02
 
 
-def shaken(still: np.ndarray, matrix: np.ndarray, size: int, rng: np.random.Generator, amount: float = 1) -> np.ndarray:
+def jittered_crop(
+    still: np.ndarray, matrix: np.ndarray, size: int, rng: np.random.Generator, amount: float = 1
+) -> np.ndarray:
     """Return an RGB uint8 crop (size, size, 3) that differs a little from the one that `matrix` (2, 3) cuts.
 
     `amount` scales the jitter. It includes a shear, which aligning the crop again cannot undo.

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import cv2
 import numpy as np
 
-from faceproof.geometry.alignment import TEMPLATES, alignment_matrix, moved
+from faceproof.geometry.alignment import TEMPLATES, alignment_matrix, transform_points
 
 SIDE = TEMPLATES["custom"].size
 # The centres of PartialLFW's patches, as (x, y) in the frame.
@@ -29,7 +29,7 @@ class FaceFrame:
     def of(cls, landmarks: np.ndarray) -> "FaceFrame":
         """Return the frame of the face with these landmarks (5, 2), in the image's pixels."""
         to_frame = alignment_matrix(landmarks, TEMPLATES["custom"])
-        return cls(cv2.invertAffineTransform(to_frame), moved(landmarks, to_frame))
+        return cls(cv2.invertAffineTransform(to_frame), transform_points(landmarks, to_frame))
 
     @property
     def scale(self) -> float:

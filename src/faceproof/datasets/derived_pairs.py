@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from faceproof.datasets.tables import Pairs, Protocol, Samples, Search
+from faceproof.datasets.protocols import Pairs, Protocol, Samples, Search
 from faceproof.errors import DatasetError
 from faceproof.metrics.labels import rows_by_label
 

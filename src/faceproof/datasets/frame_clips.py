@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from faceproof.datasets.tables import Protocol, Samples, Sets
+from faceproof.datasets.protocols import Protocol, Samples, Sets
 from faceproof.media.images import read_image
 from faceproof.media.inputs import LazyImage
-from faceproof.media.sources import change_key
+from faceproof.media.opening import change_key
 from faceproof.media.video import SHORT_CLIP_FRAMES
 from faceproof.metrics.labels import rows_by_label
 
@@ -40,11 +40,13 @@ def as_clips(protocol: Protocol) -> Protocol:
     samples, sets = protocol.samples, protocol.sets
     media = rows_by_label(sets.media)
     firsts = np.array([rows[0] for rows in media])
-    contents = [Frames(samples.take(spread(rows))) if len(rows) > 1 else samples.paths[rows[0]] for rows in media]
+    contents = [
+        Frames(samples.take(evenly_spaced(rows))) if len(rows) > 1 else samples.paths[rows[0]] for rows in media
+    ]
     clips = replace(samples.take(firsts), contents=[*contents])
     return replace(protocol, samples=clips, sets=Sets(sets.of_sample[firsts], np.arange(len(media))))
 
 
-def spread(rows: np.ndarray, most: int = SHORT_CLIP_FRAMES) -> np.ndarray:
+def evenly_spaced(rows: np.ndarray, most: int = SHORT_CLIP_FRAMES) -> np.ndarray:
     """Pick up to `most` of the rows, evenly spaced."""
     return rows[np.linspace(0, len(rows) - 1, min(len(rows), most)).round().astype(int)]

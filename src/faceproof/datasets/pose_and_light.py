@@ -7,8 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from faceproof.datasets.layouts import read_dataset
-from faceproof.datasets.tables import Protocol, Samples
-from faceproof.datasets.validation import validation_keys
+from faceproof.datasets.protocols import Protocol, Samples
+from faceproof.datasets.validation_split import validation_keys
 from faceproof.errors import DatasetError
 from faceproof.media.discovery import find_media, is_folder
 from faceproof.storage.files import PathLike

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from faceproof.media.images import encoded
+from faceproof.media.images import encode_image
 from faceproof.synth.basel.parameter_files import landmark_text, parameter_texts
 from faceproof.synth.config import Config
 from faceproof.synth.generated_face import GeneratedFace, identity_name
@@ -35,14 +35,14 @@ def files_of(face: GeneratedFace, config: Config, name: str) -> dict[str, bytes]
         files = {f"{kind}/{stem.removeprefix('img/')}.{kind}": text.encode() for kind, text in texts.items()}
         for kind in config.maps:
             if kind != "landmarks":
-                files[f"{stem}_{kind}.png"] = encoded(map_picture(face, kind), ".png")
+                files[f"{stem}_{kind}.png"] = encode_image(map_picture(face, kind), ".png")
     elif config.maps:
         # Maps are stored as arrays, which keep their units and are not mistaken for photos of the person.
         file = io.BytesIO()
         arrays = {key: array for kind in config.maps for key, array in _map_arrays(face, kind).items()}
         np.savez_compressed(file, **arrays)
         files[f"{stem}.npz"] = file.getvalue()
-    return files | {name: encoded(face.image, f".{config.image_format}")}
+    return files | {name: encode_image(face.image, f".{config.image_format}")}
 
 
 def map_picture(face: GeneratedFace, kind: str) -> np.ndarray:

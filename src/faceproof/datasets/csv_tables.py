@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from faceproof.datasets.file_index import FileIndex, path_parts, report_missing
+from faceproof.datasets.protocols import Protocol, Samples
 from faceproof.datasets.request import Request
-from faceproof.datasets.tables import Protocol, Samples
 from faceproof.errors import DatasetError, FaceproofWarning
 from faceproof.media.discovery import find_media, list_folder
 from faceproof.storage.files import PathLike

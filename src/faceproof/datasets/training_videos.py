@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 
 from faceproof.datasets.crops import Crop, Crops
-from faceproof.datasets.tables import Samples
+from faceproof.datasets.protocols import Samples
 from faceproof.errors import DatasetError, FaceproofWarning, Failure, MediaError
 from faceproof.media.discovery import find_media, has_video_name
 from faceproof.media.inputs import LazyImage
-from faceproof.media.sources import change_key
+from faceproof.media.opening import change_key
 from faceproof.media.video import Video
 from faceproof.storage.files import PathLike
 

@@ -8,7 +8,7 @@ _WIDTHS = (3, 24, 32, 48, 48, 48)
 _STRIDES = (3, 2, 2, 1, 1)
 
 
-class Spotter(nn.Module):
+class OcclusionDetector(nn.Module):
     """Maps pictures (B, 3, S, S), with values from -1 to 1, to logits of occlusion (B, 1, S / 12, S / 12)."""
 
     def __init__(self) -> None:
