@@ -7,16 +7,11 @@ from typing import Any
 import numpy as np
 
 from faceproof.datasets.derived_pairs import check_pairs, linked_people
-from faceproof.datasets.protocols import FOLDS, Pairs, Protocol, Samples
-from faceproof.datasets.request import Request
+from faceproof.datasets.protocols import FOLDS, Pairs, Protocol, Request, Samples
 from faceproof.errors import DatasetError
 
 _MAX_BYTES = 2**31
 _NUMPY_CONSTRUCTORS = ("_reconstruct", "_frombuffer", "ndarray", "dtype", "scalar")
-
-
-def is_pack(request: Request) -> bool:
-    return request.path.suffix.lower() == ".bin"
 
 
 def read_pack(request: Request) -> list[Protocol]:
@@ -27,7 +22,7 @@ def read_pack(request: Request) -> list[Protocol]:
     try:
         with file.open("rb") as stream:
             images, flags = (_plain(part) for part in _Reader(stream, encoding="bytes").load())
-        contents = [_image(_plain(image)) for image in images]
+        contents: list[Any] = [_image(_plain(image)) for image in images]
         genuine = np.array([_flag(_plain(flag)) for flag in flags], bool)
     except Exception as error:  # A damaged pickle raises almost any type.
         cause = str(error) or type(error).__name__
@@ -38,12 +33,12 @@ def read_pack(request: Request) -> list[Protocol]:
 
     # A pack repeats a photo in each of its pairs, so equal images become one sample.
     rows: dict[bytes, int] = {}
-    row_of_image = np.array([rows.setdefault(hashlib.sha256(content).digest(), len(rows)) for content in contents])  # type: ignore[arg-type]
+    row_of_image = np.array([rows.setdefault(hashlib.sha256(content).digest(), len(rows)) for content in contents])
     firsts = np.unique(row_of_image, return_index=True)[1]
     indices = row_of_image.reshape(-1, 2)
     names = [f"{file}#{index}" for index in firsts]
     people = linked_people(indices[genuine], len(names))
-    distinct: list[Any] = [contents[index] for index in firsts]
+    distinct = [contents[index] for index in firsts]
     samples = Samples(names, people, str(file), contents=distinct, template="arcface", people_inferred=True)
     count = min(FOLDS, len(genuine))
     folds = np.repeat(np.arange(count), [len(part) for part in np.array_split(genuine, count)])
@@ -105,7 +100,7 @@ def _image(value: Any) -> bytes | np.ndarray:
         return np.ascontiguousarray(value) if value.ndim == 3 else value.tobytes()
     if not isinstance(value, bytes | bytearray):
         raise TypeError(f"an image is a {type(value).__name__}")
-    return value if isinstance(value, bytes) else bytes(value)
+    return bytes(value)
 
 
 def _flag(value: Any) -> bool:

@@ -7,8 +7,7 @@ import numpy as np
 
 from faceproof.datasets.derived_pairs import check_pairs
 from faceproof.datasets.file_index import path_parts, report_missing
-from faceproof.datasets.protocols import Pairs, Protocol, Samples
-from faceproof.datasets.request import Request
+from faceproof.datasets.protocols import Pairs, Protocol, Request, Samples
 from faceproof.errors import DatasetError
 from faceproof.storage.text_tables import is_photo_name, read_rows, unexpected, whole_number
 

@@ -4,45 +4,61 @@ import os
 import unicodedata
 import warnings
 from collections import Counter
-from dataclasses import dataclass, replace
-from itertools import islice
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from faceproof.datasets.file_index import FileIndex, path_parts, report_missing
-from faceproof.datasets.protocols import Protocol, Samples
-from faceproof.datasets.request import Request
+from faceproof.datasets.protocols import Protocol, Request, Samples
 from faceproof.errors import DatasetError, FaceproofWarning
 from faceproof.media.discovery import find_media, list_folder
 from faceproof.storage.files import PathLike
 from faceproof.storage.header_tables import read_table
-from faceproof.storage.text_tables import MAX_TITLE_ROWS, column_name, identities_in, read_rows, unexpected
+from faceproof.storage.text_tables import column_name, identities_in, top_rows, unexpected
 
 _PATH_TITLES = ("path", "file_name", "filename", "file", "file_path", "filepath", "image_path", "image", "photo")
 _IDENTITY_TITLES = ("identity", "person", "person_id", "subject", "subject_id", "face_id")
-_VAGUE_TITLES = ("name", "label")  # These may or may not mean the person.
+_PERSON_TITLES = (*_IDENTITY_TITLES, "name", "label")  # The last two may or may not mean the person.
 # These column names may also occur in a title row above the header.
 _EVERYDAY_WORDS = ("name", "label", "file", "filename", "file_name", "image", "photo", "person", "subject")
 _ROLES = dict.fromkeys(("reference", "ref", "gallery", "enrol", "enroll"), True) | {"probe": False, "query": False}
 
 
-@dataclass(frozen=True)
 class _Table:
-    file: PathLike
-    lines: list[int]
-    paths: list[str] | None
-    identities: list[str] | None
-    columns: dict[str, list[str]]
+    """A CSV file's `paths` and `identities`, which are None if it lacks them, and its other `columns`.
+
+    With `keep_identities`, a `name` or `label` column beside the paths is not taken for the identity.
+    """
+
+    def __init__(self, file: PathLike, *, keep_identities: bool = False) -> None:
+        titles, rows = read_table(file, _header_rank, "a header with a `path` column, and `identity` for whom it shows")
+        if repeated := [title for title, count in Counter(titles).items() if title and count > 1]:
+            raise DatasetError(f"{file} has two columns called `{repeated[0]}`. Rename one.")
+        self.file, self.rows = file, list(rows)
+        if not self.rows:
+            raise DatasetError(f"{file} has a header, but no rows.")
+        self.columns = {
+            title: [unicodedata.normalize("NFC", cells[column]) for _, cells in self.rows]
+            for column, title in enumerate(titles)
+            if title
+        }
+        self.paths = self._take_column(_PATH_TITLES)
+        names = self._take_column(_IDENTITY_TITLES if self.paths and keep_identities else _PERSON_TITLES)
+        self.identities = identities_in(names, file) if names else None
+
+    def _take_column(self, choices: tuple[str, ...]) -> list[str] | None:
+        title = next((title for title in choices if title in self.columns), None)
+        if title and "" in self.columns[title]:
+            raise unexpected(self.file, self.rows[self.columns[title].index("")], f"a value for `{title}`")
+        return self.columns.pop(title) if title else None
 
 
 def has_sample_table(request: Request) -> bool:
     """Return whether the folder has a `metadata.csv` with both paths and identities, which is a data set by itself."""
     file = _metadata_file(request.data)
-    if file is None:
-        return False
-    top_rows = (set(map(column_name, cells)) for _, cells in islice(read_rows(file, table=True), MAX_TITLE_ROWS))
-    return any(titles.intersection(_PATH_TITLES) and titles.intersection(_IDENTITY_TITLES) for titles in top_rows)
+    headers = [set(map(column_name, cells)) for cells in top_rows(file, table=True)] if file else []
+    return any(titles.intersection(_PATH_TITLES) and titles.intersection(_IDENTITY_TITLES) for titles in headers)
 
 
 def read_folder_with_table(request: Request) -> list[Protocol]:
@@ -61,7 +77,7 @@ def _metadata_file(folder: PathLike) -> Path | None:
 
 def _read_samples(file: PathLike) -> Samples:
     """Read the photos that a `path` column names, relative to the file, with `identity`, `role` and other columns."""
-    table = _read_table(file)
+    table = _Table(file)
     folder = Path(file).parent
     if table.paths is None:
         raise DatasetError(f"{file} has no `path` column. To describe people, pass it as --metadata beside a folder.")
@@ -82,7 +98,7 @@ def with_metadata(samples: Samples, file: PathLike) -> Samples:
 
     Samples without a row are left out, with a warning. A file with both columns replaces the samples' identities.
     """
-    table = _read_table(file, keep_identities=samples.identities is not None)
+    table = _Table(file, keep_identities=samples.identities is not None)
     if table.paths is not None:
         index = FileIndex(samples.paths, samples.root)
         table_keys = [index.named(name) or name for name in table.paths]
@@ -113,36 +129,9 @@ def names_samples(cells: list[str]) -> bool:
 
 def _header_rank(titles: list[str]) -> int:
     """Score how much a row looks like the header, so that a title row such as `Name, Staff photos` ranks below it."""
-    kinds = [set(titles).intersection(kind) for kind in (_PATH_TITLES, _IDENTITY_TITLES + _VAGUE_TITLES)]
+    kinds = [set(titles).intersection(kind) for kind in (_PATH_TITLES, _PERSON_TITLES)]
     clear = set.union(*kinds).difference(_EVERYDAY_WORDS)
     return 2 * sum(map(bool, kinds)) + bool(clear)
-
-
-def _read_table(file: PathLike, *, keep_identities: bool = False) -> _Table:
-    """With `keep_identities`, a `name` or `label` column beside the paths is not taken for the identity."""
-    titles, rows = read_table(file, _header_rank, "a header with a `path` column, and `identity` for whom it shows")
-    if repeated := [title for title, count in Counter(titles).items() if title and count > 1]:
-        raise DatasetError(f"{file} has two columns called `{repeated[0]}`. Rename one.")
-    body = list(rows)
-    if not body:
-        raise DatasetError(f"{file} has a header, but no rows.")
-    columns = {
-        title: [unicodedata.normalize("NFC", fields[column]) for _, fields in body]
-        for column, title in enumerate(titles)
-        if title
-    }
-
-    def take_column(choices: tuple[str, ...]) -> list[str] | None:
-        title = next((title for title in choices if title in columns), None)
-        if title and "" in columns[title]:
-            raise unexpected(file, body[columns[title].index("")], f"a value for `{title}`")
-        return columns.pop(title) if title else None
-
-    paths = take_column(_PATH_TITLES)
-    identities = take_column(_IDENTITY_TITLES if paths and keep_identities else _IDENTITY_TITLES + _VAGUE_TITLES)
-    if identities:
-        identities = identities_in(identities, file)
-    return _Table(file, [line for line, _ in body], paths, identities, columns)
 
 
 def _first_rows(table: _Table, keys: list[str]) -> dict[str, int]:
@@ -151,7 +140,7 @@ def _first_rows(table: _Table, keys: list[str]) -> dict[str, int]:
     for row, key in enumerate(keys):
         earlier = first.setdefault(key, row)
         if any(values[row] != values[earlier] for values in (table.identities or keys, *table.columns.values())):
-            lines = f"lines {table.lines[earlier]} and {table.lines[row]}"
+            lines = f"lines {table.rows[earlier][0]} and {table.rows[row][0]}"
             raise DatasetError(f"{table.file}, {lines}, say different things of {key}. Keep one of them.")
     return first
 
@@ -159,7 +148,7 @@ def _first_rows(table: _Table, keys: list[str]) -> dict[str, int]:
 def _with_roles(samples: Samples, table: _Table) -> Samples:
     if "role" not in table.columns:
         return samples
-    for line, role in zip(table.lines, table.columns["role"], strict=True):
+    for (line, _), role in zip(table.rows, table.columns["role"], strict=True):
         if role.casefold() not in _ROLES:
             raise unexpected(table.file, (line, [role]), "`reference` or `probe` as the role")
     columns = dict(samples.columns)

@@ -7,14 +7,9 @@ import numpy as np
 
 from faceproof.datasets.file_index import FileIndex
 from faceproof.datasets.pair_lists import read_pair_list
-from faceproof.datasets.protocols import Protocol, Samples
-from faceproof.datasets.request import Request
+from faceproof.datasets.protocols import Protocol, Request, Samples
 from faceproof.errors import DatasetError
 from faceproof.recognition.embeddings import Embeddings
-
-
-def is_embedding_file(request: Request) -> bool:
-    return request.path.suffix.lower() == ".npz"
 
 
 def read_embeddings(request: Request) -> list[Protocol]:

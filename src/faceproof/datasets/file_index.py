@@ -46,10 +46,7 @@ class FileIndex:
             found = [path for path in candidates if _ends_with(name, _without_extension(path_parts(path))[depth:])]
         exact = [path for path in found if f"/{path}".replace("\\", "/").endswith("/" + name.replace("\\", "/"))]
         found = exact or found
-        if len(found) > 1:
-            raise DatasetError(
-                f'"{name}" could be {found[0]} or {found[1]}. Name the folder that holds only the right ones.'
-            )
+        refuse_ambiguous(name, found)
         return found[0] if found else None
 
     def numbered(self, person: str, number: int) -> str | None:
@@ -87,6 +84,13 @@ class FileIndex:
                 for person in {*folders[-1:], stem[: match.start(1)].rstrip("_")}:
                     table[person, int(match[1])].append(path)
         return table
+
+
+def refuse_ambiguous(name: str, found: list[str]) -> None:
+    if len(found) > 1:
+        raise DatasetError(
+            f'"{name}" could be {found[0]} or {found[1]}. Name the folder that holds only the right ones.'
+        )
 
 
 def report_missing(missing: Sequence[str], total: int, origin: object, where: object) -> None:

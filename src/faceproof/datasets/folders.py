@@ -1,6 +1,5 @@
 """Read folders of photos without a list: one for each person, unlabelled, Extended Yale B, the London Set or RFW."""
 
-import math
 import os
 import re
 import unicodedata
@@ -9,8 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from faceproof.datasets.protocols import Protocol, Samples
-from faceproof.datasets.request import Request
+from faceproof.datasets.protocols import Protocol, Request, Samples
 from faceproof.errors import DatasetError, FaceproofWarning
 from faceproof.media.discovery import is_folder, labelled_media
 from faceproof.storage.files import PathLike
@@ -23,30 +21,26 @@ _LONDON_FOLDER = re.compile(r"(neutral|smiling)_(front|(?:left|right)_(?:3quarte
 
 
 def read_folder(request: Request) -> list[Protocol]:
-    layout, samples = _folder_samples(os.fspath(request.data))
-    return [Protocol(request.path.resolve().name, layout, samples)]
-
-
-def _folder_samples(folder: str) -> tuple[str, Samples]:
-    """Return the layout's name and the samples. Sub-folders are people, unless a known set's names say otherwise."""
+    """Take the sub-folders for people, unless their names are those of a known set."""
+    folder, name = os.fspath(request.data), request.path.resolve().name
     labelled, loose = labelled_media(folder)
     if not labelled:
         if not loose:
             raise DatasetError(f"{folder} holds no photos. Expected photos, a folder for each person, or a benchmark.")
-        return "unlabelled photos", Samples(loose, root=folder)
+        return [Protocol(name, "unlabelled photos", Samples(loose, root=folder))]
     if loose:
         message = f"{len(loose)} files such as {loose[0]} are in no person's folder, and are left out."
         warnings.warn(message, FaceproofWarning, stacklevel=2)
     sub_folders = {sub_folder for sub_folder, _ in labelled}
     if all(map(_LONDON_FOLDER.fullmatch, sub_folders)):
-        return "London Set", _london(labelled, folder)
-    if all(name.startswith("yaleB") for name in sub_folders) and len(yale := _yale(labelled, folder)):
-        return "Extended Yale B", yale
+        return [Protocol(name, "London Set", _london(labelled, folder))]
+    if all(person.startswith("yaleB") for person in sub_folders) and len(yale := _yale(labelled, folder)):
+        return [Protocol(name, "Extended Yale B", yale)]
     if len(sub_folders) > 1 and sub_folders <= set(RFW_GROUPS):
-        samples = _rfw_groups(labelled, folder)
-        return "RFW" if samples.identities else "unlabelled photos", samples
+        samples = rfw_samples(labelled, folder)
+        return [Protocol(name, "RFW" if samples.identities else "unlabelled photos", samples)]
     identities = [unicodedata.normalize("NFC", person) for person, _ in labelled]
-    return "a folder per person", Samples([path for _, path in labelled], identities, folder)
+    return [Protocol(name, "a folder per person", Samples([path for _, path in labelled], identities, folder))]
 
 
 def check_folder(folder: PathLike) -> None:
@@ -64,11 +58,11 @@ def rfw_group_folder(folder: Path, pair_list: Path) -> Path | None:
     return next(filter(is_folder, places), None) if group in RFW_GROUPS else None
 
 
-def _rfw_groups(labelled: list[tuple[str, str]], root: str) -> Samples:
-    """RFW's test part has GROUP/PERSON/ folders. Its training part has groups without folders for people."""
+def rfw_samples(labelled: list[tuple[str, str]], root: str) -> Samples:
+    """Read (group, path) pairs. RFW's test part has GROUP/PERSON/ folders, and its training part has no people."""
     paths = [path for _, path in labelled]
     parts = [Path(path).relative_to(root).parts for path in paths]
-    people = [person for _, person, *_ in parts] if min(map(len, parts)) >= 3 else None
+    people = [person for _, person, *_ in parts] if all(len(names) >= 3 for names in parts) else None
     return Samples(paths, people, root, {"group": [group for group, _ in labelled]})
 
 
@@ -93,7 +87,7 @@ def _yale(labelled: list[tuple[str, str]], root: str) -> Samples:
     lights = np.array([(int(match[1]), int(match[2])) for _, _, match in photos]).reshape(-1, 2)
     angles = np.degrees(np.arccos(np.cos(np.radians(lights)).prod(axis=1)))
     edges = [0, *_YALE_SUBSETS, 180]
-    subsets = np.searchsorted(_YALE_SUBSETS, [math.floor(angle + 1e-6) for angle in angles])
+    subsets = np.searchsorted(_YALE_SUBSETS, np.floor(angles + 1e-6))
     columns = {
         "light": [f"{edges[subset]} to {edges[subset + 1]}°" for subset in subsets],
         "azimuth": [str(azimuth) for azimuth in lights[:, 0]],

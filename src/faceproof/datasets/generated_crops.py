@@ -44,7 +44,4 @@ class GeneratedCrops(Crops):
         """Render all crops into the cache, if they are few. That is twice as fast, as each head is built only once."""
         crop_bytes = 3 * self._template.size**2
         if len(self) * crop_bytes <= MAX_KEPT_BYTES:
-            self._store.fill(numbered_keys(len(self)), in_chunks(self._read_many, "Rendering", workers), crop_bytes)
-
-    def _read_many(self, rows: list[int]) -> list[Crop]:
-        return [self.read(row) for row in rows]
+            self._store.fill(numbered_keys(len(self)), in_chunks(self.read, "Rendering", workers), crop_bytes)

@@ -72,7 +72,7 @@ class Heads(Pictures):
         self._store = picture_store(_HeadLayer, self._faces.fingerprint)
 
     def picture(self, row: int, copy: int, *, for_test: bool) -> np.ndarray:
-        head = self._store[row] if len(self._store.rows) else self._render([row])[0]
+        head = self._store[row] if len(self._store.rows) else self._render(row)
         number = 2 * ((zlib.crc32(b"%d" % row) + copy) % self._background_count)
         background = self._background(number + 1 if for_test else number)
         behind = (head.transparency.astype(np.uint16) * background + 127) // 255
@@ -96,14 +96,11 @@ class Heads(Pictures):
         is_same = redrawn.model_copy(update={"scene": first.scene, "background": first.background}) == first
         return not is_same or any(scene.expression != NEUTRAL for scene in scenes)
 
-    def _render(self, rows: list[int]) -> list[_HeadLayer]:
+    def _render(self, row: int) -> _HeadLayer:
         black = np.zeros((*self._faces.config.size, 3), np.uint8)
-        layers = []
-        for row in rows:
-            face = self._faces.face_of(self._scene(row))
-            over_black, over_white = face.over(black), face.over(~black)
-            layers.append(_HeadLayer(over_black, (over_white - over_black)[..., 1:2]))
-        return layers
+        face = self._faces.face_of(self._scene(row))
+        over_black, over_white = face.over(black), face.over(~black)
+        return _HeadLayer(over_black, (over_white - over_black)[..., 1:2])
 
     @cached_property
     def _background(self) -> Any:

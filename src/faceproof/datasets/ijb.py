@@ -9,8 +9,7 @@ import numpy as np
 
 from faceproof.datasets.derived_pairs import check_pairs
 from faceproof.datasets.file_index import report_missing
-from faceproof.datasets.protocols import Pairs, Protocol, Samples, Search, Sets
-from faceproof.datasets.request import Request
+from faceproof.datasets.protocols import Pairs, Protocol, Request, Samples, Search, Sets
 from faceproof.errors import DatasetError
 from faceproof.storage.text import read_text
 from faceproof.storage.text_tables import decimal_number, is_photo_name, read_rows, unexpected
@@ -20,14 +19,14 @@ _MAX_PAIR_BYTES = 2**30
 _BROKEN_PAIR = re.compile(r"^(?![ \t]*(?:#.*|(?:-?\d+\b[ \t]*){3})?$).+", re.MULTILINE)
 
 
-def is_ijb(request: Request) -> bool:
-    return any((request.path / "meta").glob(f"*{_IMAGE_LIST}"))
+def image_lists(request: Request) -> list[Path]:
+    return sorted((request.path / "meta").glob(f"*{_IMAGE_LIST}"))
 
 
 def read_ijb(request: Request) -> list[Protocol]:
     """Return the 1:1 and 1:N tests whose lists are there, once with plain and once with hierarchical pooling."""
     folder = request.path
-    listing = min((folder / "meta").glob(f"*{_IMAGE_LIST}"))
+    listing = image_lists(request)[0]
     prefix = str(listing).removesuffix(_IMAGE_LIST)
     names, template_and_medium = _table(listing, "image template media", texts=1, numbers=2)
     landmark_list = Path(f"{prefix}_name_5pts_score.txt")
@@ -58,9 +57,8 @@ def read_ijb(request: Request) -> list[Protocol]:
         pairs = Pairs.of(rows_of(table[:, :2], pair_list), table[:, 2] > 0, balanced=True)
     if (probe_list := Path(f"{prefix}_1N_probe_mixed.csv")).exists():
         probes = templates_and_subjects(probe_list)
-        searches = [
-            Search(*templates_and_subjects(file), *probes) for file in sorted(listing.parent.glob("*_1N_gallery_*.csv"))
-        ]
+        galleries = sorted(listing.parent.glob("*_1N_gallery_*.csv"))
+        searches = [Search(*templates_and_subjects(file), *probes) for file in galleries]
     people = np.array([f"template {template}" for template in templates], object)  # Only the 1:N lists name people.
     for search in searches:
         for rows, subjects in ((search.gallery, search.gallery_people), (search.probes, search.probe_people)):
@@ -80,14 +78,13 @@ def read_ijb(request: Request) -> list[Protocol]:
 def _table(file: Path, expected: str, *, texts: int, numbers: int) -> tuple[list[str], np.ndarray]:
     """Return the first column, and the `numbers` columns that follow the first `texts`. A header is skipped."""
     names, values, width = [], [], texts + numbers
-    for index, row in enumerate(read_rows(file)):
-        cells = row[1]
+    for index, (line, cells) in enumerate(read_rows(file)):
         if index == 0 and not any(is_photo_name(cell) or decimal_number(cell) is not None for cell in cells):
             width = min(max(len(cells), width), width + 1)  # One more cell shows that the last number is not cut off.
             continue
         parsed = [decimal_number(field) for field in cells[texts : texts + numbers]]
         if len(cells) < width or not all(number is not None and abs(number) < 2**31 for number in parsed):
-            raise unexpected(file, row, f"a whole row with {expected}")
+            raise unexpected(file, (line, cells), f"a whole row with {expected}")
         names.append(cells[0].replace("\\", "/"))
         values.append(parsed)
     if not names:

@@ -22,8 +22,7 @@ from faceproof.datasets import (
     rfw,
     score_files,
 )
-from faceproof.datasets.protocols import Protocol
-from faceproof.datasets.request import Request
+from faceproof.datasets.protocols import Protocol, Request
 from faceproof.errors import DatasetError, UsageError
 from faceproof.media.discovery import is_folder, is_media, list_folder
 from faceproof.storage.files import PathLike
@@ -34,9 +33,13 @@ _MAX_WRAPPING_FOLDERS = 20
 
 @dataclass(frozen=True)
 class Layout:
-    """A way in which a data set lies on disk. `read` returns its protocols, the usual one first."""
+    """A way in which a data set lies on disk.
 
-    recognises: Callable[[Request], bool]
+    `recognises` returns a true value, such as the files that it found, for data in this layout. `read` returns the
+    data's protocols, the usual one first.
+    """
+
+    recognises: Callable[[Request], object]
     read: Callable[[Request], list[Protocol]]
 
 
@@ -50,21 +53,21 @@ def _refuse_pair_list(request: Request) -> NoReturn:
 
 # Benchmarks are also found in a sub-folder, where their archives often unpack them.
 BENCHMARK_LAYOUTS = (
-    Layout(rfw.is_rfw, rfw.read_rfw),
+    Layout(rfw.find_test_folder, rfw.read_rfw),
     Layout(cfp.is_cfp, cfp.read_cfp),
-    Layout(ijb.is_ijb, ijb.read_ijb),
+    Layout(ijb.image_lists, ijb.read_ijb),
     Layout(megaface.is_megaface, megaface.read_megaface),
     Layout(pair_lists.has_benchmark_list, pair_lists.read_folder_with_own_list),
 )
 FOLDER_LAYOUTS = (
     *BENCHMARK_LAYOUTS,
-    Layout(pair_lists.has_own_list, pair_lists.read_folder_with_own_list),
+    Layout(pair_lists.own_lists, pair_lists.read_folder_with_own_list),
     Layout(csv_tables.has_sample_table, csv_tables.read_folder_with_table),
     Layout(lambda _: True, folders.read_folder),
 )
-FILE_LAYOUTS = (
-    Layout(embedding_files.is_embedding_file, embedding_files.read_embeddings),
-    Layout(bin_packs.is_pack, bin_packs.read_pack),
+FILE_LAYOUTS: tuple[Layout, ...] = (
+    Layout(lambda request: request.path.suffix.lower() == ".npz", embedding_files.read_embeddings),
+    Layout(lambda request: request.path.suffix.lower() == ".bin", bin_packs.read_pack),
     Layout(lambda request: is_media(str(request.path)), _refuse_single_photo),
     Layout(pair_lists.is_named_like_pair_list, _refuse_pair_list),
     Layout(score_files.is_score_file, score_files.read_scores),
@@ -85,9 +88,8 @@ def read_dataset(data: PathLike, pairs: PathLike | None = None, *, own_pairs: bo
         UsageError: `pairs` is given with a file that has its own comparisons or labels.
     """
     request = Request(data, pairs, own_pairs)
-    layouts: tuple[Layout, ...]
     if request.path.is_file():
-        if pairs is not None and not embedding_files.is_embedding_file(request):
+        if pairs is not None and request.path.suffix.lower() != ".npz":
             raise UsageError(f"--pairs goes with a folder or an .npz file, not with {request.path}.")
         layouts = FILE_LAYOUTS
     else:

@@ -8,8 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from faceproof.datasets.file_index import path_parts, report_missing
-from faceproof.datasets.protocols import Protocol, Samples
-from faceproof.datasets.request import Request
+from faceproof.datasets.protocols import Protocol, Request, Samples
 from faceproof.errors import DatasetError, MediaError
 from faceproof.media.images import read_image
 from faceproof.storage.text import read_text

@@ -1,9 +1,9 @@
 """Parse the text of a pair list, inferring its style, its header and the meaning of its columns from the rows."""
 
 import re
-from collections import Counter
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from statistics import mode
 
 from faceproof.datasets.file_index import FileIndex, path_parts
 from faceproof.errors import DatasetError
@@ -59,8 +59,7 @@ def parse_pair_list(file: PathLike, files: FileIndex) -> ListedPairs:
     body = [row for row in rows[start:] if row[1] != header or counts]  # joined files repeat the header
 
     has_label_title = any(_LABEL_TITLE.fullmatch(column_name(cell)) for cell in header)
-    styles = Counter(_fixed_style(trimmed(cells)) for _, cells in body[:_SAMPLE_ROWS])
-    style = styles.most_common(1)[0][0]
+    style = mode(_fixed_style(trimmed(cells)) for _, cells in body[:_SAMPLE_ROWS])
     if style == "YTF":
         return _ytf(body, file)
     if style == "LFW" and not (has_label_title and len(trimmed(header)) == 3):
@@ -85,9 +84,7 @@ def _first_pair(top: list[list[str]], files: FileIndex) -> int | None:
 def _is_data(cells: list[str], files: FileIndex) -> bool:
     """Return whether a row at the top is a pair, even a broken one, and not a title, a header or LFW's counts."""
     words = [cell for cell in cells if cell and whole_number(cell) is None]
-    if any(map(is_photo_name, words)):
-        return True
-    if len(cells) > 2 and len(_numbers(cells)) > 1:
+    if any(map(is_photo_name, words)) or (len(cells) > 2 and len(_numbers(cells)) > 1):
         return True
     if any(_LABEL_TITLE.fullmatch(column_name(word)) and _label(word) is None for word in words):
         return False
@@ -136,10 +133,8 @@ def _lfw_sides(row: Row, files: FileIndex, file: PathLike) -> list[tuple[str, in
     same_persons_number = whole_number(third_cell)
     if number is not None and other_number is not None and third_cell and len(cells) <= 5:
         # In `Ann 1 2 1`, the third cell is a person only in a set that numbers its people.
-        names_person = (
-            same_persons_number is None or whole_number(person) is not None or files.numbered(third_cell, other_number)
-        )
-        if names_person:
+        could_be_person = same_persons_number is None or whole_number(person) is not None
+        if could_be_person or files.numbered(third_cell, other_number):
             return [(person, number), (third_cell, other_number)]
     if number is not None and same_persons_number is not None and sum(map(bool, cells)) <= 4:
         return [(person, number), (person, same_persons_number)]
@@ -149,10 +144,10 @@ def _lfw_sides(row: Row, files: FileIndex, file: PathLike) -> list[tuple[str, in
 def _ytf(body: list[Row], file: PathLike) -> ListedPairs:
     """Parse YTF's rows. Its corrected list has the original label and then the corrected one, which is used."""
     rows = [(line, trimmed(cells)) for line, cells in body]
-    width = Counter(len(cells) for _, cells in rows).most_common(1)[0][0]
-    for row in rows:
-        if len(row[1]) != width or _fixed_style(row[1]) != "YTF":
-            raise unexpected(file, row, f"{width} cells, as in {_YTF}")
+    width = mode(len(cells) for _, cells in rows)
+    for line, cells in rows:
+        if len(cells) != width or _fixed_style(cells) != "YTF":
+            raise unexpected(file, (line, cells), f"{width} cells, as in {_YTF}")
     column = width - 1 if _mostly(rows, width - 1, _is_label) else 4
     videos = [video for _, cells in rows for video in cells[2:4]]
     splits = [whole_number(cells[0]) or 0 for _, cells in rows]
@@ -187,7 +182,7 @@ def _by_columns(body: list[Row], header: list[str], counts: list[int], files: Fi
 def _find_columns(body: list[Row], header: list[str], files: FileIndex, file: PathLike) -> tuple[int, list[int], int]:
     """Return the number of columns, the one or two columns that name photos, and the column of labels."""
     sample = body[:: len(body) // _SAMPLE_ROWS + 1]
-    width = Counter(len(cells) for _, cells in sample).most_common(1)[0][0]
+    width = mode(len(cells) for _, cells in sample)
     titles = [column_name(cell) for cell in header] if len(header) >= width else []
     label_like = [column for column in range(width) if _mostly(sample, column, _is_label)]
     titled_labels = [column for column in label_like if titles and _LABEL_TITLE.fullmatch(titles[column])]

@@ -13,12 +13,11 @@ from typing import Any
 import numpy as np
 
 from faceproof.datasets.derived_pairs import check_pairs, linked_people
-from faceproof.datasets.file_index import FileIndex, path_parts, report_missing
+from faceproof.datasets.file_index import FileIndex, path_parts, refuse_ambiguous, report_missing
 from faceproof.datasets.folders import rfw_group_folder
 from faceproof.datasets.pair_list_parser import parse_pair_list
-from faceproof.datasets.protocols import FOLDS, Pairs, Protocol, Samples, Sets
-from faceproof.datasets.request import Request
-from faceproof.errors import DatasetError, FaceproofWarning
+from faceproof.datasets.protocols import FOLDS, Pairs, Protocol, Request, Samples, Sets
+from faceproof.errors import FaceproofWarning
 from faceproof.media.discovery import find_media, list_folder
 from faceproof.storage.files import PathLike
 
@@ -37,21 +36,17 @@ def is_named_like_pair_list(request: Request) -> bool:
 
 
 def has_benchmark_list(request: Request) -> bool:
-    return has_own_list(replace(request, own_pairs=False))
+    return bool(own_lists(replace(request, own_pairs=False)))
 
 
-def has_own_list(request: Request) -> bool:
-    return bool(_own_lists(request))
-
-
-def _own_lists(request: Request) -> list[str]:
-    """A benchmark's list counts even without `own_pairs`, as only that list says who is in the photos."""
+def own_lists(request: Request) -> list[str]:
+    """Find the folder's pair lists. A benchmark's counts even without `own_pairs`, as only it says who is shown."""
     files = {entry.name.lower(): entry.path for entry in list_folder(request.data)}
     return [files[name] for name in (_PAIR_LISTS if request.own_pairs else _BENCHMARK_LISTS) if name in files]
 
 
 def read_folder_with_own_list(request: Request) -> list[Protocol]:
-    return [read_folder_with_list(request.data, _own_lists(request)[0])]
+    return [read_folder_with_list(request.data, own_lists(request)[0])]
 
 
 def read_folder_with_list(folder: PathLike, pair_list: PathLike) -> Protocol:
@@ -120,11 +115,7 @@ def _video_frames(videos: list[str], files: FileIndex, pair_list: PathLike) -> t
     paths, people, lengths, missing = [], [], [], []
     for video in videos:
         frames = files.under(video)
-        folders = sorted({os.path.dirname(path) for path in frames})  # noqa: PTH120 (YTF has 620,000 frames)
-        if len(folders) > 1:
-            raise DatasetError(
-                f'"{video}" could be {folders[0]} or {folders[1]}. Name the folder that holds only the right ones.'
-            )
+        refuse_ambiguous(video, sorted(set(map(os.path.dirname, frames))))
         if not frames:
             missing.append(video)
             frames = [str(Path(files.root, video))]

@@ -68,9 +68,8 @@ class SplitPictures(Crops):
         self._first_copy = np.cumsum(copies) - copies
         self.identities, people = np.unique(pictures.columns[IDENTITY], return_inverse=True)
         self.people = people[self.rows]
-        self.fingerprint = hashlib.sha256(
-            pictures.digest(self.rows) + self.people.tobytes() + ascii((self.identities.tolist(), for_test)).encode()
-        ).hexdigest()
+        labels = self.people.tobytes() + ascii((self.identities.tolist(), for_test)).encode()
+        self.fingerprint = hashlib.sha256(pictures.digest(self.rows) + labels).hexdigest()
 
     def read(self, row: int) -> Crop:
         table_row = int(self.rows[row])
@@ -115,10 +114,7 @@ class _SquareJob:
     size: int
     crop: float
 
-    def __call__(self, rows: list[int]) -> list[_Square | Failure]:
-        return [self._square(row) for row in rows]
-
-    def _square(self, row: int) -> _Square | Failure:
+    def __call__(self, row: int) -> _Square | Failure:
         try:
             image = Image.fromarray(read_image(self.sources[row]))
         except MediaError as error:
@@ -139,11 +135,14 @@ def picture_store(record_type: type[Record], *inputs: object) -> CachedStore[Rec
     return CachedStore(cache_path("pictures/", version("faceproof"), record_type.__name__, *inputs), record_type)
 
 
-def in_chunks(job: Callable[[list[int]], list], label: str, workers: Workers) -> Callable[[list[int]], Iterator]:
-    """Turn a job on a few rows into a function that runs it on many, on the workers and with a progress bar."""
-    return lambda rows: progress(
-        map_chunks(job, chunked(rows, _CHUNK), workers=workers), label, total=len(rows), unit="picture"
-    )
+def in_chunks(job: Callable[[int], object], label: str, workers: Workers) -> Callable[[list[int]], Iterator]:
+    """Turn a job on one row into a function that runs it on many, on the workers and with a progress bar."""
+
+    def run(rows: list[int]) -> Iterator:
+        results = map_chunks(lambda chunk: list(map(job, chunk)), chunked(rows, _CHUNK), workers=workers)
+        return progress(results, label, total=len(rows), unit="picture")
+
+    return run
 
 
 def columns_of(samples: Samples) -> Columns:

@@ -1,16 +1,37 @@
-"""The types that every reader returns: a table of `Samples`, and a `Protocol` that says what to compare."""
+"""Every reader takes a `Request`, and returns a table of `Samples` in a `Protocol` that says what to compare."""
 
 import os
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
 from faceproof.media.inputs import LazyImage
+from faceproof.storage.files import PathLike
 
 FOLDS = 10
+
+
+@dataclass(frozen=True)
+class Request:
+    """The arguments of `read_dataset`.
+
+    Attributes:
+        data: The file or folder as the user spelled it, so that results can name its photos in the same way.
+        pair_list: The pair list that the user named, if any.
+        own_pairs: False if the caller wants all photos with their people, and not the set's own pair list.
+    """
+
+    data: PathLike
+    pair_list: PathLike | None = None
+    own_pairs: bool = True
+
+    @property
+    def path(self) -> Path:
+        return Path(self.data)
 
 
 @dataclass(frozen=True, eq=False)

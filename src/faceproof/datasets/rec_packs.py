@@ -129,9 +129,7 @@ def _listed_labels(pack: BinaryIO, keys: np.ndarray, offsets: np.ndarray) -> np.
         return range(*map(int, record.labels)) if all(0 < end <= len(keys) for end in record.labels) else range(0)
 
     are_consecutive = keys[0] == 0 and keys[-1] == len(keys) - 1
-    if not are_consecutive or not 0 < keys[-1] < _EXACT_FLOATS:
-        return None
-    person_records = key_range(0)
+    person_records = key_range(0) if are_consecutive and 0 < keys[-1] < _EXACT_FLOATS else None
     if not person_records:
         return None
     labels = np.full(len(keys), -1.0)

@@ -6,20 +6,24 @@ from pathlib import Path
 import numpy as np
 
 from faceproof.datasets.file_index import FileIndex
-from faceproof.datasets.folders import RFW_GROUPS, RFW_TEST_FOLDERS, check_folder
+from faceproof.datasets.folders import RFW_GROUPS, RFW_TEST_FOLDERS, check_folder, rfw_samples
 from faceproof.datasets.pair_lists import read_pair_list
-from faceproof.datasets.protocols import Pairs, Protocol, Samples
-from faceproof.datasets.request import Request
+from faceproof.datasets.protocols import Pairs, Protocol, Request, Samples
 from faceproof.media.discovery import find_media, is_folder, labelled_media
 
 
-def is_rfw(request: Request) -> bool:
-    return bool(_test_folders(request.path))
+def find_test_folder(request: Request) -> Path | None:
+    """Find the folder that holds `txts` and `data`, given that folder, one of its parents, or its `data`."""
+    places = [request.path / place for place in RFW_TEST_FOLDERS]
+    if request.path.absolute().name == "data":
+        places.append(request.path.absolute().parent)
+    return next((place for place in places if _pair_lists(place) and is_folder(place / "data")), None)
 
 
 def read_rfw(request: Request) -> list[Protocol]:
     """Return the pairs of all groups together, and then each group's. Without `own_pairs`, return all photos."""
-    folder = _test_folders(request.path)[0]
+    folder = find_test_folder(request)
+    assert folder
     name = request.path.resolve().name
     if not request.own_pairs:
         return [Protocol(name, "RFW", _all_photos(folder / "data"))]
@@ -48,23 +52,9 @@ def read_rfw(request: Request) -> list[Protocol]:
     return [Protocol(name, "RFW", samples, Pairs(indices, genuine, folds), variant="all groups"), *protocols]
 
 
-def _test_folders(folder: Path) -> list[Path]:
-    """Find the folder that holds `txts` and `data`, given that folder, one of its parents, or its `data`."""
-    places = [folder / place for place in RFW_TEST_FOLDERS]
-    if folder.absolute().name == "data":
-        places.append(folder.absolute().parent)
-    return [place for place in places if _pair_lists(place) and is_folder(place / "data")]
-
-
 def _all_photos(data: Path) -> Samples:
-    paths, people, groups = [], [], []
-    for group in RFW_GROUPS:
-        if is_folder(data / group):
-            for person, path in labelled_media(data / group)[0]:
-                paths.append(path)
-                people.append(person)
-                groups.append(group)
-    return Samples(paths, people, str(data), {"group": groups})
+    groups = [group for group in RFW_GROUPS if is_folder(data / group)]
+    return rfw_samples([(group, path) for group in groups for _, path in labelled_media(data / group)[0]], str(data))
 
 
 def _pair_lists(folder: Path) -> dict[str, Path]:

@@ -114,7 +114,9 @@ def warp(image: np.ndarray, matrix: np.ndarray, size: int, *, border: int = 0) -
     """Warp an image into a square of side `size` by a similarity transform (2, 3), without aliasing."""
     scale = math.hypot(matrix[0, 0], matrix[1, 0])
     if scale < 0.9:
-        image, matrix = _source_region(image, matrix, size, margin=6 / scale)
+        low, high = source_box(image.shape, matrix, size, margin=6 / scale)  # Only this part needs to be smoothed.
+        image = image[low[1] : high[1], low[0] : high[0]]
+        matrix = np.column_stack([matrix[:, :2], matrix[:, 2] + matrix[:, :2] @ low])
         while scale < 0.5:
             image, matrix, scale = cv2.pyrDown(image), matrix * (2, 2, 1), scale * 2
         if scale < 0.9:
@@ -131,13 +133,6 @@ def source_box(shape: tuple[int, ...], matrix: np.ndarray, size: int, margin: fl
     limit = np.array(shape[1::-1])
     low = np.clip(corners.min(axis=0) - margin, 0, limit - 1).astype(int)
     return low, np.clip(corners.max(axis=0) + margin, low + 1, limit).astype(int)
-
-
-def _source_region(image: np.ndarray, matrix: np.ndarray, size: int, margin: float) -> tuple[np.ndarray, np.ndarray]:
-    """Return the part of the image that `warp` reads, and the transform from that part."""
-    low, high = source_box(image.shape, matrix, size, margin)
-    shifted = np.column_stack([matrix[:, :2], matrix[:, 2] + matrix[:, :2] @ low])
-    return image[low[1] : high[1], low[0] : high[0]], shifted
 
 
 def transform_points(points: np.ndarray, matrix: np.ndarray) -> np.ndarray:

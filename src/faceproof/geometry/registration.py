@@ -29,9 +29,8 @@ def registration(crops: Sequence[np.ndarray]) -> np.ndarray:
         down, across = np.gradient(mean)
         jacobian = np.stack([across * x + down * y, down * x - across * y, across, down])[inner].reshape(4, -1)
         residuals = (warped - mean)[inner].reshape(len(crops), -1).clip(-_OUTLIER, _OUTLIER)
-        motions -= np.linalg.solve(jacobian @ jacobian.T + np.eye(4), jacobian @ residuals.T).T.clip(
-            -_MAX_STEP, _MAX_STEP
-        )
+        steps = np.linalg.solve(jacobian @ jacobian.T + np.eye(4), jacobian @ residuals.T).T
+        motions -= steps.clip(-_MAX_STEP, _MAX_STEP)
         motions -= motions.mean(axis=0)
     return _matrices(motions, len(crops[0]))
 

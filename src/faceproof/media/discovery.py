@@ -23,10 +23,8 @@ Sources = Source | Iterable[Source]
 
 
 def is_folder(source: object) -> bool:
-    if isinstance(source, os.DirEntry) and source.is_file(follow_symlinks=False):
-        return False  # The listing already says so, which saves a system call for each file.
-    if isinstance(source, os.DirEntry) and source.is_dir(follow_symlinks=False):
-        return True  # This holds even if its path is too long to open.
+    if isinstance(source, os.DirEntry) and not source.is_symlink():
+        return source.is_dir()  # The listing knows this without a system call, even if the path is too long to open.
     return isinstance(source, str | os.PathLike) and os.path.isdir(source)  # noqa: PTH112 (Path("") is a folder)
 
 

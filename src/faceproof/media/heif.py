@@ -152,9 +152,9 @@ def _rgb(frame: "VideoFrame", colour: bytes | None) -> np.ndarray:
         rows: np.ndarray = np.frombuffer(memoryview(plane), "u1" if bits == 8 else "u2").reshape(plane.height, -1)
         planes.append(cv2.resize(rows[:, : plane.width], (frame.width, frame.height)))
     unit = 2 ** (bits - 8)
-    black, luma_span, chroma_span = (
-        (0, 2**bits - 1, 2**bits - 1) if is_full_range else (16 * unit, 219 * unit, 224 * unit)
-    )
+    black, luma_span, chroma_span = 16 * unit, 219 * unit, 224 * unit
+    if is_full_range:
+        black, luma_span, chroma_span = 0, 2**bits - 1, 2**bits - 1
     offsets, spans = [black] * 3, [luma_span] * 3
     if len(planes) == 1:
         planes, to_rgb = planes * 3, np.eye(3)

@@ -49,12 +49,8 @@ class Item:
 
     def find(self, kind: bytes, start: bytes = b"") -> bytes | None:
         """Return what follows `start` in the first property of this kind that begins with it."""
-        found = (
-            data[len(start) :]
-            for property_kind, data in self.properties
-            if property_kind == kind and data.startswith(start)
-        )
-        return next(found, None)
+        values = (data for property_kind, data in self.properties if property_kind == kind)
+        return next((data[len(start) :] for data in values if data.startswith(start)), None)
 
 
 class HeifItems:

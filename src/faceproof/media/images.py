@@ -118,13 +118,13 @@ def write_image(path: PathLike, image: np.ndarray) -> None:
     write_bytes(path, encode_image(image, Path(path).suffix))
 
 
-def encode_image(image: np.ndarray, suffix: str) -> bytes:
+def encode_image(image: np.ndarray, suffix: str, jpeg_quality: int = 92) -> bytes:
     """Return the bytes that `write_image` writes for this suffix."""
     file = io.BytesIO()
     if suffix.lower() == ".png":
         Image.fromarray(image).save(file, "PNG", compress_level=3)
     else:
-        Image.fromarray(image).save(file, "JPEG", quality=92)
+        Image.fromarray(image).save(file, "JPEG", quality=jpeg_quality)
     return file.getvalue()
 
 
@@ -171,9 +171,7 @@ def _decode(source: Source, name: str) -> tuple[Image.Image, bool]:
                 return repaired, False
             raise
         image.getexif()  # Pillow reads the tags lazily, and needs the open file for that.
-        if has_deep_colour:
-            return _with_low_bits(image, file), has_more_pictures
-        return image, has_more_pictures
+        return (_with_low_bits(image, file) if has_deep_colour else image), has_more_pictures
 
 
 def _open_image(file: BinaryIO, name: str) -> ImageFile.ImageFile:
@@ -214,9 +212,8 @@ def _with_low_bits(image: Image.Image, file: BinaryIO) -> Image.Image:
         return image
     file.seek(0)
     page = image.tell()
-    is_read, pages = cv2.imdecodemulti(
-        np.frombuffer(file.read(), np.uint8), cv2.IMREAD_UNCHANGED, None, (page, page + 1)
-    )
+    content = np.frombuffer(file.read(), np.uint8)
+    is_read, pages = cv2.imdecodemulti(content, cv2.IMREAD_UNCHANGED, None, (page, page + 1))
     if not is_read:
         raise ValueError("its 16-bit colours cannot be decoded")
     rgb_order = [2, 1, 0, 3] if image.mode == "RGBA" else [2, 1, 0]

@@ -135,10 +135,9 @@ def _open_path(path: str, name: str) -> BinaryIO:
         raise MediaError(f"{name} has {len(path):,} characters, too many for a path. Pass a file's content as bytes.")
     try:
         status = Path(path).stat()
-        if stat.S_ISDIR(status.st_mode):
-            raise MediaError(f"{name} is a folder, not a regular file.")
         if not stat.S_ISREG(status.st_mode):
-            raise MediaError(f"{name} is not a regular file.")
+            kind = "a folder, not a regular file" if stat.S_ISDIR(status.st_mode) else "not a regular file"
+            raise MediaError(f"{name} is {kind}.")
         if status.st_size == 0:
             raise MediaError(f"{name} is empty.")
         return Path(path).open("rb")

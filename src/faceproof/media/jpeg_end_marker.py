@@ -2,6 +2,7 @@
 
 import io
 import re
+from itertools import product
 
 from PIL import Image, JpegImagePlugin
 
@@ -38,8 +39,6 @@ def _scans(data: bytes) -> tuple[int, int]:
         if marker[1] == _START_OF_SCAN and position <= len(data):
             _, *channels_and_tables, first, last, bits = data[marker.end() + 2 : position]
             if bits & 0x0F == 0:
-                finished |= {
-                    (channel, index) for channel in channels_and_tables[::2] for index in range(first, last + 1)
-                }
+                finished.update(product(channels_and_tables[::2], range(first, last + 1)))
             last_scan = position
     return len(finished), last_scan

@@ -54,20 +54,17 @@ class OutputTree:
                 if path not in self._stems and not written_earlier and not skip(Path(path)):
                     relative = Path(path).relative_to(base)
                     self._stems[path] = names.allocate(relative.parent / (relative.stem or "folder"))
-        self._inputs = {Path(path).resolve() for path in self._stems}
+        self.inputs = list(self._stems)
+        self._resolved_inputs = {Path(path).resolve() for path in self.inputs}
         if self._out.exists():
             for path in self._stems:
                 for ending in written(path):
                     self.file(path, ending)
 
-    @property
-    def inputs(self) -> list[str]:
-        return list(self._stems)
-
     def file(self, path: str, ending: str) -> Path:
         """Return the output path for the input `path`, which is its stem and then `ending`, if it is safe to write."""
         target = self._out / self.name(path, ending)
-        if os.path.exists(target) and target.resolve() in self._inputs:  # noqa: PTH110 (never raises)
+        if os.path.exists(target) and target.resolve() in self._resolved_inputs:  # noqa: PTH110 (never raises)
             raise OutputError(f"{target} is one of the inputs. Choose another folder than {self._out}.")
         refuse_users_file(target)
         return target

@@ -59,39 +59,6 @@ class Frame:
         object.__setattr__(self, "until", max(self.time, self.until))
 
 
-@dataclass
-class _Timeline:
-    """What a video's packets say about its frames. All times are in seconds."""
-
-    timestamps: array
-    frame_count: int = 0
-    last_length: float = 0.0  # how long the last frame is shown
-    longest_length: float = 0.0
-    end: float = 0.0  # of the longest stream, which may be the sound
-
-
-def _read_timeline(container: "InputContainer", stream: "VideoStream", rate: float) -> _Timeline:
-    timeline = _Timeline(array("d"))
-    clock = _Clock(rate)
-    latest = -math.inf
-    for packet in container.demux():
-        is_frame = packet.size > 0 and packet.stream.index == stream.index
-        timeline.frame_count += is_frame
-        if packet.pts is None or not packet.time_base or packet.is_discard:
-            continue
-        time = float(packet.pts * packet.time_base)
-        length = float((packet.duration or 0) * packet.time_base)
-        timeline.end = max(timeline.end, time + length)
-        if is_frame:
-            if packet.dts is not None:  # Unlike pts, dts rises from packet to packet.
-                time += clock.offset(float(packet.dts * packet.time_base))
-            timeline.timestamps.append(time)
-            timeline.longest_length = max(timeline.longest_length, length)
-            if time > latest:
-                latest, timeline.last_length = time, length
-    return timeline
-
-
 class Video:
     """A video file or its bytes. Opening it reads through the packets once, without decoding, to learn its length.
 
@@ -107,28 +74,45 @@ class Video:
         with self._open() as (container, stream):
             check_size(stream.codec_context.width or 1, stream.codec_context.height or 1, self.name)
             self._rate = float(stream.average_rate or _DEFAULT_RATE)
-            timeline = _read_timeline(container, stream, self._rate)
-            self.frame_count = timeline.frame_count
-            if self.frame_count == 0:
-                raise MediaError(f"{self.name} holds no frames.")
-            self._has_timestamps = bool(timeline.timestamps)
-            self._check_whole(container, stream, timeline.end)
-            self._start = min(timeline.timestamps, default=0.0)
-            if self._has_timestamps:
-                self._times = np.sort(timeline.timestamps) - self._start
-            else:
-                self._times = np.arange(self.frame_count) / self._rate
+            timestamps, lengths = self._read_packets(container, stream)
+            self._start = min(timestamps, default=0.0)
+            self._times = np.sort(timestamps) - self._start if timestamps else np.arange(self.frame_count) / self._rate
             self.duration = float(self._times[-1])
-            last_length = timeline.last_length
+            last_length = lengths[int(np.argmax(timestamps))] if timestamps else 0.0
             if container.format.name.startswith("mov") and stream.duration and stream.time_base:
                 # Where frames are reordered, an MP4 packet's duration may be that of another frame.
                 # The stream's own duration is right, except in a fragment that was cut from a longer recording.
-                last_length = min(float(stream.duration * stream.time_base) - self.duration, timeline.longest_length)
+                last_length = min(float(stream.duration * stream.time_base) - self.duration, max(lengths, default=0.0))
         usual_gap = float(np.median(np.diff(self._times))) if len(self._times) > 1 else 1 / self._rate
         self._held_beyond = min(_HELD_GAPS * usual_gap, _HELD_SECONDS) + _ROUNDING
         self._last_length = last_length if last_length > _ROUNDING else usual_gap
         if last_length > self._held_beyond:
             self.duration += last_length
+
+    def _read_packets(self, container: "InputContainer", stream: "VideoStream") -> tuple[array, array]:
+        """Count and check the frames. Return the timestamp and the length, in seconds, of each that has them."""
+        timestamps, lengths = array("d"), array("d")
+        clock = _Clock(self._rate)
+        self.frame_count = 0
+        end = 0.0  # of the longest stream, which may be the sound
+        for packet in container.demux():
+            is_frame = packet.size > 0 and packet.stream.index == stream.index
+            self.frame_count += is_frame
+            if packet.pts is None or not packet.time_base or packet.is_discard:
+                continue
+            time = float(packet.pts * packet.time_base)
+            length = float((packet.duration or 0) * packet.time_base)
+            end = max(end, time + length)
+            if is_frame:
+                if packet.dts is not None:  # Unlike pts, dts rises from packet to packet.
+                    time += clock.offset(float(packet.dts * packet.time_base))
+                timestamps.append(time)
+                lengths.append(length)
+        if self.frame_count == 0:
+            raise MediaError(f"{self.name} holds no frames.")
+        self._has_timestamps = bool(timestamps)
+        self._check_whole(container, stream, end)
+        return timestamps, lengths
 
     def sample_step(self, every: float = math.inf) -> float:
         """Return a `step` for `frames` that samples the whole video.
@@ -151,7 +135,7 @@ class Video:
         held_beyond = min(self._held_beyond, step + _ROUNDING)
         with self._open() as (container, stream):
             can_seek = self._has_timestamps and container.format.name not in _UNINDEXED_CONTAINERS
-            shown = self._with_ends(self._decode(container, stream), damaged)
+            shown = self._decode(container, stream, damaged)
             while (item := next(shown, None)) is not None:
                 time, until, frame = item
                 is_held_when_due = until - time > held_beyond and until > due + 1e-6
@@ -168,46 +152,38 @@ class Video:
                     target = self._times[max(int(np.searchsorted(self._times, due)) - 1 - _REORDERED_FRAMES, 0)]
                     if target > until:
                         container.seek(int((self._start + target) / float(stream.time_base)), stream=stream)
-                        shown = self._with_ends(self._decode(container, stream), damaged)
+                        shown = self._decode(container, stream, damaged)
         if not yielded:
             raise MediaError(f"{self.name} is damaged: none of its frames can be decoded.")
         if damaged:
             message = f"{self.name} is damaged: {len(damaged)} of its frames were passed over."
             warnings.warn(message, FaceproofWarning, stacklevel=2)
 
-    def _with_ends(
-        self, decoded: Iterable[tuple[float, "VideoFrame | None"]], damaged: list[float]
+    def _decode(
+        self, container: "InputContainer", stream: "VideoStream", damaged: list[float]
     ) -> Iterator[tuple[float, float, "VideoFrame"]]:
         """Yield each frame with the times at which it appears and is replaced, and add damaged ones to `damaged`."""
-        since, on_screen = 0.0, None
-        for time, frame in decoded:
-            if frame is None:
-                damaged.append(time)
-                continue
-            if on_screen is not None:
-                yield since, time, on_screen
-            since, on_screen = time, frame
-        if on_screen is not None:
-            yield since, since + self._last_length, on_screen
-
-    def _decode(
-        self, container: "InputContainer", stream: "VideoStream"
-    ) -> Iterator[tuple[float, "VideoFrame | None"]]:
         import av
 
         time, clock = -1 / self._rate, _Clock(self._rate)
+        on_screen = None
         for packet in container.demux(stream):
             try:
                 frames = stream.decode(packet)
             except av.error.InvalidDataError:
-                yield time, None
+                damaged.append(time)
                 continue
             for frame in frames:
+                since = time
                 if frame.time is None:
                     time += 1 / self._rate
                 else:
                     time = frame.time + clock.offset(frame.time) - self._start
-                yield time, frame
+                if on_screen is not None:
+                    yield since, time, on_screen
+                on_screen = frame
+        if on_screen is not None:
+            yield time, time + self._last_length, on_screen
 
     def _check_whole(self, container: "InputContainer", stream: "VideoStream", end: float) -> None:
         """Compare what the header promises with what the file holds. Streams without a header promise nothing."""
@@ -233,9 +209,8 @@ class Video:
 
         # These go to the container alone. PyAV up to 17.0 copies plain `options` into an array with one entry for each
         # stream in the header, and FFmpeg reads past its end where streams appear later, as in MPEG files.
-        arguments: dict[str, Any] = {
-            "container_options": {"format_whitelist": _CONTAINERS, "protocol_whitelist": "none"}
-        }
+        options = {"format_whitelist": _CONTAINERS, "protocol_whitelist": "none"}
+        arguments: dict[str, Any] = {"container_options": options}
         if int(av.__version__.partition(".")[0]) < 19:  # later versions accept any metadata, and lack this argument
             arguments["metadata_errors"] = "replace"
         with open_binary(self._source) as file:

@@ -1,12 +1,11 @@
 """Write self-contained HTML pages. Every value is escaped, and a page loads nothing and runs no script."""
 
 import base64
-import io
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
+from faceproof.media.images import encode_image
 from faceproof.report import wording
 from faceproof.storage.files import atomic_path
 
@@ -35,6 +34,4 @@ def write_page(path: Path, template: Path, *, private: bool, **values: object) -
 
 def photo_uri(image: np.ndarray) -> str:
     """Encode an RGB uint8 image as a JPEG data URI, for the `src` of an `<img>`."""
-    file = io.BytesIO()
-    Image.fromarray(image).save(file, "JPEG", quality=88)
-    return "data:image/jpeg;base64," + base64.b64encode(file.getvalue()).decode()
+    return "data:image/jpeg;base64," + base64.b64encode(encode_image(image, ".jpg", jpeg_quality=88)).decode()

@@ -78,8 +78,7 @@ def cache_contents() -> CacheContents:
         >>> megabytes = sum(entry.bytes for entry in faceproof.cache_contents().entries) / 1e6
     """
     links = [path for path in map(cache_folder().joinpath, _FOLDERS) if path.is_symlink()]
-    entries = [_describe(*found) for found in _find_entries()]
-    return CacheContents(cache_folder(), entries, links)
+    return CacheContents(cache_folder(), [entry for entry, _ in _find_entries()], links)
 
 
 def clear_cache() -> CacheContents:
@@ -98,28 +97,27 @@ def clear_cache() -> CacheContents:
     erased, in_use = [], []
     try:
         with cache_lock("erasing"):
-            for kind, path, files in _find_entries():
-                entry = _describe(kind, path, files)
-                if is_leased(path):
+            for entry, files in _find_entries():
+                if is_leased(entry.path):
                     in_use.append(entry)
                     continue
                 for file in files:
                     file.unlink(missing_ok=True)
                 with suppress(OSError):  # The entry is a file, or a folder that also holds something else.
-                    path.rmdir()
+                    entry.path.rmdir()
                 erased.append(entry)
     except OSError as error:
         raise OutputError(f"The cache cannot be cleared: {error.filename}: {error.strerror}.") from error
     return CacheContents(before.folder, in_use, before.links, erased)
 
 
-def _find_entries() -> Iterator[tuple[str, Path, list[Path]]]:
-    """Yield each entry's kind, its path, and its files in the order in which to erase them."""
+def _find_entries() -> Iterator[tuple[CacheEntry, list[Path]]]:
+    """Yield each entry, and its files in the order in which to erase them."""
     for folder in _FOLDERS:
         for path in _children(cache_folder() / folder):
             kind, candidates = _kind_and_files(path)
             if files := [file for file in candidates if file.is_file() and not file.is_symlink()]:
-                yield kind, path, files
+                yield _describe(kind, path, files), files
 
 
 def _kind_and_files(path: Path) -> tuple[str, list[Path]]:

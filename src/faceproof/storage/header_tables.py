@@ -6,15 +6,7 @@ from itertools import chain, islice
 
 from faceproof.errors import DatasetError, FaceproofWarning
 from faceproof.storage.files import PathLike
-from faceproof.storage.text_tables import (
-    MAX_TITLE_ROWS,
-    Row,
-    column_name,
-    is_photo_name,
-    read_rows,
-    unexpected,
-    without_empty_end,
-)
+from faceproof.storage.text_tables import MAX_TITLE_ROWS, Row, column_name, is_photo_name, read_rows, unexpected
 
 
 def read_table(path: PathLike, rank: Callable[[list[str]], int], expected: str) -> tuple[list[str], Iterator[Row]]:
@@ -31,7 +23,7 @@ def read_table(path: PathLike, rank: Callable[[list[str]], int], expected: str) 
         found = f"begins with {', '.join(top[0][1])[:80]!r}" if top else "is empty"
         raise DatasetError(f"{path} {found}. Expected {expected}.")
     start = ranks.index(max(ranks))
-    titles = without_empty_end(names[start])
+    titles = _titles(top[start][1])
     lists_photos = any(is_photo_name(cell) for _, cells in top[start:] for cell in cells)
     for line, cells in top[:start]:
         if any(map(is_photo_name, cells)):
@@ -42,13 +34,19 @@ def read_table(path: PathLike, rank: Callable[[list[str]], int], expected: str) 
     return titles, _body(chain(top[start + 1 :], rows), titles, path)
 
 
+def _titles(cells: list[str]) -> list[str]:
+    """Return the cells as column names, without the empty ones at the end."""
+    width = max((count for count, cell in enumerate(cells, 1) if cell), default=0)
+    return [column_name(cell) for cell in cells[:width]]
+
+
 def _body(rows: Iterable[Row], titles: list[str], path: PathLike) -> Iterator[Row]:
     """Pad short rows, as some programs leave out empty cells at the end. If only a few are short, they were cut off."""
     width = len(titles)
     count = short_count = 0
     first_short = ""
     for line, cells in rows:
-        if column_name(cells[0]) == titles[0] and without_empty_end(list(map(column_name, cells))) == titles:
+        if column_name(cells[0]) == titles[0] and _titles(cells) == titles:
             continue  # Joined files repeat the header.
         if any(cells[width:]):
             raise unexpected(path, (line, cells), f"at most {width} cells; put quotes around one that holds a comma")
@@ -58,9 +56,7 @@ def _body(rows: Iterable[Row], titles: list[str], path: PathLike) -> Iterator[Ro
             first_short = first_short or f"{path}, line {line}, has {len(cells)} of the header's {width} cells"
         yield line, cells[:width] + [""] * (width - len(cells))
     if short_count > max(1, count // 10):
-        message = (
-            f"{first_short}, and {short_count - 1} more rows are short. The cells that they lack are read as empty."
-        )
+        message = f"{first_short}, and {short_count - 1} more rows are short. The cells they lack are read as empty."
         warnings.warn(message, FaceproofWarning, stacklevel=2)
     elif short_count:
         raise DatasetError(f"{first_short}. Is it cut short? If the other cells are empty, add their separators.")

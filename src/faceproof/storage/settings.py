@@ -116,12 +116,11 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
 
 def merged(base: Mapping[str, Any], changes: Mapping[str, Any], depth: int) -> dict[str, Any]:
     """Merge tables key by key down to `depth` levels. Below that, a change replaces the whole value."""
-    both = {
-        key: merged(base[key], value, depth - 1)
-        for key, value in changes.items()
-        if depth and isinstance(value, Mapping) and isinstance(base.get(key), Mapping)
-    }
-    return {**base, **changes, **both}
+    result = {**base, **changes}
+    for key, value in changes.items():
+        if depth and isinstance(value, Mapping) and isinstance(base.get(key), Mapping):
+            result[key] = merged(base[key], value, depth - 1)
+    return result
 
 
 def validated(model: type[Model], settings: Mapping[str, Any], heading: str, error: type[FaceproofError]) -> Model:
@@ -145,7 +144,7 @@ def validated(model: type[Model], settings: Mapping[str, Any], heading: str, err
 def _suggestion(name: str, section: type[BaseModel] | None, model: type[BaseModel]) -> str:
     """Suggest a similar key of the same section, or else the same key in another section."""
     candidates = difflib.get_close_matches(name.lower(), _keys(section), n=1)
-    candidates += [key for key in _all_keys(model) if key.endswith(f".{name}")]
+    candidates += [f"{key}.{name}" for key, kind in _keys(model).items() if name in _keys(_section_in(kind))]
     return f" (did you mean `{candidates[0]}`?)" if candidates else ""
 
 
@@ -213,9 +212,3 @@ def _locate(model: type[BaseModel], location: tuple[int | str, ...]) -> tuple[st
             keys.append(str(part))
             owner = _section_in(_keys(owner)[str(part)])
     return ".".join(keys), owner
-
-
-def _all_keys(model: type[BaseModel]) -> Iterator[str]:
-    """Yield `section.key` for the keys of all sections, to tell where a misplaced key belongs."""
-    for section, annotation in _keys(model).items():
-        yield from (f"{section}.{key}" for key in _keys(_section_in(annotation)))

@@ -5,7 +5,7 @@ import io
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
-from itertools import chain, dropwhile
+from itertools import chain, islice
 
 from faceproof.errors import DatasetError
 from faceproof.storage.files import PathLike
@@ -31,6 +31,11 @@ def read_rows(path: PathLike, *, table: bool = False) -> Iterator[Row]:
         return ((line, trimmed(cells)) for line, cells in read_list(path))
     text = _read(path)
     return _split(text, _delimiter(text, spaces=False), path)
+
+
+def top_rows(path: PathLike, *, table: bool) -> Iterator[list[str]]:
+    """Yield the cells of the first rows, among which any header must be."""
+    return (cells for _, cells in islice(read_rows(path, table=table), MAX_TITLE_ROWS))
 
 
 def read_list(path: PathLike) -> Iterator[Row]:
@@ -117,11 +122,8 @@ def trimmed(cells: list[str]) -> list[str]:
     """Drop the empty cells at either end."""
     if cells[0] and cells[-1]:
         return cells
-    return without_empty_end(list(dropwhile(lambda cell: not cell, cells)))
-
-
-def without_empty_end(cells: list[str]) -> list[str]:
-    return cells[: max((count for count, cell in enumerate(cells, 1) if cell), default=0)]
+    filled = [column for column, cell in enumerate(cells) if cell]
+    return cells[filled[0] : filled[-1] + 1] if filled else []
 
 
 def is_photo_name(cell: str) -> bool:
