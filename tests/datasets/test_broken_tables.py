@@ -71,7 +71,7 @@ def test_quotes_inside_a_cell_are_harmless(read):
     ("text", "cause"),
     [
         (table("photos", {})[:-8], "line 121, has 2 of the header's 3 cells"),
-        (table("photos", {}).replace("p25.jpg,Ann,fine", "p25.jpg,A"), "line 25, has 2 of"),
+        (table("photos", {}).replace("p25.jpg,Ann,fine", "p25.j"), "line 25, has 1 of"),
         (table("photos", {})[:-3] + "\0" * 50, "line 121, holds zero bytes"),
         ("p1.jpg,Ann,fine\n" + table("photos", {}), "line 1: .*the header of line 2 above all rows"),
     ],
@@ -83,7 +83,14 @@ def test_a_damaged_or_misplaced_row_is_named(text, cause, read):
 
 
 def test_what_is_assumed_is_said(read):
+    with pytest.warns(fp.FaceproofWarning, match="line 25, has 2 of"):
+        assert read(table("photos", {}).replace("p25.jpg,Ann,fine", "p25.jpg,Ann"))[23] == ["p25.jpg", "Ann", ""]
     with pytest.warns(fp.FaceproofWarning, match="read as empty"):
         assert [row[2] for row in read(table("photos", {3: "dark"}, 3).replace(",fine", ""))] == ["", "dark", ""]
     with pytest.warns(fp.FaceproofWarning, match="line 1, stands above the header"):
         assert len(read("40,Bo,fine\n" + table("people", {}))) == 120
+
+
+def test_a_note_of_several_lines_may_name_a_photo(read):
+    rows = read(table("photos", {25: '"a copy of\np3.jpg, please check"'}))
+    assert (len(rows), rows[23][2]) == (120, "a copy of\np3.jpg, please check")

@@ -176,3 +176,8 @@ def test_the_validation_split_is_fixed(data):
     people = sorted({path.name[:3] for path in london})
     assert (len(london), len(people), people[:4]) == (300, 30, ["010", "026", "029", "031"])
     assert [len(validation_files(data, name)) for name in ("utkface", "textures")] == [1000, 40]
+
+
+def test_a_row_number_with_a_hash_sign_is_no_comment(folder):
+    rows = ["#1,Bob/Bob_0001.jpg,Bob/Bob_0002.jpg,1", "#2 redo,Bob/Bob_0001.jpg,Zoë/Zoë_0001.jpg,0"]
+    assert read(folder, "\n".join(["# My pairs", "note,a,b,label", *rows]))[1] == [True, False]

@@ -41,9 +41,13 @@ def _titles(cells: list[str]) -> list[str]:
 
 
 def _body(rows: Iterable[Row], titles: list[str], path: PathLike) -> Iterator[Row]:
-    """Pad short rows, as some programs leave out empty cells at the end. If only a few are short, they were cut off."""
+    """Pad short rows, as people and some programs leave out empty cells at the end.
+
+    Where few rows are short, one that lacks several cells or that ends the file is taken to be cut off.
+    """
     width = len(titles)
-    count = short_count = 0
+    count = short_count = most_lacking = 0
+    ends_short = False
     first_short = ""
     for line, cells in rows:
         if column_name(cells[0]) == titles[0] and _titles(cells) == titles:
@@ -51,12 +55,14 @@ def _body(rows: Iterable[Row], titles: list[str], path: PathLike) -> Iterator[Ro
         if any(cells[width:]):
             raise unexpected(path, (line, cells), f"at most {width} cells; put quotes around one that holds a comma")
         count += 1
-        if len(cells) < width:
+        ends_short = len(cells) < width
+        if ends_short:
             short_count += 1
+            most_lacking = max(most_lacking, width - len(cells))
             first_short = first_short or f"{path}, line {line}, has {len(cells)} of the header's {width} cells"
         yield line, cells[:width] + [""] * (width - len(cells))
-    if short_count > max(1, count // 10):
-        message = f"{first_short}, and {short_count - 1} more rows are short. The cells they lack are read as empty."
-        warnings.warn(message, FaceproofWarning, stacklevel=2)
-    elif short_count:
+    if short_count <= max(1, count // 10) and (most_lacking > 1 or (ends_short and short_count == 1)):
         raise DatasetError(f"{first_short}. Is it cut short? If the other cells are empty, add their separators.")
+    if short_count:
+        others = f", and {short_count - 1} more rows are short" if short_count > 1 else ""
+        warnings.warn(f"{first_short}{others}. The missing cells are read as empty.", FaceproofWarning, stacklevel=2)

@@ -15,7 +15,8 @@ MAX_LIST_BYTES = 2**28
 MAX_TITLE_ROWS = 10
 _DELIMITERS = "\t;,"
 _WHOLE_NUMBER = re.compile(r"([0-9]{1,9})(?:[.,]0+)?")  # A spreadsheet may write 3 as 3.0.
-_COMMENT = re.compile(r"^[ \t]*#(?!N/A|[A-Z/0]{3,6}[!?]).*", re.MULTILINE)  # #N/A and #REF! are cells, not comments.
+# Cells such as #N/A, #REF! and the row number #3 are no comments.
+_COMMENT = re.compile(r"^[ \t]*#(?!\d|N/A|[A-Z/0]{3,6}[!?]).*", re.MULTILINE)
 _PHOTO_NAME = re.compile(r"\.(jpe?g|jfif|png|bmp|gif|tiff?|webp|hei[cf]|avif|p[bgpn]m|mp4|mov|avi|mkv|mpg)$", re.I)
 
 Row = tuple[int, list[str]]  # The number of the line on which the row starts, and its cells.
@@ -104,7 +105,7 @@ def _swallows_rows(lines: list[str], cells: list[str], delimiter: str) -> bool:
 
     def is_row(line: str) -> bool:
         if photos:
-            parts = line.split(delimiter)
+            parts = separator.split(line)
             return len(parts) > 1 and sum(is_photo_name(part.strip('" \n')) for part in parts) >= photos
         return len(separator.split(line)) >= len(cells)
 
