@@ -24,9 +24,9 @@ def findings(results: AuditResults, model: ModelAudit) -> list[str]:
     if results.suite == "video":
         return _video_findings(model)
     worst = worst_of_each_kind(results, model)
-    return (
-        _suite_findings(model, worst[0]) if results.suite else _service_findings(model, worst) + _group_findings(model)
-    )
+    if results.suite:
+        return _suite_findings(model, worst[0])
+    return _service_findings(model, worst) + _group_findings(model)
 
 
 def baseline(results: AuditResults, model: ModelAudit) -> str:

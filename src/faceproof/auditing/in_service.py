@@ -9,28 +9,16 @@ from statistics import NormalDist
 import numpy as np
 
 from faceproof.auditing.options import AuditOptions
+from faceproof.auditing.rates import false_match_rate, miss_rates, rate_columns, rate_in
 from faceproof.auditing.render_conditions import CONDITIONS, MAP_YAWS, YAW_BY_LIGHT, Condition, RenderCondition
-from faceproof.auditing.results import (
-    CLEAN_KEY,
-    EXAMPLE_CANDIDATES,
-    MAP_CONDITION,
-    AuditResults,
-    Key,
-    ModelAudit,
-    NotablePair,
-    Row,
-    false_match_rate,
-    miss_rates,
-    rate_columns,
-    rate_in,
-)
+from faceproof.auditing.results import CLEAN_KEY, MAP_CONDITION, AuditResults, Key, ModelAudit, NotablePair, Row
 from faceproof.auditing.sampling import Design, design_audit
 from faceproof.datasets.protocols import Protocol
 from faceproof.degrade.conditions import Degradation
 from faceproof.errors import DatasetError
 from faceproof.evaluation.views import CLEAN, View
 from faceproof.metrics.identification import Searches, search
-from faceproof.metrics.intervals import rate_with_interval, worst_to_geometric_mean
+from faceproof.metrics.intervals import worst_to_geometric_mean
 from faceproof.metrics.pair_scores import score_matrix
 from faceproof.metrics.verification import cross_validated, is_supported, threshold_at
 from faceproof.parallel.progress import progress
@@ -78,8 +66,7 @@ def audit_in_service(
         f"photos: {design.same.sum():,} genuine and {(~design.same).sum():,} impostor pairs. Only the probe is degraded"
         f"{', and as it is a crop already, no detector is tested' if are_crops else ', before detection'}."
     )
-    examples = probes[:EXAMPLE_CANDIDATES].tolist()
-    return AuditResults(options, protocol.name, design.samples, summary, models, views, examples, notes)
+    return AuditResults(options, protocol.name, design.samples, summary, models, views, probes.tolist(), notes)
 
 
 def _audit_model(model: ModelAudit, design: Design, views: dict[Key, View], options: AuditOptions) -> None:
@@ -158,30 +145,22 @@ class _Scored:
         design, searches = self.design, self.searches
         people, reference_people = design.probe_people, design.reference_people
         genuine = np.nonzero(design.same & probes[:, None])
-        impostor = np.nonzero(~design.same & probes[:, None] & references)
+        rows, columns = np.nonzero(~design.same & probes[:, None] & references)
         row = miss_rates(self.scores[genuine], people[genuine[0]], self.threshold)
-        row |= false_match_rate(
-            self.scores[impostor], people[impostor[0]], reference_people[impostor[1]], self.threshold
-        )
+        row |= false_match_rate(self.scores[rows, columns], people[rows], reference_people[columns], self.threshold)
+        row |= rate_columns("no_face", ~self.has_face[probes], people[probes])
 
         first, second = design.balanced_pairs.indices.T
         kept = probes[first]
+        row |= rate_columns("accuracy", self.correct[kept], people[first[kept]], reference_people[second[kept]])
         mated = probes & searches.mated
-        rates = {
-            "no_face": rate_with_interval(~self.has_face[probes], people[probes]),
-            "accuracy": rate_with_interval(self.correct[kept], people[first[kept]], reference_people[second[kept]]),
-            "rank1": rate_with_interval(searches.rank[mated] == 1, people[mated]),
-        }
+        row |= rate_columns("rank1", searches.rank[mated] == 1, people[mated])
         if self.search_threshold is not None:
             missed = (searches.rank > 1) | (searches.own < np.float64(self.search_threshold))
-            rates["fnir"] = rate_with_interval(missed[mated], people[mated])
+            row |= rate_columns("fnir", missed[mated], people[mated])
             # Each probe also plays a stranger, against the gallery without its own person.
             searched = probes & self.has_face
-            rates["fpir"] = rate_with_interval(
-                searches.other[searched] >= np.float64(self.search_threshold), people[searched]
-            )
-        for name, rate in rates.items():
-            row |= rate_columns(name, rate)
+            row |= rate_columns("fpir", searches.other[searched] >= np.float64(self.search_threshold), people[searched])
         degraded, clean = self.scores[genuine], self.clean_scores[genuine]
         both = np.isfinite(degraded) & np.isfinite(clean)
         drop = float(np.mean(clean[both] - degraded[both])) if both.any() else None
@@ -207,11 +186,10 @@ class _Scored:
             rows.append(self.figures(probes, references) | {"split": split, "group": ", ".join(values), "note": note})
             if len(set(design.probe_people[probes])) >= _MIN_PEOPLE_IN_RATIO:
                 rows_in_ratio.append(rows[-1])
-        ratios = {
-            f"{name}_ratio": worst_to_geometric_mean([rate_in(row, name) for row in rows_in_ratio])
-            for name in ("fnmr", "fmr")
-        }
-        return [row | ratios for row in rows]
+        for name in ("fnmr", "fmr"):
+            ratio = worst_to_geometric_mean([rate_in(row, name) for row in rows_in_ratio])
+            rows = [row | {f"{name}_ratio": ratio} for row in rows]
+        return rows
 
 
 def _label_errors(design: Design, clean: np.ndarray) -> list[NotablePair]:

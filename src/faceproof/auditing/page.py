@@ -15,8 +15,7 @@ from typing import Any
 import numpy as np
 
 from faceproof.auditing import findings
-from faceproof.auditing.face_map import face_map
-from faceproof.auditing.level_plots import level_card
+from faceproof.auditing.plots import face_map, level_card
 from faceproof.auditing.render_conditions import MAP_LIGHTS, MAP_YAWS, YAW_BY_LIGHT
 from faceproof.auditing.results import CLEAN_KEY, MAP_CONDITION, AuditResults, Key, ModelAudit, NotablePair, Row, key_of
 from faceproof.auditing.video_suite import BLURRED, SHARP, SIZES, STRANGERS
@@ -31,6 +30,7 @@ from faceproof.report.pages import photo_uri, write_page
 from faceproof.report.wording import title
 
 _THUMBNAIL = 112
+_EXAMPLE_CANDIDATES = 8
 _DET_CURVES, _HISTOGRAMS = 5, 3
 
 
@@ -72,7 +72,7 @@ class Page:
     def _example_faces(self) -> dict[Key, str]:
         """Show one face under every condition."""
         results = self.results
-        for row in results.example_rows:
+        for row in results.example_rows[:_EXAMPLE_CANDIDATES]:
             pictures = results.models[0].embedder.pictures(results.samples, row, [*results.views.values()], _THUMBNAIL)
             if pictures:
                 return dict(zip(results.views, map(photo_uri, pictures), strict=True))

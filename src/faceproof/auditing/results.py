@@ -1,4 +1,4 @@
-"""The rows of an audit's results, and the figures that every kind of audit computes."""
+"""The rows of an audit's results, and what each model's run keeps for the report."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -12,7 +12,6 @@ from faceproof.datasets.protocols import Samples
 from faceproof.errors import Failure
 from faceproof.evaluation.embedding import Embedder
 from faceproof.evaluation.views import View
-from faceproof.metrics.intervals import Rate, rate_with_interval
 from faceproof.metrics.verification import ErrorCurve, error_curve, is_supported, threshold_at
 from faceproof.recognition.backend import Backend
 from faceproof.recognition.recognizer import backend_of
@@ -30,7 +29,6 @@ FIGURES = (
     *(f"{rate}_{part}" for rate in RATES for part in ("low", "high", "count", "total")),
 )
 COLUMNS = ("model", "condition", "region", "level", "split", "group", *FIGURES, "threshold", "search_threshold", "note")
-EXAMPLE_CANDIDATES = 8
 _WORST_PAIRS = 6
 _HISTOGRAM_BINS = 60
 
@@ -167,31 +165,3 @@ class AuditResults:
 
 def key_of(row: Row) -> Key:
     return row["condition"], row["region"], row["level"]
-
-
-def rate_columns(name: str, rate: Rate) -> Row:
-    if not rate.total:
-        return {f"{name}_count": 0, f"{name}_total": 0}
-    return {name: rate.value} | {f"{name}_{part}": value for part, value in vars(rate).items()}
-
-
-def rate_in(row: Row, name: str) -> Rate:
-    return Rate(row[f"{name}_count"], row[f"{name}_total"], row.get(f"{name}_low", 0), row.get(f"{name}_high", 1))
-
-
-def miss_rates(scores: np.ndarray, people: np.ndarray, threshold: float) -> Row:
-    """Return the columns for genuine pairs. `fnmr` counts a pair without a face as rejected, as a user would."""
-    rejected = scores < np.float64(threshold)
-    compared = scores > -np.inf
-    with_face = rate_with_interval(rejected[compared], people[compared])
-    return rate_columns("fnmr", rate_with_interval(rejected, people)) | rate_columns("fnmr_with_face", with_face)
-
-
-def false_match_rate(scores: np.ndarray, first: np.ndarray, second: np.ndarray, threshold: float) -> Row:
-    """Return the columns for impostor pairs. Pairs without a face are left out, or they would make a model look safe.
-
-    `first` and `second` hold the person on each side of each pair.
-    """
-    compared = scores > -np.inf
-    accepted = scores[compared] >= np.float64(threshold)
-    return rate_columns("fmr", rate_with_interval(accepted, first[compared], second[compared]))

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from faceproof.auditing.in_service import audit_in_service, service_views
 from faceproof.auditing.options import AuditOptions
-from faceproof.auditing.results import AuditResults, Key, ModelAudit
+from faceproof.auditing.results import AuditResults, ModelAudit
 from faceproof.auditing.selectors import Requirement, plan_conditions
-from faceproof.auditing.suites import SUITES, audit_suite, suite_conditions, summary_keys
+from faceproof.auditing.suites import SUITES, audit_suite, suite_keys
 from faceproof.auditing.video_suite import pooling_methods
 from faceproof.datasets.layouts import read_dataset
 from faceproof.datasets.protocols import Protocol
@@ -35,10 +35,7 @@ def run_audit(
         raise UsageError(f'There is no suite "{options.suite}". Choose from {", ".join(SUITES)}.')
     options.check(len(recognizers))
     conditions = plan_conditions(options.conditions, quick=options.quick, generated=data is None)
-    keys: list[Key] = list(service_views(conditions))
-    if options.suite:
-        keys = list(suite_conditions(options.suite, pooling_methods(recognizers)))
-        keys += summary_keys(options.suite, keys)
+    keys = suite_keys(options.suite, pooling_methods(recognizers)) if options.suite else service_views(conditions)
     for rule in options.require:
         Requirement.parse(rule).check_applies(keys)
 

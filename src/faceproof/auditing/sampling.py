@@ -153,9 +153,7 @@ def split_groups(samples: Samples, by: Sequence[str] | None) -> dict[str, np.nda
 
 def _groups(values: list[str]) -> list[str]:
     """Return each value's group. Spellings that differ by case are one group, and many numbers become quartiles."""
-    numbers = {
-        value: decimal_number(value) for value in values if value and value.casefold() not in ("na", "n/a", "nan")
-    }
+    numbers = {value: decimal_number(value) for value in values if value.casefold() not in ("", "na", "n/a", "nan")}
     known = {value: number for value, number in numbers.items() if number is not None and math.isfinite(number)}
     if 2 * len(known) > len(numbers):  # A stray word among numbers stays a group of its own.
         labels = {value: f"{number:.15g}" for value, number in known.items()}
@@ -163,10 +161,8 @@ def _groups(values: list[str]) -> list[str]:
             present = np.array([known[value] for value in values if value in known])
             edges = np.quantile(present, np.arange(1, _RANGES) / _RANGES, method="lower")
             parts = np.searchsorted(edges, present)
-            ranges = {
-                part: f"{present[parts == part].min():.15g} to {present[parts == part].max():.15g}"
-                for part in set(parts)
-            }
+            members = {part: present[parts == part] for part in set(parts)}
+            ranges = {part: f"{inside.min():.15g} to {inside.max():.15g}" for part, inside in members.items()}
             labels = {value: ranges[np.searchsorted(edges, number)] for value, number in known.items()}
         return [labels.get(value, value if value in numbers else "unknown") for value in values]
     spelling = {value.casefold(): value for value, _ in reversed(Counter(values).most_common())}

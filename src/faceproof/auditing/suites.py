@@ -6,17 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from faceproof.auditing.options import AuditOptions
-from faceproof.auditing.results import (
-    CLEAN_KEY,
-    EXAMPLE_CANDIDATES,
-    AuditResults,
-    Key,
-    ModelAudit,
-    Row,
-    false_match_rate,
-    miss_rates,
-    rate_columns,
-)
+from faceproof.auditing.rates import false_match_rate, miss_rates, rate_columns
+from faceproof.auditing.results import CLEAN_KEY, AuditResults, Key, ModelAudit, Row
 from faceproof.auditing.video_suite import PIFAN_NOTE, pooling_methods, simulation_caveat, video_views
 from faceproof.datasets.derived_pairs import all_pairs
 from faceproof.datasets.frame_clips import as_clips
@@ -24,7 +15,6 @@ from faceproof.datasets.protocols import Pairs, Protocol, Samples
 from faceproof.degrade.conditions import KINDS, Degradation
 from faceproof.evaluation.views import CLEAN, View
 from faceproof.metrics.distractors import search_distractors
-from faceproof.metrics.intervals import rate_with_interval
 from faceproof.metrics.pair_scores import pair_scores
 from faceproof.metrics.verification import cross_validated
 from faceproof.parallel.progress import progress
@@ -78,6 +68,12 @@ def summary_keys(suite: str, conditions: Iterable[Key]) -> dict[Key, list[Key]]:
     return means | {(MEAN, "", None): keys}
 
 
+def suite_keys(suite: str, pools: Sequence[str]) -> list[Key]:
+    """Return the keys of all rows of a suite: its conditions, and then its means."""
+    conditions = suite_conditions(suite, pools)
+    return [*conditions, *summary_keys(suite, conditions)]
+
+
 @dataclass(frozen=True, eq=False)
 class SuiteDesign:
     """The samples that a suite degrades, and the pairs of them that it compares."""
@@ -125,7 +121,7 @@ def audit_suite(suite: str, models: list[ModelAudit], protocol: Protocol, option
         _audit_model(model, design, suite, conditions, options.fmr)
     views = {key: variations[0][0] for key, variations in conditions.items()}
     notes, caveat = ([PIFAN_NOTE], simulation_caveat(design.samples)) if suite == "video" else ([], "")
-    examples = range(min(EXAMPLE_CANDIDATES, len(design.samples)))
+    examples = range(len(design.samples))
     return AuditResults(options, protocol.name, design.samples, design.summary, models, views, examples, notes, caveat)
 
 
@@ -145,7 +141,7 @@ def _audit_model(
     clean = scores_of(clean_view, clean_view)
     model.choose_threshold(clean[~pairs.genuine], fmr)
     model.keep_worst_pairs(clean, pairs.genuine, pairs.indices)
-    no_face = rate_columns("no_face", rate_with_interval(~vectors[clean_view].any(axis=1), people))
+    no_face = rate_columns("no_face", ~vectors[clean_view].any(axis=1), people)
     is_probe = np.bincount(people)[people] > 1  # A search needs another photo of the same person.
     distractors = None
     if suite == "occlusion" and design.distractors:
@@ -195,8 +191,8 @@ def _figures(outcomes: Sequence[_Outcome], pairs: Pairs, people: np.ndarray, thr
     first, second = np.tile(people[pairs.indices].T, repeats)
     row = miss_rates(scores[genuine], first[genuine], threshold)
     row |= false_match_rate(scores[~genuine], first[~genuine], second[~genuine], threshold)
-    row |= rate_columns("accuracy", rate_with_interval(correct, first, second))
+    row |= rate_columns("accuracy", correct, first, second)
     if searches := [outcome.searched for outcome in outcomes if outcome.searched]:
         successes, searchers = zip(*searches, strict=True)
-        row |= rate_columns("rank1", rate_with_interval(np.concatenate(successes), np.concatenate(searchers)))
+        row |= rate_columns("rank1", np.concatenate(successes), np.concatenate(searchers))
     return row

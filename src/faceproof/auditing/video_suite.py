@@ -17,13 +17,12 @@ SIZES = range(3, 20, 2)  # These are the lengths of the motion blur, in pixels o
 PIFAN_NOTE = "The weights of pifan are for non-commercial research only. All methods but the plain mean drop strangers."
 
 _POOLED = ", pooled by {region}"
+_BLUR_LEVEL = KINDS["motion_blur"].level
 CLIP_KINDS = {
-    SHARP: Kind(None, "", "no frame blurred" + _POOLED, (0, 0), ()),
-    STRANGERS: Kind(None, "frames of 10", "{level:g} of 10 frames showing someone else" + _POOLED, (0, 10), ()),
+    SHARP: Kind(None, "", "no frame blurred" + _POOLED, (0, 0)),
+    STRANGERS: Kind(None, "frames of 10", "{level:g} of 10 frames showing someone else" + _POOLED, (0, 10)),
 } | {
-    name: Kind(
-        None, KINDS["motion_blur"].level, f"{count} of 10 frames blurred by {{level:g}} px{_POOLED}", (0, 56), (3, 19)
-    )
+    name: Kind(None, _BLUR_LEVEL, f"{count} of 10 frames blurred by {{level:g}} px{_POOLED}", (0, 56), (3, 19))
     for name, count in BLURRED.items()
 }
 

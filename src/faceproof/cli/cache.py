@@ -3,6 +3,8 @@
 from dataclasses import asdict
 from typing import Annotated
 
+from rich.filesize import decimal
+
 from faceproof.cli.options import Json
 from faceproof.cli.output import counted, note, say, say_json, say_table
 from faceproof.storage.cache_contents import CacheEntry, cache_contents, clear_cache
@@ -10,8 +12,7 @@ from faceproof.storage.flags import Flag
 
 
 def cache(
-    clear: Annotated[bool, Flag("", "Erase it all, except what running jobs use.")] = False,
-    as_json: Json = False,
+    clear: Annotated[bool, Flag("", "Erase it all, except what running jobs use.")] = False, as_json: Json = False
 ) -> None:
     """Show or erase what the cache holds of people.
 
@@ -27,7 +28,7 @@ def cache(
         rows = []
         for entry in contents.entries:
             readable = "yes" if entry.readable_by_others else "no"
-            rows.append([entry.kind, entry.path.relative_to(contents.folder), _size(entry.bytes), readable])
+            rows.append([entry.kind, entry.path.relative_to(contents.folder), decimal(entry.bytes), readable])
         say_table(["Kind", "Path", "Size", "Readable by others"], rows)
         remedy = "Running jobs use these. Clear it again when they end." if clear else "Erase them with --clear."
         say(f"{contents.folder} holds {_summary(contents.entries)}. {remedy}")
@@ -38,10 +39,4 @@ def cache(
 
 
 def _summary(entries: list[CacheEntry]) -> str:
-    return f"{counted(len(entries), 'entry', 'entries')} ({_size(sum(entry.bytes for entry in entries))})"
-
-
-def _size(count: int) -> str:
-    from rich.filesize import decimal
-
-    return decimal(count)
+    return f"{counted(len(entries), 'entry', 'entries')} ({decimal(sum(entry.bytes for entry in entries))})"

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument
 
 from faceproof.cli.options import CompleterFile, ComputeFlags, DetectionFlags, Detector, Json
-from faceproof.cli.output import counted, note, say, say_json, successes
+from faceproof.cli.output import counted, note, say_result, successes
 from faceproof.geometry.alignment import TEMPLATES
 from faceproof.parallel.workers import chosen_workers
 from faceproof.recognition.aligner import Aligner
@@ -46,9 +46,7 @@ def complete(
     workers = chosen_workers(compute.workers, compute.cluster)
     results = complete_files(aligner, network, workers, paths, out, mask=mask, strip=strip)
     for written in successes(results, as_json, faceless_is_answer=False):
-        if as_json:
-            say_json(vars(written))
-        else:
-            change = f"{counted(written.filled, 'pixel')} filled" if written.filled else "nothing to fill"
-            say(f"{written.path}: {counted(written.faces, 'face')}, {change}: {written.image}")
+        change = f"{counted(written.filled, 'pixel')} filled" if written.filled else "nothing to fill"
+        text = f"{written.path}: {counted(written.faces, 'face')}, {change}: {written.image}"
+        say_result(vars(written), text, as_json)
     note(NOTICE)

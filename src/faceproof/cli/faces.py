@@ -4,19 +4,9 @@ from typing import Annotated
 
 from typer import Argument
 
+from faceproof.cli import output
 from faceproof.cli.options import Draw, Every, Json, Paths, RecognizerFlags, Threshold
-from faceproof.cli.output import (
-    box_text,
-    chosen_face_text,
-    counted,
-    model_facts,
-    note_failures,
-    note_model,
-    rate_text,
-    say,
-    say_json,
-    successes,
-)
+from faceproof.cli.output import counted, note_failures, say, say_json
 from faceproof.errors import Failure, MediaError, UsageError
 from faceproof.gallery.annotate import annotate
 from faceproof.media.output_tree import OutputTree
@@ -38,7 +28,7 @@ def detect(
     tree = OutputTree(paths, draw) if draw else None
     detections = recognizer.detect_many(tree.inputs if tree else paths, every=every)
     results = (found if isinstance(found, Failure) or found.faces else no_face(found.path) for found in detections)
-    for found in successes(results, as_json, faceless_is_answer=True):
+    for found in output.successes(results, as_json, faceless_is_answer=True):
         if as_json:
             say_json(found.to_dict())
         elif found.times:
@@ -48,7 +38,7 @@ def detect(
         else:
             say(f"{found.path}: {counted(len(found.faces), 'face')}")
             for face in found.faces:
-                say(f"  {box_text(face)}  score {face.score:.3f}  quality {face.quality:.2f}")
+                say(f"  {output.box_text(face)}  score {face.score:.3f}  quality {face.quality:.2f}")
         if tree:
             annotate(found, tree, every)
 
@@ -66,7 +56,7 @@ def align(
     recognizer = flags.build_without_completion()
     results = write_crops(recognizer, paths, out, template=template, size=size, all_faces=all_faces)
     count = 0
-    for written in successes(results, as_json, faceless_is_answer=False):
+    for written in output.successes(results, as_json, faceless_is_answer=False):
         count += len(written.crops)
         if as_json:
             say_json(vars(written))
@@ -89,14 +79,14 @@ def embed(
     if not out.lower().endswith(".npz"):
         raise UsageError(f"--out must end in .npz, and {out} does not.")
     check_embeddings_output(out)
-    note_model(recognizer, as_json)
+    output.note_model(recognizer, as_json)
     with Journal(f"{out}.partial") as journal:
         table = recognizer.embed_many(paths, all_faces=all_faces, checkpoint=journal)
         if len(table):
             table.save(out)
     if as_json:
         facts = {"out": out if len(table) else None, "embeddings": len(table), "failed": table.failed}
-        say_json(facts | model_facts(recognizer))
+        say_json(facts | output.model_facts(recognizer))
     else:
         note_failures(table.failed)
     if not len(table):
@@ -116,19 +106,18 @@ def verify(
     """Decide whether A and B show the same person."""
     recognizer = flags.build()
     verdict = recognizer.verify(a, b, fmr=fmr, threshold=threshold)
-    note_model(recognizer, as_json)
+    output.note_model(recognizer, as_json)
     if as_json:
-        say_json(verdict.to_dict() | model_facts(recognizer))
+        say_json(verdict.to_dict() | output.model_facts(recognizer))
         return
-    say(
-        f"{'Match' if verdict.match else 'No match'}: similarity {verdict.similarity:.4f}, "
-        f"threshold {verdict.threshold:.4f} (false match rate {rate_text(verdict.fmr, verdict.extrapolated)})"
-    )
+    decision = "Match" if verdict.match else "No match"
+    rate = output.rate_text(verdict.fmr, verdict.extrapolated)
+    say(f"{decision}: similarity {verdict.similarity:.4f}, threshold {verdict.threshold:.4f} (false match rate {rate})")
     for side in (verdict.a, verdict.b):
         if side.faces_pooled > 1:
             say(f"{side.path}: {side.faces_pooled} faces were pooled.")
         if side.faces_seen > 1:
-            say(chosen_face_text(side.path, side.face, side.faces_seen))
+            say(output.chosen_face_text(side.path, side.face, side.faces_seen))
         if side.inpainted:
             say(f"{side.path}: part of the face was filled with invented pixels, which may have decided this.")
         note_failures(side.left_out)

@@ -6,22 +6,9 @@ from typing import Annotated
 
 from typer import Argument
 
+from faceproof.cli import output
 from faceproof.cli.options import Draw, Every, Json, Paths, RecognizerFlags, Threshold
-from faceproof.cli.output import (
-    box_text,
-    chosen_face_text,
-    counted,
-    model_facts,
-    note,
-    note_failures,
-    note_model,
-    note_some,
-    rate_text,
-    say,
-    say_json,
-    say_table,
-    successes,
-)
+from faceproof.cli.output import counted, note, note_failures, say, say_json, say_result, say_table
 from faceproof.errors import GalleryError, MediaError, UsageError
 from faceproof.gallery.annotate import annotate
 from faceproof.gallery.gallery import DEFAULT_TOP, Gallery
@@ -49,23 +36,21 @@ def add(
     if not any(Path(path).exists() for path in paths):  # A mistyped call must not leave an empty gallery behind.
         raise MediaError(f"{paths[0]} does not exist.")
     with Gallery(database, recognizer) as gallery:
-        note_model(recognizer, as_json)
+        output.note_model(recognizer, as_json)
         report = gallery.add_folders(*paths) if name is None else gallery.add(name, paths)
-    note_some("note", [enrolled.warning for enrolled in report.added if enrolled.warning], 5)
+    output.note_some("note", [enrolled.warning for enrolled in report.added if enrolled.warning], 5)
     if as_json:
-        say_json(report.to_dict() | model_facts(recognizer))
+        say_json(report.to_dict() | output.model_facts(recognizer))
     else:
         note_failures(report.failed)
         for enrolled in report.added:
             if enrolled.faces_seen > 1:
-                say(chosen_face_text(enrolled.path, enrolled.face, enrolled.faces_seen))
+                say(output.chosen_face_text(enrolled.path, enrolled.face, enrolled.faces_seen))
             if enrolled.inpainted:
                 say(f"{enrolled.path}: part of the face was filled with invented pixels before it was enrolled.")
         people = counted(len({enrolled.name for enrolled in report.added}), "person", "people")
-        say(
-            f"Enrolled {counted(len(report.added), 'face')} of {people}; "
-            f"{len(report.skipped)} already stored, {len(report.failed)} failed."
-        )
+        others = f"{len(report.skipped)} already stored, {len(report.failed)} failed"
+        say(f"Enrolled {counted(len(report.added), 'face')} of {people}; {others}.")
     if not report.added and not report.skipped:
         raise GalleryError("None of the inputs could be enrolled.")
 
@@ -95,10 +80,8 @@ def remove(
         raise UsageError("Name at least one person.")
     with Gallery(database, create=False) as gallery:
         faces = gallery.remove(*everyone)
-    if as_json:
-        say_json({"removed": everyone, "faces": faces})
-    else:
-        say(f"Erased {counted(faces, 'face')} of {', '.join(everyone)}.")
+    text = f"Erased {counted(faces, 'face')} of {', '.join(everyone)}."
+    say_result({"removed": everyone, "faces": faces}, text, as_json)
 
 
 def export(
@@ -109,10 +92,7 @@ def export(
     """Write every name and embedding."""
     with Gallery(database, create=False) as gallery:
         faces = gallery.export(out)
-    if as_json:
-        say_json({"out": out, "faces": faces})
-    else:
-        say(f"Wrote {counted(faces, 'face')} to {out}.")
+    say_result({"out": out, "faces": faces}, f"Wrote {counted(faces, 'face')} to {out}.", as_json)
 
 
 def identify(
@@ -135,13 +115,13 @@ def identify(
     with Gallery(database, recognizer, create=False) as gallery:
         inputs = tree.inputs if tree else paths
         results = gallery.identify_many(inputs, top=top, fpir=fpir, threshold=threshold, every=every, tracks=bool(tree))
-        note_model(recognizer, as_json)
-        for index, found in enumerate(successes(results, as_json, faceless_is_answer=True)):
+        output.note_model(recognizer, as_json)
+        for index, found in enumerate(output.successes(results, as_json, faceless_is_answer=True)):
             if as_json:
                 say_json({"path": found.path, "faces": [person.to_dict() for person in found.faces]})
             else:
                 if index == 0:
-                    rate = rate_text(found.faces[0].fpir, found.faces[0].extrapolated)
+                    rate = output.rate_text(found.faces[0].fpir, found.faces[0].extrapolated)
                     note(f"False alarm rate per stranger: {rate}.")
                 say(f"{found.path}:")
                 for person in found.faces:
@@ -154,7 +134,7 @@ def _describe(person: Identification) -> str:
     if person.times:
         where = " at " + ", ".join(f"{a:.1f} s" if a == b else f"{a:.1f} to {b:.1f} s" for a, b in person.times)
     else:
-        where = f" at {box_text(person.face)}" if person.face else ""
+        where = f" at {output.box_text(person.face)}" if person.face else ""
     if person.inpainted:
         where += ", partly filled with invented pixels"
     if not person.candidates:

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Argument
 
 from faceproof.cli.options import Changes, Cluster, Json, Workers
-from faceproof.cli.output import counted, note, say, say_json
+from faceproof.cli.output import counted, note, say_result
 from faceproof.storage.flags import Flag
 from faceproof.storage.settings import parse_assignments, refuse_unknown_keys
 
@@ -40,7 +40,5 @@ def generate(
     settings = parse_assignments(changes) | {key: value for key, value in flags.items() if value is not None}
     settings = refuse_unknown_keys(Config, settings, INVALID)
     run = generate(config, out=out, rows=rows, workers=workers, cluster=cluster, announce=note, **settings)
-    if as_json:
-        say_json(vars(run))
-    else:
-        say(f"Rendered {counted(run.rendered, 'image')}.\nLabels: {run.metadata}\nContact sheet: {run.contact_sheet}")
+    text = f"Rendered {counted(run.rendered, 'image')}.\nLabels: {run.metadata}\nContact sheet: {run.contact_sheet}"
+    say_result(vars(run), text, as_json)

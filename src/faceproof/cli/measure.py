@@ -49,11 +49,9 @@ def calibrate(
     note_failures(failed)
     say(f"{measured.photos:,} photos of {measured.people:,} people give {measured.impostor_pairs:,} impostor pairs.")
     misses = [f"{rate:.2%}" for rate in measured.fnmr] or ["no genuine pairs"] * len(measured.fmr)
-    rows = zip(measured.fmr, measured.threshold, misses, strict=True)
-    say_table(
-        ["False match rate", "Threshold", "Genuine pairs missed"],
-        ([f"{rate:g}", f"{threshold:.4f}", missed] for rate, threshold, missed in rows),
-    )
+    points = zip(measured.fmr, measured.threshold, misses, strict=True)
+    rows = ([f"{rate:g}", f"{threshold:.4f}", missed] for rate, threshold, missed in points)
+    say_table(["False match rate", "Threshold", "Genuine pairs missed"], rows)
     usage = f"--model {target}"
     if measured.detector not in (DEFAULT_DETECTOR, NO_DETECTOR):
         usage += f" --detector {measured.detector}"

@@ -37,9 +37,7 @@ Changes = Annotated[Sequence[str], Flag("KEY=VALUE", "Set a key or a SECTION.KEY
 Spec = Annotated[str | None, Flag("FILE", "Override keys of the model's spec with this TOML file.")]
 Detector = Annotated[str, Flag("NAME", "Use this detector: a name from `models`, a trained file or module:function.")]
 CompleterFile = Annotated[str | None, Flag("FILE", "Fill in occlusions with this network, which `train` made.")]
-EngineName = Annotated[
-    str, Flag("NAME", "Run networks on this engine: onnxruntime, openvino, or auto for the fastest.")
-]
+EngineName = Annotated[str, Flag("NAME", "Run networks on onnxruntime, on openvino, or with auto on the fastest.")]
 Workers = Annotated[int | None, Flag("N", "Use N processes. By default a long job uses one for each core.")]
 Cluster = Annotated[str | None, Flag("ADDRESS", "Work on this Dask cluster, such as tcp://host:8786.")]
 Device = Annotated[str, Flag("NAME", "Train on this device: cpu, cuda, or auto for a GPU if there is one.")]

@@ -47,6 +47,14 @@ def say_json(value: object) -> None:
     say(json.dumps(value, ensure_ascii=False, allow_nan=False, default=_for_json))
 
 
+def say_result(facts: object, text: str, as_json: bool) -> None:
+    """Print one result: its facts as JSON, or else its text."""
+    if as_json:
+        say_json(facts)
+    else:
+        say(text)
+
+
 def _for_json(value: Failure | os.PathLike[str]) -> object:
     return value.to_dict() if isinstance(value, Failure) else os.fspath(value)
 
@@ -119,8 +127,7 @@ def successes(results: Iterable[Result | Failure], as_json: bool, *, faceless_is
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:
-    plural = plural or f"{noun}s"
-    return f"{count:,} {noun if count == 1 else plural}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {plural or noun + 's'}"
 
 
 def box_text(face: Face) -> str:

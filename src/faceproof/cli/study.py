@@ -1,6 +1,7 @@
 """The command `study`."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 from typer import Argument
@@ -16,7 +17,21 @@ from faceproof.storage.text import read_text
 _ARCHITECTURE_HELP = "Train this network: alexnet, vgg16, resnet18 or file.py:Class. It may be repeated."
 
 
+@dataclass(frozen=True)
+class _RunFlags:
+    """The fields are keywords of `faceproof.study`."""
+
+    help_title = "Computing"
+
+    runs: Annotated[str | None, Flag("DIR", "Keep finished runs in this folder. The default is the cache.")] = None
+    device: Device = "auto"
+    precision: Precision = "auto"
+    workers: Annotated[int | None, Flag("N", "Do N runs at once. The default is one a core, or one on a GPU.")] = None
+    cluster: Cluster = None
+
+
 def study(
+    computing: _RunFlags,
     name: Annotated[str | None, Argument(metavar="NAME", help="Run this study of --list, or this TOML file.")] = None,
     out: Annotated[str | None, Flag("DIR", "Write report.html, results.csv and the plots to this folder.")] = None,
     show: Annotated[bool, Flag("", "Show the shipped studies, or the file of NAME.", "--list")] = False,
@@ -27,14 +42,7 @@ def study(
     data: Annotated[Sequence[str], Flag("[NAME=]PATH", "Read the study's photos from here. It may be repeated.")] = (),
     steps: Steps = None,
     changes: Changes = (),
-    runs: Annotated[str | None, Flag("DIR", "Keep finished runs in this folder. The default is the cache.")] = None,
     dry_run: Annotated[bool, Flag("", "Check the study, state its cost, and stop.")] = False,
-    device: Device = "auto",
-    precision: Precision = "auto",
-    workers: Annotated[
-        int | None, Flag("N", "Do N runs at a time. The default is one a core, or one on a GPU.")
-    ] = None,
-    cluster: Cluster = None,
     as_json: Json = False,
 ) -> None:
     """Run an experiment of the papers, or your own.
@@ -63,21 +71,9 @@ def study(
         overrides["architectures"] = [part.strip() for part in ",".join(architecture).split(",")]
     if steps is not None:
         overrides["training"] = {"steps": steps}
-    result = run.study(
-        name,
-        out=out or ".",
-        preset=preset,
-        data=_paths_by_name(data),
-        only=case,
-        runs=runs,
-        dry_run=dry_run,
-        device=device,
-        precision=precision,
-        workers=workers,
-        cluster=cluster,
-        announce=note,
-        settings=merged(parse_assignments(changes), overrides, 1),
-    )
+    settings = merged(parse_assignments(changes), overrides, 1)
+    keywords: dict[str, Any] = vars(computing) | {"preset": preset, "only": case, "dry_run": dry_run}
+    result = run.study(name, out=out or ".", data=_paths_by_name(data), settings=settings, announce=note, **keywords)
     if as_json:
         say_json({key: value for key, value in vars(result).items() if key != "rows"})
     elif result.report:

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from typer import Argument
 
 from faceproof.cli.options import Changes, DetectionFlags, Device, Json, Precision, Spec, Steps
-from faceproof.cli.output import counted, note, note_failures, say, say_json, say_listing, say_table
+from faceproof.cli.output import counted, note, note_failures, say, say_json, say_listing, say_result, say_table
 from faceproof.errors import Failure, UsageError
 from faceproof.storage.flags import Flag
 from faceproof.storage.settings import parse_assignments, refuse_unknown_keys, settings_text
@@ -68,10 +68,8 @@ def train(
     settings = changes.settings()
     if show and recipe is not None:
         loaded = load_recipe(recipe, settings)
-        if as_json:
-            say_json(loaded.model_dump(mode="json", exclude_none=True))
-        else:
-            say(settings_text(loaded, "A recipe of your own lists only the keys that differ from its `base`.").rstrip())
+        text = settings_text(loaded, "A recipe of your own lists only the keys that differ from its `base`.")
+        say_result(loaded.model_dump(mode="json", exclude_none=True), text.rstrip(), as_json)
         return
     if show:
         say_listing("recipes", ("Recipe", "What it trains"), recipes(), as_json)

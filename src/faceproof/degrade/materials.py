@@ -8,7 +8,7 @@ import math
 import cv2
 import numpy as np
 
-_SKIN = np.array([[235, 195, 175], [95, 60, 45]])  # hands, from light to dark
+_SKIN = np.array([[235, 195, 175], [95, 60, 45]])  # the colours of hands, from light to dark
 _PALE_BLUE = (150, 195, 225)
 
 

@@ -34,7 +34,7 @@ def rectangle(image: np.ndarray, frame: FaceFrame, area: float, region: str, rng
     aspect = rng.uniform(0.5, 2)
     width = max(1, round(SIDE * math.sqrt(area * aspect)))
     height = max(1, round(area * SIDE**2 / width))
-    return _place_occluder(image, frame, np.full((height, width), 255, np.uint8), region, rng)
+    return _occlude(image, frame, np.full((height, width), 255, np.uint8), region, rng)
 
 
 def word(image: np.ndarray, frame: FaceFrame, height: float, region: str, rng: Generator) -> np.ndarray:
@@ -42,7 +42,7 @@ def word(image: np.ndarray, frame: FaceFrame, height: float, region: str, rng: G
     ink = _rendered_word(words()[rng.integers(len(words()))])
     rows = max(1, round(height * SIDE))
     size = (max(1, round(ink.shape[1] * rows / ink.shape[0])), rows)
-    return _place_occluder(image, frame, cv2.resize(ink, size, interpolation=cv2.INTER_AREA), region, rng)
+    return _occlude(image, frame, cv2.resize(ink, size, interpolation=cv2.INTER_AREA), region, rng)
 
 
 def patch(image: np.ndarray, frame: FaceFrame, size: float, region: str, _rng: Generator) -> np.ndarray:
@@ -83,9 +83,8 @@ def square(image: np.ndarray, frame: FaceFrame, side: float, region: str, _rng: 
     return frame.paint(image, np.full((pixels, pixels), 255, np.uint8), GREY, tuple(np.rint(centre - pixels / 2)))
 
 
-def _place_occluder(
-    image: np.ndarray, frame: FaceFrame, opacity: np.ndarray, region: str, rng: Generator
-) -> np.ndarray:
+def _occlude(image: np.ndarray, frame: FaceFrame, opacity: np.ndarray, region: str, rng: Generator) -> np.ndarray:
+    """Paint a shape in a random colour, near a random anchor of the region."""
     colour, choice = rng.integers(0, 256, 3, np.uint8), rng.random()
     offset = rng.standard_normal(2)  # a Gaussian that is cut off at two standard deviations
     while (np.abs(offset) > 2).any():

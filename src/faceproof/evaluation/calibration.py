@@ -3,7 +3,6 @@
 import math
 import os
 import warnings
-from collections import defaultdict
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from faceproof.datasets.protocols import Samples
 from faceproof.errors import DatasetError, FaceproofWarning, Failure
 from faceproof.evaluation.embedding import Embedder
 from faceproof.metrics.all_pairs import all_pairs_curve
+from faceproof.metrics.labels import rows_by_label
 from faceproof.recognition.recognizer import Recognizer, backend_of
 from faceproof.runtime.calibration import Calibration
 from faceproof.runtime.spec import ModelSpec
@@ -66,10 +66,9 @@ def calibrate_with_failures(recognizer: Recognizer, data: PathLike) -> tuple[Mod
     samples = _capped(samples)
     with cached_journal("calibrate", os.fspath(data), recognizer.spec.name) as journal:
         embedded = Embedder(recognizer, journal)(samples)
-    has_face = embedded.vectors[0].any(axis=1)
-    calibration = measure_calibration(
-        recognizer, embedded.vectors[0][has_face], samples.people()[has_face], protocol.name
-    )
+    (vectors,) = embedded.vectors
+    has_face = vectors.any(axis=1)
+    calibration = measure_calibration(recognizer, vectors[has_face], samples.people()[has_face], protocol.name)
     return ModelSpec.model_validate(recognizer.spec.model_dump() | {"calibration": calibration}), embedded.failed
 
 
@@ -119,11 +118,8 @@ def _check_people(count: int, subject: str) -> None:
 
 def _capped(samples: Samples) -> Samples:
     """Take up to ten photos of each person, spread over their folder, or fewer of each if the set is very large."""
-    rows: dict[int, list[int]] = defaultdict(list)
-    for row, identity in enumerate(samples.people()):
-        rows[identity].append(row)
     ranked = []  # Sorted by rank, everyone's first photo comes before anyone's second.
-    for person_rows in rows.values():
+    for person_rows in rows_by_label(samples.people()):
         count = min(len(person_rows), _PHOTOS_PER_PERSON)
         ranked += [(rank, person_rows[rank * len(person_rows) // count]) for rank in range(count)]
     return samples.take(sorted(row for _, row in sorted(ranked)[:_MAX_PHOTOS]))

@@ -77,12 +77,10 @@ class ClipJob(ViewJob):
         """Show the first group of frames: as an aggregator fuses it, or else by its last frame."""
         frames = self._clean_frames(item)[:GROUP_SIZE]
         for view in map(_as_clip_view, views):
-            crops = [
-                self._crop(item, frame, number, view.degradation_of(number)) for number, frame in enumerate(frames)
-            ]
+            crops = [self._crop(item, frame, index, view.degradation_of(index)) for index, frame in enumerate(frames)]
             shown = crops[-1]
             if aggregator := self.poolings[view.pool].aggregator:
-                shown = aggregator([crops[number] for number in max(near_duplicate_groups(crops), key=len)])
+                shown = aggregator([crops[index] for index in max(near_duplicate_groups(crops), key=len)])
             yield Picture(shown, face.crop_landmarks, is_aligned=True)
 
     def _result(self, item: Item) -> ViewFeatures | Failure:
@@ -106,10 +104,8 @@ class ClipJob(ViewJob):
             return [frames[number] for number in evenly_spaced(np.arange(len(frames)), GROUP_SIZE * _MAX_GROUPS)]
         still = frames[0]
         rng = self._rng(item)
-        return [
-            replace(still, crop=jittered_crop(still.crop, np.eye(2, 3), len(still.crop), rng))
-            for _ in range(GROUP_SIZE)
-        ]
+        crops = [jittered_crop(still.crop, np.eye(2, 3), len(still.crop), rng) for _ in range(GROUP_SIZE)]
+        return [replace(still, crop=crop) for crop in crops]
 
     def _crop(self, item: Item, frame: LocatedFace, number: int, degradation: Degradation | None) -> np.ndarray:
         if degradation is None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -79,10 +80,8 @@ class Embedder:
         items = [item_of(samples, row) for row in range(len(samples))]
         key = job.pipeline.settings_key
         settings = (key, views, self.seed, self.mirror, self.simulates) if key else None
-        workers = backend_of(self.recognizer).workers
-        return self.journal.results(
-            ViewFeatures, settings, items, map(change_key, items), lambda missing: job.run(missing, label, workers)
-        )
+        embed = partial(job.run, label=label, workers=backend_of(self.recognizer).workers)
+        return self.journal.results(ViewFeatures, settings, items, map(change_key, items), embed)
 
     def _job(self, samples: Samples, views: Sequence[View]) -> ViewJob:
         backend = backend_of(self.recognizer)

@@ -1,14 +1,17 @@
 """Compute a protocol's figures from its embeddings or scores."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from faceproof.datasets.protocols import Pairs, Search, Sets
+from faceproof.datasets.protocols import Pairs, Protocol, Search, Sets
+from faceproof.errors import FaceproofWarning
+from faceproof.evaluation.embedding import Embedded
 from faceproof.metrics.distractors import search_distractors
 from faceproof.metrics.identification import Searches, cmc, search
-from faceproof.metrics.pair_scores import score_matrix
+from faceproof.metrics.pair_scores import pair_scores, score_matrix
 from faceproof.metrics.verification import ErrorCurve, best_threshold, cross_validated, error_curve, fold_accuracies
 
 _FARS = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6)
@@ -17,6 +20,37 @@ _RANKS = (1, 5, 10)
 _BLOCK_SCORES = 2**23
 
 Figures = dict[str, Any]  # The keys are attributes of `Evaluation`.
+
+
+def score_figures(protocol: Protocol) -> Figures:
+    """Judge the scores that another system gave."""
+    assert protocol.pairs
+    assert protocol.scores is not None
+    figures = verification_figures(protocol.scores, protocol.pairs, on_grid=False)
+    if figures["eer"] > 0.5 > figures["failed_pairs"] / figures["pairs"]:
+        message = f"In {protocol.list_file}, impostors score higher than genuine pairs. Negate distances."
+        warnings.warn(message, FaceproofWarning, stacklevel=2)
+    return figures
+
+
+def embedding_figures(protocol: Protocol, embedded: Embedded, insightface: bool) -> Figures:
+    """Pool the protocol's sets, and run each of its tasks. With `insightface`, follow that project's conventions."""
+    samples = protocol.samples
+    vectors = embedded.vectors[0]
+    if protocol.sets:
+        weights = np.ones(len(vectors))
+        if samples.contents is not None:  # The samples are clips, which bring their weights.
+            weights = embedded.norms[0]
+        elif insightface and samples.detector_scores is not None:
+            weights = embedded.norms[0] * samples.detector_scores
+        vectors = pool_sets(vectors, protocol.sets, weights)
+    figures: Figures = {"images": len(samples), "failed_images": len(embedded.failed), "failures": embedded.failed}
+    if protocol.searches:
+        figures |= identification_figures(vectors, protocol.searches)
+    if protocol.pairs:
+        scores = pair_scores(vectors, protocol.pairs.indices)
+        figures |= verification_figures(scores, protocol.pairs, on_grid=insightface)
+    return figures | _distractor_figures(vectors, protocol)
 
 
 def pool_sets(vectors: np.ndarray, sets: Sets, weights: np.ndarray) -> np.ndarray:
@@ -54,12 +88,8 @@ def verification_figures(scores: np.ndarray, pairs: Pairs, *, on_grid: bool) -> 
 
 def _curve_figures(curve: ErrorCurve, highest_far: float = 1.0) -> Figures:
     tars = {f"{far:g}": curve.tar_at(far) for far in _FARS if far <= highest_far}
-    return {
-        "curve": curve,
-        "tar_at_far": tars,
-        "pairs": curve.genuines + curve.impostors,
-        "genuine_pairs": curve.genuines,
-    }
+    pairs = curve.genuines + curve.impostors
+    return {"curve": curve, "tar_at_far": tars, "pairs": pairs, "genuine_pairs": curve.genuines}
 
 
 def _cmc_figures(curve: np.ndarray) -> Figures:
@@ -101,18 +131,13 @@ def _with_person_means(vectors: np.ndarray, people: np.ndarray, others: np.ndarr
     return np.vstack([vectors, sums / np.linalg.norm(sums, axis=1, keepdims=True).clip(min=1e-12)])
 
 
-def distractor_figures(
-    vectors: np.ndarray,
-    people: np.ndarray,
-    probes: np.ndarray,
-    distractors: np.ndarray,
-    noisy_probes: np.ndarray | None = None,
-) -> Figures:
-    """Run MegaFace's protocol. The last three arguments are rows of `vectors`.
-
-    A noisy probe counts as the mean of its person's `probes`.
-    """
-    noisy = probes[:0] if noisy_probes is None else noisy_probes
+def _distractor_figures(vectors: np.ndarray, protocol: Protocol) -> Figures:
+    """Run MegaFace's search, if the protocol has one. A noisy probe counts as the mean of its person's clean probes."""
+    probes, distractors = protocol.probes, protocol.distractors
+    if probes is None or distractors is None:
+        return {}
+    people = protocol.samples.people()
+    noisy = probes[:0] if protocol.noisy_probes is None else protocol.noisy_probes
     probe_vectors = _with_person_means(vectors[probes], people[probes], people[noisy])
     sizes = [10**power for power in range(1, 8) if 10**power < len(distractors)] + [len(distractors)]
     is_slice = distractors[-1] - distractors[0] + 1 == len(distractors)  # Then a million of them need no copy.

@@ -37,33 +37,23 @@ def _write_tables(runs: list[Evaluation], folder: Path) -> None:
     rows = [run.to_row() for run in runs]
     columns = list(dict.fromkeys(column for row in rows for column in row))
     write_csv(folder / "results.csv", columns, ([row.get(column) for column in columns] for row in rows), private=False)
-    roc = (
-        [run.data, run.variant, *point, run.model]
-        for run in runs
-        if run.curve
-        for point in zip(run.curve.thresholds.tolist(), run.curve.fmr.tolist(), run.curve.fnmr.tolist(), strict=True)
-    )
+    roc, cmc = [], []
+    for run in runs:
+        if curve := run.curve:
+            points = zip(curve.thresholds.tolist(), curve.fmr.tolist(), curve.fnmr.tolist(), strict=True)
+            roc += [[run.data, run.variant, *point, run.model] for point in points]
+        if run.cmc is not None:
+            cmc += [[run.data, run.variant, rank, rate, run.model] for rank, rate in enumerate(run.cmc.tolist(), 1)]
     write_csv(folder / "roc.csv", ["data", "variant", "threshold", "fmr", "fnmr", "model"], roc, private=False)
-    cmc = (
-        [run.data, run.variant, rank, rate, run.model]
-        for run, rates in _cmcs(runs)
-        for rank, rate in enumerate(rates, 1)
-    )
     write_csv(folder / "cmc.csv", ["data", "variant", "rank", "tpir", "model"], cmc, private=False)
-
-
-def _cmcs(runs: list[Evaluation]) -> list[tuple[Evaluation, list[float]]]:
-    return [(run, run.cmc.tolist()) for run in runs if run.cmc is not None]
 
 
 def _plots(runs: list[Evaluation], title_of: dict[Evaluation, str]) -> list[tuple[str, str]]:
     figures = []
     if curves := {f"{number}. {title_of[run]}": run.curve for number, run in enumerate(runs, 1) if run.curve}:
         figures.append(("Verification (DET)", plots.det_plot(curves)))
-    if cmcs := _cmcs(runs):
-        series = [
-            plots.Series(title_of[run], range(len(rates)), rates, index) for index, (run, rates) in enumerate(cmcs)
-        ]
+    if cmcs := [(title_of[run], run.cmc.tolist()) for run in runs if run.cmc is not None]:
+        series = [plots.Series(title, range(len(rates)), rates, index) for index, (title, rates) in enumerate(cmcs)]
         ticks = [str(rank) if rank == 1 or rank % 5 == 0 else "" for rank in range(1, len(cmcs[0][1]) + 1)]
         figures.append(("Identification (CMC)", plots.rates_plot(series, ticks, "Rank", "Found by this rank")))
     for run in runs:

@@ -1,29 +1,19 @@
 """Run benchmark protocols (Hörmann, sections 3.5.2 and 6.4.2)."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-
-import numpy as np
 
 from faceproof.datasets.derived_pairs import all_pairs, reference_search
 from faceproof.datasets.frame_clips import as_clips
 from faceproof.datasets.layouts import read_dataset
 from faceproof.datasets.protocols import Protocol
-from faceproof.errors import FaceproofWarning, UsageError
+from faceproof.errors import UsageError
 from faceproof.evaluation.clips import ClipView
-from faceproof.evaluation.embedding import Embedded, Embedder
-from faceproof.evaluation.figures import (
-    Figures,
-    distractor_figures,
-    identification_figures,
-    pool_sets,
-    verification_figures,
-)
+from faceproof.evaluation.embedding import Embedder
+from faceproof.evaluation.figures import embedding_figures, score_figures
 from faceproof.evaluation.results import Evaluation
 from faceproof.evaluation.views import CLEAN
-from faceproof.metrics.pair_scores import pair_scores
 from faceproof.recognition.recognizer import Recognizer, backend_of, distinct_labels
 from faceproof.storage.files import PathLike, file_sha256
 from faceproof.storage.journal import cached_journal
@@ -130,41 +120,8 @@ def _evaluate_set(embedder: Embedder, model: str, variants: list[Protocol], conv
             list_file=variant.list_file,
             list_sha256=file_sha256(Path(variant.list_file)) if variant.list_file else "",
             inpainter=None if is_other_system else backend.inpainter_name,
-            **(_score_figures(variant) if embedded is None else _embedding_figures(variant, embedded, insightface)),
+            **(score_figures(variant) if embedded is None else embedding_figures(variant, embedded, insightface)),
         )
         for variant in variants
     )
     return replace(first, variants=[replace(other, failures=[]) for other in others])
-
-
-def _score_figures(protocol: Protocol) -> Figures:
-    """Judge the scores that another system gave."""
-    assert protocol.pairs
-    assert protocol.scores is not None
-    figures = verification_figures(protocol.scores, protocol.pairs, on_grid=False)
-    if figures["eer"] > 0.5 > figures["failed_pairs"] / figures["pairs"]:
-        message = f"In {protocol.list_file}, impostors score higher than genuine pairs. Negate distances."
-        warnings.warn(message, FaceproofWarning, stacklevel=2)
-    return figures
-
-
-def _embedding_figures(protocol: Protocol, embedded: Embedded, insightface: bool) -> Figures:
-    samples = protocol.samples
-    vectors = embedded.vectors[0]
-    if protocol.sets:
-        weights = np.ones(len(vectors))
-        if samples.contents is not None:  # The samples are clips, which bring their weights.
-            weights = embedded.norms[0]
-        elif insightface and samples.detector_scores is not None:
-            weights = embedded.norms[0] * samples.detector_scores
-        vectors = pool_sets(vectors, protocol.sets, weights)
-    figures: Figures = {"images": len(samples), "failed_images": len(embedded.failed), "failures": embedded.failed}
-    if protocol.searches:
-        figures |= identification_figures(vectors, protocol.searches)
-    if protocol.pairs:
-        scores = pair_scores(vectors, protocol.pairs.indices)
-        figures |= verification_figures(scores, protocol.pairs, on_grid=insightface)
-    if protocol.probes is not None and protocol.distractors is not None:
-        people = samples.people()
-        figures |= distractor_figures(vectors, people, protocol.probes, protocol.distractors, protocol.noisy_probes)
-    return figures

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import cv2
 import numpy as np
@@ -88,8 +88,6 @@ class ViewFeatures:
 class ViewJob(MediaJob[ViewFeatures]):
     """Embeds each `Item` under each view."""
 
-    cuts_photos: ClassVar[bool] = True  # Whether a photo is cut to the face's surroundings before it is degraded.
-
     pipeline: Pipeline
     views: tuple[View, ...]
     seed: int
@@ -140,13 +138,14 @@ class ViewJob(MediaJob[ViewFeatures]):
                 matrix = alignment_matrix(landmarks, template)
                 crop = align(image, landmarks, template) if crop is None else crop
                 located.append(LocatedFace(image, landmarks, crop, transform_points(landmarks, matrix), face))
+            elif crop is not None:
+                located.append(LocatedFace(crop, template.landmarks, crop, template.landmarks))
             else:
-                located.append(
-                    None if crop is None else LocatedFace(crop, template.landmarks, crop, template.landmarks)
-                )
+                located.append(None)
         return located
 
     def render(self, item: Item, face: LocatedFace, views: Sequence[View]) -> Iterator[Picture]:
+        takes_crops = self.pipeline.takes_crops
         surroundings = None
         for view in views:
             if view.degradation is None:
@@ -154,17 +153,14 @@ class ViewJob(MediaJob[ViewFeatures]):
             elif not isinstance(view.degradation, Degradation):
                 assert isinstance(item.source, RenderedImage)
                 yield Picture(*item.source.render_with(view.degradation.changes), is_aligned=False)
-            elif self._degrades_crop(view):
+            elif takes_crops and (view.on_crop or self.pipeline.aligner.aligned):
                 crop = view.degradation(face.crop, face.crop_landmarks, seed=self.seed, item=item.key)
                 yield Picture(crop, face.crop_landmarks, is_aligned=True)
             else:
-                surroundings = surroundings or _surroundings(face.photo, face.landmarks, cut=self.cuts_photos)
+                surroundings = surroundings or _surroundings(face.photo, face.landmarks, cut=takes_crops)
                 photo, landmarks = surroundings
                 degraded = view.degradation(photo, landmarks, seed=self.seed, item=item.key)
                 yield Picture(degraded, landmarks, is_aligned=False)
-
-    def _degrades_crop(self, view: View) -> bool:
-        return view.on_crop or bool(self.pipeline.aligner.aligned)
 
     def _align_unknown(self, items: list[Item], images: list[np.ndarray]) -> list[AlignedFace | None]:
         """Align the most prominent face of each image whose item brings no landmarks."""
@@ -197,8 +193,6 @@ class ViewJob(MediaJob[ViewFeatures]):
 class WholePhotoViewJob(ViewJob):
     """The job for a model that takes whole photos. Our detector only tells a degradation where the face is."""
 
-    cuts_photos = False
-
     def locate(self, items: list[Item], images: list[np.ndarray]) -> list[LocatedFace | None]:
         found = [None] * len(items) if self.views == (CLEAN,) else self._align_unknown(items, images)
         located: list[LocatedFace | None] = []
@@ -211,9 +205,6 @@ class WholePhotoViewJob(ViewJob):
                 landmarks = landmarks + (np.array(image.shape[1::-1]) - side) / 2
             located.append(LocatedFace(image, landmarks, image, landmarks))
         return located
-
-    def _degrades_crop(self, view: View) -> bool:
-        return False
 
     def _features_or_error(self, pictures: list[Picture]) -> list[np.ndarray | None]:
         return [self._photo_features(picture.pixels) for picture in pictures]

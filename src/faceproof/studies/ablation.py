@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from faceproof.auditing.audit import audit
 from faceproof.auditing.results import Key, key_of
 from faceproof.auditing.selectors import Selector
-from faceproof.auditing.suites import suite_conditions, summary_keys
+from faceproof.auditing.suites import suite_keys
 from faceproof.datasets.generated_crops import GENERATED, GeneratedCrops
 from faceproof.datasets.layouts import read_dataset
 from faceproof.errors import ConfigError, FaceproofWarning
@@ -63,8 +63,7 @@ class _OpenTest:
     def row_key(self, pool: str) -> Key:
         """Return the key of the suite's row that the test names. In the video suite, it is the row of `pool`."""
         suite, wanted = str(self.settings.suite), Selector.parse(self.settings.condition)
-        keys = list(suite_conditions(suite, [pool]))
-        keys += summary_keys(suite, keys)
+        keys = suite_keys(suite, [pool])
         if suite == "video" and wanted.condition != "clean":
             wanted = replace(wanted, region=pool)
         exact = [key for key in keys if key == (wanted.condition, wanted.region or "", wanted.level)]

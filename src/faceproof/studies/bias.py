@@ -87,8 +87,7 @@ class BiasPlan:
         rows, runs = [], []
         for (name, architecture, seed), outcome in outcomes.items():
             labels = {"case": name, "architecture": architecture, "seed": seed}
-            cells = _test_cells(self._splits[name, architecture], outcome["correct"])
-            rows += [labels | cell for cell in cells]
+            rows += [labels | cell for cell in _test_cells(self._splits[name, architecture], outcome["correct"])]
             runs.append(labels | {"training_rate": outcome["training_rate"]})
         cases = {}
         for (name, _), split in self._splits.items():

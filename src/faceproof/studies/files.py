@@ -38,7 +38,7 @@ def study_folder(file: Path) -> Path:
 
 
 def load_study(file: Path, preset: str, changes: Mapping[str, Any]) -> Design:
-    """A fault in the file raises ConfigError, and one in `changes` raises UsageError."""
+    """Read a study. A fault in its file raises `ConfigError`, and one in `changes` raises `UsageError`."""
     if preset not in PRESETS:
         raise UsageError(f'There is no preset "{preset}". Choose from {", ".join(PRESETS)}.')
     settings, heading = read_settings(file), f"{file} is not a valid study"

@@ -30,19 +30,11 @@ def write_study(out: Path, study: Study, results: StudyResults, facts: Mapping[s
     overview = _overview_plots(results)
     plots = {case: list(case_plots(results, case)) for case in results.cases if results.axes}
     _write_plots(out / "plots", [("", overview), *plots.items()])
-    write_page(
-        out / "report.html",
-        Path(__file__).with_suffix(".html"),
-        private=any(len(case.examples) for case in results.cases.values()),
-        study=study,
-        notes=notes,
-        results=results,
-        overview=overview,
-        plots=plots,
-        examples={name: [photo_uri(picture) for picture in case.examples] for name, case in results.cases.items()},
-        network_name=network_name,
-        facts=facts,
-    )
+    examples = {name: [photo_uri(picture) for picture in case.examples] for name, case in results.cases.items()}
+    content = {"study": study, "notes": notes, "results": results, "facts": facts, "network_name": network_name}
+    pictures = {"overview": overview, "plots": plots, "examples": examples}
+    template = Path(__file__).with_suffix(".html")
+    write_page(out / "report.html", template, private=any(examples.values()), **content, **pictures)
     return notes
 
 

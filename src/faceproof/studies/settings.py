@@ -15,13 +15,14 @@ MAX_RUNS = 1000
 _ONE_OR_MANY = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 
 
-def _expand_seed_count(seeds: Any) -> Any:
+def _expand_count(seeds: Any) -> Any:
     if isinstance(seeds, str | float | bool):
         raise ValueError(f"expected a number of seeds, such as 3, or a list of seeds, not {seeds!r}")
     return list(range(min(seeds, MAX_RUNS + 1))) if isinstance(seeds, int) else seeds
 
 
 Names = Annotated[tuple[str, ...], _ONE_OR_MANY]
+Seed = Annotated[StrictInt, Field(ge=0, lt=2**63)]
 Settings = dict[str, Any]
 Backgrounds = Annotated[StrictInt, Field(ge=1, le=1000)] | None
 Percent = Annotated[float, Field(ge=0, le=100)]
@@ -33,11 +34,7 @@ class Study(Section):
     title: str = ""
     description: str = ""
     note: str = ""  # shown in a box at the top of the report
-    seeds: Annotated[
-        tuple[Annotated[StrictInt, Field(ge=0, lt=2**63)], ...],
-        Field(min_length=1, max_length=MAX_RUNS),
-        BeforeValidator(_expand_seed_count),
-    ] = (0,)
+    seeds: Annotated[tuple[Seed, ...], Field(min_length=1, max_length=MAX_RUNS), BeforeValidator(_expand_count)] = (0,)
     training: Settings = Field(default={})  # changes to the recipe of every run
     cases: dict[str, Any]
 

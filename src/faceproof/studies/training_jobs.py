@@ -82,11 +82,10 @@ class Job(ABC):
         return self.folder(runs) / f"test-{_digest(self.tested_on)}.json"
 
     def train(self, runs: RunConfig, folder: Path, *, export: bool) -> tuple["Task", dict[str, float]]:
-        recipe = self.recipe
-        assert recipe
-        run = Run(recipe, folder, RunOptions(runs.device, runs.precision))
+        assert self.recipe
+        run = Run(self.recipe, folder, RunOptions(runs.device, runs.precision))
         task = self.task(resuming=run.resuming)
-        trained = run.train(task, 60 * (recipe.minutes or math.inf), None, export=export)
+        trained = run.train(task, 60 * (self.recipe.minutes or math.inf), None, export=export)
         assert trained
         return task, trained.figures
 

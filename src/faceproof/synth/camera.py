@@ -22,9 +22,8 @@ class Pose:
 
     @cached_property
     def rotation(self) -> np.ndarray:
-        (sy, cy), (sp, cp), (sr, cr) = (
-            (math.sin(angle), math.cos(angle)) for angle in map(math.radians, (self.yaw, self.pitch, self.roll))
-        )
+        angles = map(math.radians, (self.yaw, self.pitch, self.roll))
+        (sy, cy), (sp, cp), (sr, cr) = ((math.sin(angle), math.cos(angle)) for angle in angles)
         pitch = np.array([[1, 0, 0], [0, cp, -sp], [0, sp, cp]])
         yaw = np.array([[cy, 0, sy], [0, 1, 0], [-sy, 0, cy]])
         return np.array([[cr, -sr, 0], [sr, cr, 0], [0, 0, 1]]) @ yaw @ pitch

@@ -20,6 +20,7 @@ MAX_IMAGES = 10**8
 MAX_SIDE = 2048
 
 MapName = Literal["depth", "normals", "albedo", "illumination", "correspondence", "mask", "landmarks"]
+Centre = Literal["none", "landmark", "facebox"]
 Triple = tuple[float, float, float]
 
 
@@ -88,7 +89,7 @@ class Camera(Section):
     sensor: Annotated[tuple[Length, Length], BeforeValidator(_pair)] | None = None
     x: Annotated[Distribution, _limits(-10_000, 10_000)] = _default(0)
     y: Annotated[Distribution, _limits(-10_000, 10_000)] = _default(0)
-    centre: Literal["none", "landmark", "facebox"] = "none"
+    centre: Centre = "none"
     gain: Triple = (1, 1, 1)
     offset: Triple = (0, 0, 0)
     saturation: float = 1
@@ -217,9 +218,7 @@ class Config(Section):
     @model_validator(mode="after")
     def _check_consistency(self) -> Self:
         if self.grid is not None and self.per_identity is not None:
-            raise ValueError(
-                f"the grid sets the images per identity, to {self.images_each:,}. Leave out `per_identity`"
-            )
+            raise ValueError(f"the grid sets the images per identity to {self.images_each:,}. Leave out `per_identity`")
         if self.grid and self.grid.light and self.light.folder is not None:
             raise ValueError("`grid.light` turns a lamp, and `light.folder` replaces it. Keep one of them")
         if self.identities * self.images_each > MAX_IMAGES:

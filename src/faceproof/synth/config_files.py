@@ -7,7 +7,7 @@ from typing import Any
 
 from faceproof.errors import ConfigError, UsageError
 from faceproof.storage.files import PathLike
-from faceproof.storage.settings import MAX_SETTINGS_BYTES, merged, parse_text, settings_text, validated
+from faceproof.storage.settings import MAX_SETTINGS_BYTES, merged, parse_text, validated
 from faceproof.storage.text import read_text
 from faceproof.synth.basel.json_config import settings_from_basel
 from faceproof.synth.config import BUILT_IN, Config
@@ -31,10 +31,6 @@ def load_config(source: PathLike | None, changes: Mapping[str, Any]) -> Config:
     return validated(Config, settings, INVALID, UsageError)
 
 
-def config_text(config: Config) -> str:
-    return settings_text(config, "The settings of this run. Pass this file to `faceproof generate` to vary them.")
-
-
 def with_paths_from(folder: Path, settings: Mapping[str, Any]) -> dict[str, Any]:
     """Return the settings with the paths of model, lights and backgrounds made absolute, starting from `folder`."""
 
@@ -44,7 +40,7 @@ def with_paths_from(folder: Path, settings: Mapping[str, Any]) -> dict[str, Any]
         path = os.path.abspath(folder / os.path.expanduser(table[key]))  # noqa: PTH100, PTH111 (these never raise)
         return table if table[key] == BUILT_IN else {**table, key: path}
 
-    sections = {
-        name: with_absolute_path(settings[name], "folder") for name in ("light", "background") if name in settings
-    }
-    return dict(with_absolute_path(settings, "model")) | sections
+    resolved = dict(with_absolute_path(settings, "model"))
+    for name in resolved.keys() & {"light", "background"}:
+        resolved[name] = with_absolute_path(resolved[name], "folder")
+    return resolved

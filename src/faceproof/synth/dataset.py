@@ -103,7 +103,7 @@ class GeneratedFaces(Sequence[GeneratedFace]):
         """Return the face of a scene that is known to be valid. `render` checks one that is not."""
         seed, number, _ = scene.ids
         person = self._cached_person(seed, number, scene.sex, scene.age, scene.skin_tone)
-        return GeneratedFace(self.config, self.sampler.model, self.sampler.backgrounds, scene, person)
+        return GeneratedFace(self.sampler, scene, person)
 
     @cached_property
     def inputs_digest(self) -> str:

@@ -161,9 +161,7 @@ def generate(
     plan = _Plan(faces, None if rows is None else _read_scenes(rows, faces))
     made_with = faces.inputs_digest
     if faces.config.made_with and not faces.config.made_with.startswith(made_with):
-        message = (
-            f"{config} was run with another head model, other lights or other backgrounds, so pictures will differ."
-        )
+        message = f"{config} was run with another head model, other lights or other backgrounds, so pictures differ."
         warnings.warn(message, FaceproofWarning, stacklevel=2)
     if plan.listed:
         made_with += "-" + fingerprint(plan.listed).hex()[:16]

@@ -6,12 +6,11 @@ from typing import Any
 import cv2
 import numpy as np
 
-from faceproof.synth.backgrounds import Backgrounds
 from faceproof.synth.config import Config
-from faceproof.synth.head_model import FIVE_LANDMARKS, HeadModel
+from faceproof.synth.head_model import FIVE_LANDMARKS
 from faceproof.synth.people import Person
-from faceproof.synth.renderer import Rendering
 from faceproof.synth.scene import Scene, compact_json
+from faceproof.synth.scene_sampler import SceneSampler
 from faceproof.synth.scene_setup import SceneSetup, set_up_scene
 
 _GREY = 0.5
@@ -35,8 +34,8 @@ class GeneratedFace:
         ('s0p00000', (5, 2), (227, 227))
     """
 
-    def __init__(self, config: Config, model: HeadModel, backgrounds: Backgrounds, scene: Scene, person: Person):
-        self._config, self._model, self._backgrounds = config, model, backgrounds
+    def __init__(self, sampler: SceneSampler, scene: Scene, person: Person) -> None:
+        self._config, self._model, self._backgrounds = sampler.config, sampler.model, sampler.backgrounds
         self._scene, self._person = scene, person
 
     def __repr__(self) -> str:
@@ -73,7 +72,7 @@ class GeneratedFace:
         Returns:
             An RGB uint8 image (H, W, 3), with the same colour transform and degradations as `image`.
         """
-        image, camera = self._rendering.over(background), self._config.camera
+        image, camera = self.setup.rendering.over(background), self._config.camera
         if (camera.gain, camera.offset, camera.saturation) != ((1, 1, 1), (0, 0, 0), 1):
             mixing = camera.saturation * np.eye(3) + (1 - camera.saturation) * np.array([0.3, 0.59, 0.11])
             image = cv2.transform(image, np.c_[np.diag(camera.gain) @ mixing, 255 * np.array(camera.offset)])
@@ -88,60 +87,57 @@ class GeneratedFace:
         In each pair, the point on the left of a frontal picture comes first. Hidden points are included. The array is
         empty if the head model lacks one of the five.
         """
-        return self._rendering.positions(self._five_vertices)
+        return self.setup.rendering.positions(self._five_vertices)
 
     @property
     def visible(self) -> np.ndarray:
         """A boolean (5,) for each of `landmarks`: whether it lies in the picture and is not hidden by the head."""
-        return self._rendering.visible(self._five_vertices)
+        return self.setup.rendering.visible(self._five_vertices)
 
     @property
     def named_landmarks(self) -> dict[str, tuple[float, float, bool]]:
         """The (x, y, visible) of each landmark that the settings ask for, under the Basel Face Model's names."""
         names = self._config.landmarks or tuple(self._model.landmarks)
         vertices = np.array([self._model.landmarks[name] for name in names], int)
-        positions, visible = self._rendering.positions(vertices).tolist(), self._rendering.visible(vertices).tolist()
+        positions = self.setup.rendering.positions(vertices).tolist()
+        visible = self.setup.rendering.visible(vertices).tolist()
         return {name: (x, y, is_visible) for name, (x, y), is_visible in zip(names, positions, visible, strict=True)}
 
     @property
     def mask(self) -> np.ndarray:
         """A boolean map (H, W) that is true on the head, with its hair and shoulders."""
-        return self._rendering.mask
+        return self.setup.rendering.mask
 
     @property
     def depth(self) -> np.ndarray:
         """The distance (H, W) from the camera along its axis, in mm."""
-        return self._rendering.depth
+        return self.setup.rendering.depth
 
     @property
     def normals(self) -> np.ndarray:
         """The surface's unit normals (H, W, 3), with x to the right, y up and z towards the camera."""
-        return self._rendering.normals
+        return self.setup.rendering.normals
 
     @property
     def albedo(self) -> np.ndarray:
         """The surface's RGB colour (H, W, 3) without lighting, from 0 to 1."""
-        return self._rendering.map_of(self._rendering.mesh.albedo)
+        return self.setup.rendering.map_of(self.setup.rendering.mesh.albedo)
 
     @property
     def illumination(self) -> np.ndarray:
         """The light alone, as RGB uint8 (H, W, 3): a picture of the same head in a matt grey of 0.5."""
-        return self._rendering.illumination(_GREY)
+        return self.setup.rendering.illumination(_GREY)
 
     @property
     def correspondence(self) -> np.ndarray:
         """The position (H, W, 3) of each pixel's point on the mean head, in mm. Hair keeps its own position."""
         reference = self._model.reference
-        return self._rendering.map_of(np.vstack([reference, self._person.mesh.vertices[len(reference) :]]))
+        return self.setup.rendering.map_of(np.vstack([reference, self._person.mesh.vertices[len(reference) :]]))
 
     @property
     def _five_vertices(self) -> np.ndarray:
         names = FIVE_LANDMARKS if self._model.landmarks.keys() >= set(FIVE_LANDMARKS) else ()
         return np.array([self._model.landmarks[name] for name in names], int)
-
-    @property
-    def _rendering(self) -> Rendering:
-        return self.setup.rendering
 
     @cached_property
     def setup(self) -> SceneSetup:

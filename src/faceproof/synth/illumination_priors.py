@@ -33,7 +33,10 @@ class Lighting:
             azimuth = drawn_azimuth
         lamp = np.zeros(3)
         if self.examples is not None:
-            harmonics = self._from_examples(self.examples, rng)
+            if settings.fitted:
+                harmonics = self._mean + np.sum(self._covariance_root * rng.normal(size=27), axis=1).reshape(9, 3)
+            else:
+                harmonics = self.examples[rng.integers(len(self.examples))]
             azimuth, elevation = angles_of(dominant_direction(harmonics))
         elif settings.kind == "lamp":
             lamp, harmonics = _lamp_in_room(brightness, contrast, settings.variety, rng)
@@ -52,11 +55,6 @@ class Lighting:
             direction = np.array(added.direction) / (np.linalg.norm(added.direction) + 1e-12)
             harmonics = harmonics + ambient(np.array(added.ambient)) + distant_lamp(np.array(added.diffuse), direction)
         return azimuth, elevation, lamp, harmonics
-
-    def _from_examples(self, examples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        if not self._settings.fitted:
-            return examples[rng.integers(len(examples))]
-        return self._mean + np.sum(self._covariance_root * rng.normal(size=27), axis=1).reshape(9, 3)
 
 
 def _lamp_in_room(brightness: float, contrast: float, variety: float, rng: np.random.Generator) -> tuple:

@@ -10,18 +10,13 @@ from typing import Any
 
 from faceproof.errors import FaceproofError, OutputError
 from faceproof.media.discovery import list_folder
-from faceproof.storage.files import (
-    PathLike,
-    check_writable,
-    claimed,
-    first_bytes,
-    remove_leftovers,
-    write_bytes,
-    write_csv,
-)
+from faceproof.storage import files
 from faceproof.storage.records import RecordStore, is_store
+from faceproof.storage.settings import settings_text
 from faceproof.synth.config import Config
-from faceproof.synth.config_files import RUN_CONFIG, config_text, load_config
+from faceproof.synth.config_files import RUN_CONFIG, load_config
+
+_COMMENT = "The settings of this run. Pass this file to `faceproof generate` to vary them."
 
 
 @dataclass(frozen=True)
@@ -32,12 +27,12 @@ class _MetadataRow:
 class RunFolder:
     """Rows go into the store `metadata.partial` as their pictures are done, and become `metadata.csv` at the end."""
 
-    def __init__(self, path: PathLike, config: Config) -> None:
+    def __init__(self, path: files.PathLike, config: Config) -> None:
         self.path = Path(path)
         self.metadata = self.path / "metadata.csv"
         self._config = config
         self._store = RecordStore(self.path / "metadata.partial")
-        check_writable(self.metadata)
+        files.check_writable(self.metadata)
         self._check_settings()
 
     def rows_done(self, total: int) -> int:
@@ -48,13 +43,13 @@ class RunFolder:
     @contextmanager
     def claimed(self) -> Iterator[None]:
         """Keep other runs out of the folder, and clear what an interrupted run left in it."""
-        with claimed(self.path):
+        with files.claimed(self.path):
             self._check_settings()
             if (self.path / RUN_CONFIG).exists():
-                remove_leftovers(self.path)
+                files.remove_leftovers(self.path)
                 _remove_released_rows(self._store.path)
             else:
-                write_bytes(self.path / RUN_CONFIG, config_text(self._config).encode(), private=False)
+                files.write_bytes(self.path / RUN_CONFIG, settings_text(self._config, _COMMENT).encode(), private=False)
             try:
                 yield
             except sqlite3.Error as error:
@@ -63,6 +58,7 @@ class RunFolder:
                 ) from error
 
     def record(self, chunks: Iterable[list[dict[str, Any]]]) -> None:
+        """Store rows of `metadata.csv`, and commit after each chunk."""
         for rows in chunks:
             for row in rows:
                 self._store.add(b"", _MetadataRow(json.dumps(row).encode()))
@@ -71,7 +67,7 @@ class RunFolder:
     def finish(self, total: int) -> None:
         if not self.metadata.exists():
             rows = (list(self._row(number).values()) for number in range(1, total + 1))
-            write_csv(self.metadata, list(self._row(1)), rows, private=False)
+            files.write_csv(self.metadata, list(self._row(1)), rows, private=False)
         self._store.remove()
 
     def _row(self, number: int) -> dict[str, Any]:
@@ -93,5 +89,5 @@ class RunFolder:
 
 def _remove_released_rows(file: Path) -> None:
     """Version 0.1.0 kept its rows as lines of JSON, which a power cut may have zeroed. They are rendered again."""
-    if file.is_file() and not file.is_symlink() and first_bytes(file, 1) in (b"{", b"\0"):
+    if file.is_file() and not file.is_symlink() and files.first_bytes(file, 1) in (b"{", b"\0"):
         file.unlink()

@@ -24,10 +24,6 @@ def _parse_json_list(cell: Any) -> Any:
     return json.loads(cell[:2000]) if isinstance(cell, str) and cell.count("[") < 2 else cell
 
 
-def scene_id(seed: int, person: int, number: int) -> str:
-    return f"s{seed}p{person}n{number}"
-
-
 def stream(seed: int, person: int, number: int, purpose: str) -> np.random.Generator:
     """Return a random generator that depends on these arguments alone, and so not on the order of the work.
 

@@ -12,7 +12,7 @@ from faceproof.synth.config import Config, People
 from faceproof.synth.head_model import FIVE_LANDMARKS, SEXES, HeadModel
 from faceproof.synth.illumination_priors import Lighting
 from faceproof.synth.model_loading import load_model
-from faceproof.synth.scene import Scene, scene_id, stream
+from faceproof.synth.scene import Scene, stream
 
 
 class SceneSampler:
@@ -64,7 +64,7 @@ class SceneSampler:
             background=self.backgrounds.name(background),
             degradations=self._degradations(person, number),
             shadows=config.light.shadows,
-            scene=scene_id(config.seed, person, number),
+            scene=f"s{config.seed}p{person}n{number}",
             lamp=tuple(lamp.round(4).tolist()),
             harmonics=tuple((harmonics.round(4) + 0.0).ravel().tolist()),
         )

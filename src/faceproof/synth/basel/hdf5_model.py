@@ -38,9 +38,8 @@ def _read_model(file: h5py.File, path: str) -> HeadModel:
     if _LANDMARKS in file:
         text = np.ravel(_read_array(file, _LANDMARKS))[0]
         points = KDTree(_read_array(file, "shape/representer/points").T[:vertex_count])
-        landmarks = {
-            str(landmark["id"]): int(points.query(landmark["coordinates"])[1]) for landmark in json.loads(text)
-        }
+        for landmark in json.loads(text):
+            landmarks[str(landmark["id"])] = int(points.query(landmark["coordinates"])[1])
     gloss = np.full((vertex_count, 2), SKIN_GLOSS, np.float32)
     triangles = np.ascontiguousarray(triangles, np.uint32)
     return HeadModel(Path(path).name, triangles, shape, colour, gloss, landmarks, expression)
@@ -49,9 +48,8 @@ def _read_model(file: h5py.File, path: str) -> HeadModel:
 def _read_space(file: h5py.File, group: str) -> LinearSpace:
     if group not in file:
         raise ValueError(f"the group `{group}` is missing")
-    mean, basis, variances = (
-        _read_array(file, f"{group}/model/{name}") for name in ("mean", "pcaBasis", "pcaVariance")
-    )
+    parts = ("mean", "pcaBasis", "pcaVariance")
+    mean, basis, variances = (_read_array(file, f"{group}/model/{part}") for part in parts)
     if mean.size % 3 or basis.shape != (mean.size, variances.size):
         raise ValueError(
             f"`{group}/model/pcaBasis` is {basis.shape}, for {mean.size} means and {variances.size} variances"

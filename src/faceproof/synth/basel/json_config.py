@@ -8,11 +8,12 @@ from pydantic import ConfigDict, Field, model_validator
 
 from faceproof.errors import ConfigError, FaceproofWarning
 from faceproof.storage.settings import Section, validated
-from faceproof.synth.config import Count, Side, Triple
+from faceproof.synth.config import Centre, Count, Side, Triple
 from faceproof.synth.distributions import axis_values
 
 Dimensions = Annotated[int, Field(ge=0)]
 _ANGLES = ("yaw", "pitch", "roll")
+_MAPS = ("depth", "correspondence", "normals", "albedo", "illumination")
 
 
 class _Table(Section):
@@ -43,9 +44,8 @@ class _Distribution(_Table):
 
         The original uses `variance` as the standard deviation, and so do we.
         """
-        value, lower, higher, mean = (
-            factor * (number or 0) + shift for number in (self.value, self.lower, self.higher, self.mean)
-        )
+        given = (self.value, self.lower, self.higher, self.mean)
+        value, lower, higher, mean = (factor * (number or 0) + shift for number in given)
         if self.type == "mixture":
             parts = [part.to_settings(factor, shift) | {"weight": weight} for weight, part in self.components or ()]
             return {"mixture": parts}
@@ -72,7 +72,6 @@ class _Range(_Table):
 
 
 _STANDARD = _Distribution.model_validate({"mean": 0, "variance": 1})
-Centre = Literal["none", "landmark", "facebox"]
 
 
 class _General(_Table):
@@ -88,7 +87,7 @@ class _Backgrounds(_Table):
 class _Methods(_Table):
     render: bool = True
     render_depth: bool = False
-    render_color_correspondence_image: bool = False
+    render_correspondence: bool = Field(default=False, alias="render-color-correspondence-image")
     render_normals: bool = False
     render_albedo: bool = False
     render_illumination: bool = False
@@ -272,20 +271,13 @@ def settings_from_basel(content: dict[str, Any], file: Path) -> dict[str, Any]:
 
 def _common_settings(basel: _File) -> dict[str, Any]:
     """Return the settings that the random and the controlled mode share."""
-    model, methods, defaults = basel.morphable_model_parameters, basel.rendering_methods, basel.default_parameters
-    maps = {
-        "depth": methods.render_depth,
-        "correspondence": methods.render_color_correspondence_image,
-        "normals": methods.render_normals,
-        "albedo": methods.render_albedo,
-        "illumination": methods.render_illumination,
-    }
+    model, defaults = basel.morphable_model_parameters, basel.default_parameters
     translations = zip(defaults.pose_transform.translation, defaults.view_transform.translation, strict=True)
     return {
         "seed": basel.general.random_seed % 2**63,
         "identities": model.number_of_ids_to_create,
         "size": (basel.image_dimensions.image_width, basel.image_dimensions.image_height),
-        "maps": [name for name, wanted in maps.items() if wanted],
+        "maps": [name for name in _MAPS if getattr(basel.rendering_methods, f"render_{name}")],
         "landmarks": basel.landmark_tags,
         "people": {
             "shape": model.shape_distribution.to_settings(),

@@ -43,11 +43,9 @@ def parameter_texts(setup: SceneSetup, config: Config) -> dict[str, str]:
     harmonics = setup.light.as_harmonics()
     angles = {name: math.radians(getattr(pose, name)) for name in ("yaw", "pitch", "roll")}
     principal_point = (np.array(camera.shift) * (2, -2) / camera.size + 0.0).tolist()
-    momo = {
-        "shape": setup.person.shape.tolist(),
-        "color": setup.person.colour.tolist(),
-        "expression": setup.expression.tolist(),
-    }
+    coefficients = {"shape": setup.person.shape, "color": setup.person.colour, "expression": setup.expression}
+    momo = {name: values.tolist() for name, values in coefficients.items()}
+    colours = config.camera
     rps = {
         "version": "V4.0",
         "pose": {"scaling": pose.scale, "translation": pose.translation, **angles},
@@ -65,11 +63,7 @@ def parameter_texts(setup: SceneSetup, config: Config) -> dict[str, str]:
         | dict.fromkeys(("ambient", "diffuse", "specular"), _ZEROS),
         "momo": momo | {"modelURI": "" if config.model == BUILT_IN else Path(config.model).as_uri()},
         "imageSize": {"width": camera.size[0], "height": camera.size[1]},
-        "colorTransform": {
-            "gain": config.camera.gain,
-            "colorContrast": config.camera.saturation,
-            "offset": config.camera.offset,
-        },
+        "colorTransform": {"gain": colours.gain, "colorContrast": colours.saturation, "offset": colours.offset},
     }
     row = [*angles.values(), *pose.translation, *principal_point, camera.focal_length, *camera.sensor]
     row += [*momo["shape"], *momo["color"], *momo["expression"], *harmonics.ravel().tolist()]
