@@ -38,7 +38,7 @@ from faceproof.recognition.embeddings import Embeddings
 from faceproof.recognition.inpainting.completer import Completion
 from faceproof.recognition.jobs import Detections
 from faceproof.recognition.model_list import models
-from faceproof.recognition.pooling.fused_face import Aggregate
+from faceproof.recognition.pooling.aggregator import Aggregate
 from faceproof.recognition.recognizer import Recognizer
 from faceproof.recognition.writers.aggregates import write_aggregate
 from faceproof.recognition.writers.completions import WrittenCompletion, write_completions

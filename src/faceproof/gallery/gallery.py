@@ -1,7 +1,6 @@
 """Enrol people and find them again."""
 
 import hashlib
-from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Self
@@ -54,12 +53,8 @@ class Gallery:
     def __init__(self, path: PathLike, recognizer: Recognizer | None = None, *, create: bool = True) -> None:
         self._store = Store(path, create=create)
         self._recognizer = recognizer
-        try:
-            if recognizer is not None:
-                self._check_model(self._store.model())
-        except BaseException:
-            self.close()
-            raise
+        if recognizer is not None:
+            self._check_model(self._store.model())
 
     def __enter__(self) -> Self:
         return self
@@ -326,10 +321,10 @@ class Gallery:
     def _enrol(self, labelled: Sequence[tuple[str, Source]], report: Enrolment) -> Enrolment:
         with self._store.database.kept_open():
             self._check_model(self._store.model())
-            waiting = deque(self._not_yet_stored(labelled, report))
+            waiting = list(self._not_yet_stored(labelled, report))
             job = ScanJob(self._backend.pipeline, "counted")
-            for scan in job.run([source for _, source, _ in waiting], "Enrolling", self._backend.workers):
-                name, _, digest = waiting.popleft()
+            scans = job.run([source for _, source, _ in waiting], "Enrolling", self._backend.workers)
+            for (name, _, digest), scan in zip(waiting, scans, strict=True):
                 if isinstance(scan, Failure):
                     report.failed.append(scan)
                     continue

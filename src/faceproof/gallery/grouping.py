@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import astuple, dataclass, fields
 from pathlib import Path
 
@@ -21,7 +21,7 @@ from faceproof.media.video import Video
 from faceproof.parallel.workers import Workers
 from faceproof.recognition.decisions import DEFAULT_FMR
 from faceproof.recognition.face_templates import FaceTemplate
-from faceproof.recognition.jobs import DEFAULT_EVERY, MediaJob, ScanJob, check_every
+from faceproof.recognition.jobs import DEFAULT_EVERY, MediaJob, Paths, ScanJob, check_every
 from faceproof.recognition.portraits import portrait_jpeg
 from faceproof.recognition.recognizer import Recognizer, backend_of
 from faceproof.storage.files import PathLike, check_writable, claimed, files_under, write_bytes, write_csv
@@ -106,12 +106,7 @@ class _FileFaces:
 
 
 def group(
-    recognizer: Recognizer,
-    paths: PathLike | Iterable[PathLike],
-    out: PathLike,
-    *,
-    threshold: float | None = None,
-    every: float = DEFAULT_EVERY,
+    recognizer: Recognizer, paths: Paths, out: PathLike, *, threshold: float | None = None, every: float = DEFAULT_EVERY
 ) -> Groups:
     """Sort the faces of unlabelled photos and videos by person, into a folder of crops for each, and `groups.csv`.
 

@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TypeVar
 
 from faceproof.errors import FaceproofWarning, Failure
 from faceproof.media.discovery import Sources
@@ -15,14 +14,12 @@ from faceproof.recognition.detection.registry import ROBUST_DETECTORS
 from faceproof.recognition.inpainting.completer import Completer
 from faceproof.recognition.inpainting.gated import GatedInpainter
 from faceproof.recognition.inpainting.interface import Inpainter
-from faceproof.recognition.jobs import MediaJob, expand_sources
+from faceproof.recognition.jobs import MediaJob, Result, expand_sources
 from faceproof.recognition.options import RecognizerOptions
-from faceproof.recognition.pipeline import CropPipeline, pipeline_class
+from faceproof.recognition.pipeline import Pipeline
 from faceproof.recognition.pooling.methods import DEFAULT_POOL, POOLS_WITHOUT_CROPS, ROBUST_POOL, Pooling
 from faceproof.runtime.catalog import COMPLETER, ROBUST_MODELS, SPOTTER
 from faceproof.runtime.loading import load_model
-
-Result = TypeVar("Result")
 
 
 class Backend:
@@ -33,6 +30,8 @@ class Backend:
         workers: The processes or the cluster that do batches.
         aligner, inpainter, model, pooling: The stages, each of which can be called alone. `inpainter` may be None.
         pipeline: The stages in a row, to give to a job.
+        takes_crops: Whether the model takes aligned crops, and not whole photos.
+        detector_name: The detector whose faces the model sees, or `NO_DETECTOR`.
     """
 
     def __init__(self, options: RecognizerOptions) -> None:
@@ -41,16 +40,18 @@ class Backend:
         if options.robust:
             options = _with_robust_weights(options)
         self.model = load_model(options.model, options.spec, options.engine)
-        kind = pipeline_class(self.model)
-        if options.robust and options.spotter is None and options.completer is None and kind.takes_crops:
+        self.takes_crops = self.model.spec.input == "crop"
+        if options.robust and options.spotter is None and options.completer is None and self.takes_crops:
             options = replace(options, spotter=SPOTTER)
         self._effective_options = options
 
         self.aligner = Aligner.from_options(options.detection, self.model.spec.alignment, options.engine)
+        self.detector_name = self.aligner.detector_name if self.takes_crops else NO_DETECTOR
         self.inpainter = _build_inpainter(options)
+        self.inpainter_name = self.inpainter.name if self.inpainter else None
         default_pool = ROBUST_POOL if options.robust else DEFAULT_POOL
         self.pooling = Pooling.named(default_pool if options.pool is None else options.pool, options.engine)
-        self.pipeline = kind(self.aligner, self.inpainter, self.model, self.pooling)
+        self.pipeline = Pipeline(self.aligner, self.inpainter, self.model, self.pooling)
 
         if options.spotter is not None:
             self.require_crops("--spotter (unlike --complete)")
@@ -71,22 +72,10 @@ class Backend:
         return self.model.spec.name
 
     @property
-    def inpainter_name(self) -> str | None:
-        return self.inpainter.name if self.inpainter else None
-
-    @property
-    def detector_name(self) -> str:
-        return self.pipeline.detector_name
-
-    @property
     def settings_key(self) -> str | None:
         return self.pipeline.settings_key
 
-    @property
-    def takes_crops(self) -> bool:
-        return self.pipeline.takes_crops
-
-    def require_crops(self, purpose: str) -> CropPipeline:
+    def require_crops(self, purpose: str) -> Pipeline:
         return self.pipeline.require_crops(purpose)
 
     @cached_property
@@ -95,7 +84,7 @@ class Backend:
         return self.inpainter if isinstance(self.inpainter, Completer) else Completer(COMPLETER, self.options.engine)
 
     @cached_property
-    def fusing_pipeline(self) -> CropPipeline:
+    def fusing_pipeline(self) -> Pipeline:
         """A pipeline that fuses frames with an aggregator and keeps the crops, as `Recognizer.aggregate` needs."""
         pipeline = self.require_crops("fusing frames into one face")
         pooling = self.pooling if self.pooling.aggregator else self.named_pooling("pifan")

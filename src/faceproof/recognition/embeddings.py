@@ -9,12 +9,13 @@ from typing import IO
 import numpy as np
 
 from faceproof.errors import DatasetError, Failure, MediaError, ModelError, NoFaceError, OutputError, check_format
+from faceproof.media.discovery import Sources
 from faceproof.media.images import is_image_file
 from faceproof.media.inputs import Source, describe
 from faceproof.media.opening import change_key
 from faceproof.parallel.workers import Workers
 from faceproof.recognition.face_templates import FaceTemplate
-from faceproof.recognition.jobs import ScanJob
+from faceproof.recognition.jobs import ScanJob, expand_sources
 from faceproof.storage.files import PathLike, atomic_path, check_writable
 from faceproof.storage.journal import Journal
 
@@ -111,16 +112,10 @@ class Embeddings:
                     Failure(name, NoFaceError(message) if is_faceless else MediaError(message))
                     for name, message, is_faceless in zip(failed, errors, faceless, strict=True)
                 ]
-                return cls(
-                    paths,
-                    vectors,
-                    file.get("boxes", np.full((len(paths), 4), np.nan, np.float32)),
-                    file.get("coherence", np.ones(len(paths), np.float32)),
-                    str(file.get("model", "")),
-                    str(file.get("fingerprint", "")),
-                    failures,
-                    names,
-                )
+                boxes = file.get("boxes", np.full((len(paths), 4), np.nan, np.float32))
+                coherence = file.get("coherence", np.ones(len(paths), np.float32))
+                model, fingerprint = str(file.get("model", "")), str(file.get("fingerprint", ""))
+                return cls(paths, vectors, boxes, coherence, model, fingerprint, failures, names)
         except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
             raise DatasetError(
                 f"{path} is not an .npz file with `paths` (as strings) and `embeddings`, row for row ({error})."
@@ -159,7 +154,7 @@ class _SourceRows:
         )
 
 
-def collect(job: ScanJob, sources: Iterable[Source], workers: Workers, journal: Journal) -> Embeddings:
+def collect(job: ScanJob, sources: Sources, workers: Workers, journal: Journal) -> Embeddings:
     """Run the job into a table, but not on the unchanged files that the journal already holds."""
     spec = job.pipeline.model.spec
     paths: list[str] = []
@@ -168,7 +163,7 @@ def collect(job: ScanJob, sources: Iterable[Source], workers: Workers, journal: 
     embeddings, boxes, coherence = bytearray(), bytearray(), bytearray()
     dimensions = 0
     with journal:
-        for name, rows in _named_rows(job, sources, workers, journal):
+        for name, rows in _named_rows(job, expand_sources(sources), workers, journal):
             if isinstance(rows, Failure):
                 failed.append(rows)
                 continue
@@ -179,15 +174,10 @@ def collect(job: ScanJob, sources: Iterable[Source], workers: Workers, journal: 
             embeddings += rows.embeddings.tobytes()
             boxes += rows.boxes.tobytes()
             coherence += rows.coherence.tobytes()
-    return Embeddings(
-        paths,
-        np.frombuffer(embeddings, np.float32).reshape(len(paths), dimensions),
-        np.frombuffer(boxes, np.float32).reshape(len(paths), 4),
-        np.frombuffer(coherence, np.float32),
-        spec.name,
-        spec.fingerprint,
-        failed,
-    )
+    vectors = np.frombuffer(embeddings, np.float32).reshape(len(paths), dimensions)
+    corners = np.frombuffer(boxes, np.float32).reshape(len(paths), 4)
+    lengths = np.frombuffer(coherence, np.float32)
+    return Embeddings(paths, vectors, corners, lengths, spec.name, spec.fingerprint, failed)
 
 
 def _named_rows(

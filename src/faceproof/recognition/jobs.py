@@ -20,13 +20,15 @@ from faceproof.parallel.workers import Workers, chunked, map_chunks
 from faceproof.recognition.aligner import AlignedFace, Aligner, FaceSelection
 from faceproof.recognition.detection.finder import FaceFinder
 from faceproof.recognition.face_templates import FaceTemplate
-from faceproof.recognition.pipeline import CropPipeline, Pipeline
+from faceproof.recognition.pipeline import Pipeline
 from faceproof.recognition.pooling.aggregator import GROUP_SIZE
 from faceproof.recognition.pooling.tracking import Tracker
 from faceproof.recognition.portraits import recorded_face
 from faceproof.recognition.quality import with_quality
+from faceproof.storage.files import PathLike
 
 Result = TypeVar("Result")
+Paths = PathLike | Iterable[PathLike]
 
 DEFAULT_EVERY = 0.5  # This many seconds lie between searched frames where nobody may be missed.
 
@@ -172,14 +174,10 @@ class ScanJob(MediaJob[Scan]):
         self.pipeline.aligner.check(image, describe(source))
 
     def photos(self, sources: list[Source], images: list[np.ndarray]) -> list[Scan | Failure]:
-        known_faces = self._recorded_faces(sources, images)
-        found = self.pipeline.embed_images(
-            images, self.selection, with_quality=self.with_quality, known_faces=known_faces
-        )
-        return [
-            Scan(describe(source), people) if people else no_face(source)
-            for source, people in zip(sources, found, strict=True)
-        ]
+        known = self._recorded_faces(sources, images)
+        found = self.pipeline.embed_images(images, self.selection, with_quality=self.with_quality, known_faces=known)
+        names = map(describe, sources)
+        return [Scan(name, people) if people else no_face(name) for name, people in zip(names, found, strict=True)]
 
     def video(self, source: Source, video: Video) -> Scan | Failure:
         people = self._track(video, self.every) if self.selection == "all" else self._main_person(video)
@@ -225,10 +223,8 @@ class _AlignedScan(Scan):
 
 
 @dataclass(frozen=True)
-class _FusingScanJob(ScanJob):
+class FusingScanJob(ScanJob):
     """Treats the photos of each chunk as the frames of a clip, so that an aggregator can fuse them."""
-
-    pipeline: CropPipeline
 
     @property
     def chunk_size(self) -> int:
@@ -236,10 +232,8 @@ class _FusingScanJob(ScanJob):
 
     def photos(self, sources: list[Source], images: list[np.ndarray]) -> list[Scan | Failure]:
         found = self.pipeline.aligner.align(images, self.selection, known_faces=self._recorded_faces(sources, images))
-        return [
-            _AlignedScan(describe(source), [], faces) if faces else no_face(source)
-            for source, faces in zip(sources, found, strict=True)
-        ]
+        named = zip(map(describe, sources), found, strict=True)
+        return [_AlignedScan(name, [], faces) if faces else no_face(name) for name, faces in named]
 
     def __call__(self, sources: list[Source]) -> list[Scan | Failure]:
         results = super().__call__(sources)
@@ -252,13 +246,6 @@ class _FusingScanJob(ScanJob):
             for index, scan in waiting.items():
                 results[index] = item_failure(scan.path, error)
         return results
-
-
-def scan_job_for_set(pipeline: Pipeline, selection: FaceSelection, threshold: float | None) -> ScanJob:
-    """Return the job for files that all show one person, and whose photos may therefore be frames of a video."""
-    if isinstance(pipeline, CropPipeline) and pipeline.pooling.aggregator:
-        return _FusingScanJob(pipeline, selection, threshold=threshold)
-    return ScanJob(pipeline, selection, threshold=threshold)
 
 
 def frame_batches(video: Video, every: float, burst: int = 1) -> Iterator[list[Frame]]:

@@ -11,7 +11,7 @@ from faceproof.parallel.workers import Workers
 from faceproof.recognition.aligner import FaceSelection
 from faceproof.recognition.decisions import Side
 from faceproof.recognition.face_templates import FaceTemplate
-from faceproof.recognition.jobs import Scan, expand_sources, scan_job_for_set
+from faceproof.recognition.jobs import FusingScanJob, Scan, ScanJob, expand_sources
 from faceproof.recognition.pipeline import Pipeline
 from faceproof.recognition.pooling.methods import find_strangers
 
@@ -23,7 +23,8 @@ def read_person(
 ) -> tuple[FaceTemplate, Side]:
     """Return the pooled template and an account of what went into it. Files that show a stranger are left out."""
     name = describe(sources)
-    job = scan_job_for_set(pipeline, selection, threshold)
+    job_class = FusingScanJob if pipeline.pooling.aggregator and pipeline.takes_crops else ScanJob
+    job = job_class(pipeline, selection, threshold=threshold)
     scans, left_out = _collect(job.run(expand_sources(sources), "Reading", workers))
     if not scans:
         if len(left_out) == 1:

@@ -1,23 +1,22 @@
 """The stages in a row: from RGB images to a face template for each face.
 
 Most models take aligned crops. A user's function may instead take whole photos, and find the face by itself.
-`pipeline_class` is the one place that tells the two apart.
+`Pipeline` hides the difference from the jobs.
 """
 
 import hashlib
-from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from itertools import islice
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 
 from faceproof.errors import ModelError
 from faceproof.geometry.faces import Face
 from faceproof.parallel.workers import chunked
-from faceproof.recognition.aligner import NO_DETECTOR, AlignedFace, Aligner, FaceSelection, is_blank
+from faceproof.recognition.aligner import AlignedFace, Aligner, FaceSelection, is_blank
 from faceproof.recognition.face_templates import FaceTemplate, FusedGroup
 from faceproof.recognition.inpainting.completer import Completer
 from faceproof.recognition.inpainting.interface import Inpainter
@@ -31,15 +30,18 @@ from faceproof.runtime.models import Model
 
 
 @dataclass(frozen=True)
-class Pipeline(ABC):
-    """The stages that a job takes to its workers."""
-
-    takes_crops: ClassVar[bool]
+class Pipeline:
+    """Detects, aligns, inpaints and embeds. A job takes it to its workers."""
 
     aligner: Aligner
     inpainter: Inpainter | None
     model: Model
     pooling: Pooling
+    keep_crops: bool = False  # Whether each template keeps the crops that it was made from.
+
+    @property
+    def takes_crops(self) -> bool:
+        return self.model.spec.input == "crop"
 
     @property
     def settings_key(self) -> str | None:
@@ -69,46 +71,13 @@ class Pipeline(ABC):
         """Return crops in the aligner's template as the model will see them."""
         return self.inpainter.inpaint(crops, self.aligner.template) if self.inpainter else crops
 
-    @property
-    @abstractmethod
-    def detector_name(self) -> str:
-        """The detector whose faces the model sees, or `NO_DETECTOR`."""
-
-    @abstractmethod
-    def require_crops(self, purpose: str) -> "CropPipeline":
+    def require_crops(self, purpose: str) -> Self:
         """Return this pipeline, or raise `ModelError` if `purpose`, such as "grouping", cannot work with its model."""
-
-    @abstractmethod
-    def embed_images(
-        self,
-        images: Sequence[np.ndarray],
-        selection: FaceSelection = "first",
-        *,
-        with_quality: bool = True,
-        known_faces: Sequence[Face | None] = (),
-    ) -> list[list[FaceTemplate]]:
-        """Return the templates of the selected faces of each RGB uint8 image (H, W, 3), the most prominent first."""
-
-    @abstractmethod
-    def embed_frames(
-        self, batches: Iterable[Sequence[np.ndarray]], selection: FaceSelection
-    ) -> Iterator[list[FaceTemplate]]:
-        """Yield the templates of each frame of one video, whose frames come in batches and in their order."""
-
-
-@dataclass(frozen=True)
-class CropPipeline(Pipeline):
-    """Detects, aligns, inpaints and embeds."""
-
-    takes_crops = True
-
-    keep_crops: bool = False  # Whether each template keeps the crops that it was made from.
-
-    @property
-    def detector_name(self) -> str:
-        return self.aligner.detector_name
-
-    def require_crops(self, purpose: str) -> "CropPipeline":
+        if not self.takes_crops:
+            raise ModelError(
+                f'"{self.model.spec.name}" takes whole photos, and {purpose} needs a model that takes aligned crops. '
+                "Use another model, or give this one a spec if it does take crops."
+            )
         return self
 
     def embed_images(
@@ -119,12 +88,19 @@ class CropPipeline(Pipeline):
         with_quality: bool = True,
         known_faces: Sequence[Face | None] = (),
     ) -> list[list[FaceTemplate]]:
+        """Return the templates of the selected faces of each RGB uint8 image (H, W, 3), the most prominent first."""
+        if not self.takes_crops:
+            return [self._embed_whole_photo(image) for image in images]
         aligned = self.aligner.align(images, selection, known_faces=known_faces)
         return self.embed_aligned(aligned, with_quality=with_quality)
 
     def embed_frames(
         self, batches: Iterable[Sequence[np.ndarray]], selection: FaceSelection
     ) -> Iterator[list[FaceTemplate]]:
+        """Yield the templates of each frame of one video, whose frames come in batches and in their order."""
+        if not self.takes_crops:
+            yield from (self._embed_whole_photo(image) for images in batches for image in images)
+            return
         aligner = self.aligner.for_video()
         frames = (faces for images in batches for faces in aligner.align(images, selection))
         for clip in chunked(frames, GROUP_SIZE):
@@ -133,7 +109,7 @@ class CropPipeline(Pipeline):
     def embed_aligned(
         self, images: Sequence[Sequence[AlignedFace]], *, with_quality: bool = True, as_clip: bool = False
     ) -> list[list[FaceTemplate]]:
-        """Return a template for each aligned face of each image.
+        """Return a template for each aligned face of each image. The model must take crops.
 
         With `as_clip`, the images are frames. If the pooling has an aggregator, it fuses each group of nearly equal
         crops into one, and all faces of the group share that crop's embedding.
@@ -164,52 +140,17 @@ class CropPipeline(Pipeline):
         in_order = (templates[index] for index in range(len(faces)))
         return [list(islice(in_order, len(image))) for image in images]
 
-
-@dataclass(frozen=True)
-class PhotoPipeline(Pipeline):
-    """Hands whole photos to a user's function, which gives one embedding for each. The aligner serves inpainting."""
-
-    takes_crops = False
-
-    inpainter: Completer | None
-
-    @property
-    def detector_name(self) -> str:
-        return NO_DETECTOR
-
-    def require_crops(self, purpose: str) -> CropPipeline:
-        raise ModelError(
-            f'"{self.model.spec.name}" takes whole photos, and {purpose} needs a model that takes aligned crops. '
-            "Use another model, or give this one a spec if it does take crops."
-        )
-
-    def embed_images(
-        self,
-        images: Sequence[np.ndarray],
-        selection: FaceSelection = "first",
-        *,
-        with_quality: bool = True,
-        known_faces: Sequence[Face | None] = (),
-    ) -> list[list[FaceTemplate]]:
-        return [self._embed_photo(image) for image in images]
-
-    def embed_frames(
-        self, batches: Iterable[Sequence[np.ndarray]], selection: FaceSelection
-    ) -> Iterator[list[FaceTemplate]]:
-        for images in batches:
-            yield from self.embed_images(images)
-
-    def _embed_photo(self, image: np.ndarray) -> list[FaceTemplate]:
+    def _embed_whole_photo(self, image: np.ndarray) -> list[FaceTemplate]:
         if is_blank(image):
             return []
-        completion = complete_photo(self.aligner, self.inpainter, image) if self.inpainter else None
+        completer = self.inpainter
+        completion = complete_photo(self.aligner, completer, image) if isinstance(completer, Completer) else None
         model_input = completion.image if completion else image
         embedding = self.model.embed_photo(model_input)
         return [] if embedding is None else [FaceTemplate(embedding, inpainted=_differ(image, model_input))]
 
 
-def pipeline_class(model: Model) -> type[Pipeline]:
-    return CropPipeline if model.spec.input == "crop" else PhotoPipeline
+CropPipeline = Pipeline  # This name marks a pipeline that has passed `require_crops`.
 
 
 def _differ(image: np.ndarray, other: np.ndarray) -> bool:

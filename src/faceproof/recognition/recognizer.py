@@ -8,7 +8,7 @@ import numpy as np
 
 from faceproof.errors import ITEM_ERRORS, Failure, ModelError
 from faceproof.geometry.faces import Face
-from faceproof.media.discovery import Sources, expand
+from faceproof.media.discovery import Sources
 from faceproof.media.images import read_image
 from faceproof.media.inputs import Source, describe
 from faceproof.media.masks import read_mask
@@ -21,18 +21,10 @@ from faceproof.recognition.embeddings import Embeddings, collect
 from faceproof.recognition.face_templates import FaceTemplate
 from faceproof.recognition.inpainting.completer import Completion
 from faceproof.recognition.inpainting.photos import complete_photo
-from faceproof.recognition.jobs import (
-    DEFAULT_EVERY,
-    Detections,
-    DetectJob,
-    ScanJob,
-    check_every,
-    expand_sources,
-    no_face,
-)
+from faceproof.recognition.jobs import DEFAULT_EVERY, Detections, DetectJob, ScanJob, check_every, no_face
 from faceproof.recognition.one_person import read_person
 from faceproof.recognition.options import DetectionOptions, RecognizerOptions
-from faceproof.recognition.pooling.fused_face import Aggregate, fuse_best_groups
+from faceproof.recognition.pooling.aggregator import Aggregate
 from faceproof.recognition.quality import with_quality
 from faceproof.runtime.catalog import DEFAULT_MODEL
 from faceproof.runtime.engines import Engine
@@ -101,17 +93,10 @@ class Recognizer:
         min_face: int = DEFAULT_MIN_FACE,
         min_score: float | None = None,
     ) -> None:
-        options = RecognizerOptions(
-            model=model,
-            spec=spec,
-            detection=DetectionOptions(detector, min_face, min_score, aligned),
-            robust=robust,
-            complete=complete,
-            spotter=spotter,
-            pool=pool,
-            engine=Engine(engine, threads, precision),
-            workers=chosen_workers(workers, cluster),
-        )
+        detection = DetectionOptions(detector, min_face, min_score, aligned)
+        runner = Engine(engine, threads, precision)
+        executor = chosen_workers(workers, cluster)
+        options = RecognizerOptions(model, spec, detection, robust, complete, spotter, pool, runner, executor)
         self._backend = Backend(options)
 
     def __repr__(self) -> str:
@@ -238,7 +223,7 @@ class Recognizer:
         if isinstance(crops, np.ndarray) and crops.ndim == 4:
             crops = list(crops)
         job = ScanJob(pipeline, "first", with_quality=False)
-        table = collect(job, expand(crops), self._backend.workers, Journal(None))
+        table = collect(job, crops, self._backend.workers, Journal(None))
         if table.failed:
             raise table.failed[0].error
         return table.embeddings
@@ -276,7 +261,7 @@ class Recognizer:
         pipeline = self._backend.fusing_pipeline
         person, side = read_person(pipeline, sources, self._backend.workers, "first")
         assert pipeline.pooling.aggregator
-        return fuse_best_groups(person, side.left_out, pipeline.pooling.aggregator)
+        return pipeline.pooling.aggregator.fuse_best_groups(person, side.left_out)
 
     def embed_many(
         self, sources: Sources, *, all_faces: bool = False, checkpoint: PathLike | Journal | None = None
@@ -295,7 +280,7 @@ class Recognizer:
             OutputError: `checkpoint` holds something other than the progress of such a call.
         """
         job = ScanJob(self._backend.pipeline, "all" if all_faces else "first", with_quality=False)
-        return collect(job, expand_sources(sources), self._backend.workers, journal_at(checkpoint))
+        return collect(job, sources, self._backend.workers, journal_at(checkpoint))
 
     def verify(self, a: Sources, b: Sources, *, fmr: float = DEFAULT_FMR, threshold: float | None = None) -> Verdict:
         """Decide whether two photos, videos or sets show the same person.

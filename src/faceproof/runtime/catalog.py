@@ -7,9 +7,6 @@ from typing import Any, Literal
 from faceproof.runtime.spec import read_settings
 
 SHIPPED = Path(__file__).with_name("shipped")
-_SPECS = Path(__file__).with_name("specs")
-# These are the terms of UTKFace, which the shipped networks learnt from.
-RESEARCH_ONLY = "Non-commercial research only"
 
 
 @dataclass(frozen=True)
@@ -27,6 +24,11 @@ class Weights:
     revision: str = ""
 
 
+def shipped(name: str, sha256: str) -> Weights:
+    """Describe a network in faceproof's own wheel. Its licence is that of UTKFace, which these networks learnt from."""
+    return Weights("built-in", f"faceproof/runtime/shipped/{name}.onnx", sha256, "Non-commercial research only")
+
+
 DEFAULT_MODEL = "dlib"
 RECOGNIZERS = {
     "dlib": Weights(
@@ -35,12 +37,7 @@ RECOGNIZERS = {
         "55533b28a95800a551ba546ba62fe69625c7e95a7061c338adffead08719da30",
         "CC0-1.0",
     ),
-    "dlib-robust": Weights(
-        "built-in",
-        "faceproof/runtime/shipped/dlib-robust.onnx",
-        "813bce4e1d331b92f3d539a7e4d75a88f3a7b210f2eb1dada111907bff043b52",
-        RESEARCH_ONLY,
-    ),
+    "dlib-robust": shipped("dlib-robust", "813bce4e1d331b92f3d539a7e4d75a88f3a7b210f2eb1dada111907bff043b52"),
     "sface": Weights(
         "hub",
         "opencv/face_recognition_sface/face_recognition_sface_2021dec.onnx",
@@ -59,38 +56,17 @@ RECOGNIZERS = {
 ROBUST_MODELS = {"dlib": "dlib-robust"}  # --robust replaces each key by its value.
 
 COMPLETER = "c2f-dan-cpu"
-COMPLETERS = {
-    COMPLETER: Weights(
-        "built-in",
-        "faceproof/runtime/shipped/c2f-dan-cpu.onnx",
-        "fd14b2a0a0bb57b3270ddc3a17a9b5d81a21d6af8b59abb50d884bce9636c372",
-        RESEARCH_ONLY,
-    ),
-}
+COMPLETERS = {COMPLETER: shipped(COMPLETER, "fd14b2a0a0bb57b3270ddc3a17a9b5d81a21d6af8b59abb50d884bce9636c372")}
 
 SPOTTER = "spotter"
-SPOTTERS = {
-    SPOTTER: Weights(
-        "built-in",
-        "faceproof/runtime/shipped/spotter.onnx",
-        "59b13c77a32431f95557401cb6d043f53af7c9b1c306f264aa6169021d399b7c",
-        RESEARCH_ONLY,
-    ),
-}
+SPOTTERS = {SPOTTER: shipped(SPOTTER, "59b13c77a32431f95557401cb6d043f53af7c9b1c306f264aa6169021d399b7c")}
 
 AGGREGATOR = "pifan-cpu"
-AGGREGATORS = {
-    AGGREGATOR: Weights(
-        "built-in",
-        "faceproof/runtime/shipped/pifan-cpu.onnx",
-        "350f478f5b555261f0c6c93dc44e758e4414268bad694af3af385d7e5d6c42de",
-        RESEARCH_ONLY,
-    ),
-}
+AGGREGATORS = {AGGREGATOR: shipped(AGGREGATOR, "350f478f5b555261f0c6c93dc44e758e4414268bad694af3af385d7e5d6c42de")}
 
 
 def spec_file(name: str) -> Path:
-    return _SPECS / f"{name}.toml"
+    return Path(__file__).with_name("specs") / f"{name}.toml"
 
 
 def named_settings(name: str) -> dict[str, Any]:

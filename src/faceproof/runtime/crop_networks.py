@@ -15,7 +15,7 @@ from faceproof.errors import ModelError, check_format
 from faceproof.geometry.alignment import TEMPLATES, Template
 from faceproof.runtime import catalog
 from faceproof.runtime.engines import Engine, Network
-from faceproof.runtime.trained_files import trained_file
+from faceproof.runtime.onnx_files import trained_file
 from faceproof.runtime.weights import built_in_graph, package_file
 from faceproof.storage.files import PathLike, file_sha256
 

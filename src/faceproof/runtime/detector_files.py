@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from faceproof.errors import ModelError, check_format
-from faceproof.runtime.trained_files import trained_file
+from faceproof.runtime.onnx_files import trained_file
 
 MTCNN_NETWORKS = ("pnet", "rnet", "onet")
 DETECTOR_FORMAT = 1

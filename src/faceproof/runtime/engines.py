@@ -127,8 +127,7 @@ class Network:
 
     def _load(self) -> _Session:
         if self._loaded is None:
-            source = self._int8_graph if self._int8_graph and self.in_int8 else self.graph
-            graph = source()
+            graph = self._int8_graph() if self._int8_graph and self.in_int8 else self.graph()
             try:
                 self._loaded = self._open_session(graph, bounded(self._engine.threads or default_threads()))
             except Exception as error:

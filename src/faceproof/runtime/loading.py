@@ -144,10 +144,8 @@ def _for_weights(settings: Settings, source: str, sha256: str) -> ModelSpec:
 
 def _check_shape(spec: ModelSpec, demanded: Settings) -> None:
     for key, value in (demanded | {"input": "crop"}).items():
-        if getattr(spec, key) != value:
-            raise ModelError(
-                f'The spec of "{spec.name}" has {key} = {getattr(spec, key)}, but its graph needs {value}.'
-            )
+        if (given := getattr(spec, key)) != value:
+            raise ModelError(f'The spec of "{spec.name}" has {key} = {given}, but its graph needs {value}.')
 
 
 def _warn_of_convention(spec: ModelSpec, remedy: str) -> None:

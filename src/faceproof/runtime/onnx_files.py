@@ -1,7 +1,9 @@
-"""What a user's ONNX file says about itself."""
+"""Open a user's ONNX file, and read what it says about itself."""
 
 import hashlib
 import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +16,7 @@ from faceproof.storage.files import file_sha256
 
 METADATA_KEY = "faceproof.spec"
 _MAX_FILE_BYTES = 2**31  # This is protobuf's own limit.
+_MAX_TRAINED_BYTES = 2**30
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,22 @@ def inspect_onnx(path: Path) -> OnnxFile:
         metadata=None if text is None else parse_settings(text, f"The metadata of {path}"),
         graph_sha256="" if text is None else graph_sha256(model),
     )
+
+
+@contextmanager
+def trained_file(path: Path, title: str) -> Iterator[tuple[Any, dict[str, str]]]:
+    """Yield the model and metadata of a file that `train` made. Any error in the block means that it is not `title`."""
+    import onnx
+
+    try:
+        if path.stat().st_size > _MAX_TRAINED_BYTES:
+            raise ValueError("it is too large")
+        model = onnx.load(path, format="protobuf", load_external_data=False)
+        yield model, {entry.key: entry.value for entry in model.metadata_props}
+    except ModelError:
+        raise
+    except Exception as error:
+        raise ModelError(f"{path} is not {title} that `faceproof train` made ({error!r}).") from error
 
 
 def traced_batch(graph: Any) -> int:

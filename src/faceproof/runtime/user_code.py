@@ -52,7 +52,8 @@ class UserCode:
 
     @property
     def is_torch_module(self) -> bool:
-        return _is_torch(type(self._function))
+        torch = sys.modules.get("torch")  # Whoever holds a PyTorch module has imported PyTorch already.
+        return torch is not None and isinstance(self._function, torch.nn.Module)
 
     def __call__(self, array: np.ndarray) -> Any:
         try:
@@ -148,11 +149,6 @@ def _unload_if_changed(module: str, keys: list[bytes]) -> None:
         for name, loaded in list(sys.modules.items()):
             if name != "__main__" and isinstance(loaded, ModuleType) and vars(loaded).get("__file__") in stale:
                 del sys.modules[name]
-
-
-def _is_torch(kind: type) -> bool:
-    torch = sys.modules.get("torch")  # Whoever holds a PyTorch module has imported PyTorch already.
-    return torch is not None and issubclass(kind, torch.nn.Module)
 
 
 def _run_torch(module: Any, array: np.ndarray) -> Any:

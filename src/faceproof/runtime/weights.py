@@ -5,6 +5,7 @@ import importlib.util
 import os
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from faceproof.errors import FaceproofWarning, ModelError, OutputError
@@ -54,11 +55,8 @@ def built_in_graph(location: str, sha256: str, *, int8: bool = False) -> bytes:
 
 def shipped_detector_graph(weights: Weights, network: str) -> bytes:
     """Return one of the three graphs of a fine-tuned MTCNN that is shipped."""
-
-    def build() -> bytes:
-        return extract_network(package_file(weights.location, weights.sha256), network)
-
-    return _cached_graph(f"{network}-{weights.sha256[:8]}", build)
+    name = f"{network}-{weights.sha256[:8]}"
+    return _cached_graph(name, lambda: extract_network(package_file(weights.location, weights.sha256), network))
 
 
 def hub_file(weights: Weights) -> Path:
@@ -82,15 +80,14 @@ def hub_file(weights: Weights) -> Path:
     is_taken = pinned is not None and not (pinned.is_symlink() and _lies_in_hub_cache(pinned))
     folder, damaged = (own_cache, fallback) if is_taken else (None, pinned)
     try:
-        path = Path(
-            hf_hub_download(repository, name, revision=revision, cache_dir=folder, force_download=bool(damaged))
-        )
+        download = hf_hub_download(repository, name, revision=revision, cache_dir=folder, force_download=bool(damaged))
     except Exception as error:  # The hub client passes on the errors of whichever HTTP library it uses.
         cause = str(error.__cause__ or error).strip().partition("\n")[0]
         raise ModelError(
             f"{name} cannot be downloaded from huggingface.co/{repository} ({cause}). "
             "Check the connection, or copy the Hugging Face cache from a machine that has it."
         ) from error
+    path = Path(download)
     if file_sha256(path) != sha256:
         if _lies_in_hub_cache(path):
             path.resolve().unlink(missing_ok=True)
@@ -131,12 +128,9 @@ def _cached_graph(name: str, build: Callable[[], bytes]) -> bytes:
 
     def read_intact() -> bytes | None:
         for path in folder.glob(pattern):
-            try:
-                graph = path.read_bytes()
-            except OSError:
-                continue
-            if path == file_for(graph):
-                return graph
+            with suppress(OSError):
+                if path == file_for(graph := path.read_bytes()):
+                    return graph
         return None
 
     if graph := read_intact():

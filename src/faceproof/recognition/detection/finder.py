@@ -32,25 +32,18 @@ class FaceFinder:
     """The detection stage. It finds faces of `min_face` pixels or more, whichever way up they lie."""
 
     def __init__(
-        self,
-        detector: DetectorArgument,
-        engine: Engine,
-        min_face: int = DEFAULT_MIN_FACE,
-        min_score: float | None = None,
+        self, source: DetectorArgument, engine: Engine, min_face: int = DEFAULT_MIN_FACE, min_score: float | None = None
     ) -> None:
         if min_face < WINDOW:
             raise UsageError(f"The smallest face must be at least {WINDOW} pixels, not {min_face}.")
         if min_score is not None and not 0 <= min_score <= 1:
             raise UsageError(f"A detector's score runs from 0 to 1, so the lowest one cannot be {min_score:g}.")
-        loaded = load_detector(detector, engine)
-        self.name, self.checksum, self._detector = loaded.name, loaded.checksum, loaded.detector
+        self._detector, self.name, self.checksum = load_detector(source, engine)
+        self.is_custom = isinstance(self._detector, CustomDetector)
+        self._sure_score = self._detector.sure_score or 0.0
         self._video: _VideoState | None = None
         self.min_face = min_face
         self.min_score = self._detector.min_score if min_score is None else min_score
-
-    @property
-    def is_custom(self) -> bool:
-        return isinstance(self._detector, CustomDetector)
 
     @property
     def settings_key(self) -> str | None:
@@ -74,7 +67,7 @@ class FaceFinder:
         upright faces are looked for.
         """
         if turns and self._detector.sure_score is not None:
-            found = self._find_in_any_turn(images, self._detector.sure_score, prominent_only)
+            found = self._find_in_any_turn(images, prominent_only)
         else:
             found = self._detector(images, [self.min_face] * len(images), prominent_only=prominent_only)
         return [
@@ -82,9 +75,7 @@ class FaceFinder:
             for image, faces in zip(images, found, strict=True)
         ]
 
-    def _find_in_any_turn(
-        self, images: Sequence[np.ndarray], sure_score: float, prominent_only: bool
-    ) -> list[list[Face]]:
+    def _find_in_any_turn(self, images: Sequence[np.ndarray], prominent_only: bool) -> list[list[Face]]:
         video = self._video
         first_turns = video.turns if video else 0
         views = [_turned(image, first_turns) for image in images]
@@ -95,14 +86,14 @@ class FaceFinder:
             if video and video.turns != first_turns:  # An earlier frame of this batch has shown a better turn.
                 turns, view = video.turns, _turned(image, video.turns)
                 (faces,) = self._detector([view], [self.min_face], prominent_only=prominent_only)
-            if _best_score(faces) >= sure_score or not self._is_due_for_turns():
-                faces = self._with_doubtful_faces_turned(view, faces, sure_score)
-            elif better := self._better_turn(view, faces, sure_score):
+            if _best_score(faces) >= self._sure_score or not self._is_due_for_turns():
+                faces = self._with_doubtful_faces_turned(view, faces)
+            elif better := self._better_turn(view, faces):
                 more_turns, turned_faces = better
                 turns = (turns + more_turns) % 4
                 view = _turned(image, turns)
                 faces = self._detector([view], [self.min_face], prominent_only=False)[0] or turned_faces
-                faces = self._with_doubtful_faces_turned(view, faces, sure_score)
+                faces = self._with_doubtful_faces_turned(view, faces)
                 if video:
                     video.turns = turns
             results.append([unrotate_face(face, turns, view.shape) for face in faces] if turns else faces)
@@ -115,7 +106,7 @@ class FaceFinder:
         self._video.frames_without_sure_face += 1
         return self._video.frames_without_sure_face % _FRAMES_BETWEEN_TURNS == 1
 
-    def _better_turn(self, image: np.ndarray, upright: list[Face], sure_score: float) -> tuple[int, list[Face]] | None:
+    def _better_turn(self, image: np.ndarray, upright: list[Face]) -> tuple[int, list[Face]] | None:
         """Return the quarter turns that show a better face than the upright image does, and the faces they show.
 
         It is not enough to turn photos without a face: a detector sees many faces that lie on their side, with a
@@ -129,24 +120,22 @@ class FaceFinder:
             (faces,) = self._detector([_turned(image, turns)], [min_face], prominent_only=False)
             if _best_score(faces) >= needed:
                 best, needed = (turns, faces), _best_score(faces)
-                if needed >= sure_score:
+                if needed >= self._sure_score:
                     break
         return best
 
-    def _with_doubtful_faces_turned(self, image: np.ndarray, faces: list[Face], sure_score: float) -> list[Face]:
+    def _with_doubtful_faces_turned(self, image: np.ndarray, faces: list[Face]) -> list[Face]:
         """Search the surroundings of each doubtful face in the other turns, for faces that lie another way up."""
-        checked = [
-            face if face.score >= sure_score else self._in_its_own_turn(image, face, sure_score) for face in faces
-        ]
+        checked = [face if face.score >= self._sure_score else self._in_its_own_turn(image, face) for face in faces]
         return suppress_overlaps(sorted(checked, key=lambda face: -face.score))
 
-    def _in_its_own_turn(self, image: np.ndarray, face: Face, sure_score: float) -> Face:
+    def _in_its_own_turn(self, image: np.ndarray, face: Face) -> Face:
         centre = (face.box[:2] + face.box[2:]) / 2
         reach = _SURROUNDINGS * max(face.box[2:] - face.box[:2])
         left, top = corner = np.maximum(centre - reach, 0).astype(int)
         right, bottom = np.maximum(centre + reach, 0).astype(int)
         region = image[top:bottom, left:right]
-        if not region.size or (better := self._better_turn(region, [face], sure_score)) is None:
+        if not region.size or (better := self._better_turn(region, [face])) is None:
             return face
         turns, turned_faces = better
         best = unrotate_face(max(turned_faces, key=lambda other: other.score), turns, np.rot90(region, turns).shape)

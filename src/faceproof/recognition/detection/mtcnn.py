@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import compress
-from pathlib import Path
 
 import cv2
 import numpy as np
@@ -13,10 +12,9 @@ import numpy as np
 from faceproof.geometry.faces import Face, by_prominence, prominence, suppress_overlaps
 from faceproof.parallel.workers import chunked
 from faceproof.recognition.detection.pyramid import STRIDE, WINDOW, Pyramid, pack, tiles
-from faceproof.runtime.catalog import Weights
-from faceproof.runtime.detector_files import MTCNN_NETWORKS, extract_network
+from faceproof.runtime.detector_files import MTCNN_NETWORKS
 from faceproof.runtime.engines import Engine, Network
-from faceproof.runtime.weights import mtcnn_graph, shipped_detector_graph
+from faceproof.runtime.weights import mtcnn_graph
 
 _PYRAMID_FACTOR = 0.709
 _OUTPUT_SCORE = 0.7
@@ -46,33 +44,21 @@ class Mtcnn:
     A face belongs to the first band that is sure of it. So a search that stops early, because no smaller face
     could be more prominent, gives exactly the landmarks of a full search.
 
-    `graph` gives the ONNX graph of "pnet", "rnet" or "onet". Weights that are `fine_tuned` for occluded faces get a
-    second pass of O-Net, and a lenient last search.
+    `fine_tuned_graph` gives the ONNX graph of "pnet", "rnet" or "onet" with weights for occluded faces, in place of
+    the original ones. Such weights get a second pass of O-Net, and a lenient last search.
     """
 
     min_turned_score = 0.975
     sure_score = 0.99
 
-    def __init__(
-        self, engine: Engine, graph: Callable[[str], bytes] = mtcnn_graph, *, fine_tuned: bool = False
-    ) -> None:
-        self._fine_tuned = fine_tuned
+    def __init__(self, engine: Engine, fine_tuned_graph: Callable[[str], bytes] | None = None) -> None:
+        self._fine_tuned = fine_tuned_graph is not None
         # A fine-tuned MTCNN sees fewer false faces, and is there to find occluded ones, which score lower.
-        self.min_score = 0.9 if fine_tuned else 0.93
+        self.min_score = 0.9 if self._fine_tuned else 0.93
         self._pnet, self._rnet, self._onet = (
-            Network(f"MTCNN's {name}", partial(graph, name), engine) for name in MTCNN_NETWORKS
+            Network(f"MTCNN's {name}", partial(fine_tuned_graph or mtcnn_graph, name), engine)
+            for name in MTCNN_NETWORKS
         )
-
-    @classmethod
-    def from_weights(cls, weights: Weights, engine: Engine) -> "Mtcnn":
-        """Build a fine-tuned MTCNN that is shipped."""
-        return cls(engine, partial(shipped_detector_graph, weights), fine_tuned=True)
-
-    @classmethod
-    def from_file(cls, path: Path, engine: Engine) -> "Mtcnn":
-        """Build a fine-tuned MTCNN from a file that `train` made. The file is read and checked at once."""
-        graphs = {name: extract_network(path, name) for name in MTCNN_NETWORKS}
-        return cls(engine, graphs.__getitem__, fine_tuned=True)
 
     def __call__(
         self, images: Sequence[np.ndarray], min_faces: Sequence[float], *, prominent_only: bool

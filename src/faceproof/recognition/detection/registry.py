@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,11 @@ from faceproof.recognition.detection.custom import CustomDetector
 from faceproof.recognition.detection.interface import Detector
 from faceproof.recognition.detection.mtcnn import Mtcnn
 from faceproof.recognition.detection.yunet import YuNet
-from faceproof.runtime.catalog import RESEARCH_ONLY, Weights
+from faceproof.runtime.catalog import Weights, shipped
+from faceproof.runtime.detector_files import MTCNN_NETWORKS, extract_network
 from faceproof.runtime.engines import Engine
 from faceproof.runtime.user_code import UserCode, is_reference
+from faceproof.runtime.weights import hub_file, shipped_detector_graph
 from faceproof.storage.files import PathLike, file_sha256
 
 DetectorArgument = PathLike | Callable[[np.ndarray], Any]
@@ -33,16 +36,11 @@ DETECTORS = {
         Weights("built-in", "mtcnn/assets/weights", "", "MIT"),  # `mtcnn_graph` checks each of its three files.
     ),
     "mtcnn-robust": DetectorEntry(
-        Mtcnn.from_weights,
-        Weights(
-            "built-in",
-            "faceproof/runtime/shipped/mtcnn-robust.onnx",
-            "fdd24e05f8ff8f9504b6b5edeee354c9d3fc06c6f915103a2d24e599ea0931f9",
-            RESEARCH_ONLY,
-        ),
+        lambda weights, engine: Mtcnn(engine, partial(shipped_detector_graph, weights)),
+        shipped("mtcnn-robust", "fdd24e05f8ff8f9504b6b5edeee354c9d3fc06c6f915103a2d24e599ea0931f9"),
     ),
     "yunet": DetectorEntry(
-        YuNet.from_weights,
+        lambda weights, _: YuNet(hub_file(weights)),
         Weights(
             "hub",
             "opencv/face_detection_yunet/face_detection_yunet_2023mar.onnx",
@@ -56,23 +54,19 @@ DEFAULT_DETECTOR = "mtcnn"
 ROBUST_DETECTORS = {"mtcnn": "mtcnn-robust"}  # --robust replaces each key by its value.
 
 
-@dataclass(frozen=True)
-class LoadedDetector:
-    name: str
-    detector: Detector
-    checksum: str = ""  # Only a user's file has one, as it may change under its name.
+def load_detector(source: DetectorArgument, engine: Engine) -> tuple[Detector, str, str]:
+    """Load a detector from its name, a function, "module:function" or a file. Return it, its name and a checksum.
 
-
-def load_detector(source: DetectorArgument, engine: Engine) -> LoadedDetector:
-    """Load a detector from its name, a function, "module:function" or a file."""
+    The checksum is empty except for a user's file, which may change under its name.
+    """
     if isinstance(source, str) and source in DETECTORS:
-        entry = DETECTORS[source]
-        return LoadedDetector(source, entry.build(entry.weights, engine))
+        return DETECTORS[source].build(DETECTORS[source].weights, engine), source, ""
     if callable(source) or is_reference(source):
         code = UserCode(source if callable(source) else os.fspath(source))
-        return LoadedDetector(code.name, CustomDetector(code))
+        return CustomDetector(code), code.name, ""
     if os.path.isfile(source):  # noqa: PTH113 (unlike Path.is_file, it never raises)
-        return LoadedDetector(os.fspath(source), Mtcnn.from_file(Path(source), engine), file_sha256(Path(source)))
+        graphs = {name: extract_network(Path(source), name) for name in MTCNN_NETWORKS}
+        return Mtcnn(engine, graphs.__getitem__), os.fspath(source), file_sha256(Path(source))
     raise ModelError(
         f'There is no detector "{source}". Choose {", ".join(DETECTORS)}, a trained one or module:function.'
     )

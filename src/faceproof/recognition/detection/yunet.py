@@ -9,9 +9,6 @@ import cv2
 import numpy as np
 
 from faceproof.geometry.faces import Face, suppress_overlaps
-from faceproof.runtime.catalog import Weights
-from faceproof.runtime.engines import Engine
-from faceproof.runtime.weights import hub_file
 
 # YuNet finds faces of about 10 to 300 pixels, so each photo is searched with its longer side at both these lengths.
 _LENGTHS = (320, 2048)
@@ -28,11 +25,6 @@ class YuNet:
         self._lock = threading.Lock()
         graph = np.fromfile(path, np.uint8)  # On Windows, OpenCV itself opens only ASCII paths.
         self._network = cv2.FaceDetectorYN.create("onnx", graph, graph[:0], (_LENGTHS[0],) * 2, _SCORE_THRESHOLD)
-
-    @classmethod
-    def from_weights(cls, weights: Weights, engine: Engine) -> "YuNet":
-        """Download the weights if needed. OpenCV runs them, whatever the engine."""
-        return cls(hub_file(weights))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return YuNet, (self._path,)

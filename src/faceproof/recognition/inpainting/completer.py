@@ -50,10 +50,7 @@ class Completer:
         network = COMPLETERS.load(source, engine)
         self.name = network.name
         self._checksum, self._template, self._network = network.checksum, network.template, network.run
-
-    @property
-    def description(self) -> str:
-        return f"a completer with SHA-256 {self._checksum}"
+        self.description = f"a completer with SHA-256 {network.checksum}"
 
     @property
     def settings_key(self) -> str:

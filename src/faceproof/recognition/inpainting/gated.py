@@ -29,16 +29,11 @@ class GatedInpainter:
     def description(self) -> str:
         return f"a spotter with SHA-256 {self._spotter.checksum} and a completer with {self._completer.settings_key}"
 
-    @property
-    def settings_key(self) -> str:
-        return self.description
+    settings_key = description
 
     def inpaint(self, crops: Sequence[np.ndarray], template: Template) -> list[np.ndarray]:
-        regions = {}
-        for index, crop in enumerate(crops):
-            region = self._thin_occlusions(self._completer.network_input(crop, template))
-            if region is not None:
-                regions[index] = region
+        masks = (self._thin_occlusions(self._completer.network_input(crop, template)) for crop in crops)
+        regions = {index: mask for index, mask in enumerate(masks) if mask is not None}
         inpainted = self._completer.inpaint([crops[index] for index in regions], template, list(regions.values()))
         replacements = dict(zip(regions, inpainted, strict=True))
         return [replacements.get(index, crop) for index, crop in enumerate(crops)]

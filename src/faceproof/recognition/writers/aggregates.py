@@ -7,7 +7,7 @@ from pathlib import Path
 from faceproof.errors import OutputError, UsageError
 from faceproof.media.discovery import expand
 from faceproof.media.images import write_image
-from faceproof.recognition.pooling.fused_face import Aggregate
+from faceproof.recognition.pooling.aggregator import Aggregate
 from faceproof.recognition.recognizer import Recognizer
 from faceproof.report.sheets import contact_sheet
 from faceproof.storage.files import PathLike, check_writable

@@ -1,7 +1,7 @@
 """Write photos whose faces are completed, each with a mask of the invented pixels."""
 
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -21,7 +21,7 @@ from faceproof.recognition.aligner import Aligner
 from faceproof.recognition.inpainting.completer import Completer, Completion
 from faceproof.recognition.inpainting.interface import NOTICE
 from faceproof.recognition.inpainting.photos import complete_photo
-from faceproof.recognition.jobs import AlignerJob, expand_sources, no_face
+from faceproof.recognition.jobs import AlignerJob, Paths, expand_sources, no_face
 from faceproof.recognition.recognizer import Recognizer, backend_of
 from faceproof.storage.files import PathLike, atomic_path
 
@@ -51,12 +51,7 @@ class WrittenCompletion:
 
 
 def write_completions(
-    recognizer: Recognizer,
-    paths: PathLike | Iterable[PathLike],
-    out: PathLike,
-    *,
-    mask: PathLike | None = None,
-    strip: bool = False,
+    recognizer: Recognizer, paths: Paths, out: PathLike, *, mask: PathLike | None = None, strip: bool = False
 ) -> Iterator[WrittenCompletion | Failure]:
     """Write `STEM.png` and `STEM.mask.png` for each photo, while the result is iterated.
 
@@ -83,7 +78,7 @@ def complete_files(
     aligner: Aligner,
     completer: Completer,
     workers: Workers,
-    paths: PathLike | Iterable[PathLike],
+    paths: Paths,
     out: PathLike,
     *,
     mask: PathLike | None = None,

@@ -1,7 +1,7 @@
 """Write aligned crops of photos and videos."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +14,7 @@ from faceproof.media.inputs import Source, describe
 from faceproof.media.output_tree import OutputTree, writing_for_one_input
 from faceproof.media.video import Video
 from faceproof.recognition.aligner import AlignedFace, FaceSelection
-from faceproof.recognition.jobs import AlignerJob, frame_batches, no_face
+from faceproof.recognition.jobs import AlignerJob, Paths, frame_batches, no_face
 from faceproof.recognition.recognizer import Recognizer, backend_of
 from faceproof.storage.files import PathLike
 
@@ -34,7 +34,7 @@ class WrittenCrops:
 
 def write_crops(
     recognizer: Recognizer,
-    paths: PathLike | Iterable[PathLike],
+    paths: Paths,
     out: PathLike,
     *,
     template: str | None = None,
@@ -76,10 +76,8 @@ class _CropJob(AlignerJob[WrittenCrops]):
 
     def photos(self, sources: list[Source], images: list[np.ndarray]) -> list[WrittenCrops | Failure]:
         found = self.aligner.align(images, self.selection, template=self.template)
-        return [
-            WrittenCrops(path, self._write(path, "", faces)) if faces else no_face(path)
-            for path, faces in zip(map(describe, sources), found, strict=True)
-        ]
+        named = zip(map(describe, sources), found, strict=True)
+        return [WrittenCrops(path, self._write(path, "", faces)) if faces else no_face(path) for path, faces in named]
 
     def video(self, source: Source, video: Video) -> WrittenCrops | Failure:
         files = []
