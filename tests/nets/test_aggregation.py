@@ -5,7 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from faceproof.nets.aggregation.losses import MovingCentres, discriminative_loss, total_variation
-from faceproof.nets.aggregation.pifan import GlobalConcatenation, Pifan, PifanConfig
+from faceproof.nets.aggregation.pifan import GlobalConcatenation, Pifan
+from faceproof.nets.configs import PifanConfig
 from faceproof.nets.onnx_export import to_onnx
 from faceproof.runtime.engines import Engine, Network
 from faceproof.training.aggregation.task import Exported
@@ -15,7 +16,7 @@ SWITCHES = [{}, {"pooling": "mean", "dropped_skips": 1}, {"pooling": "relevance"
 
 def network(**switches):
     torch.manual_seed(0)
-    return Pifan(PifanConfig((4, 6, 8), head_width=4, head_depth=1, **switches)).eval()
+    return Pifan(PifanConfig(widths=(4, 6, 8), head_width=4, head_depth=1, **switches), 4).eval()
 
 
 @pytest.mark.parametrize("switches", SWITCHES)
@@ -37,9 +38,9 @@ def test_every_frame_and_parameter_counts(switches):
     assert all(one.grad.any() for one in net.parameters() if one.ndim > 1)
 
 
-@pytest.mark.parametrize("ordered", [0, 4])
+@pytest.mark.parametrize("ordered", [False, True])
 def test_the_exported_graph_takes_any_number_of_frames_and_only_dan_minds_their_order(ordered):
-    net, rng = Exported(network(ordered=ordered)), np.random.default_rng(0)
+    net, rng = Exported({"network": network(ordered=ordered)}), np.random.default_rng(0)
     graph = to_onnx(net, torch.zeros(2, 20, 20, 3, dtype=torch.uint8), "crops", "face")
     run = Network("it", graph.SerializeToString, Engine("onnxruntime"))
     for count in (1, 2, 4, 11):

@@ -10,9 +10,10 @@ from torch.nn import functional
 
 from faceproof.nets.completion.blocks import CrossAttention, MultiScaleFusion, reconstructed
 from faceproof.nets.completion.discriminators import Discriminators, adversarial_loss
-from faceproof.nets.completion.generator import CoarseNetwork, Generator, GeneratorConfig
+from faceproof.nets.completion.generator import CoarseNetwork, Generator
 from faceproof.nets.completion.losses import masked_distance, style_loss, with_smooth_gradient
 from faceproof.nets.completion.priors import blend_seamlessly
+from faceproof.nets.configs import GeneratorConfig
 
 SMALL = {"width": 4, "mask_width": 4, "fine_width": 4}
 

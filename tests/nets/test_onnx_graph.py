@@ -5,6 +5,7 @@ import torch
 from onnx import helper
 
 import faceproof as fp
+from faceproof.nets.configs import ResNetConfig
 from faceproof.nets.onnx_export import to_onnx
 from faceproof.nets.onnx_graph import OnnxGraph
 from faceproof.nets.resnet import ResNet
@@ -19,7 +20,7 @@ MODELS = {
     "MobileFaceNet, opset 11": lambda path: exported(Mobile(), path),
     "MobileFaceNet for one crop": lambda path: exported(Mobile(), path, opset=14, batch=1),
     "our ResNet": lambda path: onnx.save(
-        to_onnx(ResNet(18, width=0.1).eval(), torch.zeros(2, 3, 32, 32), "x", "y"), path
+        to_onnx(ResNet(ResNetConfig(depth=18, width=0.1)).eval(), torch.zeros(2, 3, 32, 32), "x", "y"), path
     ),
 }
 

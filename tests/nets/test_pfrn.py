@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from faceproof.nets.attention import attend, diversity_loss, recalibrate
+from faceproof.nets.configs import AttentionConfig, ResNetConfig
 from faceproof.nets.distillation import distillation_losses
 from faceproof.nets.pfrn import PFRN
 from faceproof.training.recipe_files import load_recipe
@@ -22,7 +23,7 @@ def test_the_recipes_networks_have_the_thesis_parameter_counts(recipe, millions,
 
 def test_the_extract_module_has_the_shapes_of_table_5_1():
     with torch.device("meta"):
-        network, crops = PFRN(), torch.zeros(2, 3, 160, 160)
+        network, crops = PFRN(ResNetConfig(features=256), AttentionConfig(maps=12)), torch.zeros(2, 3, 160, 160)
         assert network.features(network.blocks(network.stem(crops))).shape == (2, 1024, 20, 20)
         assert [one.shape for one in network.attend(crops)] == [(2, 12, 256), (2, 12), (2, 12, 20, 20)]
 
@@ -46,7 +47,8 @@ def test_diversity_is_0_for_maps_apart_and_largest_for_equal_ones():
 @pytest.mark.parametrize("aggregate", [True, False])
 @pytest.mark.parametrize("recalibration", ["sigmoid", "softmax", "none"])
 def test_with_every_switch_each_parameter_learns(recalibration, aggregate):
-    network = PFRN(18, maps=5, features=8, width=0.1, recalibration=recalibration, aggregate=aggregate)
+    attention = AttentionConfig(maps=5, recalibration=recalibration, aggregate=aggregate)
+    network = PFRN(ResNetConfig(depth=18, features=8, width=0.1), attention)
     with torch.autocast("cpu"):
         features = network(torch.randn(4, 3, 32, 32))
     (features * torch.randn(4, 8)).sum().backward()

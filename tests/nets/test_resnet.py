@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+from faceproof.nets.configs import ResNetConfig
 from faceproof.nets.resnet import ResidualUnit, ResNet
 
 
@@ -18,14 +19,14 @@ from faceproof.nets.resnet import ResidualUnit, ResNet
 )
 def test_parameter_counts_are_those_of_the_thesis(depth, pooled, features, millions):
     with torch.device("meta"):
-        network = ResNet(depth, pooled=pooled, features=features)
+        network = ResNet(ResNetConfig(depth=depth, pooled=pooled, features=features))
     assert sum(parameter.numel() for parameter in network.parameters()) / 1e6 == pytest.approx(millions, abs=0.06)
 
 
 @pytest.mark.parametrize(("size", "side"), [(112, 4), (160, 5), (224, 7), (33, 2)])
 @pytest.mark.parametrize(("depth", "pooled"), [(18, False), (50, True)])
 def test_every_size_gives_its_features_and_every_parameter_a_gradient(size, side, depth, pooled):
-    network = ResNet(depth, size=size, pooled=pooled, features=16, width=0.125, dropout=0)
+    network = ResNet(ResNetConfig(depth=depth, pooled=pooled, features=16, width=0.125, dropout=0), size)
     crops = torch.randn(3, 3, size, size)
     assert network.blocks(network.stem(crops)).shape[2:] == (side, side)
     features = network(crops)

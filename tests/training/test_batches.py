@@ -1,4 +1,5 @@
 import colorsys
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -11,24 +12,24 @@ from faceproof.degrade.conditions import KINDS
 from faceproof.geometry.alignment import named_template
 from faceproof.training.augment import augmented, recoloured
 from faceproof.training.batches import share_of
-from faceproof.training.recipe import Augment
-from faceproof.training.sampling import Sampler, hold_out_people
+from faceproof.training.recipe import Augment, Recipe
+from faceproof.training.sampling import hold_out_people, sample_batches
 
 PIXELS = np.random.default_rng(0).integers(60, 190, (112, 112, 3), np.uint8)
 CROP = Crop(PIXELS, named_template("arcface").landmarks)
 
 
 def test_each_epoch_shows_every_face_once_in_a_new_order():
-    sampler = Sampler(np.arange(10), 4, 1, 0, 0)
-    first, second = np.concatenate([sampler.rows(step) for step in range(5)]).reshape(2, 10).tolist()
+    batches = list(islice(sample_batches(np.arange(10), Recipe(batch=4), 0, 0), 5))
+    first, second = np.concatenate(batches).reshape(2, 10).tolist()
     assert sorted(first) == sorted(second) == list(range(10))
     assert first != second
-    assert np.array_equal(Sampler(np.arange(10), 4, 1, 0, 0).rows(3), sampler.rows(3))
+    assert np.array_equal(next(sample_batches(np.arange(10), Recipe(batch=4), 0, 3)), batches[3])
 
 
 def test_balanced_batches_show_people_equally_often_however_many_photos_they_have():
     people = np.repeat(np.arange(4), [100, 3, 1, 20])
-    groups = np.concatenate([Sampler(people, 6, 3, 0, 0).rows(step) for step in range(20)])
+    groups = np.concatenate(list(islice(sample_batches(people, Recipe(batch=6, per_person=3), 0, 0), 20)))
     assert (people[groups] == people[groups[:, :1]]).all()
     assert np.bincount(people[groups[:, 0]]).tolist() == [10, 10, 10, 10]
     assert all(len(set(group)) == 3 for group in groups if people[group[0]] != 2)
@@ -37,7 +38,7 @@ def test_balanced_batches_show_people_equally_often_however_many_photos_they_hav
 @given(st.integers(1, 4), st.integers(1, 4), st.integers(16, 40))
 def test_processes_and_passes_share_a_batch_without_loss(processes, accumulate, count):
     groups = np.arange(100, 100 + 2 * count).reshape(count, 2)
-    passes = [one for rank in range(processes) for one in share_of(0, groups, rank, processes, accumulate).passes]
+    passes = [one for rank in range(processes) for one in share_of(0, groups, rank, processes, accumulate)[1]]
     assert sorted(face for one in passes for face in one) == list(enumerate(groups.ravel().tolist()))
     assert max(map(len, passes)) - min(map(len, passes)) <= 2
 
@@ -45,8 +46,8 @@ def test_processes_and_passes_share_a_batch_without_loss(processes, accumulate, 
 @given(st.lists(st.integers(2, 30), min_size=4, max_size=60))
 def test_no_held_out_person_is_trained_on(counts):
     people = np.repeat(np.arange(len(counts)), counts)
-    split = hold_out_people(people, 200, "it")
-    trained, held_out = set(people[split.training]), set(people[split.validation])
+    training, validation = hold_out_people(people, 200, "it")
+    trained, held_out = set(people[training]), set(people[validation])
     assert not trained & held_out
     assert len(trained) + len(held_out) == len(counts)
     assert min(len(trained), len(held_out)) >= 2

@@ -93,7 +93,7 @@ def test_a_fault_in_a_change_is_a_wrong_call(cli, here, change, message):
 @pytest.mark.parametrize("task", TASKS)
 def test_each_task_in_the_registry_has_a_shipped_recipe_of_its_type(task):
     types = {type(recipe) for name in fp.recipes() if (recipe := load_recipe(name, {})).task == task}
-    assert types == {TASKS[task].recipe_type()}
+    assert [kind.__name__ for kind in types] == [TASKS[task].recipe_class]
 
 
 def test_without_the_extra_one_line_names_it_and_recipes_are_still_shown(here):

@@ -171,16 +171,9 @@ def harden(
         detection = replace(detection, aligned=True)
     original = build_recognizer(RecognizerOptions(chosen.model, chosen.spec, detection, workers=workers))
     hardened = build_recognizer(RecognizerOptions(trained.model, None, detection, workers=workers))
-    result = audit(
-        [original, _with_thresholds(hardened, validate)],
-        audit_data,
-        quick=True,
-        fmr=_measurable_fmr(audit_data, probes),
-        conditions=conditions,
-        probes=probes,
-        same_references=True,
-        checkpoint=journal,
-    )
+    models = [original, _with_thresholds(hardened, validate)]
+    options: dict[str, Any] = {"fmr": _measurable_fmr(audit_data, probes), "conditions": conditions, "probes": probes}
+    result = audit(models, audit_data, quick=True, same_references=True, checkpoint=journal, **options)
     verdict, worse = verdict_of(result.rows, {choice.kind for choice in chosen.degradations})
     result = result.with_verdict(verdict, is_bad=worse)
     report = result.save(out)

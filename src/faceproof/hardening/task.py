@@ -23,13 +23,12 @@ from faceproof.runtime.loading import load_model
 from faceproof.runtime.models import Model, unit_vectors
 from faceproof.runtime.spec import Ancestor
 from faceproof.training.augment import augmented
-from faceproof.training.checkpoints import load_initial_weights
 from faceproof.training.differentiable import load_differentiable
 from faceproof.training.export import checked_recognizer, write_with_spec
 from faceproof.training.recipe import Optimiser
 from faceproof.training.sampling import random_for
 from faceproof.training.sources import TaskInputs
-from faceproof.training.task import Losses, UnlabelledTask, with_total
+from faceproof.training.task import Losses, UnlabelledTask, load_initial_weights, with_total
 
 _STUDENT, _PATCH_ALIGNER = "student", "placer"  # Checkpoints store the parts under these names.
 _PATCH_ALIGNER_RATE = 0.006

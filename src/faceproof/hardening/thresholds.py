@@ -29,11 +29,6 @@ def carried_over(
     shifts = np.min([np.interp(angles, before, quantiles(*sides) - before) for sides in comparisons], axis=0)
     thresholds = np.cos(np.exp(angles + shifts)).round(7)
     rising = np.r_[True, np.diff(np.maximum.accumulate(thresholds)) > 0]
-    return calibration.model_copy(
-        update={
-            "data": f"{calibration.data}, carried over on {len(old)} faces",
-            "fmr": tuple(np.array(calibration.fmr)[rising].tolist()),
-            "threshold": tuple(thresholds[rising].tolist()),
-            "fnmr": (),
-        }
-    )
+    data = f"{calibration.data}, carried over on {len(old)} faces"
+    curve = {"fmr": tuple(np.array(calibration.fmr)[rising].tolist()), "threshold": tuple(thresholds[rising].tolist())}
+    return calibration.model_copy(update={"data": data, "fnmr": (), **curve})

@@ -1,11 +1,9 @@
 """The attend and aggregate modules of partial face recognition, and their regulariser (Hörmann, sections 5.2, 5.3)."""
 
-from typing import Literal
-
 import torch
 from torch import Tensor, nn
 
-Recalibration = Literal["sigmoid", "softmax", "none"]
+from faceproof.nets.configs import Recalibration
 
 
 def recalibrate(attention: Tensor, how: Recalibration = "sigmoid") -> tuple[Tensor, Tensor]:

@@ -7,6 +7,8 @@ Both map pictures (B, 3, size, size), from -1 to 1, to features (B, `hidden`), a
 import torch
 from torch import nn
 
+from faceproof.nets.resnet import scaled_channels
+
 _VGG_BLOCKS = ((64, 2), (128, 2), (256, 3), (512, 3), (512, 3))  # channels and convolutions
 
 
@@ -14,21 +16,18 @@ def alexnet(
     size: int, *, width: float = 1, hidden: int = 4096, dropout: float = 0.5, normalised: bool = False, stride: int = 4
 ) -> nn.Sequential:
     """A smaller first `stride`, with a kernel to match, leaves small pictures something to pool."""
-    first, second, third, last = (_scaled(channels, width) for channels in (96, 256, 384, 256))
-
-    def pooling() -> list[nn.Module]:
-        pool = nn.MaxPool2d(3, 2, ceil_mode=True)
-        return [pool] if normalised else [nn.LocalResponseNorm(5), pool]
-
+    first, second, third, last = (scaled_channels(channels, width) for channels in (96, 256, 384, 256))
+    pool = nn.MaxPool2d(3, 2, ceil_mode=True)
+    pooling = [pool] if normalised else [nn.LocalResponseNorm(5), pool]
     layers = [
         *_activated(nn.Conv2d(3, first, 2 * stride + 3, stride), normalised),
-        *pooling(),
+        *pooling,
         *_activated(nn.Conv2d(first, second, 5, padding=2, groups=2), normalised),
-        *pooling(),
+        *pooling,
         *_activated(nn.Conv2d(second, third, 3, padding=1), normalised),
         *_activated(nn.Conv2d(third, third, 3, padding=1, groups=2), normalised),
         *_activated(nn.Conv2d(third, last, 3, padding=1, groups=2), normalised),
-        nn.MaxPool2d(3, 2, ceil_mode=True),
+        pool,
     ]
     return _with_dense_layers(layers, size, hidden, dropout)
 
@@ -39,16 +38,12 @@ def vgg16(
     layers: list[nn.Module] = []
     inputs = 3
     for channels, convolutions in _VGG_BLOCKS:
-        outputs = _scaled(channels, width)
+        outputs = scaled_channels(channels, width)
         for _ in range(convolutions):
             layers += _activated(nn.Conv2d(inputs, outputs, 3, padding=1), normalised)
             inputs = outputs
         layers.append(nn.MaxPool2d(2))
     return _with_dense_layers(layers, size, hidden, dropout)
-
-
-def _scaled(channels: int, width: float) -> int:
-    return max(8, 8 * round(channels * width / 8))
 
 
 def _activated(layer: nn.Conv2d, normalised: bool) -> list[nn.Module]:

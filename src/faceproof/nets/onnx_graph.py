@@ -13,7 +13,7 @@ from onnx import numpy_helper
 from torch import Tensor, nn
 
 from faceproof.errors import ModelError
-from faceproof.nets.onnx_operators import OPERATORS
+from faceproof.nets.onnx_operators import OPERATORS, UNUSED_ATTRIBUTES
 from faceproof.nets.weight_delta import WeightDelta
 from faceproof.runtime.convert.graph import HEAD, is_head
 from faceproof.runtime.onnx_files import traced_batch
@@ -164,7 +164,8 @@ def _checked_steps(nodes: list[onnx.NodeProto], name: str) -> list[_Step]:
     steps = []
     unknown = set()
     for node in nodes:
-        attributes = {attribute.name: onnx.helper.get_attribute_value(attribute) for attribute in node.attribute}
+        used = (attribute for attribute in node.attribute if attribute.name not in UNUSED_ATTRIBUTES)
+        attributes = {attribute.name: onnx.helper.get_attribute_value(attribute) for attribute in used}
         if node.op_type not in OPERATORS or node.domain not in ("", "ai.onnx"):
             unknown.add(f"{node.domain}.{node.op_type}".lstrip("."))
             continue

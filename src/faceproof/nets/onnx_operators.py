@@ -1,11 +1,12 @@
 """The ONNX operators that face recognisers' exports use, in PyTorch.
 
 Each takes the node's inputs, and its attributes by name. Where a later opset moved an attribute to the inputs, the
-parameter takes both. An attribute that has no parameter here is refused.
+parameter takes both. An attribute that has no parameter here is refused, unless it is in `UNUSED_ATTRIBUTES`.
 """
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
 import torch
@@ -16,6 +17,11 @@ from torch.nn import functional
 Integers: TypeAlias = Tensor | Sequence[int] | None
 
 _FLOATS = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BFLOAT16, TensorProto.DOUBLE)
+# These concern training mode, further outputs, empty tensors and 8-bit floats, none of which occur here.
+UNUSED_ATTRIBUTES = {"allowzero", "momentum", "saturate", "seed", "spatial", "storage_order", "training_mode"}
+# PyTorch has these under the same name in lower case. They take no attributes.
+_UNARY = ("Abs", "Neg", "Reciprocal", "Relu", "Round", "Sigmoid", "Sign", "Sqrt", "Tanh")
+_BINARY = ("Add", "Greater", "Less", "MatMul", "Mul", "Pow", "Sub")
 
 
 def _as_list(numbers: Integers) -> list[int]:
@@ -54,46 +60,32 @@ def _conv(
     return functional.conv2d(x, weight, bias, strides, padding, dilations, group)
 
 
-def _pool(*, is_max: bool) -> Callable[..., Tensor]:
-    def pool(
-        x: Tensor,
-        *,
-        kernel_shape: list[int],
-        strides: Sequence[int] = (1, 1),
-        dilations: Sequence[int] = (1, 1),
-        pads: Sequence[int] = (0, 0, 0, 0),
-        auto_pad: bytes = b"",
-        ceil_mode: int = 0,
-        count_include_pad: int = 0,
-        storage_order: int = 0,
-    ) -> Tensor:
-        padded, padding = _padded(x, kernel_shape, strides, pads, auto_pad, -math.inf if is_max else 0)
-        if is_max:
-            return functional.max_pool2d(padded, kernel_shape, list(strides), padding, list(dilations), bool(ceil_mode))
-        settings = (kernel_shape, list(strides), padding, bool(ceil_mode), bool(count_include_pad))
-        means = functional.avg_pool2d(padded, *settings)
-        if padded is x or count_include_pad:
-            return means
-        inside = _padded(torch.ones_like(x[:1, :1]), kernel_shape, strides, pads, auto_pad, 0)[0]
-        return means / functional.avg_pool2d(inside, *settings)
-
-    return pool
-
-
-def _batch_norm(
+def _pool(
     x: Tensor,
-    scale: Tensor,
-    shift: Tensor,
-    mean: Tensor,
-    variance: Tensor,
     *,
-    epsilon: float = 1e-5,
-    momentum: float = 0,
-    spatial: int = 1,
-    training_mode: int = 0,
+    is_max: bool,
+    kernel_shape: list[int],
+    strides: Sequence[int] = (1, 1),
+    dilations: Sequence[int] = (1, 1),
+    pads: Sequence[int] = (0, 0, 0, 0),
+    auto_pad: bytes = b"",
+    ceil_mode: int = 0,
+    count_include_pad: int = 0,
 ) -> Tensor:
+    padded, padding = _padded(x, kernel_shape, strides, pads, auto_pad, -math.inf if is_max else 0)
+    if is_max:
+        return functional.max_pool2d(padded, kernel_shape, list(strides), padding, list(dilations), bool(ceil_mode))
+    settings = (kernel_shape, list(strides), padding, bool(ceil_mode), bool(count_include_pad))
+    means = functional.avg_pool2d(padded, *settings)
+    if padded is x or count_include_pad:
+        return means
+    inside = _padded(torch.ones_like(x[:1, :1]), kernel_shape, strides, pads, auto_pad, 0)[0]
+    return means / functional.avg_pool2d(inside, *settings)
+
+
+def _batch_norm(x: Tensor, scale: Tensor, shift: Tensor, mean: Tensor, var: Tensor, *, epsilon: float = 1e-5) -> Tensor:
     """Use the stored statistics, as those of a batch of degraded faces would move the embedding space."""
-    return functional.batch_norm(x, mean, variance, scale, shift, False, 0, epsilon)
+    return functional.batch_norm(x, mean, var, scale, shift, False, 0, epsilon)
 
 
 def _prelu(x: Tensor, slope: Tensor) -> Tensor:
@@ -104,14 +96,7 @@ def _prelu(x: Tensor, slope: Tensor) -> Tensor:
 
 
 def _gemm(
-    a: Tensor,
-    b: Tensor,
-    c: Tensor | None = None,
-    *,
-    alpha: float = 1,
-    beta: float = 1,
-    transA: int = 0,
-    transB: int = 0,
+    a: Tensor, b: Tensor, c: Tensor | None = None, alpha: float = 1, beta: float = 1, transA: int = 0, transB: int = 0
 ) -> Tensor:
     product = alpha * ((a.T if transA else a) @ (b.T if transB else b))
     return product if c is None else product + beta * c
@@ -134,13 +119,12 @@ def _slice(x: Tensor, starts: Integers, ends: Integers, axes: Integers = None, s
     return x
 
 
-def _reduce(reduction: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    def reduce(x: Tensor, axes: Integers = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0) -> Tensor:
-        if noop_with_empty_axes and not _as_list(axes):
-            return x
-        return reduction(x, dim=_as_list(axes) or list(range(x.ndim)), keepdim=bool(keepdims))
-
-    return reduce
+def _reduce(
+    reduction: Callable[..., Tensor], x: Tensor, axes: Integers = None, keepdims: int = 1, noop_with_empty_axes: int = 0
+) -> Tensor:
+    if noop_with_empty_axes and not _as_list(axes):
+        return x
+    return reduction(x, dim=_as_list(axes) or list(range(x.ndim)), keepdim=bool(keepdims))
 
 
 def _unsqueeze(x: Tensor, axes: Integers) -> Tensor:
@@ -149,7 +133,7 @@ def _unsqueeze(x: Tensor, axes: Integers) -> Tensor:
     return x
 
 
-def _reshape(x: Tensor, shape: Tensor, *, allowzero: int = 0) -> Tensor:
+def _reshape(x: Tensor, shape: Tensor) -> Tensor:
     return x.reshape([side or x.shape[axis] for axis, side in enumerate(_as_list(shape))])
 
 
@@ -161,53 +145,43 @@ def _clip(x: Tensor, min: Any = None, max: Any = None) -> Tensor:
     return x.clamp(-math.inf if min is None else float(min), None if max is None else float(max))
 
 
+def _apply(function: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
+    """PyTorch's own functions have no signature against which a node could be checked."""
+    return function(*inputs)
+
+
 OPERATORS: dict[str, Callable[..., Tensor]] = {
-    "Abs": lambda x: x.abs(),
-    "Add": lambda a, b: a + b,
-    "AveragePool": _pool(is_max=False),
+    **{name: partial(_apply, getattr(torch, name.lower())) for name in _UNARY + _BINARY},
+    "AveragePool": partial(_pool, is_max=False),
     "BatchNormalization": _batch_norm,
-    "Cast": lambda x, to, saturate=1: x.float() if to in _FLOATS else x.long(),  # Training is in float32.
+    "Cast": lambda x, to: x.float() if to in _FLOATS else x.long(),  # Training is in float32.
     "Clip": _clip,
     "Concat": lambda *parts, axis: torch.cat(parts, axis),
     "Conv": _conv,
     "Div": lambda a, b: a / b if a.is_floating_point() else a.div(b, rounding_mode="trunc"),
-    "Dropout": lambda x, ratio=0, training_mode=None, seed=0: x,
+    "Dropout": lambda x, ratio=0, training_mode=None: x,
     "Expand": lambda x, shape: x.expand(torch.broadcast_shapes(x.shape, _as_list(shape))),
     "Flatten": lambda x, axis=1: x.reshape(math.prod(x.shape[:axis]), -1),
     "Gather": _gather,
     "Gemm": _gemm,
     "GlobalAveragePool": lambda x: x.mean((2, 3), keepdim=True),
-    "Greater": lambda a, b: a > b,
     "HardSigmoid": lambda x, alpha=0.2, beta=0.5: (alpha * x + beta).clamp(0, 1),
     "HardSwish": lambda x: functional.hardswish(x),
     "Identity": lambda x: x,
     "LeakyRelu": lambda x, alpha=0.01: functional.leaky_relu(x, alpha),
-    "Less": lambda a, b: a < b,
     "LpNormalization": lambda x, axis=-1, p=2: functional.normalize(x, p, axis),
-    "MatMul": lambda a, b: a @ b,
     "Max": lambda a, b: torch.maximum(a, b),
-    "MaxPool": _pool(is_max=True),
-    "Mul": lambda a, b: a * b,
-    "Neg": lambda x: -x,
+    "MaxPool": partial(_pool, is_max=True),
     "PRelu": _prelu,
     "Pad": _pad,
-    "Pow": lambda a, b: a**b,
-    "Reciprocal": lambda x: 1 / x,
-    "ReduceL2": _reduce(torch.linalg.vector_norm),
-    "ReduceMean": _reduce(torch.mean),
-    "ReduceSum": _reduce(torch.sum),
-    "Relu": lambda x: x.relu(),
+    "ReduceL2": partial(_reduce, torch.linalg.vector_norm),
+    "ReduceMean": partial(_reduce, torch.mean),
+    "ReduceSum": partial(_reduce, torch.sum),
     "Reshape": _reshape,
-    "Round": lambda x: x.round(),
     "Shape": lambda x, start=0, end=None: torch.tensor(x.shape[start:end]),
-    "Sigmoid": lambda x: x.sigmoid(),
-    "Sign": lambda x: x.sign(),
     "Slice": _slice,
     "Softmax": lambda x, axis=-1: x.softmax(axis),
-    "Sqrt": lambda x: x.sqrt(),
     "Squeeze": lambda x, axes=None: x.squeeze(_as_list(axes)) if _as_list(axes) else x.squeeze(),
-    "Sub": lambda a, b: a - b,
-    "Tanh": lambda x: x.tanh(),
     "Transpose": lambda x, perm=None: x.permute(perm or list(reversed(range(x.ndim)))),
     "Unsqueeze": _unsqueeze,
 }

@@ -4,7 +4,9 @@ import math
 
 from torch import Tensor, nn
 
-UNITS = {18: (2, 2, 2, 2), 34: (3, 4, 6, 3), 41: (3, 4, 6), 50: (3, 4, 6, 3), 101: (3, 4, 23, 3)}
+from faceproof.nets.configs import ResNetConfig
+
+_UNITS = {18: (2, 2, 2, 2), 34: (3, 4, 6, 3), 41: (3, 4, 6), 50: (3, 4, 6, 3), 101: (3, 4, 23, 3)}
 _CHANNELS = (64, 128, 256, 512)
 _EXPANSION = 4
 _MAX_BASIC_DEPTH = 34  # Deeper networks have bottleneck units.
@@ -19,16 +21,11 @@ class ResidualUnit(nn.Module):
         self.outputs = channels * _EXPANSION if bottleneck else channels
         self.activate = norm_relu(inputs)
         if bottleneck:
-            convolutions = [
-                _convolution(inputs, channels, 1),
-                _convolution(channels, channels, 3, stride),
-                _convolution(channels, self.outputs, 1),
-            ]
+            self.residual = nn.Sequential(_convolution(inputs, channels, 1))
+            self.residual.extend([norm_relu(channels), _convolution(channels, channels, 3, stride)])
         else:
-            convolutions = [_convolution(inputs, channels, 3, stride), _convolution(channels, channels, 3)]
-        self.residual = nn.Sequential(convolutions[0])
-        for convolution in convolutions[1:]:
-            self.residual.extend([norm_relu(channels), convolution])
+            self.residual = nn.Sequential(_convolution(inputs, channels, 3, stride))
+        self.residual.extend([norm_relu(channels), _convolution(channels, self.outputs, 1 if bottleneck else 3)])
         reshapes = stride != 1 or inputs != self.outputs
         self.projection = _convolution(inputs, self.outputs, 1, stride) if reshapes else None
 
@@ -38,60 +35,51 @@ class ResidualUnit(nn.Module):
 
 
 class ResNet(nn.Module):
-    """Maps crops (B, 3, size, size), from -1 to 1, to features (B, features). `width` scales all channels."""
+    """Maps crops (B, 3, size, size), from -1 to 1, to features (B, features)."""
 
-    def __init__(
-        self,
-        depth: int = 50,
-        *,
-        size: int = 112,
-        features: int = 512,
-        pooled: bool = True,
-        width: float = 1,
-        dropout: float = 0.4,
-        norm_decay: float = 0.995,
-    ) -> None:
+    def __init__(self, config: ResNetConfig, size: int = 112) -> None:
         super().__init__()
-        self.stem, self.blocks = trunk(depth, width, len(UNITS[depth]))
-        inputs = block_outputs(depth, width, len(self.blocks) - 1)
-        positions = 1 if pooled else math.ceil(size / 2 ** (len(self.blocks) + 1)) ** 2
+        self.stem, self.blocks = trunk(config, len(_UNITS[config.depth]))
+        inputs = block_outputs(config, len(self.blocks) - 1)
+        positions = 1 if config.pooled else math.ceil(size / 2 ** (len(self.blocks) + 1)) ** 2
         self.embedding = nn.Sequential(
             norm_relu(inputs),
-            nn.AdaptiveAvgPool2d(1) if pooled else nn.Identity(),
+            nn.AdaptiveAvgPool2d(1) if config.pooled else nn.Identity(),
             nn.Flatten(),
-            nn.Dropout(dropout),
-            nn.Linear(inputs * positions, features, bias=False),
-            nn.BatchNorm1d(features, EPSILON),
+            nn.Dropout(config.dropout),
+            nn.Linear(inputs * positions, config.features, bias=False),
+            nn.BatchNorm1d(config.features, EPSILON),
         )
-        set_norm_decay(self, norm_decay)
+        set_norm_decay(self, config.norm_decay)
 
     def forward(self, crops: Tensor) -> Tensor:
         return self.embedding(self.blocks(self.stem(crops)))
 
 
-def trunk(depth: int, width: float, count: int) -> tuple[nn.Sequential, nn.Sequential]:
+def trunk(config: ResNetConfig, count: int) -> tuple[nn.Sequential, nn.Sequential]:
     """Return the stem and the first `count` blocks."""
-    inputs = _channels(0, width)
+    inputs = scaled_channels(_CHANNELS[0], config.width)
     blocks = nn.Sequential()
     stem = nn.Sequential(_convolution(3, inputs, 7, 2), nn.MaxPool2d(3, 2, padding=1))
     for index in range(count):
-        blocks.append(block(inputs, depth, width, index, 2 if index else 1))
-        inputs = block_outputs(depth, width, index)
+        blocks.append(block(inputs, config, index, 2 if index else 1))
+        inputs = block_outputs(config, index)
     return stem, blocks
 
 
-def block(inputs: int, depth: int, width: float, index: int, stride: int) -> nn.Sequential:
+def block(inputs: int, config: ResNetConfig, index: int, stride: int) -> nn.Sequential:
     """Build one of the table's conv2_x (index 0) to conv5_x. Only its first unit has the stride."""
-    channels = _channels(index, width)
-    bottleneck = depth > _MAX_BASIC_DEPTH
-    first = ResidualUnit(inputs, channels, stride, bottleneck=bottleneck)
-    others = [ResidualUnit(first.outputs, channels, 1, bottleneck=bottleneck) for _ in range(UNITS[depth][index] - 1)]
-    return nn.Sequential(first, *others)
+    channels = scaled_channels(_CHANNELS[index], config.width)
+    bottleneck = config.depth > _MAX_BASIC_DEPTH
+    units = [ResidualUnit(inputs, channels, stride, bottleneck=bottleneck)]
+    for _ in range(_UNITS[config.depth][index] - 1):
+        units.append(ResidualUnit(units[0].outputs, channels, 1, bottleneck=bottleneck))
+    return nn.Sequential(*units)
 
 
-def block_outputs(depth: int, width: float, index: int) -> int:
+def block_outputs(config: ResNetConfig, index: int) -> int:
     """Return the number of channels that a block puts out."""
-    return _channels(index, width) * (_EXPANSION if depth > _MAX_BASIC_DEPTH else 1)
+    return scaled_channels(_CHANNELS[index], config.width) * (_EXPANSION if config.depth > _MAX_BASIC_DEPTH else 1)
 
 
 def norm_relu(channels: int) -> nn.Sequential:
@@ -104,8 +92,9 @@ def set_norm_decay(network: nn.Module, decay: float) -> None:
             module.momentum = 1 - decay
 
 
-def _channels(index: int, width: float) -> int:
-    return max(8, 8 * round(_CHANNELS[index] * width / 8))
+def scaled_channels(channels: int, width: float) -> int:
+    """Scale a layer's channels by `width`, to a multiple of 8."""
+    return max(8, 8 * round(channels * width / 8))
 
 
 def _convolution(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Conv2d:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -16,13 +16,7 @@ _MAX_FAILURES_IN_A_ROW = 1000
 
 # Each face of a pass is its position in the whole batch, which seeds its augmentation, and its index into the rows.
 Faces = list[tuple[int, int]]
-
-
-class BatchRequest(NamedTuple):
-    """One process's share of one step."""
-
-    step: int
-    passes: list[Faces]
+BatchRequest = tuple[int, list[Faces]]  # A step, and one process's passes in it.
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +35,7 @@ def share_of(step: int, groups: np.ndarray, rank: int, processes: int, accumulat
     """Split a step's samples (groups, per person) among processes and passes, as evenly as whole groups allow."""
     positions = np.arange(groups.size).reshape(groups.shape)
     passes = [part.ravel().tolist() for part in np.array_split(positions, processes * accumulate)[rank::processes]]
-    return BatchRequest(step, [[(position, int(groups.flat[position])) for position in part] for part in passes])
+    return step, [[(position, int(groups.flat[position])) for position in part] for part in passes]
 
 
 @dataclass(frozen=True, eq=False)

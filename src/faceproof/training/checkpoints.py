@@ -1,7 +1,6 @@
 """A run's whole state in one safetensors file, which docs/formats.md describes."""
 
 import json
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,6 @@ from torch import Tensor, nn
 
 from faceproof.errors import TrainingError, check_format
 from faceproof.storage.files import write_bytes
-from faceproof.training.recipe import Recipe
 
 CHECKPOINT = "checkpoint.safetensors"
 CHECKPOINT_FORMAT = 1
@@ -81,14 +79,3 @@ def load_weights(module: nn.Module, tensors: dict[str, Tensor], origin: object) 
         if there != here:
             raise TrainingError(f"{origin} holds another network: `{name}` is {there} there, and {here} here.")
     module.load_state_dict(tensors)
-
-
-def load_initial_weights(recipe: Recipe, modules: Mapping[str, nn.Module], *, resuming: bool) -> None:
-    """Start a new run from the run that the recipe's `init` names, if any. The keys are the modules' names there."""
-    if recipe.init is None or resuming:
-        return
-    file = Path(recipe.init, CHECKPOINT) if Path(recipe.init).is_dir() else Path(recipe.init)
-    read_state(file)  # This refuses a file that is no checkpoint.
-    tensors = read_tensors(file)
-    for name, module in modules.items():
-        load_weights(module, with_prefix(f"{WEIGHTS}{name}.", tensors), file)

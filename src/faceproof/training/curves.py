@@ -23,15 +23,10 @@ def curves_picture(log: Sequence[Mapping[str, float]]) -> bytes:
     with styled_figure(3.5 * len(panels), 3.2) as figure:
         for axes, (title, shown) in zip(figure.subplots(1, len(panels), sharex=True), panels.items(), strict=True):
             for index, name in enumerate(shown):
-                rows = [row for row in log if name in row]
-                axes.plot(
-                    [row["step"] for row in rows],
-                    [row[name] for row in rows],
-                    "o-" if name in held_out or len(rows) == 1 else "-",
-                    color=COLOURS[index % len(COLOURS)],
-                    label=figure_name(name),
-                    markersize=3,
-                )
+                points = {row["step"]: row[name] for row in log if name in row}
+                style = "o-" if name in held_out or len(points) == 1 else "-"
+                colour = COLOURS[index % len(COLOURS)]
+                axes.plot(list(points), list(points.values()), style, color=colour, label=figure_name(name), ms=3)
             axes.set(title=title, xlabel="Step", ylim=(min(0, axes.dataLim.ymin), None))
             axes.locator_params("x", integer=True, nbins=5)
             if len(shown) > 1:

@@ -7,7 +7,7 @@ import time
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
-from itertools import accumulate, count
+from itertools import accumulate
 from statistics import fmean
 
 import torch
@@ -22,7 +22,7 @@ from faceproof.training.learners import Learner
 from faceproof.training.machine import Machine, move_to
 from faceproof.training.outputs import Outputs
 from faceproof.training.recipe import Recipe
-from faceproof.training.sampling import Sampler, random_for
+from faceproof.training.sampling import random_for, sample_batches
 from faceproof.training.task import Losses, Task
 
 _ROWS_IN_LOG = 200
@@ -42,9 +42,9 @@ class Loop:
         self._trainable = [value for part in task.parts.values() for value in part.parameters() if value.requires_grad]
         self._failed: set[int] = set()
         self._saved_at = time.monotonic()
-        earlier = outputs.resumable(task.fingerprint) if machine.rank == 0 else None
-        earlier = self._fabric.broadcast(earlier)  # Other machines need not see the folder.
-        self.state, self._stored = earlier or (outputs.new_state(task.fingerprint), {})
+        # Only the first process reads the folder and sends what it found, so other machines need not see it.
+        start = outputs.starting_point(task.fingerprint) if machine.rank == 0 else (State({}, ""), {})
+        self.state, self._stored = self._fabric.broadcast(start)
         self.state.ends = self.state.ends or self._planned_ends
 
     @property
@@ -137,10 +137,10 @@ class Loop:
 
     def _batches(self, stage: Recipe, number: int, start: int) -> Generator[list[Batch], None, None]:
         task, machine = self._task, self._machine
-        sampler = Sampler(task.crops.people[task.rows], stage.batch, stage.per_person, task.recipe.seed, number)
+        samples = sample_batches(task.crops.people[task.rows], stage, number, self.state.step - start)
         requests = (
-            [share_of(step, sampler.rows(step - start), machine.rank, machine.processes, stage.accumulate)]
-            for step in count(self.state.step)
+            [share_of(step, groups, machine.rank, machine.processes, stage.accumulate)]
+            for step, groups in enumerate(samples, self.state.step)
         )
         yield from map_chunks(task.batch_job(stage), requests, workers=machine.loaders)
 

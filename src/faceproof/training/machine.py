@@ -1,10 +1,18 @@
-"""Where a run computes: its device, its precision, and the other processes that `torchrun` started."""
+"""Where a run computes: its device, its precision, and the other processes that `torchrun` started.
 
+It is the first module that needs PyTorch when a run starts, so importing it names the `train` extra if that is missing.
+"""
+
+# ruff: noqa: E402
 import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
+
+from faceproof.errors import TrainingError, UsageError, require_extra
+
+require_extra("train", "torch", "lightning_fabric", "safetensors", "tensorboard", "onnxscript")
 
 import torch
 from lightning_fabric import Fabric
@@ -12,7 +20,6 @@ from lightning_fabric.plugins.environments import LightningEnvironment, TorchEla
 from lightning_fabric.strategies import DDPStrategy
 from torch import nn
 
-from faceproof.errors import TrainingError, UsageError
 from faceproof.parallel import memory
 from faceproof.parallel.workers import chosen_workers, usable_cores
 

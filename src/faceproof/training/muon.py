@@ -1,8 +1,5 @@
 """Jordan et al.'s Muon optimiser. PyTorch's own takes only matrices, and so cannot train convolutions."""
 
-from collections.abc import Callable
-from typing import Any
-
 import torch
 from torch import Tensor
 
@@ -14,22 +11,20 @@ _ADAM_RMS = 0.2  # Steps are scaled to the typical size of Adam's, so that both 
 class Muon(torch.optim.AdamW):
     """A layer's step is its momentum with all singular values brought near 1. Biases and scales follow AdamW."""
 
-    def step(self, closure: Callable[[], Any] | None = None) -> Any:
-        loss = closure() if closure else None
-        with torch.no_grad():
-            for group in self.param_groups:
-                beta, rate = group["betas"][0], group["lr"]
-                for weight in group["params"]:
-                    if weight.ndim < 2 or weight.grad is None:
-                        continue
-                    momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
-                    nesterov = weight.grad.lerp(momentum.lerp_(weight.grad, 1 - beta), beta)
-                    change = orthogonalised(nesterov.flatten(1))
-                    weight.mul_(1 - rate * group["weight_decay"])
-                    weight.sub_(change.reshape(weight.shape), alpha=rate * _ADAM_RMS * max(change.shape) ** 0.5)
-                    weight.grad = None  # AdamW then skips it.
+    @torch.no_grad()
+    def step(self) -> None:  # type: ignore[override]  # The loop passes no closure.
+        for group in self.param_groups:
+            beta, rate = group["betas"][0], group["lr"]
+            for weight in group["params"]:
+                if weight.ndim < 2 or weight.grad is None:
+                    continue
+                momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
+                nesterov = weight.grad.lerp(momentum.lerp_(weight.grad, 1 - beta), beta)
+                change = orthogonalised(nesterov.flatten(1))
+                weight.mul_(1 - rate * group["weight_decay"])
+                weight.sub_(change.reshape(weight.shape), alpha=rate * _ADAM_RMS * max(change.shape) ** 0.5)
+                weight.grad = None  # AdamW then skips it.
         super().step()
-        return loss
 
 
 def orthogonalised(matrix: Tensor) -> Tensor:

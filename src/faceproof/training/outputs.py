@@ -1,7 +1,7 @@
 """The folder of one training run: whether it holds a run to resume, and what is written to it."""
 
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ import numpy as np
 from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
 
-from faceproof.errors import FaceproofWarning, Failure, OutputError, TrainingError
+from faceproof.errors import FaceproofWarning, OutputError, TrainingError
 from faceproof.runtime.user_code import source_digest
 from faceproof.storage.files import PathLike, check_writable, claimed, write_bytes, write_csv
 from faceproof.storage.settings import settings_text
@@ -51,14 +51,11 @@ class Outputs:
             raise self._refusal(f"another recipe ({'; '.join(keys)})")
         return state
 
-    def new_state(self, data: str) -> State:
-        recipe = self._recipe.model_dump(mode="json")
-        return State(recipe, data, mean_crops=self.mean_crops, backbone=backbone_digest(self._recipe))
-
-    def resumable(self, data: str) -> tuple[State, dict[str, Tensor]] | None:
-        """Return the state and tensors of the run to resume, which must have had data with this fingerprint."""
+    def starting_point(self, data: str) -> tuple[State, dict[str, Tensor]]:
+        """Return the state and tensors of the run to resume, or a new state. `data` is the task's fingerprint."""
+        backbone = backbone_digest(self._recipe)
         if (state := self.earlier_state()) is None:
-            return None
+            return State(self._recipe.model_dump(mode="json"), data, mean_crops=self.mean_crops, backbone=backbone), {}
         if state.data != data:
             raise self._refusal("other data")
         if state.mean_crops and not (
@@ -66,7 +63,7 @@ class Outputs:
             and np.allclose(state.mean_crops, self.mean_crops, rtol=0, atol=_MEAN_CROP_TOLERANCE)
         ):
             raise self._refusal("other crops, as the detector has changed since")
-        if state.backbone not in ("", backbone_digest(self._recipe)):
+        if state.backbone not in ("", backbone):
             message = (
                 f"The backbone's code has changed since the run in {self.folder} began, and its {state.step:,} steps "
                 "so far are kept. To train the new code from the start, choose another folder."
@@ -111,9 +108,6 @@ class Outputs:
         write_csv(self.table, header, ([row.get(name, "") for name in header] for row in state.log), private=False)
         if state.step:
             write_bytes(self.curves, curves_picture(state.log), private=False)
-
-    def write_failures(self, failures: Iterable[Failure]) -> None:
-        write_csv(self.failures, ("path", "error"), ((failure.path, str(failure.error)) for failure in failures))
 
     def _refusal(self, cause: str) -> TrainingError:
         return TrainingError(

@@ -6,7 +6,7 @@ import torch
 
 from faceproof.training.batches import share_of
 from faceproof.training.machine import Machine, move_to
-from faceproof.training.sampling import Sampler
+from faceproof.training.sampling import sample_batches
 from faceproof.training.task import Task
 
 _QUICK_SECONDS = 0.25  # If the smallest possible pass takes less, a whole pass is timed too.
@@ -20,7 +20,7 @@ def seconds_per_face(task: Task, machine: Machine, threads: int) -> float:
     for module in (*task.parts.values(), *task.teachers):
         move_to(module, machine.device, torch.channels_last).train(module not in task.teachers)
     task.begin(stage)
-    groups = Sampler(task.crops.people[task.rows], stage.batch, stage.per_person, 0, 0).rows(0)
+    groups = next(sample_batches(task.crops.people[task.rows], stage, 0, 0))
 
     def timed(faces: int) -> float:
         ((batch,),) = task.batch_job(stage)([share_of(0, groups[: faces // stage.per_person], 0, 1, 1)])

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 from faceproof.errors import ConfigError, FaceproofError, UsageError
@@ -35,7 +36,7 @@ def recipes() -> dict[str, str]:
 
 def load_recipe(source: PathLike, changes: Mapping[str, Any], folder: Path = Path()) -> Recipe:
     """Read a shipped recipe or a TOML file, and apply `changes`. Relative paths in both start at `folder`."""
-    file = _find(source, folder)
+    file = find_settings(source, folder, _SHIPPED, "recipe")
     settings = _with_bases(file, ()) | {"name": _read(file).get("name", file.stem)}
     for key in changes.keys() & {"base", "task"}:
         raise UsageError(f"`{key}` is a key of a recipe's file. Name the recipe to start from as RECIPE.")
@@ -50,11 +51,8 @@ def as_recipe(settings: Mapping[str, Any], heading: str, error: type[FaceproofEr
     """Validate settings as a recipe of the task that they name. A fault raises `error`, starting with `heading`."""
     if (task := str(settings.get("task", "recognition"))) not in TASKS:
         raise error(f'{heading}: there is no task "{task}". Choose from {", ".join(TASKS)}.')
-    return validated(TASKS[task].recipe_type(), settings, heading, error)
-
-
-def _find(source: PathLike, folder: Path) -> Path:
-    return find_settings(source, folder, _SHIPPED, "recipe")
+    recipe_class = resolve_name(f"faceproof.{TASKS[task].package}.recipe:{TASKS[task].recipe_class}")
+    return validated(recipe_class, settings, heading, error)
 
 
 def _read(file: Path) -> dict[str, Any]:
@@ -71,7 +69,8 @@ def _with_bases(file: Path, descendants: tuple[Path, ...]) -> dict[str, Any]:
         return settings
     if not isinstance(base, str):
         raise ConfigError(f"The `base` of {file} is not the name of one recipe.")
-    return _with_changes(_with_bases(_find(base, file.parent), (*descendants, file.resolve())), settings)
+    base_file = find_settings(base, file.parent, _SHIPPED, "recipe")
+    return _with_changes(_with_bases(base_file, (*descendants, file.resolve())), settings)
 
 
 def _with_changes(base: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

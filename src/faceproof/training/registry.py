@@ -5,14 +5,7 @@ it here. Packages are imported only when they are used, so a task may lie in a l
 be read without PyTorch.
 """
 
-from pkgutil import resolve_name
-from typing import TYPE_CHECKING, NamedTuple
-
-from faceproof.training.recipe import Recipe
-from faceproof.training.sources import TaskInputs
-
-if TYPE_CHECKING:
-    from faceproof.training.task import Task
+from typing import NamedTuple
 
 
 class TaskEntry(NamedTuple):
@@ -20,12 +13,6 @@ class TaskEntry(NamedTuple):
     recipe_class: str
     builder: str  # This class or function in `task.py` takes the recipe and `TaskInputs`.
     takes_validate: bool = False  # Whether the user may name other data to validate on.
-
-    def recipe_type(self) -> type[Recipe]:
-        return resolve_name(f"faceproof.{self.package}.recipe:{self.recipe_class}")
-
-    def build(self, recipe: Recipe, inputs: TaskInputs) -> "Task":
-        return resolve_name(f"faceproof.{self.package}.task:{self.builder}")(recipe, inputs)
 
 
 TASKS = {

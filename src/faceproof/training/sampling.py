@@ -1,17 +1,21 @@
 """Which faces each step sees. That follows from the seed and the step alone, so resuming needs no state."""
 
-from typing import NamedTuple
+import itertools
+from collections.abc import Iterator
 
 import numpy as np
 
 from faceproof.datasets.crops import Crops
 from faceproof.errors import DatasetError
 from faceproof.metrics.labels import rows_by_label
-from faceproof.training.recipe import MIN_FACES
+from faceproof.parallel.workers import chunked
+from faceproof.training.recipe import MIN_FACES, Recipe
 
 _PURPOSES = ("order", "faces", "augment", "torch", "held out")
 _FACES_PER_PERSON = 10
 _PEOPLE_TO_CALIBRATE = 5
+
+Split = tuple[np.ndarray, np.ndarray]  # The rows to train on, and those to validate on.
 
 
 def random_for(purpose: str, seed: int, *indices: int) -> np.random.Generator:
@@ -19,40 +23,23 @@ def random_for(purpose: str, seed: int, *indices: int) -> np.random.Generator:
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(_PURPOSES.index(purpose), *indices)))
 
 
-class Sampler:
-    """Draws batches of samples (groups, `per_person`), in which each group shows one person.
+def sample_batches(people: np.ndarray, stage: Recipe, number: int, first_step: int) -> Iterator[np.ndarray]:
+    """Yield the samples (groups, `per_person`) of each step of stage `number`. Each group shows one person.
 
     With groups of one, each epoch shows every face once. With larger ones, people take turns, however many photos
     they have, and a person's faces repeat within a group only if there are too few.
     """
-
-    def __init__(self, people: np.ndarray, batch: int, per_person: int, seed: int, stage: int) -> None:
-        self._groups = batch // per_person
-        self._per_person, self._seed, self._stage = per_person, seed, stage
-        self._rows_of = rows_by_label(people) if per_person > 1 else []
-        self._count = len(self._rows_of) or len(people)
-        self._epoch, self._order = -1, np.empty(0, int)
-
-    def rows(self, step: int) -> np.ndarray:
-        chosen = [self._shuffled(position) for position in range(step * self._groups, (step + 1) * self._groups)]
-        if self._per_person == 1:
-            return np.array(chosen)[:, None]
-        rng = random_for("faces", self._seed, self._stage, step)
-        return np.array([np.resize(rng.permutation(self._rows_of[person]), self._per_person) for person in chosen])
-
-    def _shuffled(self, position: int) -> int:
-        epoch, within = divmod(position, self._count)
-        if epoch != self._epoch:
-            self._epoch = epoch
-            self._order = random_for("order", self._seed, self._stage, epoch).permutation(self._count)
-        return int(self._order[within])
-
-
-class Split(NamedTuple):
-    """The rows to train on, and those to validate on."""
-
-    training: np.ndarray
-    validation: np.ndarray
+    rows_of = rows_by_label(people) if stage.per_person > 1 else []
+    epoch_size, groups = len(rows_of) or len(people), stage.batch // stage.per_person
+    first_epoch, skipped = divmod(first_step * groups, epoch_size)
+    rngs = (random_for("order", stage.seed, number, epoch) for epoch in itertools.count(first_epoch))
+    order = (index for rng in rngs for index in rng.permutation(epoch_size))
+    for step, chosen in enumerate(chunked(itertools.islice(order, skipped, None), groups), first_step):
+        if stage.per_person == 1:
+            yield np.array(chosen)[:, None]
+        else:
+            rng = random_for("faces", stage.seed, number, step)
+            yield np.array([np.resize(rng.permutation(rows_of[person]), stage.per_person) for person in chosen])
 
 
 def hold_out_people(people: np.ndarray, limit: int, name: str) -> Split:
@@ -64,7 +51,7 @@ def hold_out_people(people: np.ndarray, limit: int, name: str) -> Split:
         )
     wanted = max(count // 5, _PEOPLE_TO_CALIBRATE) if count >= _PEOPLE_TO_CALIBRATE + 2 else 2
     validation = validation_rows(people, min(wanted, limit), name)
-    return Split(np.flatnonzero(~np.isin(people, people[validation])), validation)
+    return np.flatnonzero(~np.isin(people, people[validation])), validation
 
 
 def hold_out_faces(crops: Crops, limit: int, max_faces: int | None) -> Split:
@@ -83,7 +70,7 @@ def hold_out_faces(crops: Crops, limit: int, max_faces: int | None) -> Split:
     count = min(limit, len(first_faces) // 5, (max_faces or len(crops)) // 5)
     held_out = order[random_for("held out", 2).permutation(first_faces)[:count]]
     training = order[~np.isin(people[order], people[held_out])]
-    return Split(np.sort(training[: max_faces - count] if max_faces else training), np.sort(held_out))
+    return np.sort(training[: max_faces - count] if max_faces else training), np.sort(held_out)
 
 
 def validation_rows(people: np.ndarray, limit: int, name: str) -> np.ndarray:

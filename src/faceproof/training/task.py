@@ -15,6 +15,7 @@ from faceproof.datasets.crops import Crops
 from faceproof.errors import Failure
 from faceproof.runtime.spec import ModelSpec
 from faceproof.training.batches import Batch, BatchJob
+from faceproof.training.checkpoints import CHECKPOINT, WEIGHTS, load_weights, read_state, read_tensors, with_prefix
 from faceproof.training.recipe import Optimiser, Recipe
 from faceproof.training.sampling import hold_out_faces
 
@@ -107,6 +108,17 @@ class UnlabelledTask(Task[AnyRecipe, AnyBatch]):
     def held_out_job(self) -> Any:
         """Return the last stage's `batch_job` for the held-out faces, with one seed so that runs can be compared."""
         return replace(self.batch_job(self.recipe.staged[-1]), rows=self.held_out_rows, seed=0)
+
+
+def load_initial_weights(recipe: Recipe, modules: Mapping[str, nn.Module], *, resuming: bool) -> None:
+    """Start a new run from the run that the recipe's `init` names, if any. The keys are the modules' names there."""
+    if recipe.init is None or resuming:
+        return
+    file = Path(recipe.init, CHECKPOINT) if Path(recipe.init).is_dir() else Path(recipe.init)
+    read_state(file)  # This refuses a file that is no checkpoint.
+    tensors = read_tensors(file)
+    for name, module in modules.items():
+        load_weights(module, with_prefix(f"{WEIGHTS}{name}.", tensors), file)
 
 
 def with_total(terms: Losses, weights: Mapping[str, float]) -> Losses:

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from importlib import import_module
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 from faceproof.datasets.generated_crops import GeneratedCrops
@@ -13,7 +13,7 @@ from faceproof.recognition.aligner import Aligner
 from faceproof.recognition.detection.finder import DEFAULT_MIN_FACE
 from faceproof.recognition.detection.registry import DEFAULT_DETECTOR, DetectorArgument
 from faceproof.recognition.options import DetectionOptions
-from faceproof.storage.files import PathLike
+from faceproof.storage.files import PathLike, write_csv
 from faceproof.training.recipe import Recipe
 from faceproof.training.recipe_files import load_recipe
 from faceproof.training.registry import TASKS
@@ -137,10 +137,11 @@ def train(
 
 def prepare(sources: Sources, data: PathLike, validate: PathLike | None, *, resuming: bool) -> "Task":
     """Build the task of `sources.recipe`. This opens the data, and may take hours to align them."""
-    recipe = sources.recipe
-    if validate is not None and not TASKS[recipe.task].takes_validate:
+    recipe, entry = sources.recipe, TASKS[sources.recipe.task]
+    if validate is not None and not entry.takes_validate:
         raise UsageError(f'The task "{recipe.task}" is validated on a part of its own data. Leave out --validate.')
-    return TASKS[recipe.task].build(recipe, TaskInputs(sources, data, validate, resuming))
+    build = resolve_name(f"faceproof.{entry.package}.task:{entry.builder}")
+    return build(recipe, TaskInputs(sources, data, validate, resuming))
 
 
 class Run:
@@ -150,7 +151,6 @@ class Run:
         self._options = options
         if not (interval := options.checkpoint_seconds) >= 0:
             raise UsageError(f"The time between checkpoints must be 0 or more seconds, not {interval}.")
-        import_module("faceproof.nets")  # If PyTorch is missing, this names the extra to install.
         from faceproof.training.machine import Machine
         from faceproof.training.outputs import Outputs
 
@@ -188,7 +188,7 @@ class Run:
             failed = task.failed + [crop for crop in map(crops.read, state.failed_rows) if isinstance(crop, Failure)]
             if was_finished:  # The run may have been killed right after its last checkpoint.
                 outputs.write_log(state)
-            outputs.write_failures(failed)
+            write_csv(outputs.failures, ("path", "error"), ((failure.path, str(failure.error)) for failure in failed))
             if export and not (was_finished and outputs.model.exists()):
                 task.export(outputs.model)
         before = {name: value for name, value in state.log[0].items() if name != "step"}

@@ -25,8 +25,7 @@ def convolution(inputs: int, outputs: int, size: int = 3, stride: int = 1, dilat
     """Without normalisation, only He's initialisation carries a signal through twenty layers."""
     layer = nn.Conv2d(inputs, outputs, size, stride, dilation * (size // 2), dilation)
     nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
-    assert layer.bias is not None
-    nn.init.zeros_(layer.bias)
+    nn.init.zeros_(layer.get_parameter("bias"))
     return layer
 
 

@@ -6,36 +6,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from faceproof.nets.completion.blocks import (
-    LEAKY,
-    Activation,
-    CrossAttention,
-    MultiScaleFusion,
-    SelfAttention,
-    conv_stack,
-    convolution,
-    reconstructed,
-    small_init,
-)
+from faceproof.nets.completion import blocks
+from faceproof.nets.completion.blocks import LEAKY, Activation, conv_stack, convolution, reconstructed, small_init
 from faceproof.nets.completion.priors import PositionalEmbedding, blend_seamlessly, local_contrast
+from faceproof.nets.configs import GeneratorConfig
 
 _INITIAL_MASK_LOGIT = -2.5  # Few pixels are occluded.
-
-
-@dataclass(frozen=True)
-class GeneratorConfig:
-    """The generator's settings. The defaults are the thesis's."""
-
-    width: int = 64
-    mask_width: int = 64
-    fine_width: int = 64
-    depth: int = 3  # A decoder has this many convolutions at each resolution.
-    fold: int = 1  # Squares of this many pixels a side become channels, which spares the work at full resolution.
-    self_attention: bool = True
-    cross_attention: bool = True
-    residual: bool = False  # The fine network learns a change to the coarse picture.
-    mirror: bool = False  # The fine network also sees the mask, and the mirror images of both.
-    aids: bool = False  # The networks use the priors of priors.py.
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,11 +28,11 @@ class GeneratorOutput:
 
 
 class Generator(nn.Module):
-    def __init__(self, design: GeneratorConfig) -> None:
+    def __init__(self, config: GeneratorConfig) -> None:
         super().__init__()
-        self.coarse = CoarseNetwork(design)
-        self.fine = FineNetwork(design)
-        self._multiple = 4 * design.fold
+        self.coarse = CoarseNetwork(config)
+        self.fine = FineNetwork(config)
+        self._multiple = 4 * config.fold
 
     def forward(self, occluded: Tensor, *, refine: bool = True) -> GeneratorOutput:
         side = occluded.shape[-1]
@@ -71,16 +47,16 @@ class Generator(nn.Module):
 
 
 class CoarseNetwork(nn.Module):
-    def __init__(self, design: GeneratorConfig) -> None:
+    def __init__(self, config: GeneratorConfig) -> None:
         super().__init__()
-        width = design.width
-        self._has_priors = design.aids
-        self.encoder = _Encoder(4 if design.aids else 3, width, design.fold, LEAKY)
-        self.middle = nn.Sequential(MultiScaleFusion(4 * width), conv_stack([4 * width] * 2, LEAKY))
+        width = config.width
+        self._has_priors = config.aids
+        self.encoder = _Encoder(4 if config.aids else 3, width, config.fold, LEAKY)
+        self.middle = nn.Sequential(blocks.MultiScaleFusion(4 * width), conv_stack([4 * width] * 2, LEAKY))
         self.halves, self.ends = nn.ModuleList(), nn.ModuleList()
-        for decoder_width, channels, bias in ((width, 3, 0), (design.mask_width, 1, _INITIAL_MASK_LOGIT)):
-            self.halves.append(conv_stack([6 * width, *[2 * decoder_width] * design.depth], nn.ReLU))
-            self.ends.append(_output_head(2 * decoder_width + width, decoder_width, channels, design, nn.ReLU, bias))
+        for decoder_width, channels, bias in ((width, 3, 0), (config.mask_width, 1, _INITIAL_MASK_LOGIT)):
+            self.halves.append(conv_stack([6 * width, *[2 * decoder_width] * config.depth], nn.ReLU))
+            self.ends.append(_output_head(2 * decoder_width + width, decoder_width, channels, config, nn.ReLU, bias))
 
     def forward(self, occluded: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Return the picture, the mask's logits, and the latent features at a quarter of the resolution."""
@@ -96,39 +72,37 @@ class CoarseNetwork(nn.Module):
 
 
 class FineNetwork(nn.Module):
-    def __init__(self, design: GeneratorConfig) -> None:
+    def __init__(self, config: GeneratorConfig) -> None:
         super().__init__()
-        width = design.fine_width
-        self._design = design
-        self.encoder = _Encoder(8 if design.mirror else 3, width, design.fold, nn.ELU)
+        width = config.fine_width
+        self._config = config
+        self.encoder = _Encoder(8 if config.mirror else 3, width, config.fold, nn.ELU)
         self.whole_face = nn.Sequential(
-            convolution(4 * width + 4 * design.width, 4 * width, 1),
+            convolution(4 * width + 4 * config.width, 4 * width, 1),
             nn.ELU(),
-            SelfAttention(4 * width) if design.self_attention else nn.Identity(),
-            MultiScaleFusion(4 * width),
+            blocks.SelfAttention(4 * width) if config.self_attention else nn.Identity(),
+            blocks.MultiScaleFusion(4 * width),
         )
-        self.places = PositionalEmbedding(4 * width) if design.aids else nn.Identity()
-        self.cross_attention = CrossAttention(2 * width) if design.cross_attention else None
-        self.textures = MultiScaleFusion(width) if design.cross_attention else None
+        self.places = PositionalEmbedding(4 * width) if config.aids else nn.Identity()
+        self.cross_attention = blocks.CrossAttention(2 * width) if config.cross_attention else None
+        self.textures = blocks.MultiScaleFusion(width) if config.cross_attention else None
         self.half_size = nn.Sequential(
-            conv_stack([(7 if design.cross_attention else 6) * width, 2 * width], nn.ELU),
-            MultiScaleFusion(2 * width),
-            conv_stack([2 * width] * design.depth, nn.ELU),
+            conv_stack([(7 if config.cross_attention else 6) * width, 2 * width], nn.ELU),
+            blocks.MultiScaleFusion(2 * width),
+            conv_stack([2 * width] * config.depth, nn.ELU),
         )
-        self.end = _output_head(3 * width, width, 3, design, nn.ELU)
+        self.end = _output_head(3 * width, width, 3, config, nn.ELU)
 
     def forward(self, coarse: Tensor, mask: Tensor, latent: Tensor) -> Tensor:
-        inputs = torch.cat([coarse, mask, coarse.flip(-1), mask.flip(-1)], dim=1) if self._design.mirror else coarse
+        inputs = torch.cat([coarse, mask, coarse.flip(-1), mask.flip(-1)], dim=1) if self._config.mirror else coarse
         full, half, quarter = self.encoder(inputs)
         skips = [half]
         if self.cross_attention and self.textures:
             half_mask = functional.max_pool2d(mask, mask.shape[-1] // half.shape[-1])
             skips.append(self.textures(self.cross_attention(half, half_mask)))
-        x = self.half_size(
-            _upsample_and_join(self.whole_face(torch.cat([self.places(quarter), latent], dim=1)), *skips)
-        )
-        picture = self.end(_upsample_and_join(x, full))
-        return coarse + picture if self._design.residual else picture
+        whole_face = self.whole_face(torch.cat([self.places(quarter), latent], dim=1))
+        picture = self.end(_upsample_and_join(self.half_size(_upsample_and_join(whole_face, *skips)), full))
+        return coarse + picture if self._config.residual else picture
 
 
 class _Encoder(nn.Module):
@@ -147,12 +121,11 @@ class _Encoder(nn.Module):
 
 
 def _output_head(
-    inputs: int, width: int, channels: int, design: GeneratorConfig, activation: Activation, bias: float = 0
+    inputs: int, width: int, channels: int, config: GeneratorConfig, activation: Activation, bias: float = 0
 ) -> nn.Sequential:
-    last = small_init(convolution(width, channels * design.fold**2))
-    assert last.bias is not None
-    nn.init.constant_(last.bias, bias)
-    return nn.Sequential(*conv_stack([inputs, *[width] * design.depth], activation), last, nn.PixelShuffle(design.fold))
+    last = small_init(convolution(width, channels * config.fold**2))
+    nn.init.constant_(last.get_parameter("bias"), bias)
+    return nn.Sequential(*conv_stack([inputs, *[width] * config.depth], activation), last, nn.PixelShuffle(config.fold))
 
 
 def _upsample_and_join(smaller: Tensor, *skips: Tensor) -> Tensor:

@@ -42,9 +42,9 @@ class ClipJob(BatchJob):
     generator: GeneratedFaces | None
 
     def batch(self, step: int, faces: Faces) -> ClipBatch:
-        firsts, samples, failed = self.read(faces)
+        first_frames, samples, failed = self.read(faces)
         count = int(random_for("faces", self.seed, step).choice(self.recipe.clips.frames))
-        starts = zip(self.rows[samples].tolist(), firsts, self.rngs(step, faces), strict=True)
+        starts = zip(self.rows[samples].tolist(), first_frames, self.rngs(step, faces), strict=True)
         clips = [self._clip(row, first, rng, count) for row, first, rng in starts]
         frames, *rest = map(np.stack, zip(*clips, strict=True))
         return ClipBatch(frames, samples, failed, *rest)

@@ -1,27 +1,16 @@
 """The keys of a recipe for aggregation. The defaults are those of Hörmann's thesis, section 6.4.1."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
 from pydantic import Field, StrictInt, model_validator
 
 from faceproof.geometry.alignment import TEMPLATES, Template
+from faceproof.nets.configs import PifanConfig, PifanWidth
 from faceproof.storage.settings import Section
 from faceproof.training import recipe
 from faceproof.training.recipe import DegradationChoice, Recipe, Share, TemplateName, Weight
 
-Width = Annotated[StrictInt, Field(ge=2, le=1024)]
 Frames = Annotated[StrictInt, Field(ge=1, le=100)]
-
-
-class Network(Section):
-    widths: tuple[Width, ...] = Field(default=(32, 64, 128, 256, 512), min_length=2, max_length=6)
-    fold: StrictInt = Field(default=1, ge=1, le=8)
-    pooling: Literal["max", "mean", "relevance"] = "max"
-    dropped_skips: StrictInt = Field(default=0, ge=0, le=5)
-    blend: bool = False
-    head_width: Width = 32
-    head_depth: StrictInt = Field(default=0, ge=0, le=12)
-    ordered: bool = False
 
 
 class Clips(Section):
@@ -68,8 +57,8 @@ class AggregationRecipe(Recipe):
     template: TemplateName = "arcface"
     size: StrictInt = Field(default=112, ge=32, le=256)
     freeze: tuple[()] = ()
-    network: Network = Network()
-    discriminator_width: Width = 64
+    network: PifanConfig = PifanConfig()
+    discriminator_width: PifanWidth = 64
     clips: Clips = Clips()
     augment: Augment = Augment()
     loss: Loss = Loss()

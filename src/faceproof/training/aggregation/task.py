@@ -10,7 +10,7 @@ from torch.nn import functional
 from faceproof.datasets.training_videos import Clips, read_videos
 from faceproof.media.discovery import is_folder
 from faceproof.nets.aggregation.losses import MovingCentres, discriminative_loss, squared_distance, total_variation
-from faceproof.nets.aggregation.pifan import Pifan, PifanConfig
+from faceproof.nets.aggregation.pifan import Pifan
 from faceproof.nets.completion.discriminators import adversarial_loss, global_discriminator
 from faceproof.nets.completion.losses import log_squared_error, with_smooth_gradient
 from faceproof.parallel.workers import chunked
@@ -18,12 +18,11 @@ from faceproof.runtime.crop_networks import AGGREGATORS
 from faceproof.synth.dataset import GeneratedFaces
 from faceproof.training.aggregation.clips import ClipBatch, ClipJob
 from faceproof.training.aggregation.recipe import AggregationRecipe, Loss
-from faceproof.training.checkpoints import load_initial_weights
 from faceproof.training.export import write_crop_network
 from faceproof.training.framing import with_surroundings
 from faceproof.training.identity import IdentityNetwork
 from faceproof.training.sources import TaskInputs
-from faceproof.training.task import Losses, UnlabelledTask, scaled, with_total
+from faceproof.training.task import Losses, UnlabelledTask, load_initial_weights, scaled, with_total
 
 _AGGREGATOR, _DISCRIMINATOR = "aggregator", "discriminator"
 _HELD_OUT_BATCH = 4
@@ -51,8 +50,7 @@ class AggregationTask(UnlabelledTask[AggregationRecipe, ClipBatch]):
             self._mean_embedding = torch.cat([identity.embed(*face) for face in faces]).mean(dim=0)
 
         torch.manual_seed(recipe.seed)
-        ordered_frames = max(recipe.clips.frames) if recipe.network.ordered else 0
-        self._network = Pifan(PifanConfig(**recipe.network.model_dump(exclude={"ordered"}), ordered=ordered_frames))
+        self._network = Pifan(recipe.network, max(recipe.clips.frames))
         people = clips.people.max() + 1 if any(stage.loss.centre for stage in recipe.staged) else 0
         self._centres = MovingCentres(people, len(self._mean_embedding), recipe.loss.centre_rate)
         self.parts = {_AGGREGATOR: nn.ModuleDict({"network": self._network, "centres": self._centres})}
@@ -106,7 +104,8 @@ class AggregationTask(UnlabelledTask[AggregationRecipe, ClipBatch]):
         return dict(zip(names, (torch.cat(rows).mean(dim=0) / 2).tolist(), strict=True))
 
     def export(self, path: Path) -> None:
-        write_crop_network(path, Exported(self._network), self._held_out[0].pixels, AGGREGATORS, self.recipe.template)
+        network = Exported({"network": self._network})
+        write_crop_network(path, network, self._held_out[0].pixels, AGGREGATORS, self.recipe.template)
 
     def _frame_losses(self, features: Tensor, frames: Tensor, batch: ClipBatch, weights: Loss) -> Losses:
         """Return the thesis's losses, which compare the fused face's features with those of the single frames."""
@@ -140,12 +139,8 @@ class AggregationTask(UnlabelledTask[AggregationRecipe, ClipBatch]):
         return self.parts[_DISCRIMINATOR](faces).float().sigmoid()
 
 
-class Exported(nn.Module):
+class Exported(nn.ModuleDict):
     """Maps one clip's RGB uint8 crops (N, S, S, 3) to its fused face (1, S, S, 3), from 0 to 255."""
 
-    def __init__(self, network: Pifan) -> None:
-        super().__init__()
-        self.network = network
-
     def forward(self, crops: Tensor) -> Tensor:
-        return ((self.network(scaled(crops)[None]) + 1) * 127.5).permute(0, 2, 3, 1)
+        return ((self["network"](scaled(crops)[None]) + 1) * 127.5).permute(0, 2, 3, 1)

@@ -12,17 +12,17 @@ from torch.nn import functional
 from faceproof.datasets.pictures import Photos, SplitPictures, held_out
 from faceproof.errors import ConfigError, DatasetError, InferenceError
 from faceproof.nets.classifiers import alexnet, vgg16
+from faceproof.nets.configs import ResNetConfig
 from faceproof.nets.onnx_export import to_onnx
 from faceproof.nets.resnet import ResNet
 from faceproof.parallel.workers import chunked
 from faceproof.storage.files import write_bytes
 from faceproof.training.backbones import custom_backbone, feature_count
 from faceproof.training.batches import Batch
-from faceproof.training.checkpoints import load_initial_weights
 from faceproof.training.classification.recipe import ClassificationRecipe
 from faceproof.training.machine import move_to
 from faceproof.training.sources import TaskInputs
-from faceproof.training.task import Losses, Task
+from faceproof.training.task import Losses, Task, load_initial_weights
 
 _PART = "classifier"
 _METADATA_KEY, _FORMAT = "faceproof.classifier", 1
@@ -35,10 +35,8 @@ def classification_task(recipe: ClassificationRecipe, inputs: TaskInputs) -> "Cl
     for_test = held_out(photos.columns, (), 0.2)
     if not (for_test & photos.readable).any():
         raise DatasetError(f"{inputs.data} has too few photos of each person to keep a fifth of them for validation.")
-    training, validation = (
-        SplitPictures(photos, ~for_test, for_test=False),
-        SplitPictures(photos, for_test, for_test=True),
-    )
+    training = SplitPictures(photos, ~for_test, for_test=False)
+    validation = SplitPictures(photos, for_test, for_test=True)
     return ClassificationTask(recipe, training, validation, resuming=inputs.resuming)
 
 
@@ -109,7 +107,6 @@ def _backbone(recipe: ClassificationRecipe) -> nn.Module:
         if size < 16 * settings.stride:
             raise ConfigError(f"AlexNet with a `stride` of {settings.stride} needs a `size` of {16 * settings.stride}.")
         return alexnet(size, stride=settings.stride, **shape)
-    depth = int(settings.kind.removeprefix("resnet"))
-    return ResNet(
-        depth, size=size, features=settings.hidden, width=settings.width, dropout=settings.dropout, norm_decay=0.9
-    )
+    changes = {"depth": int(settings.kind.removeprefix("resnet")), "features": settings.hidden}
+    config = ResNetConfig(width=settings.width, dropout=settings.dropout, norm_decay=0.9)
+    return ResNet(config.model_copy(update=changes), size)  # A classifier may have more features than a recogniser.

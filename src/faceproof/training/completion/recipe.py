@@ -5,27 +5,13 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, StrictInt, model_validator
 
 from faceproof.geometry.alignment import TEMPLATES, Template
+from faceproof.nets.configs import GeneratorConfig, GeneratorWidth
 from faceproof.storage.settings import Section
 from faceproof.training import recipe
 from faceproof.training.recipe import DegradationChoice, Recipe, Share, TemplateName, Weight
 
 _SHAPES = ("rectangle", "word", "caption", "blob", "scribble")
 OCCLUSIONS = (*_SHAPES, "cloth", "mask", "sunglasses", "sticker", "fence", "confetti")
-
-Width = Annotated[StrictInt, Field(ge=4, le=256, multiple_of=4)]
-
-
-class Network(Section):
-    width: Width = 64
-    mask_width: Width = 64
-    fine_width: Width = 64
-    depth: StrictInt = Field(default=3, ge=1, le=8)
-    fold: StrictInt = Field(default=1, ge=1, le=4)
-    self_attention: bool = True
-    cross_attention: bool = True
-    residual: bool = False
-    mirror: bool = False
-    aids: bool = False
 
 
 class Scenes(Section):
@@ -88,8 +74,8 @@ class CompletionRecipe(OcclusionRecipe):
     model: str = "dlib"
     spec: str | None = None
     freeze: tuple[Literal["coarse", "fine"], ...] = ()
-    network: Network = Network()
-    discriminator_width: Width = 64
+    network: GeneratorConfig = GeneratorConfig()
+    discriminator_width: GeneratorWidth = 64
     optimiser: Optimiser = Optimiser()
     loss: Loss = Loss()
 

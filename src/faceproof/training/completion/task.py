@@ -6,25 +6,19 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from faceproof.nets.completion import losses
 from faceproof.nets.completion.blocks import reconstructed
 from faceproof.nets.completion.discriminators import Discriminators, adversarial_loss
-from faceproof.nets.completion.generator import Generator, GeneratorConfig
-from faceproof.nets.completion.losses import (
-    log_squared_error,
-    masked_distance,
-    perceptual_loss,
-    style_loss,
-    with_smooth_gradient,
-)
+from faceproof.nets.completion.generator import Generator
+from faceproof.nets.completion.losses import log_squared_error, masked_distance, with_smooth_gradient
 from faceproof.parallel.workers import chunked
 from faceproof.runtime.crop_networks import COMPLETERS
-from faceproof.training.checkpoints import load_initial_weights
 from faceproof.training.completion.occlusions import OccludedBatch, OcclusionJob, source_spec
 from faceproof.training.completion.recipe import CompletionRecipe
 from faceproof.training.export import write_crop_network
 from faceproof.training.identity import IdentityNetwork
 from faceproof.training.sources import TaskInputs
-from faceproof.training.task import Losses, UnlabelledTask, scaled, with_total
+from faceproof.training.task import Losses, UnlabelledTask, load_initial_weights, scaled, with_total
 
 _GENERATOR, _DISCRIMINATORS = "generator", "discriminators"
 _HELD_OUT_BATCH = 16
@@ -37,7 +31,7 @@ class CompletionTask(UnlabelledTask[CompletionRecipe, OccludedBatch]):
         crops = inputs.sources.open(inputs.data, source_spec(recipe), labelled=False)
         super().__init__(recipe, crops, recognizer=identity.spec)
         torch.manual_seed(recipe.seed)
-        self._generator = Generator(GeneratorConfig(**recipe.network.model_dump()))
+        self._generator = Generator(recipe.network)
         self._refines = recipe.staged[0].refines
         self.parts, self.teachers = {_GENERATOR: self._generator}, (identity,)
         if any(stage.is_adversarial for stage in recipe.staged):
@@ -67,32 +61,32 @@ class CompletionTask(UnlabelledTask[CompletionRecipe, OccludedBatch]):
         occluded, truth, mask = self._tensors(batch)
         weights, landmarks = stage.loss, torch.from_numpy(batch.landmarks)
         with torch.set_grad_enabled(part == _GENERATOR):
-            filling = self._generator(occluded, refine=stage.refines)
-            result = reconstructed(occluded, filling.last, filling.logits.sigmoid())
+            output = self._generator(occluded, refine=stage.refines)
+            result = reconstructed(occluded, output.last, output.logits.sigmoid())
         if part == _DISCRIMINATORS:
             real, fake = (self.parts[part](pictures, occluded, landmarks) for pictures in (truth, result))
             return {"loss": adversarial_loss(real, real=True) + adversarial_loss(fake, real=False)}
 
         terms = {
-            "occluded": masked_distance(filling.coarse, truth, mask),
-            "visible": masked_distance(filling.coarse, truth, 1 - mask),
-            "mask": functional.binary_cross_entropy_with_logits(filling.logits.float(), mask),
+            "occluded": masked_distance(output.coarse, truth, mask),
+            "visible": masked_distance(output.coarse, truth, 1 - mask),
+            "mask": functional.binary_cross_entropy_with_logits(output.logits.float(), mask),
             "squared": log_squared_error(result, truth),
         }
         if stage.refines:
-            terms["fine_occluded"] = masked_distance(filling.last, truth, mask)
+            terms["fine_occluded"] = masked_distance(output.last, truth, mask)
         if stage.is_adversarial:
             terms["adversarial"] = adversarial_loss(self.parts[_DISCRIMINATORS](result, occluded, landmarks), real=True)
         if stage.refines and (weights.perceptual or weights.style or weights.embedding):
             with torch.no_grad():
                 true_maps, true_embeddings = self._identity(truth, batch.landmarks, weights.depths)
             # A residual network's picture hardly differs from its reconstruction, so one of the two is enough.
-            pictures = [result] if self.recipe.network.residual else [result, filling.last]
+            pictures = [result] if self.recipe.network.residual else [result, output.last]
             pictures = [with_smooth_gradient(picture, weights.smoothing) for picture in pictures]
             outputs = [self._identity(picture, batch.landmarks, weights.depths) for picture in pictures]
             maps, embeddings = zip(*outputs, strict=True)
             terms["embedding"] = 1 - self._similarity(embeddings[0], true_embeddings).mean()
-            for name, loss in (("perceptual", perceptual_loss), ("style", style_loss)):
+            for name, loss in (("perceptual", losses.perceptual_loss), ("style", losses.style_loss)):
                 if getattr(weights, name):
                     terms[name] = torch.stack([loss(picture_maps, true_maps) for picture_maps in maps]).sum()
         return with_total(terms, dict(weights))
@@ -103,9 +97,9 @@ class CompletionTask(UnlabelledTask[CompletionRecipe, OccludedBatch]):
         numerators, denominators = torch.zeros(2, 3)
         for batch in self._held_out:
             occluded, truth, mask = self._tensors(batch)
-            filling = self._generator(occluded, refine=self._refines)
-            result = reconstructed(occluded, filling.last, filling.logits.sigmoid())
-            found = filling.logits > 0
+            output = self._generator(occluded, refine=self._refines)
+            result = reconstructed(occluded, output.last, output.logits.sigmoid())
+            found = output.logits > 0
             true_embeddings = self._identity.embed(truth, batch.landmarks)
             sides = (numerators, result, found * mask), (denominators, occluded, torch.maximum(found, mask))
             for totals, pictures, area in sides:
@@ -128,12 +122,12 @@ class CompletionTask(UnlabelledTask[CompletionRecipe, OccludedBatch]):
 
 
 class _Exported(nn.Module):
-    """Maps RGB uint8 crops (B, S, S, 3) to the filling and its mask (B, S, S, 4), from 0 to 255."""
+    """Maps RGB uint8 crops (B, S, S, 3) to the inpainted picture and its mask (B, S, S, 4), from 0 to 255."""
 
     def __init__(self, generator: Generator, refines: bool) -> None:
         super().__init__()
         self.generator, self._refines = generator, refines
 
     def forward(self, crops: Tensor) -> Tensor:
-        filling = self.generator(scaled(crops), refine=self._refines)
-        return torch.cat([(filling.last + 1) * 127.5, filling.logits.sigmoid() * 255], dim=1).permute(0, 2, 3, 1)
+        output = self.generator(scaled(crops), refine=self._refines)
+        return torch.cat([(output.last + 1) * 127.5, output.logits.sigmoid() * 255], dim=1).permute(0, 2, 3, 1)

@@ -21,11 +21,10 @@ from faceproof.runtime.detector_files import MTCNN_NETWORKS, merge_networks
 from faceproof.runtime.engines import Engine, Network
 from faceproof.runtime.weights import mtcnn_graph
 from faceproof.storage.files import write_bytes
-from faceproof.training.checkpoints import load_initial_weights
 from faceproof.training.detection.recipe import DetectionRecipe
 from faceproof.training.detection.windows import SCENE_SPEC, WindowBatch, WindowJob
 from faceproof.training.sources import TaskInputs
-from faceproof.training.task import Losses, UnlabelledTask
+from faceproof.training.task import Losses, UnlabelledTask, load_initial_weights
 
 _MIN_BOX_OVERLAP = 0.4  # MTCNN's authors train the box on windows that overlap the face at least this much.
 _LOGIT_RANGE, _LOGIT_WEIGHT = 9, 0.03

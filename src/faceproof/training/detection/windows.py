@@ -45,8 +45,9 @@ class WindowJob(BatchJob):
 
     def batch(self, step: int, faces: Faces) -> WindowBatch:
         crops, samples, failed = self.read(faces)
-        scenes, clean, spoilt, overlaps = zip(*map(self._scene, crops, self.rngs(step, faces)), strict=True)
-        return WindowBatch(np.stack(scenes), samples, failed, _joined(clean), _joined(spoilt), np.concatenate(overlaps))
+        scenes, clean, corrupted, overlaps = zip(*map(self._scene, crops, self.rngs(step, faces)), strict=True)
+        windows = _joined(clean), _joined(corrupted), np.concatenate(overlaps)
+        return WindowBatch(np.stack(scenes), samples, failed, *windows)
 
     def _scene(self, crop: Crop, rng: np.random.Generator) -> tuple[np.ndarray, Patches, Patches, np.ndarray]:
         pixels, landmarks = crop.pixels, crop.landmarks
@@ -64,21 +65,21 @@ class WindowJob(BatchJob):
             matrix[:, 2] = matrix[:, 2] + _SCENE / 2 - centre
         pixels = cv2.warpAffine(pixels, matrix, (_SCENE, _SCENE), borderMode=cv2.BORDER_REFLECT)
         clean = colour_jittered(pixels, self.augment, rng)
-        spoilt = degraded(Crop(clean, landmarks), self.augment, rng)
+        corrupted = degraded(Crop(clean, landmarks), self.augment, rng)
         if has_face and rng.random() < _TIGHT_SHARE:
             left, top, right, bottom = (_FACE_BOX + rng.uniform(-6, 22, 4) * (-1, -1, 1, 1)).astype(int)
             inside = np.zeros((_SCENE, _SCENE, 1), np.uint8)
             inside[top:bottom, left:right] = 1
-            clean, spoilt = clean * inside, spoilt * inside
+            clean, corrupted = clean * inside, corrupted * inside
         flip = rng.random() < self.augment.flip
-        pyramids = [Pyramid(cv2.flip(image, 1) if flip else image) for image in (clean, spoilt)]
+        pyramids = [Pyramid(cv2.flip(image, 1) if flip else image) for image in (clean, corrupted)]
 
         proposed = list(rng.permutation(self.proposer.proposals(pyramids[1], _MIN_WINDOW)))
         kinds = ("tight", "loose", "proposed", "any") if has_face else ("proposed", "proposed", "proposed", "any")
         squares = np.array([_square(kinds[index % 4], proposed, rng) for index in range(self.recipe.windows)])
         patches = [{name: pyramid.patches(squares, side) for name, side in _SIDES.items()} for pyramid in pyramids]
         overlaps = overlap(_FACE_BOX, squares) if has_face else np.full(len(squares), -1.0)
-        return spoilt, patches[0], patches[1], overlaps
+        return corrupted, patches[0], patches[1], overlaps
 
 
 def _joined(scenes: tuple[Patches, ...]) -> Patches:

@@ -4,9 +4,10 @@ from typing import Literal, Self
 
 from pydantic import Field, StrictInt, model_validator
 
+from faceproof.nets.configs import AttentionConfig, ResNetConfig
 from faceproof.runtime.spec import ModelSpec
 from faceproof.storage.settings import Section
-from faceproof.training.recipe import Below1, CustomBackbone, Recipe, Share, TemplateName, Weight
+from faceproof.training.recipe import CustomBackbone, Recipe, Share, TemplateName, Weight
 
 
 class Input(Section):
@@ -14,13 +15,8 @@ class Input(Section):
     template: TemplateName = "arcface"
 
 
-class Network(CustomBackbone):
-    depth: Literal[18, 34, 41, 50, 101] = 50
-    width: float = Field(default=1, gt=0, le=4)
-    pooled: bool = True
-    features: StrictInt = Field(default=512, ge=2, le=4096)
-    dropout: Below1 = 0.4
-    norm_decay: Below1 = 0.995
+class Network(ResNetConfig, CustomBackbone):
+    """A ResNet, unless `backbone` names a user's module."""
 
 
 class Loss(Section):
@@ -55,18 +51,10 @@ class Loss(Section):
         return {"scale": self.scale, name: default if self.margin is None else self.margin}
 
 
-class Attention(Section):
-    """With `maps`, the network is a PFRN. The other keys are the switches of table 5.2 in Hörmann's thesis."""
-
-    maps: StrictInt = Field(default=0, ge=0, le=64)
-    recalibration: Literal["sigmoid", "softmax", "none"] = "sigmoid"
-    aggregate: bool = True
-
-
 class RecognitionRecipe(Recipe):
     input: Input = Input()
     network: Network = Network()
-    attention: Attention = Attention()
+    attention: AttentionConfig = AttentionConfig()
     loss: Loss = Loss()
 
     @model_validator(mode="after")

@@ -19,14 +19,13 @@ from faceproof.nets.pfrn import PFRN
 from faceproof.nets.resnet import ResNet
 from faceproof.training.backbones import custom_backbone, feature_count
 from faceproof.training.batches import Batch
-from faceproof.training.checkpoints import load_initial_weights
 from faceproof.training.export import checked_recognizer, write_with_spec
 from faceproof.training.machine import move_to
 from faceproof.training.recognition.recipe import RecognitionRecipe
 from faceproof.training.recognition.verification import HeldOut
 from faceproof.training.sampling import hold_out_people, validation_rows
 from faceproof.training.sources import TaskInputs
-from faceproof.training.task import Losses, Task, with_total
+from faceproof.training.task import Losses, Task, load_initial_weights, with_total
 
 _PART = "recogniser"
 
@@ -62,9 +61,8 @@ class RecognitionTask(Task[RecognitionRecipe, Batch]):
         if len(people) < 2:
             raise DatasetError(f"{crops.name} has faces of one person. Training needs at least two.")
         self.people, self.held_out_people = len(people), len(np.unique(held_out.people))
-        self.summary = (
-            f"{len(self.rows):,} faces of {self.people:,} people. {self.held_out_people:,} other people validate it"
-        )
+        trained_on = f"{len(self.rows):,} faces of {self.people:,} people"
+        self.summary = f"{trained_on}. {self.held_out_people:,} other people validate it"
 
     def begin(self, stage: RecognitionRecipe) -> None:
         for module in _frozen_modules(self._network, stage):
@@ -121,10 +119,9 @@ def build_network(recipe: RecognitionRecipe, *, resuming: bool) -> nn.Module:
     settings = recipe.network
     torch.manual_seed(recipe.seed)
     if recipe.attention.maps:
-        shape = settings.model_dump(exclude={"backbone", "arguments", "pooled"})
-        network: nn.Module = PFRN(**shape, **recipe.attention.model_dump())
+        network: nn.Module = PFRN(settings, recipe.attention)
     elif settings.backbone is None:
-        network = ResNet(size=recipe.input.size, **settings.model_dump(exclude={"backbone", "arguments"}))
+        network = ResNet(settings, recipe.input.size)
     else:
         network = custom_backbone(settings)
     feature_count(network, recipe.input.size, settings.backbone)

@@ -11,12 +11,11 @@ from torch.nn import functional
 from faceproof.nets.occlusion_detector import OcclusionDetector
 from faceproof.recognition.inpainting.gated import GATE_PROBABILITY
 from faceproof.runtime.crop_networks import SPOTTERS
-from faceproof.training.checkpoints import load_initial_weights
 from faceproof.training.completion.occlusions import OccludedBatch, OcclusionJob, source_spec
 from faceproof.training.export import write_crop_network
 from faceproof.training.sources import TaskInputs
 from faceproof.training.spotting.recipe import SpottingRecipe
-from faceproof.training.task import Losses, UnlabelledTask, scaled
+from faceproof.training.task import Losses, UnlabelledTask, load_initial_weights, scaled
 
 _FALSE_ALARM_WEIGHT = 0.03
 
@@ -59,7 +58,7 @@ class SpottingTask(UnlabelledTask[SpottingRecipe, OccludedBatch]):
         return {name: float(is_right[group].sum() / group.sum().clamp(min=1)) for name, group in groups.items()}
 
     def export(self, path: Path) -> None:
-        write_crop_network(path, _Exported(self._spotter), self._held_out.pixels, SPOTTERS, self.recipe.template)
+        write_crop_network(path, _Exported(self.parts), self._held_out.pixels, SPOTTERS, self.recipe.template)
 
     def _cells(self, batch: OccludedBatch) -> tuple[Tensor, Tensor]:
         """Return each cell's logit, and its target, which is 1 if it holds some of a thin occlusion."""
@@ -68,12 +67,8 @@ class SpottingTask(UnlabelledTask[SpottingRecipe, OccludedBatch]):
         return logits, functional.adaptive_max_pool2d(torch.from_numpy(thin).to(logits)[:, None], logits.shape[2:])
 
 
-class _Exported(nn.Module):
+class _Exported(nn.ModuleDict):
     """Maps RGB uint8 crops (B, S, S, 3) to each cell's probability (B, S / 12, S / 12), scaled from 0 to 255."""
 
-    def __init__(self, spotter: OcclusionDetector) -> None:
-        super().__init__()
-        self.spotter = spotter
-
     def forward(self, crops: Tensor) -> Tensor:
-        return self.spotter(scaled(crops))[:, 0].sigmoid() * 255
+        return self["spotter"](scaled(crops))[:, 0].sigmoid() * 255
