@@ -180,4 +180,4 @@ def test_the_validation_split_is_fixed(data):
 
 def test_a_row_number_with_a_hash_sign_is_no_comment(folder):
     rows = ["#1,Bob/Bob_0001.jpg,Bob/Bob_0002.jpg,1", "#2 redo,Bob/Bob_0001.jpg,Zoë/Zoë_0001.jpg,0"]
-    assert read(folder, "\n".join(["# My pairs", "note,a,b,label", *rows]))[1] == [True, False]
+    assert read(folder, "\n".join(["# My pairs", "note,a,b,label", *rows, *rows]))[1] == [True, False] * 2

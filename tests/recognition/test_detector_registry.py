@@ -55,7 +55,8 @@ def test_a_class_and_an_entry_are_all_that_a_new_detector_needs(recognizer, monk
     (face,) = recognizer.detect(grace())
 
     class Fixed:
-        min_score, min_turned_score, sure_score = 0.5, 0.5, None
+        min_score = min_poor_score = min_turned_score = 0.5
+        sure_score = None
 
         def __call__(self, images, min_faces, *, prominent_only):
             return [[face] for _ in images]

@@ -101,3 +101,14 @@ def test_a_crop_of_group_enrols_its_own_face_though_the_detector_would_miss_it(h
     edited.write_bytes(edited.read_bytes() + b"\0")
     with pytest.raises(fp.NoFaceError):
         blind.embed(edited)
+
+
+def test_a_texture_that_the_detector_nearly_trusts_neither_enrols_nor_matches_its_mirror_image(data, here, recognizer):
+    texture = fp.read_image(data / "textures/bumpy_0156.jpg")
+    assert recognizer.detect(texture)
+    with pytest.raises(fp.NoFaceError, match="may be no faces"):
+        recognizer.verify(texture, texture[:, ::-1])
+    assert not recognizer.verify(texture, grace())
+    for min_score, added in ((None, 0), (0.93, 1)):
+        with fp.Gallery("g.db", fp.Recognizer(min_score=min_score)) as gallery:
+            assert len(gallery.add("Texture", texture).added) == added

@@ -77,3 +77,14 @@ def test_a_relabelled_export_of_pytorch_gives_pytorchs_features(engine, tmp_path
     batch = torch.from_numpy(loaded.preprocess(CROPS[:3]))
     np.testing.assert_allclose(loaded.features(CROPS[:3]), network(batch).detach(), atol=1e-4)
     np.testing.assert_allclose(OnnxGraph(model, "it")(batch).detach(), network(batch).detach(), atol=1e-4)
+
+
+def test_openvino_never_gets_a_batch_that_does_not_fit(tmp_path, monkeypatch):
+    """It would corrupt its memory, and crash the process later."""
+    calls, call = [], Network.__call__
+    monkeypatch.setattr(
+        Network, "__call__", lambda self, batch: calls.append((self.device, len(batch))) or call(self, batch)
+    )
+    fp.Recognizer(write_relabelled(tmp_path / "m.onnx", "fails", 1), spec={}, engine="openvino").embed_crops(CROPS[:3])
+    assert {size for device, size in calls if device.startswith("openvino") and size > 1} == set()
+    assert ("onnxruntime on CPU", 2) in calls

@@ -329,6 +329,13 @@ class Gallery:
                     report.failed.append(scan)
                     continue
                 template = scan.people[0]
+                if self._backend.may_be_no_face(template):
+                    message = (
+                        f"What was found in {scan.path} may be no face, as it is doubtful and of very poor quality. "
+                        "Use a better photo, or set --min-score to enrol it anyway."
+                    )
+                    report.failed.append(Failure(scan.path, NoFaceError(message)))
+                    continue
                 with self._store.database.write():
                     self._bind_model(len(template.embedding))
                     # A copy may have been stored meanwhile, by this call or by another process.

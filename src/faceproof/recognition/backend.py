@@ -11,6 +11,7 @@ from faceproof.media.discovery import Sources
 from faceproof.recognition.aligner import NO_DETECTOR, Aligner
 from faceproof.recognition.decisions import OperatingPoint, operating_point
 from faceproof.recognition.detection.registry import ROBUST_DETECTORS
+from faceproof.recognition.face_templates import FaceTemplate
 from faceproof.recognition.inpainting.completer import Completer
 from faceproof.recognition.inpainting.gated import GatedInpainter
 from faceproof.recognition.inpainting.interface import Inpainter
@@ -20,6 +21,8 @@ from faceproof.recognition.pipeline import Pipeline
 from faceproof.recognition.pooling.methods import DEFAULT_POOL, POOLS_WITHOUT_CROPS, ROBUST_POOL, Pooling
 from faceproof.runtime.catalog import COMPLETER, ROBUST_MODELS, SPOTTER
 from faceproof.runtime.loading import load_model
+
+_VERY_POOR_QUALITY = 0.4
 
 
 class Backend:
@@ -104,6 +107,12 @@ class Backend:
             )
             warnings.warn(message, FaceproofWarning, stacklevel=3)
         return operating_point(spec, rate, threshold, comparisons)
+
+    def may_be_no_face(self, template: FaceTemplate) -> bool:
+        """Whether a lone detection is both doubtful and of very poor quality, as a texture's is. Those look alike."""
+        if template.face is None or template.count > 1:
+            return False
+        return template.face.score < self.aligner.finder.min_poor_score and template.quality < _VERY_POOR_QUALITY
 
     def run(self, job: MediaJob[Result], sources: Sources, label: str) -> Iterator[Result | Failure]:
         """Run a job on the workers, with `label` on its progress bar. A folder stands for the files in it."""

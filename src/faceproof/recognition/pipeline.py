@@ -150,8 +150,5 @@ class Pipeline:
         return [] if embedding is None else [FaceTemplate(embedding, inpainted=_differ(image, model_input))]
 
 
-CropPipeline = Pipeline  # This name marks a pipeline that has passed `require_crops`.
-
-
 def _differ(image: np.ndarray, other: np.ndarray) -> bool:
     return image is not other and not np.array_equal(image, other)

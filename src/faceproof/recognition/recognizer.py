@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from faceproof.errors import ITEM_ERRORS, Failure, ModelError
+from faceproof.errors import ITEM_ERRORS, Failure, ModelError, NoFaceError
 from faceproof.geometry.faces import Face
 from faceproof.media.discovery import Sources
 from faceproof.media.images import read_image
@@ -296,13 +296,18 @@ class Recognizer:
 
         Raises:
             MediaError: The only file of a side cannot be read.
-            NoFaceError: A side shows no face.
+            NoFaceError: A side shows no face, or both show only a doubtful one of very poor quality.
             CalibrationError: No `threshold` is given, and the model is not calibrated for this rate.
             UsageError: `fmr` or `threshold` is out of range.
         """
         point = self._backend.operating_point(fmr, threshold)
         first, side_a = self._read_side(a, threshold, "first argument, side a")
         second, side_b = self._read_side(b, threshold, "second argument, side b")
+        if self._backend.may_be_no_face(first) and self._backend.may_be_no_face(second):
+            raise NoFaceError(
+                f"What was found in {side_a.path} and in {side_b.path} may be no faces, as both are doubtful and of "
+                "very poor quality. Use a better photo, or set --min-score to compare them anyway."
+            )
         if first.embedding.shape != second.embedding.shape:
             raise ModelError(f'"{self.spec.name}" gave embeddings of different lengths.')
         similarity = float(np.clip(first.embedding @ second.embedding, -1, 1))

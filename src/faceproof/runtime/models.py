@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from faceproof.errors import InferenceError, ModelError, NoFaceError
 from faceproof.media.images import read_image
 from faceproof.media.matplotlib_files import sample_portrait
-from faceproof.runtime.engines import Network
+from faceproof.runtime.engines import Engine, Network
 from faceproof.runtime.spec import ModelSpec
 from faceproof.runtime.user_code import UserCode
 
@@ -70,9 +70,12 @@ class Model:
         """
         noise = np.random.default_rng(0).integers(0, 128, (2, self.spec.size, self.spec.size, 3), np.uint8)
         crops = [noise[0], noise[1] + 128]  # One is dark and one bright, so that any mixing shows.
+        # OpenVINO corrupts its memory on a batch that does not fit the graph, so onnxruntime makes the trial.
+        assert isinstance(self.network, Network)
+        trial = replace(self, network=Network(self.spec.name, self.network.graph, Engine("onnxruntime", threads=1)))
         try:
-            alone = np.concatenate([self._run([crop]) for crop in crops])
-            gaps = np.linalg.norm(self._run(crops) - alone, axis=1)
+            alone = np.concatenate([trial._run([crop]) for crop in crops])
+            gaps = np.linalg.norm(trial._run(crops) - alone, axis=1)
         except (ModelError, InferenceError, ValueError):
             return False
         return bool((gaps <= _BATCH_TOLERANCE * np.linalg.norm(alone, axis=1)).all())

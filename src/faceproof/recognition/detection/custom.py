@@ -12,7 +12,7 @@ from faceproof.runtime.user_code import UserCode
 
 class CustomDetector:
     # Its scores have a scale of their own, and it has already chosen which faces to return.
-    min_score = min_turned_score = 0.0
+    min_score = min_poor_score = min_turned_score = 0.0
     # Its misses are part of the user's system, so no quarter turns are tried to make up for them.
     sure_score = None
 

@@ -44,6 +44,7 @@ class FaceFinder:
         self._video: _VideoState | None = None
         self.min_face = min_face
         self.min_score = self._detector.min_score if min_score is None else min_score
+        self.min_poor_score = self._detector.min_poor_score if min_score is None else min_score
 
     @property
     def settings_key(self) -> str | None:

@@ -16,6 +16,10 @@ class Detector(Protocol):
         """Detections below this score are left out, unless the user sets another limit."""
 
     @property
+    def min_poor_score(self) -> float:
+        """A face of very poor quality needs this score to be enrolled, or to match another such face."""
+
+    @property
     def min_turned_score(self) -> float:
         """The score that a face needs in a turned image. It is higher, as three more searches err more often."""
 

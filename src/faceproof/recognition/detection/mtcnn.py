@@ -55,6 +55,7 @@ class Mtcnn:
         self._fine_tuned = fine_tuned_graph is not None
         # A fine-tuned MTCNN sees fewer false faces, and is there to find occluded ones, which score lower.
         self.min_score = 0.9 if self._fine_tuned else 0.93
+        self.min_poor_score = self.min_score if self._fine_tuned else self.sure_score
         self._pnet, self._rnet, self._onet = (
             Network(f"MTCNN's {name}", partial(fine_tuned_graph or mtcnn_graph, name), engine)
             for name in MTCNN_NETWORKS

@@ -16,7 +16,7 @@ _SCORE_THRESHOLD = 0.7
 
 
 class YuNet:
-    min_score = 0.8
+    min_score = min_poor_score = 0.8
     min_turned_score = 0.86
     sure_score = 0.92
 
