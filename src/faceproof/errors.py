@@ -1,5 +1,6 @@
 """Everything that faceproof raises or warns about. Each message names the thing, the cause and the way out."""
 
+import warnings
 from dataclasses import dataclass
 from importlib.util import find_spec
 
@@ -84,6 +85,11 @@ def check_format(thing: object, version: object, known: int, error: type[Excepti
 
 class FaceproofWarning(UserWarning):
     """The job continues, but under an assumption or with a loss that the user should know of."""
+
+
+def warn(message: str) -> None:
+    """Tell the user of an assumption or a loss, and let the job go on."""
+    warnings.warn(message, FaceproofWarning, stacklevel=3)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import pytest
 import faceproof as fp
 from faceproof.media.images import write_image
 from faceproof.media.video import Video
-from faceproof.recognition.pipeline import CropPipeline
+from faceproof.recognition.pipeline import Pipeline
 from tests.support.photos import both, eileen, encoded, grace, scene, variant, write_clip
 from tests.support.processes import FACEPROOF, run_python, wait_until
 
@@ -229,7 +229,7 @@ def test_a_result_that_cannot_be_saved_keeps_its_work(cli, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(fp.Embeddings, "save", full_disk)
         cli("embed", "grace.png", "--out", "e.npz", status=1)
-    monkeypatch.setattr(CropPipeline, "embed_images", full_disk)
+    monkeypatch.setattr(Pipeline, "embed_images", full_disk)
     assert cli("embed", "grace.png", "--out", "e.npz", "--json").json["embeddings"] == 1
     assert not Path("e.npz.partial").exists()
 

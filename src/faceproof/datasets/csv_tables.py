@@ -2,7 +2,6 @@
 
 import os
 import unicodedata
-import warnings
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +10,7 @@ import numpy as np
 
 from faceproof.datasets.file_index import FileIndex, path_parts, report_missing
 from faceproof.datasets.protocols import Protocol, Request, Samples
-from faceproof.errors import DatasetError, FaceproofWarning
+from faceproof.errors import DatasetError, warn
 from faceproof.media.discovery import find_media, list_folder
 from faceproof.storage.files import PathLike
 from faceproof.storage.header_tables import read_table
@@ -113,7 +112,7 @@ def with_metadata(samples: Samples, file: PathLike) -> Samples:
         summary = f"{file} has no row for {len(lacking)} of the {len(samples)} photos, such as {lacking[0]}."
         if len(lacking) == len(samples):
             raise DatasetError(f'{summary} Its first row is for "{(table.paths or table.identities or [""])[0]}".')
-        warnings.warn(f"{summary} They are left out.", FaceproofWarning, stacklevel=2)
+        warn(f"{summary} They are left out.")
     rows = [row_of_key[key] for key in sample_keys if key in row_of_key]
     samples = samples.take([row for row, key in enumerate(sample_keys) if key in row_of_key])
     if table.paths and table.identities:

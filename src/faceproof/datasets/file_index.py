@@ -2,12 +2,11 @@
 
 import re
 import unicodedata
-import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
-from faceproof.errors import DatasetError, FaceproofWarning
+from faceproof.errors import DatasetError, warn
 from faceproof.storage.files import PathLike
 
 _FILE_NUMBER = re.compile(r"(?:^|\D)(\d{1,9})$")
@@ -99,4 +98,4 @@ def report_missing(missing: Sequence[str], total: int, origin: object, where: ob
         summary = f"{len(missing)} of the {total} files that {origin} names are not in {where}, such as {missing[0]}."
         if 2 * len(missing) > total:
             raise DatasetError(f"{summary} Expected the folder that the list's paths start from.")
-        warnings.warn(f"{summary} They count as failed.", FaceproofWarning, stacklevel=3)
+        warn(f"{summary} They count as failed.")

@@ -3,13 +3,12 @@
 import os
 import re
 import unicodedata
-import warnings
 from pathlib import Path
 
 import numpy as np
 
 from faceproof.datasets.protocols import Protocol, Request, Samples
-from faceproof.errors import DatasetError, FaceproofWarning
+from faceproof.errors import DatasetError, warn
 from faceproof.media.discovery import is_folder, labelled_media
 from faceproof.storage.files import PathLike
 
@@ -29,8 +28,7 @@ def read_folder(request: Request) -> list[Protocol]:
             raise DatasetError(f"{folder} holds no photos. Expected photos, a folder for each person, or a benchmark.")
         return [Protocol(name, "unlabelled photos", Samples(loose, root=folder))]
     if loose:
-        message = f"{len(loose)} files such as {loose[0]} are in no person's folder, and are left out."
-        warnings.warn(message, FaceproofWarning, stacklevel=2)
+        warn(f"{len(loose)} files such as {loose[0]} are in no person's folder, and are left out.")
     sub_folders = {sub_folder for sub_folder, _ in labelled}
     if all(map(_LONDON_FOLDER.fullmatch, sub_folders)):
         return [Protocol(name, "London Set", _london(labelled, folder))]

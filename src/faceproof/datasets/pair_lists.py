@@ -5,7 +5,6 @@
 
 import os
 import re
-import warnings
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,7 +16,7 @@ from faceproof.datasets.file_index import FileIndex, path_parts, refuse_ambiguou
 from faceproof.datasets.folders import rfw_group_folder
 from faceproof.datasets.pair_list_parser import parse_pair_list
 from faceproof.datasets.protocols import FOLDS, Pairs, Protocol, Request, Samples, Sets
-from faceproof.errors import FaceproofWarning
+from faceproof.errors import warn
 from faceproof.media.discovery import find_media, list_folder
 from faceproof.storage.files import PathLike
 
@@ -63,8 +62,7 @@ def read_pair_list(pair_list: PathLike, files: FileIndex, name: str) -> Protocol
     genuine = np.array(listed.genuine, bool)
     check_pairs(genuine, pair_list)
     if listed.counts and (promised := 2 * int(np.prod(listed.counts))) != len(genuine):
-        message = f"The header of {pair_list} promises {promised} pairs, but it holds {len(genuine)}. Is it cut off?"
-        warnings.warn(message, FaceproofWarning, stacklevel=2)
+        warn(f"The header of {pair_list} promises {promised} pairs, but it holds {len(genuine)}. Is it cut off?")
     folds = listed.counts[0] if len(listed.counts) == 2 and listed.counts[0] > 1 else FOLDS
     sides: dict[Any, int] = {}
     indices = np.array([sides.setdefault(side, len(sides)) for side in listed.sides]).reshape(-1, 2)

@@ -1,7 +1,6 @@
 """Read videos to train on, in VoxCeleb2's layout, where PERSON/VIDEO/ holds clips, frames, or folders of frames."""
 
 import hashlib
-import warnings
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
@@ -11,7 +10,7 @@ import numpy as np
 
 from faceproof.datasets.crops import Crop, Crops
 from faceproof.datasets.protocols import Samples
-from faceproof.errors import DatasetError, FaceproofWarning, Failure, MediaError
+from faceproof.errors import DatasetError, Failure, MediaError, warn
 from faceproof.media.discovery import find_media, has_video_name
 from faceproof.media.inputs import LazyImage
 from faceproof.media.opening import change_key
@@ -66,8 +65,7 @@ def read_videos(folder: PathLike) -> Samples:
             f"{folder} holds no videos. Expected PERSON/VIDEO/ with clips or frames. For stills, set clips.real=false."
         )
     if strays:
-        message = f"{len(strays):,} photos lie in no video's folder and are left out, such as {strays[0]}."
-        warnings.warn(message, FaceproofWarning, stacklevel=2)
+        warn(f"{len(strays):,} photos lie in no video's folder and are left out, such as {strays[0]}.")
     return Samples(paths, utterances, str(folder), contents=[*contents])
 
 

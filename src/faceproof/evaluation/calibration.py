@@ -2,13 +2,12 @@
 
 import math
 import os
-import warnings
 
 import numpy as np
 
 from faceproof.datasets.layouts import read_dataset
 from faceproof.datasets.protocols import Samples
-from faceproof.errors import DatasetError, FaceproofWarning, Failure
+from faceproof.errors import DatasetError, Failure, warn
 from faceproof.evaluation.embedding import Embedder
 from faceproof.metrics.all_pairs import all_pairs_curve
 from faceproof.metrics.labels import rows_by_label
@@ -50,7 +49,7 @@ def calibrate(recognizer: Recognizer, data: PathLike) -> ModelSpec:
     """
     spec, failed = calibrate_with_failures(recognizer, data)
     if failed:
-        warnings.warn(f"{len(failed)} photos are left out. {failed[0].error}", FaceproofWarning, stacklevel=2)
+        warn(f"{len(failed)} photos are left out. {failed[0].error}")
     return spec
 
 

@@ -22,7 +22,7 @@ from faceproof.parallel.workers import chunked
 from faceproof.recognition.aligner import AlignedFace
 from faceproof.recognition.face_templates import FaceTemplate
 from faceproof.recognition.jobs import frame_batches, item_failure, no_face
-from faceproof.recognition.pipeline import CropPipeline
+from faceproof.recognition.pipeline import Pipeline
 from faceproof.recognition.pooling.aggregator import GROUP_SIZE
 from faceproof.recognition.pooling.methods import Pooling
 from faceproof.recognition.pooling.near_duplicates import near_duplicate_groups
@@ -62,7 +62,7 @@ class ClipJob(ViewJob):
     With `samples`, from which strangers are taken, a still becomes a simulated clip. Without, frames stay as they are.
     """
 
-    pipeline: CropPipeline
+    pipeline: Pipeline
     poolings: dict[str, Pooling] = field(default_factory=dict)
     samples: Samples | None = None
 

@@ -1,13 +1,12 @@
 """Compute a protocol's figures from its embeddings or scores."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from faceproof.datasets.protocols import Pairs, Protocol, Search, Sets
-from faceproof.errors import FaceproofWarning
+from faceproof.errors import warn
 from faceproof.evaluation.embedding import Embedded
 from faceproof.metrics.distractors import search_distractors
 from faceproof.metrics.identification import Searches, cmc, search
@@ -28,8 +27,7 @@ def score_figures(protocol: Protocol) -> Figures:
     assert protocol.scores is not None
     figures = verification_figures(protocol.scores, protocol.pairs, on_grid=False)
     if figures["eer"] > 0.5 > figures["failed_pairs"] / figures["pairs"]:
-        message = f"In {protocol.list_file}, impostors score higher than genuine pairs. Negate distances."
-        warnings.warn(message, FaceproofWarning, stacklevel=2)
+        warn(f"In {protocol.list_file}, impostors score higher than genuine pairs. Negate distances.")
     return figures
 
 

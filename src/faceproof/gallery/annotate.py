@@ -1,12 +1,11 @@
 """Write copies of photos and videos with their faces marked."""
 
-import warnings
 from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 
-from faceproof.errors import FaceproofWarning, MediaError
+from faceproof.errors import MediaError, warn
 from faceproof.gallery.results import Identified
 from faceproof.media.images import write_image
 from faceproof.media.opening import open_media
@@ -25,7 +24,7 @@ def annotate(result: Detections | Identified, tree: OutputTree, every: float) ->
     try:
         return _write_copy(result, tree, every)
     except MediaError as error:
-        warnings.warn(f"{result.path} gets no marked copy. {error}", FaceproofWarning, stacklevel=2)
+        warn(f"{result.path} gets no marked copy. {error}")
         return None
 
 

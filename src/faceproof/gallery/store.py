@@ -2,14 +2,13 @@
 
 import sqlite3
 import unicodedata
-import warnings
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from faceproof.errors import FaceproofWarning, GalleryError, OutputError
+from faceproof.errors import GalleryError, OutputError, warn
 from faceproof.gallery.connections import log_state, retry
 from faceproof.gallery.contents import Contents, ContentsCache, StoredModel, read_model
 from faceproof.gallery.database import Database
@@ -121,11 +120,10 @@ class Store:
             wiping = "What earlier removals left on the disk is erased." if is_wiped else ""
             raise GalleryError(f'{self.path} has nobody called "{missing[0]}", so nobody was removed. {wiping}'.strip())
         if failure:
-            message = (
+            warn(
                 f"Removed from {self.path}, and no search finds them. But old copies of their data may remain on the "
                 f"disk, as the file could not be rewritten ({failure}). Free some space and remove the name again."
             )
-            warnings.warn(message, FaceproofWarning, stacklevel=3)
         elif not is_wiped:
             raise GalleryError(
                 f"Removed from {self.path}, but another program is still reading the old data, so it is not yet "

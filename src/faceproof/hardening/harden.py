@@ -2,7 +2,6 @@
 
 import math
 import time
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,7 +11,7 @@ from faceproof.auditing.audit import Audit, audit
 from faceproof.auditing.sampling import choose_photos
 from faceproof.datasets.layouts import read_dataset
 from faceproof.degrade.conditions import KINDS, Degradation
-from faceproof.errors import DatasetError, FaceproofWarning, Failure, OutputError, UsageError
+from faceproof.errors import DatasetError, Failure, OutputError, UsageError, warn
 from faceproof.evaluation.calibration import calibrate
 from faceproof.hardening.conditions import degradations_against
 from faceproof.hardening.recipe import HardeningRecipe
@@ -266,5 +265,5 @@ def _with_thresholds(hardened: Recognizer, labelled: PathLike | None) -> Recogni
             return build_recognizer(replace(backend_of(hardened).options, model=spec.source))
         except DatasetError as error:
             cause = str(error)
-    warnings.warn(f"Like its original, the model has no thresholds. {cause}", FaceproofWarning, stacklevel=3)
+    warn(f"Like its original, the model has no thresholds. {cause}")
     return hardened

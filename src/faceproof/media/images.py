@@ -2,7 +2,6 @@
 
 import io
 import threading
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -12,7 +11,7 @@ import cv2
 import numpy as np
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
-from faceproof.errors import FaceproofWarning, MediaError
+from faceproof.errors import FaceproofWarning, MediaError, warn
 from faceproof.media.heif import read_heif
 from faceproof.media.heif_items import is_heif
 from faceproof.media.inputs import LazyImage, NamedSource, Source, buffered, describe, open_binary
@@ -74,7 +73,7 @@ def read_image(source: Source) -> np.ndarray:
             return _rgb_pixels(_upright(content), name)
         image, has_more_pictures = _decode(source, name)
         if has_more_pictures:
-            warnings.warn(f"{name} holds several pictures; only the first is read.", FaceproofWarning, stacklevel=2)
+            warn(f"{name} holds several pictures; only the first is read.")
         return _rgb_pixels(_upright(image), name)
 
 

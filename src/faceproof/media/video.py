@@ -4,7 +4,6 @@ A frame is *held* if it stays on screen much longer than the others, as in scree
 """
 
 import math
-import warnings
 from array import array
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -14,7 +13,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 
-from faceproof.errors import FaceproofWarning, MediaError
+from faceproof.errors import MediaError, warn
 from faceproof.media.display_matrix import displayed
 from faceproof.media.inputs import Source, buffered, describe, open_binary
 from faceproof.media.pixels import MAX_PIXELS, check_size
@@ -156,8 +155,7 @@ class Video:
         if not yielded:
             raise MediaError(f"{self.name} is damaged: none of its frames can be decoded.")
         if damaged:
-            message = f"{self.name} is damaged: {len(damaged)} of its frames were passed over."
-            warnings.warn(message, FaceproofWarning, stacklevel=2)
+            warn(f"{self.name} is damaged: {len(damaged)} of its frames were passed over.")
 
     def _decode(
         self, container: "InputContainer", stream: "VideoStream", damaged: list[float]

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import warnings
 import weakref
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
@@ -12,7 +11,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from faceproof.errors import ClusterError, FaceproofWarning, UsageError, require_extra
+from faceproof.errors import ClusterError, UsageError, require_extra, warn
 from faceproof.parallel.ordered import map_in_order
 from faceproof.parallel.pickling import pickle_visiting
 from faceproof.parallel.requirements import Requirements
@@ -71,8 +70,7 @@ class Cluster:
         except Exception as error:  # A closed client raises errors of several types.
             raise self._scheduler_gone() from error
         if max(threads.values(), default=1) > 1:
-            message = "A worker does one task at a time, whatever its threads. Start one for each core: --nthreads 1."
-            warnings.warn(message, FaceproofWarning, stacklevel=2)
+            warn("A worker does one task at a time, whatever its threads. Start one for each core: --nthreads 1.")
         return max(1, len(threads))
 
     def map_chunks(self, job: Job, chunks: Iterator[list[Any]]) -> Iterator[Any]:
@@ -157,8 +155,7 @@ class Cluster:
         except Exception as error:
             raise self._scheduler_gone() from error
         if count == 0:
-            message = f"The cluster at {self.address} has lost all its workers. The job waits for new ones."
-            warnings.warn(message, FaceproofWarning, stacklevel=2)
+            warn(f"The cluster at {self.address} has lost all its workers. The job waits for new ones.")
         return count
 
     def _scheduler_gone(self) -> ClusterError:

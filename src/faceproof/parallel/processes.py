@@ -6,14 +6,13 @@ import signal
 import sys
 import threading
 import time
-import warnings
 from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor
 from typing import Any
 
 from tqdm import tqdm
 
-from faceproof.errors import FaceproofError, FaceproofWarning
+from faceproof.errors import FaceproofError, warn
 from faceproof.parallel.ordered import map_in_order
 from faceproof.parallel.pickling import pickle_visiting
 from faceproof.parallel.worker_state import ChunkOutput, Job, run_chunk
@@ -43,11 +42,9 @@ def pickle_job(job: Job, *, allow_gpu: bool) -> bytes | None:
     except _OnGpuError:
         return None
     except (pickle.PicklingError, TypeError, RuntimeError, ValueError) as error:
-        warnings.warn(
+        warn(
             f"The model cannot be sent to other processes ({error}), so one worker does the job. "
-            'Name it as "module:function" to use more.',
-            FaceproofWarning,
-            stacklevel=2,
+            'Name it as "module:function" to use more.'
         )
         return None
 

@@ -1,13 +1,12 @@
 """The alignment stage: from RGB images to crops in which the landmarks lie where a template puts them."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
-from faceproof.errors import FaceproofWarning, MediaError, UsageError
+from faceproof.errors import MediaError, UsageError, warn
 from faceproof.geometry.alignment import TEMPLATES, Template, align, alignment_matrix, named_template, refit
 from faceproof.geometry.faces import Face
 from faceproof.recognition.detection.finder import FaceFinder
@@ -103,8 +102,7 @@ class Aligner:
         size = self.template.size
         has_arcface_size = crop.shape[:2] == (_ARCFACE.size, _ARCFACE.size)
         if has_arcface_size and size != _ARCFACE.size and self.template != _ARCFACE.resized(size):
-            message = "Crops of 112 px are taken to follow the ArcFace template. Name theirs with --crop-template."
-            warnings.warn(message, FaceproofWarning, stacklevel=1)
+            warn("Crops of 112 px are taken to follow the ArcFace template. Name theirs with --crop-template.")
             return _ARCFACE
         return self.template
 
@@ -123,10 +121,9 @@ class Aligner:
             return
         matrix = alignment_matrix(faces[0].landmarks, self.template.resized(crop.shape[1]))
         if np.hypot(*matrix[0, :2]) > _MAX_CROP_ZOOM:
-            message = (
+            warn(
                 "Some inputs look like whole photos and not aligned crops, so strangers may match. Leave out --aligned."
             )
-            warnings.warn(message, FaceproofWarning, stacklevel=1)
 
     def _fit_crop(self, crop: np.ndarray, template: Template) -> list[AlignedFace]:
         return [] if is_blank(crop) else [AlignedFace(refit(crop, self.input_template(crop), template), None)]

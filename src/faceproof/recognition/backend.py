@@ -1,12 +1,11 @@
 """What stands behind a `Recognizer`: the stages that its options describe, and all that other packages need of it."""
 
 import os
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from faceproof.errors import FaceproofWarning, Failure
+from faceproof.errors import Failure, warn
 from faceproof.media.discovery import Sources
 from faceproof.recognition.aligner import NO_DETECTOR, Aligner
 from faceproof.recognition.decisions import OperatingPoint, operating_point
@@ -61,11 +60,10 @@ class Backend:
         if options.pool not in (None, *POOLS_WITHOUT_CROPS):
             self.require_crops(f"any pooling but {' or '.join(POOLS_WITHOUT_CROPS)}")
         if options.robust and not self.model.spec.lineage:
-            message = (
+            warn(
                 f'--robust leaves "{self.model.spec.name}" as it is, and changes only what it is shown. '
                 "`faceproof harden` makes a robust form of an ONNX model."
             )
-            warnings.warn(message, FaceproofWarning, stacklevel=3)
 
     @property
     def label(self) -> str:
@@ -101,11 +99,10 @@ class Backend:
         spec, used = self.model.spec, self.detector_name
         calibrated = spec.calibration.detector if spec.calibration else None
         if calibrated and calibrated != used and NO_DETECTOR not in (calibrated, used):
-            message = (
+            warn(
                 f'"{spec.name}" was calibrated with the detector {calibrated}, so its error rates may not hold '
                 f"with {used}. Use that one, or run `faceproof calibrate` with this."
             )
-            warnings.warn(message, FaceproofWarning, stacklevel=3)
         return operating_point(spec, rate, threshold, comparisons)
 
     def may_be_no_face(self, template: FaceTemplate) -> bool:

@@ -8,7 +8,6 @@ import platform
 import secrets
 import sys
 import threading
-import warnings
 import weakref
 from collections.abc import Callable
 from contextlib import redirect_stdout
@@ -19,7 +18,7 @@ from typing import Any
 
 import numpy as np
 
-from faceproof.errors import FaceproofWarning, ModelError, UsageError
+from faceproof.errors import ModelError, UsageError, warn
 from faceproof.parallel.worker_state import once_per_worker
 from faceproof.parallel.workers import bounded, check_count, default_threads
 
@@ -133,8 +132,7 @@ class Network:
             except Exception as error:
                 raise ModelError(f"{self._name} cannot be loaded: {_brief(error)}") from error
             if self._loaded.engine != self._engine.resolved:
-                message = f"OpenVINO cannot load {self._name}, so onnxruntime runs it."
-                warnings.warn(message, FaceproofWarning, stacklevel=2)
+                warn(f"OpenVINO cannot load {self._name}, so onnxruntime runs it.")
         return self._loaded
 
     def _open_session(self, graph: bytes | Path, threads: int) -> _Session:
@@ -195,7 +193,7 @@ def _preload_cuda() -> None:
 def _give_up_cuda(cause: str) -> None:
     global _cuda_has_failed
     _cuda_has_failed = True
-    warnings.warn(f"{cause}, so the CPU is used. Check the driver, CUDA and cuDNN.", FaceproofWarning, stacklevel=2)
+    warn(f"{cause}, so the CPU is used. Check the driver, CUDA and cuDNN.")
 
 
 def _load_openvino(graph: bytes | Path, threads: int) -> _Session:
@@ -252,11 +250,9 @@ def _has_cuda() -> bool:
         return False
     available = _CUDA in _onnxruntime().get_available_providers()
     if not available and _is_installed("onnxruntime"):
-        warnings.warn(
+        warn(
             "onnxruntime is installed beside onnxruntime-gpu and hides the GPU, so the CPU is used. Run "
-            "`pip uninstall -y onnxruntime onnxruntime-gpu`, then `pip install onnxruntime-gpu`.",
-            FaceproofWarning,
-            stacklevel=2,
+            "`pip uninstall -y onnxruntime onnxruntime-gpu`, then `pip install onnxruntime-gpu`."
         )
     return available
 

@@ -6,14 +6,13 @@ model's spec, the ONNX file's metadata, a TOML file beside the ONNX file, the sp
 """
 
 import os
-import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from faceproof.errors import FaceproofWarning, ModelError
+from faceproof.errors import ModelError, warn
 from faceproof.runtime.catalog import RECOGNIZERS, named_settings
 from faceproof.runtime.engines import Engine, Network
 from faceproof.runtime.models import Model
@@ -78,8 +77,7 @@ def _load_named(name: str, overrides: Settings, engine: Engine) -> Model:
 
 def _carried_over(stored: ModelSpec, today: ModelSpec) -> ModelSpec:
     """Update a spec of a named model's earlier weights. Both share one embedding space, so its thresholds are kept."""
-    message = f'The spec was written for earlier weights of "{today.name}". Its thresholds are kept; calibrate again.'
-    warnings.warn(message, FaceproofWarning, stacklevel=6)
+    warn(f'The spec was written for earlier weights of "{today.name}". Its thresholds are kept; calibrate again.')
     spec = stored.model_copy(update={"sha256": today.sha256, "lineage": today.lineage, "figures": {}})
     return _with_calibration_of(stored.fingerprint, spec)
 
@@ -149,8 +147,7 @@ def _check_shape(spec: ModelSpec, demanded: Settings) -> None:
 
 
 def _warn_of_convention(spec: ModelSpec, remedy: str) -> None:
-    message = f'"{spec.name}" has no spec, so the InsightFace convention is assumed: {spec.preprocessing}. {remedy}'
-    warnings.warn(message, FaceproofWarning, stacklevel=6)
+    warn(f'"{spec.name}" has no spec, so the InsightFace convention is assumed: {spec.preprocessing}. {remedy}')
 
 
 def _without_stale_calibration(model: Model) -> Model:

@@ -3,12 +3,11 @@
 import hashlib
 import importlib.util
 import os
-import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from faceproof.errors import FaceproofWarning, ModelError, OutputError
+from faceproof.errors import ModelError, OutputError, warn
 from faceproof.runtime.catalog import Weights
 from faceproof.runtime.detector_files import extract_network
 from faceproof.storage.cache import cache_folder, cache_lock
@@ -145,6 +144,5 @@ def _cached_graph(name: str, build: Callable[[], bytes]) -> bytes:
                     leftover.unlink()
                 write_bytes(file_for(graph), graph, private=False)
     except (OSError, OutputError):
-        message = f"The cache {folder} cannot be written, so every start is slower. Set FACEPROOF_CACHE to a folder."
-        warnings.warn(message, FaceproofWarning, stacklevel=2)
+        warn(f"The cache {folder} cannot be written, so every start is slower. Set FACEPROOF_CACHE to a folder.")
     return graph

@@ -1,10 +1,9 @@
 """Tables with a header: find it below any titles, and check that each row is whole."""
 
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 
-from faceproof.errors import DatasetError, FaceproofWarning
+from faceproof.errors import DatasetError, warn
 from faceproof.storage.files import PathLike
 from faceproof.storage.text_tables import MAX_TITLE_ROWS, Row, column_name, is_photo_name, read_rows, unexpected
 
@@ -29,8 +28,7 @@ def read_table(path: PathLike, rank: Callable[[list[str]], int], expected: str) 
         if any(map(is_photo_name, cells)):
             raise unexpected(path, (line, cells), f"the header of line {top[start][0]} above all rows")
         if not lists_photos and sum(map(bool, cells)) >= len(titles) > 1:
-            message = f"{path}, line {line}, stands above the header, so it is taken for a title and not for a row."
-            warnings.warn(message, FaceproofWarning, stacklevel=2)
+            warn(f"{path}, line {line}, stands above the header, so it is taken for a title and not for a row.")
     return titles, _body(chain(top[start + 1 :], rows), titles, path)
 
 
@@ -65,4 +63,4 @@ def _body(rows: Iterable[Row], titles: list[str], path: PathLike) -> Iterator[Ro
         raise DatasetError(f"{first_short}. Is it cut short? If the other cells are empty, add their separators.")
     if short_count:
         others = f", and {short_count - 1} more rows are short" if short_count > 1 else ""
-        warnings.warn(f"{first_short}{others}. The missing cells are read as empty.", FaceproofWarning, stacklevel=2)
+        warn(f"{first_short}{others}. The missing cells are read as empty.")

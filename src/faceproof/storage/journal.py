@@ -1,7 +1,6 @@
 """The finished results of a long job, kept so that the job can go on after Ctrl-C or a kill."""
 
 import sqlite3
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import compress
@@ -10,7 +9,7 @@ from typing import Self, TypeVar
 
 import numpy as np
 
-from faceproof.errors import FaceproofWarning, Failure, OutputError
+from faceproof.errors import Failure, OutputError, warn
 from faceproof.storage.cache import Lease, cache_path, lease, remove_unused_stores
 from faceproof.storage.files import PathLike
 from faceproof.storage.records import Record, RecordStore, fingerprint, key_array, refuse_foreign
@@ -98,8 +97,7 @@ class Journal:
             yield
         except (sqlite3.Error, OSError, OutputError) as error:
             self._has_failed = True
-            message = f"Progress cannot be kept in {self._path} ({error}), so an interrupted job would start again."
-            warnings.warn(message, FaceproofWarning, stacklevel=2)
+            warn(f"Progress cannot be kept in {self._path} ({error}), so an interrupted job would start again.")
 
 
 def journal_at(checkpoint: PathLike | Journal | None) -> Journal:
@@ -114,5 +112,5 @@ def cached_journal(*job: object) -> Journal:
     try:
         return Journal(path)
     except (OSError, OutputError) as error:  # The file is damaged or another user's, and the caller did not name it.
-        warnings.warn(f"An interrupted job would start again, as {path} cannot be used: {error}", FaceproofWarning, 2)
+        warn(f"An interrupted job would start again, as {path} cannot be used: {error}")
         return Journal(None)

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -102,7 +101,6 @@ def study(
         >>> studied = faceproof.study("exp-1", out="exp-1", settings={"seeds": 3})
         >>> studied.totals[0]["unseen"]
     """
-    import_module("faceproof.nets")  # names the extra, if it is missing
     from faceproof.training.machine import Machine
 
     executor = chosen_workers(workers, cluster)

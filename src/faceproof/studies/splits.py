@@ -1,6 +1,5 @@
 """A bias study's pictures, and which of them each case trains and tests on."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +8,7 @@ import numpy as np
 from faceproof.datasets.heads import Heads
 from faceproof.datasets.pictures import IDENTITY, Columns, Photos, Pictures, SplitPictures, columns_of, held_out
 from faceproof.datasets.pose_and_light import read_posed
-from faceproof.errors import ConfigError, DatasetError, FaceproofWarning
+from faceproof.errors import ConfigError, DatasetError, warn
 from faceproof.storage.settings import merged
 from faceproof.studies.options import StudyOptions
 from faceproof.studies.rules import copies_per_row, find_axis, matching
@@ -53,8 +52,7 @@ class Splitter:
             tested = tested if study.test else held_out(columns, axes, study.data.test_share)
             duplicates = np.isin(pictures.contents, pictures.contents[tested]) & allowed & ~tested
             if duplicates.any():
-                message = f"Copies of test photos are not trained on: {duplicates.sum():,} found."
-                warnings.warn(message, FaceproofWarning, stacklevel=2)
+                warn(f"Copies of test photos are not trained on: {duplicates.sum():,} found.")
             allowed = allowed & ~tested & ~duplicates
         if not tested.any():
             raise ConfigError("No picture is left to test on. Widen `test`, or add photos.")

@@ -1,6 +1,5 @@
 """Backgrounds, which a scene names as `plain`, `procedural:NUMBER` or `file:NAME`."""
 
-import warnings
 from functools import lru_cache
 from pathlib import Path
 
@@ -8,7 +7,7 @@ import cv2
 import numpy as np
 from PIL import Image, ImageOps
 
-from faceproof.errors import ConfigError, FaceproofWarning
+from faceproof.errors import ConfigError, warn
 from faceproof.media.discovery import find_media, has_video_name, is_folder
 from faceproof.media.images import is_image_file, read_image
 from faceproof.media.inputs import open_binary
@@ -76,8 +75,7 @@ def _pictures_in(folder: str, suffix: str) -> list[str]:
         wanted = f"pictures that end in {suffix}" if suffix else "pictures"
         raise ConfigError(f"The background folder {folder} holds no {wanted}.")
     if unreadable := sorted(set(paths) - set(usable)):
-        message = f"{len(unreadable)} backgrounds cannot be read and are left out, such as {unreadable[0]}."
-        warnings.warn(message, FaceproofWarning, stacklevel=2)
+        warn(f"{len(unreadable)} backgrounds cannot be read and are left out, such as {unreadable[0]}.")
     return [Path(path).relative_to(folder).as_posix() for path in usable]
 
 

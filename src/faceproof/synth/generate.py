@@ -1,7 +1,6 @@
 """Render a data set to files."""
 
 import shutil
-import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from faceproof.errors import ConfigError, FaceproofWarning, OutputError, UsageError
+from faceproof.errors import ConfigError, OutputError, UsageError, warn
 from faceproof.media.images import encode_image
 from faceproof.parallel.progress import progress
 from faceproof.parallel.workers import Workers, chosen_workers, chunked, map_chunks
@@ -161,8 +160,7 @@ def generate(
     plan = _Plan(faces, None if rows is None else _read_scenes(rows, faces))
     made_with = faces.inputs_digest
     if faces.config.made_with and not faces.config.made_with.startswith(made_with):
-        message = f"{config} was run with another head model, other lights or other backgrounds, so pictures differ."
-        warnings.warn(message, FaceproofWarning, stacklevel=2)
+        warn(f"{config} was run with another head model, other lights or other backgrounds, so pictures differ.")
     if plan.listed:
         made_with += "-" + fingerprint(plan.listed).hex()[:16]
     folder = RunFolder(out, faces.config.model_copy(update={"made_with": made_with}))

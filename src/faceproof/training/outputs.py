@@ -1,6 +1,5 @@
 """The folder of one training run: whether it holds a run to resume, and what is written to it."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from pathlib import Path
@@ -10,7 +9,7 @@ import numpy as np
 from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
 
-from faceproof.errors import FaceproofWarning, OutputError, TrainingError
+from faceproof.errors import OutputError, TrainingError, warn
 from faceproof.runtime.user_code import source_digest
 from faceproof.storage.files import PathLike, check_writable, claimed, write_bytes, write_csv
 from faceproof.storage.settings import settings_text
@@ -64,11 +63,10 @@ class Outputs:
         ):
             raise self._refusal("other crops, as the detector has changed since")
         if state.backbone not in ("", backbone):
-            message = (
+            warn(
                 f"The backbone's code has changed since the run in {self.folder} began, and its {state.step:,} steps "
                 "so far are kept. To train the new code from the start, choose another folder."
             )
-            warnings.warn(message, FaceproofWarning, stacklevel=2)
         return state, read_tensors(self.checkpoint)
 
     def claimed(self) -> AbstractContextManager[object]:
@@ -96,7 +94,7 @@ class Outputs:
             try:
                 self.write_log(state)
             except OutputError as error:  # Windows cannot replace a table that is open in a spreadsheet.
-                warnings.warn(f"{error} Training goes on.", FaceproofWarning, stacklevel=2)
+                warn(f"{error} Training goes on.")
 
     def write_log(self, state: State) -> None:
         """Write the files that people read: the recipe, the log and its curves."""

@@ -1,10 +1,8 @@
 """Complete every face of a photo, with an aligner to find the faces and a completer to fill them in."""
 
-import warnings
-
 import numpy as np
 
-from faceproof.errors import FaceproofWarning
+from faceproof.errors import warn
 from faceproof.recognition.aligner import Aligner, is_blank
 from faceproof.recognition.inpainting.completer import Completer, Completion
 
@@ -28,6 +26,5 @@ def complete_photo(
         completion = completer.complete(image, faces, mask)
     unfilled = 0 if mask is None else np.count_nonzero(mask & (completion.mask == 0))
     if unfilled:
-        message = f"{unfilled:,} pixels of the mask for {name} lie beside the faces, and stay."
-        warnings.warn(message, FaceproofWarning, stacklevel=1)
+        warn(f"{unfilled:,} pixels of the mask for {name} lie beside the faces, and stay.")
     return completion

@@ -1,13 +1,12 @@
 """Sort the faces in a video's frames into people."""
 
 import math
-import warnings
 from array import array
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from faceproof.errors import FaceproofWarning
+from faceproof.errors import warn
 from faceproof.geometry.faces import overlap
 from faceproof.recognition.face_templates import FaceTemplate, FusedGroup, best_groups, with_mean
 from faceproof.recognition.pooling.methods import DEGRADED_COPY_FMR, Pooling, is_degraded_copy
@@ -77,11 +76,10 @@ class Tracker:
         seconds = max(until - time, step, 1e-3)
         self._frame += 1
         if self._frame == 1 and self._by_position_only:
-            message = (
+            warn(
                 "The model is not calibrated, so faces in videos are followed by place alone, and two people who "
                 "take turns in one place are taken for one. Run `faceproof calibrate`."
             )
-            warnings.warn(message, FaceproofWarning, stacklevel=1)
         track_of: dict[int, int] = {}
         for _, index, track in sorted(self._candidate_links(faces), reverse=True):
             if index not in track_of and track not in track_of.values():

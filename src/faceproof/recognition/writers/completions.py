@@ -1,6 +1,5 @@
 """Write photos whose faces are completed, each with a mask of the invented pixels."""
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -9,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, PngImagePlugin
 
-from faceproof.errors import FaceproofWarning, Failure, MediaError, OutputError, UsageError
+from faceproof.errors import Failure, MediaError, OutputError, UsageError, warn
 from faceproof.media.discovery import is_folder
 from faceproof.media.images import read_layers
 from faceproof.media.inputs import Source, describe
@@ -128,8 +127,7 @@ class _CompleteJob(AlignerJob[WrittenCompletion]):
         strip_file = self.tree.file(path, _STRIP) if self.strip else None
         original = read_layers(path)
         if lost_mode := original.info.get("converted_from"):
-            message = f"{path} is {lost_mode}, and is written as 8-bit {original.mode}."
-            warnings.warn(message, FaceproofWarning, stacklevel=1)
+            warn(f"{path} is {lost_mode}, and is written as 8-bit {original.mode}.")
         _write_with_notice(mask_file, Image.fromarray(completion.mask))
         _write_with_notice(image_file, _paste_into(original, completion))
         if strip_file:

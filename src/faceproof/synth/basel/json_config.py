@@ -1,12 +1,11 @@
 """Translate the original generator's JSON configuration into our settings."""
 
-import warnings
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
-from faceproof.errors import ConfigError, FaceproofWarning
+from faceproof.errors import ConfigError, warn
 from faceproof.storage.settings import Section, validated
 from faceproof.synth.config import Centre, Count, Side, Triple
 from faceproof.synth.distributions import axis_values
@@ -339,4 +338,4 @@ def _warn_of_unsupported(basel: _File) -> None:
 
 
 def _warn(message: str) -> None:
-    warnings.warn(message, FaceproofWarning, stacklevel=3)
+    warn(message)

@@ -1,7 +1,6 @@
 """Train a network that tells people apart, from labelled faces (Hörmann, chapter 3)."""
 
 import copy
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +9,7 @@ from torch import nn
 from torch.nn import functional
 
 from faceproof.datasets.generated_crops import GENERATED
-from faceproof.errors import ConfigError, DatasetError, FaceproofWarning, UsageError
+from faceproof.errors import ConfigError, DatasetError, UsageError, warn
 from faceproof.nets.attention import diversity_loss
 from faceproof.nets.margins import MarginHead
 from faceproof.nets.onnx_export import to_onnx
@@ -110,8 +109,7 @@ class RecognitionTask(Task[RecognitionRecipe, Batch]):
             calibration = held_out.calibration(recognizer, embeddings)
         write_with_spec(path, model, spec.model_copy(update={"figures": figures, "calibration": calibration}))
         if held_out.name == GENERATED:
-            message = "The model's thresholds are those of generated people. For photos, run `faceproof calibrate`."
-            warnings.warn(message, FaceproofWarning, stacklevel=2)
+            warn("The model's thresholds are those of generated people. For photos, run `faceproof calibrate`.")
 
 
 def build_network(recipe: RecognitionRecipe, *, resuming: bool) -> nn.Module:

@@ -1,7 +1,6 @@
 """Validate a recogniser by verifying pairs of people whom it never trains on."""
 
 import hashlib
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 from faceproof.datasets.crops import Crops
 from faceproof.datasets.derived_pairs import all_pairs
 from faceproof.datasets.protocols import Protocol, Samples
-from faceproof.errors import DatasetError, FaceproofWarning, Failure
+from faceproof.errors import DatasetError, Failure, warn
 from faceproof.evaluation.calibration import measure_calibration
 from faceproof.evaluation.figures import verification_figures
 from faceproof.metrics.pair_scores import pair_scores
@@ -49,7 +48,6 @@ class HeldOut:
         try:
             calibration = measure_calibration(recognizer, embeddings, self.people, self.name)
         except DatasetError as error:
-            message = f"The model has no thresholds; `faceproof calibrate` can add them. In the held-out part: {error}"
-            warnings.warn(message, FaceproofWarning, stacklevel=2)
+            warn(f"The model has no thresholds; `faceproof calibrate` can add them. In the held-out part: {error}")
             return None
         return calibration.model_copy(update={"detector": self.detector})
