@@ -5,15 +5,20 @@ OLDEST_PYTHON ?= python3.11
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+# Idle threads must sleep. If they spin, they take the cores from the other test process.
+PYTEST := OMP_WAIT_POLICY=passive OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/pytest --numprocesses 2 --dist loadgroup
 
-.PHONY: demo test test-newest test-oldest lint benchmarks
+.PHONY: demo quick test test-newest test-oldest lint benchmarks
 
 demo: $(VENV)/.installed
 	$(BIN)/faceproof demo
 
-# Idle threads must sleep: spinning, they take the cores from the other test process.
+# This leaves out the slow tests, and the packages that train networks, render faces or start workers.
+quick: $(VENV)/.installed-dev
+	$(PYTEST) -m "not slow" $(addprefix --ignore tests/,auditing hardening nets parallel studies synth training)
+
 test: lint
-	OMP_WAIT_POLICY=passive OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/pytest --numprocesses 2 --dist loadgroup
+	$(PYTEST)
 
 # A short run as a user, after a plain install with the newest versions of everything.
 test-newest:

@@ -44,6 +44,7 @@ def made_once(tmp_path_factory, own_cache):
     return folder
 
 
+@pytest.mark.slow
 @pytest.mark.xdist_group("docs")
 @pytest.mark.filterwarnings("ignore::faceproof.errors.FaceproofWarning")
 @pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md"])

@@ -71,6 +71,7 @@ def installed(here, tmp_path_factory):
     shutil.rmtree(folder)
 
 
+@pytest.mark.slow
 def test_everything_but_training_works(installed):
     result, tour = installed("demo --out tour --json", with_notes=True)
     assert json.loads(result) == {"out": "tour", "report": str(Path("tour/report.html"))}

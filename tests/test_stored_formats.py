@@ -43,6 +43,7 @@ def test_a_spec_of_version_1_keeps_its_calibration():
     assert round(fp.Recognizer(STORED / "spec-1.toml").threshold(1e-3), 4) == 0.9261
 
 
+@pytest.mark.slow
 def test_a_gallery_that_earlier_robust_weights_began_opens(tmp_path):
     with fp.Gallery(shutil.copy(STORED / "gallery-robust-1.db", tmp_path), fp.Recognizer(robust=True)) as gallery:
         assert [gallery.identify(photo)[0].name for photo in (grace(), eileen())] == ["Grace Hopper", None]
@@ -64,6 +65,7 @@ def test_a_generator_run_of_version_1_renders_its_row_again():
     assert fp.psnr(fp.GeneratedFaces(run).render(row).image, fp.read_image(run / row["file_name"])) > 40
 
 
+@pytest.mark.slow
 def test_a_checkpoint_and_a_recipe_of_version_1_resume(tmp_path):
     out = shutil.copytree(STORED / "run-1", tmp_path / "run")
     made = fp.train(STORED / "run-1/recipe.toml", data=stored_runs_data(tmp_path / "a.rec"), out=out)
@@ -86,6 +88,7 @@ def test_a_detector_of_version_1_gives_its_three_networks():
         assert network(np.full((1, 12, 12, 3), 7, np.float32)) == 7 * factor
 
 
+@pytest.mark.slow
 def test_a_completer_of_version_1_still_removes_a_block(recognizer):
     clean = recognizer.align(grace(), size=32)
     covered = clean.copy()
@@ -94,6 +97,7 @@ def test_a_completer_of_version_1_still_removes_a_block(recognizer):
     assert fp.psnr(clean, done.image) > fp.psnr(clean, covered) + 3
 
 
+@pytest.mark.slow
 def test_a_spotter_of_version_1_still_has_a_word_removed(recognizer):
     clean = recognizer.align(eileen())
     covered = fp.Degradation("word", 0.3, "eyes")(clean, recognizer.spec.alignment.landmarks)

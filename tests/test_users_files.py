@@ -56,6 +56,7 @@ def interrupted(path):
         stop()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["weights.pt", "staff.db", "closed.db", "lab.db", "grace.png", "link", "work", "dir"])
 def test_a_checkpoint_that_names_a_users_file_is_refused(name, recognizer, gallery):
     Path("weights.pt").write_bytes(b"PK weights")
@@ -116,6 +117,7 @@ def test_embeddings_never_replace_a_gallery_a_model_or_an_input(name, recognizer
     assert everything() == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "file"),
     [
@@ -144,6 +146,7 @@ def test_a_users_file_in_the_output_folder_is_refused_before_any_work(line, file
     assert everything() == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "line",
     [
@@ -216,6 +219,7 @@ def test_a_name_that_cannot_be_written_fails_alone(recognizer):
     assert Path(written.crops[0]).is_file()
 
 
+@pytest.mark.slow
 def test_a_photo_under_1100_folders_is_aligned(cli):
     deep = Path(*["d"] * 1100)
     make_folder("in" / deep)

@@ -17,6 +17,8 @@ from tests.support.models import write_onnx
 from tests.support.people import write_people
 from tests.support.photos import blank, eileen, grace, resized, variant
 
+pytestmark = pytest.mark.slow
+
 PEOPLE = 40
 
 

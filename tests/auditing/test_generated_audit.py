@@ -3,6 +3,7 @@ import pytest
 import faceproof as fp
 
 
+@pytest.mark.slow
 def test_an_audit_without_data_turns_and_lights_generated_people(tmp_path):
     recognizer = fp.Recognizer(min_score=0)  # A face turned away from the lamp scores below the default limit.
     conditions = ["yaw/left/15", "yaw/left/75", "pitch/up/45", "light/left/90", "expression/laugh/1", "mask/0.8"]

@@ -47,6 +47,7 @@ def browser():
         yield playwright.chromium.launch(executable_path=path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("width", [1280, 375])
 @pytest.mark.parametrize("name", ["audit", "faceless", "suite", "evaluation"])
 def test_a_report_is_self_contained_fits_the_screen_and_shows_names_as_text(name, width, reports, browser):

@@ -10,6 +10,8 @@ from faceproof.media.images import write_image
 from faceproof.recognition.pooling.methods import POOLS
 from tests.support.photos import write_clip
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def crops(recognizer):

@@ -28,6 +28,7 @@ def test_detect_gives_a_line_per_file_and_goes_on_after_a_bad_one(cli):
     assert [face["time"] for face in clip["faces"]] == [0, 0.1]
 
 
+@pytest.mark.slow
 def test_embed_and_verify_agree(cli):
     write_clip("clip.mp4", [variant(grace(), n) for n in range(4)])
     assert "blank.png" in cli("embed", "eileen.png", "blank.png", "clip.mp4", "--out", "out/e.npz").err
@@ -59,6 +60,7 @@ def test_align_mirrors_folders_and_no_two_inputs_share_an_output(cli):
     assert {crop.shape for crop in crops.values()} == {(112, 112, 3)}
 
 
+@pytest.mark.slow
 def test_the_gallery_from_enrolment_to_removal(cli):
     write_image("people/Zoë [bold]李/1.jpg", grace())
     write_image("people/loose.jpg", eileen())
@@ -78,6 +80,7 @@ def test_the_gallery_from_enrolment_to_removal(cli):
     assert [path.name for path in Path().glob("g.db*")] == ["g.db"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", [["detect"], ["identify", "staff.db"]])
 def test_drawing_marks_the_faces_and_nothing_else(command, cli, gallery):
     write_clip("clip.mp4", [both(), both(), scene()])
@@ -91,6 +94,7 @@ def test_drawing_marks_the_faces_and_nothing_else(command, cli, gallery):
     assert np.abs(last.astype(int) - scene()).max() < 20
 
 
+@pytest.mark.slow
 def test_boxes_do_not_flicker_between_the_searched_frames(cli):
     write_clip("clip.mp4", [grace()] * 75, [n / 25 for n in range(75)])
     cli("detect", "clip.mp4", "--draw", "marked")
@@ -106,6 +110,7 @@ def test_what_a_model_prints_stays_out_of_the_json(cli, monkeypatch):
     assert (run.json["fmr"], run.err.split()) == (None, ["loading", "working", "working"])
 
 
+@pytest.mark.slow
 def test_file_names_that_are_not_text_or_hold_control_codes_come_back_safely(cli):
     names = [os.fsdecode(b"odd/caf\xe9.png"), "odd/x\x1b[31m.png"]
     Path("odd").mkdir()
@@ -135,6 +140,7 @@ def test_models_lists_licences_and_prints_a_spec_that_loads(cli):
     assert fp.Recognizer("copy.toml").spec == fp.Recognizer().spec
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "status", "cause"),
     [
@@ -195,6 +201,7 @@ def test_a_bad_call_names_its_cause_and_changes_nothing(line, status, cause, cli
     assert before == ({path: path.read_bytes() for path in Path().rglob("*.png")}, set(Path().iterdir()))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", ["1", "2"])
 def test_ctrl_c_ends_quietly_and_keeps_the_work(workers):
     command = [*FACEPROOF, "embed", *["grace.png"] * 5000, "--out", "e.npz", "--workers", workers]
@@ -207,6 +214,7 @@ def test_ctrl_c_ends_quietly_and_keeps_the_work(workers):
     assert Path("e.npz.partial").stat().st_size > 0
 
 
+@pytest.mark.slow
 def test_help_loads_no_model_and_no_heavy_package():
     code = """
         import sys

@@ -1,9 +1,12 @@
 import csv
 
+import pytest
+
 from tests.support.models import write_onnx
 from tests.support.people import write_people
 
 
+@pytest.mark.slow
 def test_evaluate_runs_every_model_and_tells_those_of_one_name_apart(here, cli):
     write_people("people", spread=90)
     models = []

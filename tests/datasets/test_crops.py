@@ -129,6 +129,7 @@ def test_moved_photos_are_the_same_data_and_so_is_their_csv(here):
     assert opened("elsewhere", aligned=True).fingerprint == opened("list.csv", aligned=True).fingerprint == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lost", [5, 100, 16_384, 50_000])
 def test_a_cache_that_was_cut_short_is_mended(here, lost):
     write_people("people", 3, 2)

@@ -144,6 +144,7 @@ def test_a_short_list_and_a_missing_photo_are_pointed_out(folder):
         read(folder, CLEAN)
 
 
+@pytest.mark.slow
 def test_the_real_lists_have_their_published_shape(data):
     (lfw,), (mfr2,) = read_dataset(data / "lfw"), read_dataset(data / "mfr2")
     assert (len(lfw.samples), len(set(lfw.samples.identities))) == (7701, 4281)

@@ -81,6 +81,7 @@ def listed_scores(vectors):
     return (vectors[LISTED[:, 0]] * vectors[LISTED[:, 1]]).sum(axis=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "header"), [("pairs_CALFW.txt", []), ("pairs_CPLFW.txt", ["name same_person"])])
 def test_calfw_and_cplfw(name, header, faces, model, tmp_path):
     for file in faces.files:
@@ -95,6 +96,7 @@ def test_calfw_and_cplfw(name, header, faces, model, tmp_path):
     assert 0.4 < result.accuracy == pytest.approx(ten_fold(listed_scores(faces.of_photos)))
 
 
+@pytest.mark.slow
 def test_rfw_is_one_evaluation_with_a_variant_for_each_group(faces, model, tmp_path):
     # Both groups use the same names, as some of RFW's people are in two groups. The second has other photos.
     orders = {"African": np.arange(48), "Asian": np.roll(np.arange(48), 8)}
@@ -143,6 +145,7 @@ def test_cfp(faces, model, tmp_path):
     assert result.variants[0].accuracy == pytest.approx(ten_fold(scores, np.arange(20) < 10, np.tile(range(10), 2)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("version", "arrays"), [(2, False), (2, True), (4, False), (5, True)])
 def test_insightface_packs(version, arrays, faces, model, tmp_path):
     order = np.argsort(FOLDS, kind="stable")
@@ -298,6 +301,7 @@ def test_the_occlusion_suite_searches_among_megafaces_clean_distractors(faces, m
     assert rows["clean", "", 0]["rank1"] == fp.evaluate(model, tmp_path).accuracy
 
 
+@pytest.mark.slow
 def test_a_folder_a_csv_embeddings_and_scores_give_one_table_of_the_same_figures(faces, model, tmp_path, cli):
     names = [f"people/P{at // 4:02}/{at % 4}.jpg" for at in range(48)]
     for file, name in zip(faces.files, names, strict=True):

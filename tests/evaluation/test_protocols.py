@@ -23,6 +23,7 @@ def test_unreadable_and_faceless_photos_count_as_rejected(recognizer, tmp_path):
     assert (result.pairs, result.failed_images, result.failed_pairs) == (16, 2, 6)
 
 
+@pytest.mark.slow
 def test_a_tenth_of_lfw_is_near_the_published_accuracy_and_equals_a_direct_computation(data, recognizer, tmp_path):
     rows = [line.split() for line in (data / "lfw/pairs.txt").read_text().splitlines()[1::10]]
     (tmp_path / "pairs.txt").write_text("\n".join(" ".join(row) for row in rows))
@@ -45,6 +46,7 @@ def link_people(folder, people):
     return folder
 
 
+@pytest.mark.slow
 def test_calibration_holds_for_other_people(data, recognizer, tmp_path):
     people = [path for path in sorted((data / "lfw").iterdir()) if path.is_dir() and len(list(path.iterdir())) <= 3]
     calibrated = fp.Recognizer(fp.calibrate(recognizer, link_people(tmp_path / "own", people[::10])))
@@ -60,6 +62,7 @@ def strangers(here):
     write_people("people")
 
 
+@pytest.mark.slow
 def test_calibrate_lets_an_onnx_file_decide_and_marks_what_it_could_not_measure(strangers, cli):
     model = ["--model", write_onnx(Path("mine.onnx")), "--aligned"]
     same, different = ["people/0/0.png", "people/0/1.png"], ["people/0/0.png", "people/1/0.png"]

@@ -168,6 +168,7 @@ def test_readers_work_during_a_write_and_then_see_it(gallery):
             assert reader.identify(grace())[0].name is None
 
 
+@pytest.mark.slow
 def test_a_killed_enrolment_loses_nothing_and_a_second_run_finishes_it(gallery):
     for number in range(150):
         write_image(f"people/person {number // 5}/{number}.jpg", variant(eileen(), number))
@@ -183,6 +184,7 @@ def test_a_killed_enrolment_loses_nothing_and_a_second_run_finishes_it(gallery):
     assert counts(gallery) == {"Grace": 1} | {f"person {n}": 5 for n in range(30)}
 
 
+@pytest.mark.slow
 def test_two_first_enrolments_at_once_both_succeed(here):
     runs = [
         subprocess.Popen([*FACEPROOF, "gallery", "add", "g.db", f"{n}.png", "--name", n]) for n in ("grace", "eileen")
@@ -192,6 +194,7 @@ def test_two_first_enrolments_at_once_both_succeed(here):
         assert counts(gallery) == {"eileen": 1, "grace": 1}
 
 
+@pytest.mark.slow
 @given(st.integers(0, 10**6), st.integers(1, 900), st.integers(1, 300), st.integers(1, 8))
 def test_search_equals_brute_force(seed, count, queries, top):
     rng = np.random.default_rng(seed)
@@ -205,6 +208,7 @@ def test_search_equals_brute_force(seed, count, queries, top):
         assert len(set(people[rows])) == len(rows)
 
 
+@pytest.mark.slow
 def test_the_false_alarm_rate_holds_as_the_gallery_grows(recognizer, tmp_path):
     calibration = measure_calibration(recognizer, unit_vectors(4000, 1), np.arange(4000), "sphere")
     with fp.Gallery(tmp_path / "g.db", fp.Recognizer(spec={"calibration": calibration})) as gallery:

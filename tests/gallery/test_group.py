@@ -63,6 +63,7 @@ def album(here):
     return "album"
 
 
+@pytest.mark.slow
 def test_an_album_becomes_folders_that_enrol(album, cli):
     done = cli("group", album, "--out", "album/sorted", "--json").json
     assert done["groups"] == {"person-001": 5, "person-002": 2}
@@ -102,6 +103,7 @@ def test_what_cannot_be_grouped_is_named(here, recognizer):
     assert len(fp.group(uncalibrated, ["both.png", "grace.png", "./grace.png"], "out", threshold=0.93).faces) == 3
 
 
+@pytest.mark.slow
 def test_real_talkers_are_six_people(data, recognizer, tmp_path):
     assert list(fp.group(recognizer, data / "grid", tmp_path / "out").sizes.values()) == [1] * 6
 

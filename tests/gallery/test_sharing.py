@@ -59,6 +59,7 @@ def owner(tmp_path, monkeypatch, recognizer):
         yield gallery
 
 
+@pytest.mark.slow
 @linux_only
 @pytest.mark.parametrize("leave", ["os._exit(0)", "sys.exit(0)"])
 @pytest.mark.parametrize("parent", ["gallery.close()", "gallery.add_embeddings(['Dev'], FACES[3])"])
@@ -108,6 +109,7 @@ def test_forks_beside_a_writing_thread_lose_nothing(owner):
     assert_intact("g.db")
 
 
+@pytest.mark.slow
 @linux_only
 def test_a_transaction_that_outlasts_a_fork_is_left_to_the_parent(owner):
     code = """
@@ -256,6 +258,7 @@ def shared(request, monkeypatch, recognizer):
                 yield gallery, reader
 
 
+@pytest.mark.slow
 def test_another_user_sees_every_change_and_leaves_no_files(shared, recognizer):
     owner, reader = shared
     assert reader.ask() == ["Ada", "Ben", None, None]
@@ -289,6 +292,7 @@ def test_another_user_sees_every_change_and_leaves_no_files(shared, recognizer):
     assert list(folder_content()) == ["g.db"]
 
 
+@pytest.mark.slow
 def test_another_user_never_reads_half_of_a_change(shared):
     owner, reader = shared
     random = np.random.default_rng(0)

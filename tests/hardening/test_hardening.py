@@ -33,6 +33,8 @@ from tests.support.people import write_people
 from tests.support.photos import eileen, grace
 from tests.support.training import assert_same
 
+pytestmark = pytest.mark.slow
+
 HARDEN = ("harden", "--model", "mine.onnx", "--data", "faces", "--aligned", "--precision", "float32", "--out", "run")
 
 

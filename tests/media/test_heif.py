@@ -18,6 +18,7 @@ def by_libheif(data):
     return read_image(np.asarray(pillow_heif.open_heif(io.BytesIO(data))))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("orientation", range(1, 9))
 @pytest.mark.parametrize("tile_size", [0, 128])
 def test_tiles_are_joined_cropped_turned_and_mirrored(orientation, tile_size):

@@ -17,6 +17,7 @@ def grey():
     return np.asarray(Image.fromarray(grace()).convert("L"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF", "AVIF"])
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_every_exif_orientation_gives_the_upright_picture(kind, orientation):
@@ -64,6 +65,7 @@ def with_bits(image, bits):
     return np.rint(image / 255 * (2**bits - 1)).astype(np.uint16)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])
 @pytest.mark.parametrize("channels", [1, 3, 4])
 @pytest.mark.parametrize("suffix", [".png", ".tiff", ".pnm", "array"])
@@ -161,6 +163,7 @@ def test_what_is_no_image_is_refused_by_name(source, cause):
         read_image(source)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF", "BMP", "AVIF", "HEIC"])
 @pytest.mark.parametrize("share", [0, 0.001, 0.6])
 def test_a_cut_off_file_is_named(kind, share, tmp_path):

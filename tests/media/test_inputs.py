@@ -44,6 +44,7 @@ FORMS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
 def test_open_files_work_wherever_bytes_do(form, recognizer, tmp_path):
     photo, clip = encoded(grace()), write_clip(tmp_path / "clip.mp4", [grace()] * 2).read_bytes()
@@ -56,6 +57,7 @@ def test_open_files_work_wherever_bytes_do(form, recognizer, tmp_path):
     assert read_mask(form(encoded(np.eye(9, dtype=np.uint8) * 255))).sum() == 9
 
 
+@pytest.mark.slow
 def test_an_open_file_keeps_its_name_and_position_and_reaches_workers(tmp_path):
     (path := tmp_path / "grace.png").write_bytes(encoded(grace()))
     with path.open("rb") as file, path.open() as text:

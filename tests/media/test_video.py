@@ -30,6 +30,7 @@ def test_a_short_clip_is_read_whole_and_a_long_one_evenly(count, sampled, tmp_pa
     assert times == pytest.approx(np.linspace(0, (count - 1) / 10, sampled), abs=0.11)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["clip.mp4", "clip.mkv", "clip.ts"])
 def test_an_hour_is_sampled_by_seeking_and_each_frame_has_its_own_time(name, tmp_path):
     frames = sample(write_clip(tmp_path / name, numbered(3600), list(range(3600))))

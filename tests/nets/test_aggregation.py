@@ -19,6 +19,7 @@ def network(**switches):
     return Pifan(PifanConfig(widths=(4, 6, 8), head_width=4, head_depth=1, **switches), 4).eval()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("switches", SWITCHES)
 @settings(max_examples=10)
 @given(order=st.integers(1, 13).flatmap(lambda count: st.permutations(range(count))))
@@ -38,6 +39,7 @@ def test_every_frame_and_parameter_counts(switches):
     assert all(one.grad.any() for one in net.parameters() if one.ndim > 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ordered", [False, True])
 def test_the_exported_graph_takes_any_number_of_frames_and_only_dan_minds_their_order(ordered):
     net, rng = Exported({"network": network(ordered=ordered)}), np.random.default_rng(0)

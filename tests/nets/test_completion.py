@@ -28,6 +28,7 @@ def test_the_coarse_network_has_the_published_size():
     assert round(sum(one.numel() for one in CoarseNetwork(GeneratorConfig()).parameters()) / 1e6, 1) == 4.1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "changes",
     [

@@ -30,6 +30,7 @@ def run(model, batch):
     return np.concatenate([network(one[None]) for one in batch.numpy()])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", MODELS)
 def test_a_graph_gives_onnxruntimes_outputs_before_and_after_a_step_and_keeps_its_form(name, tmp_path):
     torch.manual_seed(0)

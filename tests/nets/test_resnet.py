@@ -23,6 +23,7 @@ def test_parameter_counts_are_those_of_the_thesis(depth, pooled, features, milli
     assert sum(parameter.numel() for parameter in network.parameters()) / 1e6 == pytest.approx(millions, abs=0.06)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("size", "side"), [(112, 4), (160, 5), (224, 7), (33, 2)])
 @pytest.mark.parametrize(("depth", "pooled"), [(18, False), (50, True)])
 def test_every_size_gives_its_features_and_every_parameter_a_gradient(size, side, depth, pooled):

@@ -48,6 +48,7 @@ def jobs_on_workers(dask):
     return [name for names in plugins.values() for name in names if name.startswith("faceproof")]
 
 
+@pytest.mark.slow
 def test_embed_evaluate_and_audit_give_the_local_results_with_a_users_model_file(dask, cli):
     write_people("people", 12, 4, spread=120)
     Path("people/3/broken.png").write_bytes(b"no photo")
@@ -63,6 +64,7 @@ def test_embed_evaluate_and_audit_give_the_local_results_with_a_users_model_file
     assert (len(table["paths"]), len(table["failed"])) == (48, 1)
 
 
+@pytest.mark.slow
 def test_the_built_in_stack_runs_through_a_client(dask, recognizer):
     photos = ["grace.png", "blank.png", "eileen.png"]
     there, local = fp.Recognizer(cluster=dask.client).embed_many(photos), recognizer.embed_many(photos)
@@ -70,6 +72,7 @@ def test_the_built_in_stack_runs_through_a_client(dask, recognizer):
     assert isinstance(there.failed[0].error, fp.NoFaceError)
 
 
+@pytest.mark.slow
 def test_generate_writes_the_same_bytes(dask):
     for out, where in (("local", {"workers": 1}), ("dask", {"cluster": dask.file})):
         fp.generate(out=out, identities=2, per_identity=12, size=32, **where)
@@ -78,6 +81,7 @@ def test_generate_writes_the_same_bytes(dask):
     assert len(local) > 24
 
 
+@pytest.mark.slow
 def test_a_study_gives_the_same_rates(dask, request):
     import torch
 
@@ -91,6 +95,7 @@ def test_a_study_gives_the_same_rates(dask, request):
     assert there.rows == fp.study("exp-3", out="local", runs="runs-local", workers=1, settings=settings).rows
 
 
+@pytest.mark.slow
 def test_a_model_loads_once_per_worker_and_again_when_its_code_changes(dask):
     write_people("people", 20, 5)
     Path("my_model.py").write_text(MODEL.format(width=20))
@@ -116,6 +121,7 @@ def test_tasks_in_flight_are_bounded_and_none_is_left_behind(dask):
     wait_until(lambda: not dask.client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks)))
 
 
+@pytest.mark.slow
 def test_a_killed_worker_loses_and_repeats_nothing_and_its_successor_joins(dask):
     before, seen = set(dask.client.run(os.getpid).values()), []
 
@@ -137,6 +143,7 @@ def test_a_killed_worker_loses_and_repeats_nothing_and_its_successor_joins(dask)
     assert [item for item, _ in seen] == sent
 
 
+@pytest.mark.slow
 def test_a_killed_client_goes_on(dask, cli):
     def kept():
         with closing(sqlite3.connect("e.npz.partial")) as journal:
@@ -212,6 +219,7 @@ def test_a_worker_with_an_output_folder_of_its_own_is_refused(dask):
     assert (os.listdir("new"), os.listdir("shared")) == ([], ["a"])  # noqa: PTH208
 
 
+@pytest.mark.slow
 def test_a_worker_that_joins_late_is_checked_too(dask):
     Path("model.bin").touch()
 
@@ -250,6 +258,7 @@ def test_a_fault_of_the_job_arrives_as_itself(dask):
         list(map_chunks(job, [[1]], workers=Cluster(dask.client)))
 
 
+@pytest.mark.slow
 def test_a_scheduler_that_is_not_there_has_no_workers_or_dies_is_named(tmp_path, cli, monkeypatch, caplog):
     monkeypatch.setattr("faceproof.parallel.cluster._SECONDS_TO_CONNECT", 1)
     with socket.socket() as unused:
@@ -271,6 +280,7 @@ def test_a_scheduler_that_is_not_there_has_no_workers_or_dies_is_named(tmp_path,
     ]
 
 
+@pytest.mark.slow
 def test_a_job_waits_with_a_warning_while_the_cluster_has_no_workers(tmp_path, monkeypatch):
     monkeypatch.setattr("faceproof.parallel.ordered._SECONDS_BETWEEN_COUNTS", 0.05)
     with dask_cluster(tmp_path, 1) as own:
@@ -282,6 +292,7 @@ def test_a_job_waits_with_a_warning_while_the_cluster_has_no_workers(tmp_path, m
             assert [number for number, _ in results] == list(range(1, 30))
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc reads Dask's malloc setting")
 def test_a_task_reuses_freed_memory_and_leaves_the_workers_setting_as_it_was(dask):
     def page_faults(_):

@@ -14,6 +14,7 @@ def test_chunks_end_at_their_weight():
     assert list(chunked([1, 1, 5, 1, 2, 1], 3, weight=lambda item: item)) == [[1, 1, 5], [1, 2], [1]]
 
 
+@pytest.mark.slow
 def test_a_closure_runs_in_other_processes_and_keeps_the_order():
     offset = 7
     results = list(
@@ -23,6 +24,7 @@ def test_a_closure_runs_in_other_processes_and_keeps_the_order():
     assert os.getpid() not in {pid for _, pid in results}
 
 
+@pytest.mark.slow
 def test_input_is_read_only_a_little_ahead():
     taken = []
     results = map_chunks(list, ([taken.append(n) or n] for n in range(10_000)), workers=2)
@@ -31,6 +33,7 @@ def test_input_is_read_only_a_little_ahead():
     assert len(taken) <= 8
 
 
+@pytest.mark.slow
 def test_by_default_workers_join_only_a_long_job(monkeypatch):
     monkeypatch.setattr(workers, "usable_cores", lambda: 2)
 
@@ -49,6 +52,7 @@ def test_a_job_that_cannot_be_pickled_runs_here():
         assert list(map_chunks(lambda chunk: [lock.locked()], [[1], [2]], workers=2)) == [False, False]
 
 
+@pytest.mark.slow
 def test_a_workers_warning_reaches_the_caller():
     def job(chunk):
         warnings.warn("mind this", FaceproofWarning, stacklevel=1)
@@ -58,6 +62,7 @@ def test_a_workers_warning_reaches_the_caller():
         assert list(map_chunks(job, [[1], [2]], workers=2)) == [1, 2]
 
 
+@pytest.mark.slow
 def test_a_dead_worker_is_named():
     with pytest.raises(FaceproofError, match="worker process died"):
         list(map_chunks(lambda _: os._exit(9), [[1], [2]], workers=2))

@@ -22,6 +22,8 @@ from faceproof.storage.journal import Journal
 from tests.support import photos
 from tests.support.photos import eileen, grace
 
+pytestmark = pytest.mark.slow
+
 FACE = np.s_[70:165, 90:175]
 
 

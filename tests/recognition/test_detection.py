@@ -11,6 +11,7 @@ from tests.runtime.test_builtin import package_file
 from tests.support.photos import blank, both, eileen, grace, resized, scene, variant
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("photo", [grace, eileen])
 def test_box_and_eyes_agree_with_dlibs_own_detector(photo, recognizer):
     (face,) = recognizer.detect(photo())
@@ -37,6 +38,7 @@ def test_neither_batching_nor_stopping_early_changes_the_face(recognizer):
         np.testing.assert_allclose([face.landmarks for face in faces[:1]], alone, atol=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("turns", [1, 2, 3])
 @pytest.mark.parametrize("photo", [grace, eileen, both, lambda: resized(grace(), 2)])
 def test_a_scan_on_its_side_gives_the_upright_faces(photo, turns, recognizer):
@@ -56,6 +58,7 @@ def test_a_face_40_pixels_high_is_found(size, recognizer):
     assert face.box[3] - face.box[1] == pytest.approx(40, abs=6)
 
 
+@pytest.mark.slow
 def test_48_megapixels_give_the_large_face_and_the_small_one(recognizer):
     photo = scene((resized(grace(), 16), 2000, 600), (resized(eileen(), 0.4), 7500, 5500), size=(8000, 6000))
     faces = [face for face in recognizer.detect(photo) if face.score > 0.99]
@@ -86,6 +89,7 @@ def test_each_window_of_a_level_lies_in_exactly_one_tile():
     assert sorted(seen) == [(x, y) for x in range(-2, 541, 2) for y in range(-2, 291, 2)]
 
 
+@pytest.mark.slow
 def test_real_faces_are_found_and_textures_hold_almost_none(data, recognizer):
     assert not recognizer.embed_many(validation_files(data, "london")).failed
     assert len(recognizer.embed_many(validation_files(data, "textures"))) <= 1

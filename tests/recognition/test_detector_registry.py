@@ -26,6 +26,7 @@ def put_into_hub_cache(weights, data, cache):
     shutil.copy(data / "models" / name, snapshot)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", DETECTORS)
 def test_a_detector_is_listed_finds_the_faces_and_survives_pickling(name, request, tmp_path, monkeypatch):
     weights = DETECTORS[name].weights

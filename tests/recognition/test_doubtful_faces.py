@@ -14,6 +14,7 @@ from tests.support.photos import blank, eileen, grace, resized, scene, variant, 
 DETECTORS = ["mtcnn", "mtcnn-robust"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("turns", [1, 2, 3])
 @pytest.mark.parametrize("detector", DETECTORS)
 def test_a_turned_face_beside_an_upright_one_is_recognised_or_left_out(detector, turns):
@@ -28,6 +29,7 @@ def test_a_turned_face_beside_an_upright_one_is_recognised_or_left_out(detector,
     assert recognised >= (detector == "mtcnn")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("turns", [1, 2, 3])
 def test_a_sideways_video_is_recognised_in_every_frame(turns, recognizer, tmp_path):
     clip = write_clip(tmp_path / "clip.mp4", [np.rot90(variant(grace(), 2 * n), turns) for n in range(20)])
@@ -43,6 +45,7 @@ def test_a_camera_that_is_turned_while_it_records_keeps_its_person(recognizer, t
     assert recognizer.verify(write_clip(tmp_path / "clip.mp4", frames), eileen()).a.faces_pooled == 24
 
 
+@pytest.mark.slow
 def test_sideways_talkers_match_their_own_photo_and_no_stranger(data, recognizer, tmp_path):
     clips, photos = [], []
     for path in sorted((data / "grid").glob("*.mpg")):
@@ -54,6 +57,7 @@ def test_sideways_talkers_match_their_own_photo_and_no_stranger(data, recognizer
     np.testing.assert_allclose(turned @ turned.T, upright @ upright.T, atol=0.02)
 
 
+@pytest.mark.slow
 def test_textures_neither_match_nor_enrol_unless_the_lowest_score_is_lowered(data, here, cli):
     textures = [data / "textures" / name for name in ("bumpy_0114.jpg", "cracked_0004.jpg")]
     assert "No face was found" in cli("verify", *textures, status=1).err
@@ -103,6 +107,7 @@ def test_a_crop_of_group_enrols_its_own_face_though_the_detector_would_miss_it(h
         blind.embed(edited)
 
 
+@pytest.mark.slow
 def test_a_texture_that_the_detector_nearly_trusts_neither_enrols_nor_matches_its_mirror_image(data, here, recognizer):
     texture = fp.read_image(data / "textures/bumpy_0156.jpg")
     assert recognizer.detect(texture)

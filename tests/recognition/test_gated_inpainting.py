@@ -12,6 +12,8 @@ from faceproof.recognition.recognizer import backend_of
 from tests.support.photos import eileen, grace
 from tests.test_stored_formats import STORED
 
+pytestmark = pytest.mark.slow
+
 WORD, BLOCK = fp.Degradation("word", 0.3, "eyes"), fp.Degradation("rectangle", 0.1, "mouth")
 
 

@@ -35,6 +35,7 @@ def unit(vector):
     return vector / np.linalg.norm(vector)
 
 
+@pytest.mark.slow
 def test_each_pooling_weighs_a_photo_and_a_video_as_it_says(recognizer, here):
     crop, recognizer = recognizer.align(grace()), fp.Recognizer(aligned=True)
     frames = [cv2.GaussianBlur(crop, (0, 0), deviation) for deviation in (0.5, 1, 1.5)]
@@ -52,6 +53,7 @@ def test_each_pooling_weighs_a_photo_and_a_video_as_it_says(recognizer, here):
         np.testing.assert_allclose(fp.Recognizer(pool=pool, aligned=True).embed(sources), expected, atol=2e-5)
 
 
+@pytest.mark.slow
 def test_one_sharp_frame_outvotes_nine_blurred_ones(recognizer, pifan, tmp_path):
     clip, still = write_clip(tmp_path / "a.mp4", filmed(recognizer, grace())), recognizer.embed(grace())
     by_mean, by_default, by_pifan = (
@@ -69,6 +71,7 @@ def test_pifan_embeds_once_for_ten_frames_and_beats_each_when_all_are_blurred(re
     assert counts == [1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pool", POOLS)
 def test_frames_of_someone_else_are_dropped(pool, recognizer, tmp_path):
     frames, pooling = filmed(recognizer, grace(), sharp=range(8), count=8), fp.Recognizer(pool=pool)
@@ -78,6 +81,7 @@ def test_frames_of_someone_else_are_dropped(pool, recognizer, tmp_path):
         assert (verdict.a.faces_pooled, verdict.similarity > 0.998) == (8, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pool", ["quality", "pifan"])
 def test_a_sharp_stranger_does_not_take_over_a_blurred_clip(pool, recognizer, tmp_path):
     frames, pooling = [*filmed(recognizer, grace(), sharp=(), count=9), eileen()], fp.Recognizer(pool=pool)
@@ -85,6 +89,7 @@ def test_a_sharp_stranger_does_not_take_over_a_blurred_clip(pool, recognizer, tm
         assert not pooling.verify(source, eileen())
 
 
+@pytest.mark.slow
 def test_a_long_video_is_fused_in_runs_of_frames(recognizer, pifan, tmp_path):
     clip = write_clip(tmp_path / "a.mp4", [recognizer.align(grace(), size=64)] * 600)
     made = fp.Recognizer(aligned=True).aggregate(clip)
@@ -127,6 +132,7 @@ def test_an_unusable_pooling_is_named():
         fp.Recognizer(lambda photo: photo.mean(axis=(0, 1)), pool="pifan")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "word"),
     [(("defocus", 6), "blurred"), (("noise", 70), "noisy"), (("rectangle", 0.2, "nose"), "covered")],
@@ -143,6 +149,7 @@ def test_detect_scores_quality_and_enrolment_warns_of_a_poor_face(fault, word, r
     assert cli("detect", "eileen.png", "--json").json["faces"][0]["quality"] == pytest.approx(good["quality"], abs=0.2)
 
 
+@pytest.mark.slow
 def test_aggregate_writes_a_sharp_face_and_a_sheet(recognizer, here, cli):
     write_clip("clip.mp4", filmed(recognizer, grace(), sharp=(13,), count=23))
     done = cli("aggregate", "clip.mp4", "--out", "face.png", "--sheet", "sheet.png", "--json").json
@@ -163,6 +170,7 @@ def test_aggregate_takes_one_frame_and_names_bad_input(recognizer, here, cli):
     assert np.array_equal(fp.read_image("grace.png"), grace())
 
 
+@pytest.mark.slow
 def test_the_memory_of_aggregate_does_not_grow_with_the_frames(recognizer):
     aligned, crop, peaks = fp.Recognizer(aligned=True), recognizer.align(resized(grace(), 0.8)), []
     for count in (10, 250, 600):

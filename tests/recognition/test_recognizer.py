@@ -45,6 +45,7 @@ def test_the_shipped_thresholds_are_those_measured_by_an_independent_prototype(r
     )
 
 
+@pytest.mark.slow
 def test_rates_are_doubted_for_whole_photos_taken_as_crops_and_for_another_detector(recognizer):
     with pytest.warns(fp.FaceproofWarning, match="look like whole photos"):
         fp.Recognizer(aligned=True).embed(eileen())
@@ -102,12 +103,14 @@ def test_a_batch_keeps_its_order_and_reports_each_bad_file(recognizer, here):
     np.testing.assert_array_equal(loaded.embeddings, table.embeddings)
 
 
+@pytest.mark.slow
 def test_workers_give_the_same_vectors(recognizer):
     photos = [variant(person, number) for person in (grace(), eileen()) for number in range(20)]
     alone, shared = (fp.Recognizer(workers=count).embed_many(photos).embeddings for count in (1, 2))
     np.testing.assert_allclose(shared, alone, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_stream_of_photos_is_never_held_whole(recognizer):
     def peak(count):
         tracemalloc.start()
@@ -119,6 +122,7 @@ def test_a_stream_of_photos_is_never_held_whole(recognizer):
     assert peak(160) < 1.2 * peak(48)
 
 
+@pytest.mark.slow
 def test_an_interrupted_batch_goes_on_but_not_after_a_change(recognizer, here, monkeypatch):
     paths = [f"many/{number:02}.png" for number in range(40)]
     for number, path in enumerate(paths):
@@ -147,6 +151,7 @@ def test_an_interrupted_batch_goes_on_but_not_after_a_change(recognizer, here, m
     assert files_read_again(fp.Recognizer(min_face=60))[1] == paths
 
 
+@pytest.mark.slow
 def test_aligned_crops_give_the_photos_vector_in_any_template(recognizer):
     vector = recognizer.embed(grace())
     np.testing.assert_allclose(fp.Recognizer(aligned=True).embed(recognizer.align(grace())), vector, atol=1e-6)

@@ -25,6 +25,7 @@ def robust(own_cache):
     return fp.Recognizer(robust=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("occlusion", OCCLUSIONS, ids=lambda occlusion: occlusion[0])
 def test_occluded_faces_stay_nearer_to_dlibs_clean_embedding(occlusion, robust, recognizer):
     distances = []
@@ -55,6 +56,7 @@ def test_a_gallery_that_dlib_enrolled_knows_its_person_behind_a_mask(here, cli, 
     assert [line["faces"][0]["name"] for line in lines] == ["Grace Hopper", None]
 
 
+@pytest.mark.slow
 def test_a_gallery_that_it_began_asks_for_it(here, cli):
     cli("gallery", "add", "new.db", "grace.png", "--name", "Grace", "--robust")
     assert "Pass --robust" in cli("identify", "new.db", "grace.png", status=1).err
@@ -74,6 +76,7 @@ def test_another_model_gets_the_detector_and_a_warning():
         assert repr(fp.Recognizer(STORED / "trained-1.onnx", robust=True)).endswith("detector='mtcnn-robust')")
 
 
+@pytest.mark.slow
 def test_it_needs_no_pytorch_and_the_default_never_opens_its_weights(here):
     code = """
 import sys
@@ -95,6 +98,7 @@ def test_the_files_are_small_and_in_16_bits():
     assert sum(file.stat().st_size for file in files) < 16e6
 
 
+@pytest.mark.slow
 def test_a_lenient_last_search_finds_more_occluded_faces_and_none_in_noise(robust, recognizer, monkeypatch):
     landmarks = recognizer.detect(grace())[0].landmarks
     photos = [fp.Degradation("blob", 0.4)(grace(), landmarks, item=item) for item in range(30)]

@@ -16,6 +16,7 @@ from faceproof.runtime.loading import load_model
 from tests.support.photos import grace, variant
 
 
+@pytest.mark.slow
 def test_stages_that_are_chained_by_hand_give_the_recognisers_embedding(recognizer):
     landmarks = recognizer.detect(grace())[0].landmarks
     photos = [variant(grace(), 1), fp.Degradation("word", 0.3, "eyes")(grace(), landmarks)]

@@ -7,6 +7,8 @@ import faceproof as fp
 from faceproof.media.video import Video
 from tests.support.photos import eileen, grace, resized, scene, write_clip
 
+pytestmark = pytest.mark.slow
+
 SIZE = (480, 300)
 
 

@@ -24,6 +24,7 @@ def package_file(location):
     return Path(importlib.util.find_spec(package).origin).parent / relative
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("engine", "precision", "distance"),
     [("onnxruntime", "auto", 1e-5), ("openvino", "float32", 1e-5), ("openvino", "auto", 0.04)],
@@ -86,6 +87,7 @@ def test_a_cache_that_cannot_be_written_only_costs_time(monkeypatch, tmp_path):
         assert weights.mtcnn_graph("pnet") == whole
 
 
+@pytest.mark.slow
 def test_two_first_uses_at_once_leave_one_whole_cache(monkeypatch, here):
     monkeypatch.setenv("FACEPROOF_CACHE", "cache")
     runs = [subprocess.Popen([*FACEPROOF, "verify", "grace.png", "both.png"], stdout=subprocess.PIPE) for _ in "ab"]

@@ -79,6 +79,7 @@ def test_the_cpu_takes_over_with_a_warning_and_nothing_on_standard_output(gpu, n
     assert (network.device, capsys.readouterr().out) == ("onnxruntime on CPU", "")
 
 
+@pytest.mark.slow
 def test_automatic_workers_leave_a_job_on_the_gpu_to_this_process(gpu, network, monkeypatch):
     monkeypatch.setattr(workers, "usable_cores", lambda: 2)
     monkeypatch.setattr(workers, "_SECONDS_BEFORE_WORKERS", -1)

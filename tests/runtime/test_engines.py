@@ -12,6 +12,7 @@ from tests.support.processes import run_python
 BOTH = pytest.mark.parametrize("engine", ["onnxruntime", "openvino"])
 
 
+@pytest.mark.slow
 @BOTH
 def test_threads_may_share_a_recognizer_and_it_may_be_pickled(engine):
     recognizer = fp.Recognizer(engine=engine)
@@ -23,6 +24,7 @@ def test_threads_may_share_a_recognizer_and_it_may_be_pickled(engine):
     assert recognizer.device.startswith(f"{engine} on ")
 
 
+@pytest.mark.slow
 @BOTH
 def test_a_used_recognizer_works_after_a_fork(engine, here):
     script = """
@@ -38,6 +40,7 @@ def test_a_used_recognizer_works_after_a_fork(engine, here):
     assert float(run_python(script, engine)) > 0.999
 
 
+@pytest.mark.slow
 def test_inference_needs_no_pytorch_and_no_network_and_sends_nothing(here, tmp_path):
     script = """
         import os, sys

@@ -63,6 +63,7 @@ def hub(monkeypatch, tmp_path):
     server.server_close()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "signature"), [("sface", {"batch": 1, "scales": True}), ("auraface", {})])
 def test_a_named_model_is_downloaded_once_and_fed_as_its_makers_do(name, signature, hub, tmp_path):
     hub.publish(RECOGNIZERS, name, write_onnx(tmp_path / "m.onnx", **signature))
@@ -111,6 +112,7 @@ def test_a_file_that_was_fetched_without_a_revision_works_offline(hub, tmp_path)
     assert not hub.requests
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("place", ["link", "linked blob", "copy"])
 def test_a_users_file_in_the_hubs_cache_survives_a_wrong_checksum(place, hub, tmp_path, monkeypatch):
     monkeypatch.setenv("FACEPROOF_CACHE", str(tmp_path / "cache"))
@@ -132,6 +134,7 @@ def test_a_failed_download_is_named(hub):
         fp.Recognizer("auraface")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("zoom", [1, 10])
 def test_yunet_is_fed_bgr_and_its_faces_come_back_in_the_photos_pixels(zoom, hub, tmp_path):
     hub.publish(DETECTORS, "yunet", write_yunet(tmp_path / "yunet.onnx"))

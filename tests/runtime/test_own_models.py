@@ -18,6 +18,7 @@ def crop(recognizer):
     return recognizer.align(grace(), template="arcface")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ["onnxruntime", "openvino"])
 @pytest.mark.parametrize(
     "signature",
@@ -158,6 +159,7 @@ def test_a_whole_pipeline_gets_photos_and_its_faults_stay_with_one_photo():
     assert "IndexError: two faces" in str(table.failed[1].error)
 
 
+@pytest.mark.slow
 def test_a_users_detector_decides_where_the_faces_are(recognizer):
     lead, other = recognizer.detect(both())
     for form in (other, {"box": other.box, "landmarks": other.landmarks.tolist()}, (other.box, other.landmarks, 0.5)):
@@ -167,6 +169,7 @@ def test_a_users_detector_decides_where_the_faces_are(recognizer):
         fp.Recognizer(detector=lambda _: [[1, 2, 3, 4]]).detect(both())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reference", ["my_system:embed", "my_system.py:embed"])
 def test_code_named_by_text_is_found_in_the_current_folder_and_by_workers(reference, here, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))

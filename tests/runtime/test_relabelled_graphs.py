@@ -16,6 +16,7 @@ CROPS = list(np.random.default_rng(0).integers(0, 256, (70, 112, 112, 3), np.uin
 FORMS = [("fails", 1), ("one long row", 1), ("mixes crops", 1), ("fails", 2), ("fails", 4), ("mixes crops", 4)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ["onnxruntime", "openvino"])
 @pytest.mark.parametrize(("form", "traced"), FORMS)
 def test_any_number_of_crops_gets_the_right_vectors(form, traced, engine, tmp_path, capfd):
@@ -33,6 +34,7 @@ def test_a_graph_may_drop_the_axis_of_a_batch_of_one(tmp_path):
         np.testing.assert_allclose(recognizer.embed_crops(crops), [expected(one) for one in crops], atol=1e-4)
 
 
+@pytest.mark.slow
 def test_workers_get_the_right_vectors(tmp_path):
     recognizer = fp.Recognizer(write_relabelled(tmp_path / "m.onnx", "mixes crops"), spec={}, workers=2)
     np.testing.assert_allclose(recognizer.embed_crops(CROPS), [expected(one) for one in CROPS], atol=1e-4)

@@ -85,6 +85,7 @@ def files(cache):
     return {path for path in cache.rglob("*") if path.is_file() and path.stat().st_size and path.suffix != ".onnx"}
 
 
+@pytest.mark.slow
 def test_all_that_the_cache_holds_of_people_is_private_listed_and_erased(cache, cli):
     fill()
     assert {stat.S_IMODE(path.stat().st_mode) for path in files(cache)} == {0o600}
@@ -128,6 +129,7 @@ def test_clearing_leaves_foreign_files_and_follows_no_link(cache, here):
     assert all(path.read_text() for path in kept)
 
 
+@pytest.mark.slow
 def test_what_a_running_job_uses_is_left_until_it_ends():
     crops, code = crops_of(), "import faceproof as fp; left = fp.clear_cache(); print(len(left.entries))"
     store = cached_pictures()

@@ -74,6 +74,7 @@ def read_all(store, count):
         assert (store.read(row, Block).values == row).all()
 
 
+@pytest.mark.slow
 def test_forked_readers_go_on_while_another_process_adds_and_its_kill_loses_no_commit():
     store = RecordStore(Path("store"))
     with subprocess.Popen([sys.executable, "-c", ADD_FOR_EVER], stdout=subprocess.PIPE) as writer:

@@ -12,6 +12,8 @@ import faceproof as fp
 from faceproof.training.classification.task import ClassificationTask
 from tests.support.training import tensors
 
+pytestmark = pytest.mark.slow
+
 
 def study(name="my.toml", *, workers=1, **options):
     return fp.study(name, out="out", runs="runs", workers=workers, **options)

@@ -40,12 +40,14 @@ def test_the_paper_preset_has_the_papers_optimiser():
         assert rates == pytest.approx([1e-3, 1e-3, 1e-4, 1e-4, 1e-5, 1e-5])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("number", "runs"), [(1, 6), (2, 3), (3, 4), (4, 4), (5, 1), (7, 3)])
 def test_an_experiment_plans_its_runs(number, runs):
     settings = {"training": TINY, "data": {"generator": {"identities": 2}}}
     assert study(f"exp-{number}", settings, dry_run=True).runs == runs
 
 
+@pytest.mark.slow
 def test_an_experiment_runs_with_all_three_networks_and_plots_the_halves_apart():
     data = {"generator": {"identities": 2, "grid": {"yaw": {"step": 45}}}, "backgrounds": 2, "test_backgrounds": 1}
     done = study("exp-6", {"training": TINY, "data": data}, only="each half its side")
@@ -55,6 +57,7 @@ def test_an_experiment_runs_with_all_three_networks_and_plots_the_halves_apart()
     assert plots == ["each-half-its-side-by-yaw-group-left", "each-half-its-side-by-yaw-group-right", "total-rates"]
 
 
+@pytest.mark.slow
 def test_multi_pie_is_read_where_the_user_has_it():
     rng = np.random.default_rng(0)
     for person, session, camera, flash in itertools.product((1, 2), (1, 2), ("080", "051", "190", "081"), range(20)):
@@ -69,6 +72,7 @@ def test_multi_pie_is_read_where_the_user_has_it():
     assert "stand-in" not in sparse.title + lit.title
 
 
+@pytest.mark.slow
 def test_without_multi_pie_a_stand_in_runs_and_says_so(data, monkeypatch):
     done = study("exp-8", {"training": TINY, "architectures": "alexnet", "data": {"identities": 2}})
     assert "reduced stand-in" in done.title
@@ -132,6 +136,7 @@ def measured(monkeypatch):
     return calls
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", RECOGNIZERS)
 def test_a_table_tests_the_network_that_it_trained_and_reports_the_named_figures(name, measured):
     people = {"generator": {"identities": 2, "per_identity": 3, "size": 96}}

@@ -68,6 +68,7 @@ def test_the_layouts_files_agree_and_serve_as_a_prior(tmp_path):
     assert any(np.allclose(json.loads(light), row[-27:], atol=1e-4) for light in lights)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "each", "first"), [("example_config_random", 10, "0_0"), ("example_config_controlled", 3, "0_1")]
 )

@@ -68,6 +68,7 @@ def test_spread_sets_how_alike_people_are():
     assert apart(1) > 1
 
 
+@pytest.mark.slow
 def test_sex_and_age_move_generated_faces_as_they_move_real_ones(data, recognizer):
     real = recognizer.embed_many(sorted((data / "utkface").glob("*.webp"))[::60])
     ages, female = np.array([path.rpartition("/")[2].split("_")[:2] for path in real.paths], int).T

@@ -30,12 +30,14 @@ def whole(tmp_path_factory):
     return out
 
 
+@pytest.mark.slow
 def test_any_number_of_workers_gives_the_same_bytes(whole, cli, here):
     run = cli("generate", *SMALL, "--out", "two", "--workers", 2)
     assert run.err.startswith("120 images of 12 people, 64×64 px, about ")
     assert contents("two") == contents(whole)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
 def test_an_interrupted_run_goes_on_to_the_same_bytes(how, whole, cli, here):
     process = subprocess.Popen([*FACEPROOF, "generate", *SMALL, "--out", "run", "--workers", "1"])
@@ -47,6 +49,7 @@ def test_an_interrupted_run_goes_on_to_the_same_bytes(how, whole, cli, here):
     assert contents("run") == contents(whole)
 
 
+@pytest.mark.slow
 def test_a_run_that_version_0_1_0_left_unfinished_is_finished(whole, cli, here):
     shutil.copytree(whole, "run", ignore=shutil.ignore_patterns("metadata.csv", "s0p0001*"))
     lines = [json.dumps(row) for row in rows_of(whole)[:100]]
@@ -114,5 +117,6 @@ def test_a_wrong_call_is_named(options, cause, cli, here):
     assert not Path("out").exists()
 
 
+@pytest.mark.slow
 def test_a_run_that_the_disk_cannot_hold_is_refused(cli, here):
     assert "free" in cli("generate", "--out", "out", "--identities", 10**7, "--size", 1500, status=1).err

@@ -17,6 +17,8 @@ from tests.support.photos import grace, write_clip
 from tests.support.training import tensors
 from tests.test_stored_formats import STORED
 
+pytestmark = pytest.mark.slow
+
 SMALL = {
     "aligned": "arcface",
     "size": 32,

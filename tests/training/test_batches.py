@@ -62,6 +62,7 @@ def test_colours_change_as_their_definitions_say():
     )
 
 
+@pytest.mark.slow
 def test_half_of_the_faces_are_mirrored_and_an_eighth_keeps_its_colours():
     outputs = [augmented(CROP, Augment(), np.random.default_rng(seed)) for seed in range(2000)]
     assert np.mean([fp.psnr(PIXELS[:, ::-1], one) > fp.psnr(PIXELS, one) for one in outputs]) == pytest.approx(

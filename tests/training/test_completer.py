@@ -49,6 +49,7 @@ def test_the_mask_of_a_scene_is_where_it_differs_from_the_clean_face(name, recog
     assert np.mean(changed_inside) > 0.95
 
 
+@pytest.mark.slow
 def test_the_thesiss_stages_train_the_coarse_network_and_then_all_with_the_discriminators(unexported):
     settings = SMALL | {"network": NARROW, "loss": {"style": 240, "depths": [1, 2]}}
     first, second = load_recipe("c2f-dan", {}).stages
@@ -69,6 +70,7 @@ def test_the_thesiss_stages_train_the_coarse_network_and_then_all_with_the_discr
     assert all(f"generator/{term}" in columns for term in ("adversarial", "perceptual", "style", "mask"))
 
 
+@pytest.mark.slow
 def test_a_small_network_learns_to_remove_blocks_and_its_export_does_so(train):
     blocks = {"degradations": [{"kind": "rectangle", "region": "anywhere", "level": 0.1}], "afterwards": []}
     stages = [{"epochs": 30, "freeze": ["fine"]}, {"epochs": 1, "loss": {"embedding": 0.1, "depths": [1]}}]

@@ -22,6 +22,7 @@ def test_the_second_pass_and_its_mirror_image_leave_a_clean_faces_landmarks_in_p
         assert np.abs(face.box - plain.box).max() < 0.1 * face.area**0.5
 
 
+@pytest.mark.slow
 def test_a_detector_learns_to_place_the_landmarks_of_occluded_faces(lab, cli):
     rng = np.random.default_rng(0)
     for number in range(10):
@@ -58,6 +59,7 @@ def test_a_file_that_is_no_detector_is_named(tmp_path):
         fp.Recognizer(detector=Path(__file__).parents[1] / "stored/trained-1.onnx")
 
 
+@pytest.mark.slow
 def test_the_shipped_detector_places_occluded_landmarks_better_than_mtcnn(recognizer):
     face, robust = recognizer.detect(grace())[0], fp.Recognizer(detector="mtcnn-robust")
     occlusions = (fp.Degradation("cloth", 0.8), fp.Degradation("rectangle", 0.15, "nose"))

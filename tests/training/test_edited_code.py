@@ -19,6 +19,7 @@ def detector_with(shift):
     return lambda image: [{"box": np.array([0, 0, 112, 112]), "landmarks": points}]
 
 
+@pytest.mark.slow
 def test_a_run_resumes_with_the_same_detector_and_not_with_an_edited_one(train):
     steps = train("tiny.toml", aligned=False, detector=detector_with(0), steps=2).steps
     assert train("tiny.toml", aligned=False, detector=detector_with(1e-5), steps=2).resumed_from == steps
@@ -32,6 +33,7 @@ def test_a_run_resumes_with_the_same_detector_and_not_with_an_edited_one(train):
     assert train("tiny.toml", aligned=False, detector=detector_with(0), steps=2).resumed_from == steps
 
 
+@pytest.mark.slow
 def test_resuming_with_an_edited_backbone_warns(train):
     train("own.toml", steps=2)
     train("own.toml", steps=2)

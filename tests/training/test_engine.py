@@ -3,6 +3,7 @@
 import copy
 
 import numpy as np
+import pytest
 import torch
 from torch import nn
 
@@ -55,6 +56,7 @@ class Forgery(Task):
         raise NotImplementedError
 
 
+@pytest.mark.slow
 def test_each_part_follows_its_own_loss_as_in_a_plain_loop(lab):
     stages, schedule = [{"freeze": ["critic"]}, {}], {"kind": "steps", "warmup": 0}
     recipe = load_recipe("tiny.toml", {"steps": 6, "stages": stages, "schedule": schedule})

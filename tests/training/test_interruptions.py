@@ -13,6 +13,8 @@ from faceproof.training.learners import Learner
 from tests.support.processes import FACEPROOF, wait_until
 from tests.support.training import assert_same
 
+pytestmark = pytest.mark.slow
+
 STAGES = [
     {"epochs": 1, "loss": {"head": "softmax", "centre": 0.01}, "optimiser": {"kind": "sgd"}},
     {"epochs": 1, "per_person": 2, "freeze": ["stem"], "accumulate": 2, "loss": {"triplet": 1}},

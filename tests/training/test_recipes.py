@@ -96,6 +96,7 @@ def test_each_task_in_the_registry_has_a_shipped_recipe_of_its_type(task):
     assert [kind.__name__ for kind in types] == [TASKS[task].recipe_class]
 
 
+@pytest.mark.slow
 def test_without_the_extra_one_line_names_it_and_recipes_are_still_shown(here):
     script = """
         import sys

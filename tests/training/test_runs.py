@@ -17,6 +17,8 @@ from tests.support.packs import write_pack
 from tests.support.people import write_people
 from tests.support.training import BACKBONE, assert_same, tensors
 
+pytestmark = pytest.mark.slow
+
 TRAIN = ("train", "own.toml", "--data", "people", "--aligned", "--out", "run")
 
 

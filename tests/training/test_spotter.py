@@ -16,6 +16,7 @@ def test_a_piece_is_thin_only_if_all_of_it_is():
     assert not thin_parts(line > 0, 3).any()
 
 
+@pytest.mark.slow
 def test_a_spotter_learns_to_tell_words_from_blocks_and_its_export_loads(train):
     occlusions = [{"kind": "word", "level": 0.3}, {"kind": "rectangle", "level": 0.15}]
     augment = {"degradations": occlusions, "afterwards": []}
