@@ -21,6 +21,7 @@ def own_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("FACEPROOF_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("HF_HUB_OFFLINE", "1")
+        patch.delenv("FACEPROOF_MODELS", raising=False)
         yield
 
 
@@ -35,6 +36,13 @@ def data():
     if not os.environ.get("FACEPROOF_DATA"):
         pytest.skip("needs real faces: set FACEPROOF_DATA")
     return Path(os.environ["FACEPROOF_DATA"])
+
+
+@pytest.fixture
+def model_files(data, monkeypatch):
+    """The folder of the makers' own files, in which downloadable models are then found."""
+    monkeypatch.setenv("FACEPROOF_MODELS", str(data / "models"))
+    return data / "models"
 
 
 @pytest.fixture(scope="session")

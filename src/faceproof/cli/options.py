@@ -10,7 +10,6 @@ from typer import Argument
 from faceproof.errors import UsageError
 from faceproof.parallel.workers import chosen_workers
 from faceproof.recognition.detection.finder import DEFAULT_MIN_FACE
-from faceproof.recognition.detection.registry import DEFAULT_DETECTOR
 from faceproof.recognition.options import DetectionOptions, RecognizerOptions
 from faceproof.recognition.recognizer import Recognizer, backend_of, build_recognizer
 from faceproof.runtime.catalog import DEFAULT_MODEL
@@ -18,6 +17,10 @@ from faceproof.runtime.engines import Engine
 from faceproof.storage.flags import Flag
 
 _MODEL_HELP = "Use this model: a name from `models`, an ONNX file, a spec file or module:function."
+_DETECTOR_HELP = (
+    "Use this detector: a name from `models`, an ONNX file (YuNet, SCRFD or one that `train` made) or "
+    "module:function. The default is the model's own, or mtcnn."
+)
 _POOL_HELP = (
     "Pool the faces of a video or a set in this way: quality (the default), mean, norm, hierarchical, pifan (for "
     "non-commercial research only), or a model.onnx that `train` made."
@@ -35,7 +38,7 @@ Every = Annotated[float, Flag("SECONDS", "Search a video at least this often. Wi
 Threshold = Annotated[float | None, Flag("SIMILARITY", "Decide at this similarity, in place of an error rate.")]
 Changes = Annotated[Sequence[str], Flag("KEY=VALUE", "Set a key or a SECTION.KEY. It may be repeated.", "--set")]
 Spec = Annotated[str | None, Flag("FILE", "Override keys of the model's spec with this TOML file.")]
-Detector = Annotated[str, Flag("NAME", "Use this detector: a name from `models`, a trained file or module:function.")]
+Detector = Annotated[str | None, Flag("NAME", _DETECTOR_HELP)]
 CompleterFile = Annotated[str | None, Flag("FILE", "Fill in occlusions with this network, which `train` made.")]
 EngineName = Annotated[str, Flag("NAME", "Run networks on onnxruntime, on openvino, or with auto on the fastest.")]
 Workers = Annotated[int | None, Flag("N", "Use N processes. By default a long job uses one for each core.")]
@@ -49,7 +52,7 @@ Steps = Annotated[int | None, Flag("N", "Fit the training schedule into N steps.
 class DetectionFlags:
     help_title = "Finding faces"
 
-    detector: Detector = DEFAULT_DETECTOR
+    detector: Detector = None
     min_face: Annotated[int, Flag("PIXELS", "Look for no faces that are smaller than this.")] = DEFAULT_MIN_FACE
     min_score: Annotated[float | None, Flag("SCORE", _MIN_SCORE_HELP)] = None
     aligned: Annotated[bool, Flag("", "Take the inputs for aligned crops, and detect nothing.")] = False
@@ -74,7 +77,7 @@ class ComputeFlags:
 class RecognizerFlags:
     help_title = "Model"
 
-    model: Annotated[str, Flag("MODEL", _MODEL_HELP)] = DEFAULT_MODEL
+    model: Annotated[str | None, Flag("MODEL", _MODEL_HELP)] = None
     spec: Spec = None
     pool: Annotated[str | None, Flag("NAME", _POOL_HELP)] = None
     robust: Annotated[bool, Flag("", _ROBUST_HELP)] = False
@@ -87,7 +90,7 @@ class RecognizerFlags:
     def build(self) -> Recognizer:
         compute = self.compute
         options = RecognizerOptions(
-            model=self.model,
+            model=DEFAULT_MODEL if self.model is None else self.model,
             spec=self.spec,
             detection=self.detection.options(),
             robust=self.robust,

@@ -21,7 +21,7 @@ from faceproof.media.earlier_outputs import refuse_users_file
 from faceproof.media.images import write_image
 from faceproof.recognition.decisions import DEFAULT_FMR
 from faceproof.recognition.detection.finder import DEFAULT_MIN_FACE
-from faceproof.recognition.detection.registry import DEFAULT_DETECTOR, DetectorArgument
+from faceproof.recognition.detection.registry import DetectorArgument
 from faceproof.recognition.options import DetectionOptions, RecognizerOptions
 from faceproof.recognition.recognizer import Recognizer, backend_of, build_recognizer
 from faceproof.report.folder import check_report_folder
@@ -86,7 +86,7 @@ def harden(
     validate: PathLike | None = None,
     recipe: PathLike = "harden",
     spec: PathLike | None = None,
-    detector: DetectorArgument = DEFAULT_DETECTOR,
+    detector: DetectorArgument | None = None,
     min_face: int = DEFAULT_MIN_FACE,
     min_score: float | None = None,
     aligned: bool | str = False,

@@ -10,6 +10,7 @@ from faceproof.errors import MediaError, UsageError, warn
 from faceproof.geometry.alignment import TEMPLATES, Template, align, alignment_matrix, named_template, refit
 from faceproof.geometry.faces import Face
 from faceproof.recognition.detection.finder import FaceFinder
+from faceproof.recognition.detection.registry import DEFAULT_DETECTOR
 from faceproof.recognition.options import DetectionOptions
 from faceproof.runtime.engines import Engine
 
@@ -49,7 +50,8 @@ class Aligner:
     def from_options(
         cls, options: DetectionOptions, template: Template = _ARCFACE, engine: Engine | None = None
     ) -> "Aligner":
-        finder = FaceFinder(options.detector, engine or Engine(), options.min_face, options.min_score)
+        detector = DEFAULT_DETECTOR if options.detector is None else options.detector
+        finder = FaceFinder(detector, engine or Engine(), options.min_face, options.min_score)
         return cls(finder, template, options.aligned)
 
     @property

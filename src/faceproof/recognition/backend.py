@@ -9,13 +9,13 @@ from faceproof.errors import Failure, warn
 from faceproof.media.discovery import Sources
 from faceproof.recognition.aligner import NO_DETECTOR, Aligner
 from faceproof.recognition.decisions import OperatingPoint, operating_point
-from faceproof.recognition.detection.registry import ROBUST_DETECTORS
+from faceproof.recognition.detection.registry import DEFAULT_DETECTOR, ROBUST_DETECTORS
 from faceproof.recognition.face_templates import FaceTemplate
 from faceproof.recognition.inpainting.completer import Completer
 from faceproof.recognition.inpainting.gated import GatedInpainter
 from faceproof.recognition.inpainting.interface import Inpainter
 from faceproof.recognition.jobs import MediaJob, Result, expand_sources
-from faceproof.recognition.options import RecognizerOptions
+from faceproof.recognition.options import DetectionOptions, RecognizerOptions
 from faceproof.recognition.pipeline import Pipeline
 from faceproof.recognition.pooling.methods import DEFAULT_POOL, POOLS_WITHOUT_CROPS, ROBUST_POOL, Pooling
 from faceproof.runtime.catalog import COMPLETER, ROBUST_MODELS, SPOTTER
@@ -39,9 +39,11 @@ class Backend:
     def __init__(self, options: RecognizerOptions) -> None:
         self.options = options
         self.workers = options.workers
-        if options.robust:
-            options = _with_robust_weights(options)
+        if options.robust and isinstance(options.model, str):
+            options = replace(options, model=ROBUST_MODELS.get(options.model, options.model))
         self.model = load_model(options.model, options.spec, options.engine)
+        detection = options.detection.for_model(self.model.spec)
+        options = replace(options, detection=_with_robust_detector(detection) if options.robust else detection)
         self.takes_crops = self.model.spec.input == "crop"
         if options.robust and options.spotter is None and options.completer is None and self.takes_crops:
             options = replace(options, spotter=SPOTTER)
@@ -143,13 +145,9 @@ def command_line_flags(backends: Sequence[Backend]) -> list[str]:
     return flags
 
 
-def _with_robust_weights(options: RecognizerOptions) -> RecognizerOptions:
-    model, detector = options.model, options.detection.detector
-    if isinstance(model, str):
-        model = ROBUST_MODELS.get(model, model)
-    if isinstance(detector, str):
-        detector = ROBUST_DETECTORS.get(detector, detector)
-    return replace(options, model=model, detection=replace(options.detection, detector=detector))
+def _with_robust_detector(options: DetectionOptions) -> DetectionOptions:
+    detector = DEFAULT_DETECTOR if options.detector is None else options.detector
+    return replace(options, detector=ROBUST_DETECTORS.get(detector, detector)) if isinstance(detector, str) else options
 
 
 def _build_inpainter(options: RecognizerOptions) -> Inpainter | None:

@@ -3,13 +3,16 @@
 import os
 from dataclasses import dataclass, field, replace
 
+from faceproof.errors import ModelError
 from faceproof.geometry.alignment import named_template
 from faceproof.parallel.workers import Workers
 from faceproof.recognition.detection.finder import DEFAULT_MIN_FACE
-from faceproof.recognition.detection.registry import DEFAULT_DETECTOR, DetectorArgument
+from faceproof.recognition.detection.registry import DetectorArgument
 from faceproof.runtime.catalog import COMPLETER, DEFAULT_MODEL
 from faceproof.runtime.engines import Engine
 from faceproof.runtime.loading import ModelArgument, SpecArgument
+from faceproof.runtime.spec import ModelSpec
+from faceproof.runtime.user_code import is_reference
 from faceproof.storage.files import PathLike
 
 
@@ -17,7 +20,7 @@ from faceproof.storage.files import PathLike
 class DetectionOptions:
     """How faces are found. The fields are the arguments of `Recognizer` that have the same names."""
 
-    detector: DetectorArgument = DEFAULT_DETECTOR
+    detector: DetectorArgument | None = None
     min_face: int = DEFAULT_MIN_FACE
     min_score: float | None = None
     aligned: bool | str = False
@@ -25,6 +28,16 @@ class DetectionOptions:
     def __post_init__(self) -> None:
         if isinstance(self.aligned, str):
             named_template(self.aligned)  # An unknown name is refused before any work is done.
+
+    def for_model(self, spec: ModelSpec) -> "DetectionOptions":
+        """Return options with the detector that the model's spec names, unless the user has chosen one."""
+        if self.detector is not None or not spec.detector:
+            return self
+        if is_reference(
+            spec.detector
+        ):  # A spec may come from an ONNX file or a gallery, and opening those runs no code.
+            raise ModelError(f'The spec of "{spec.name}" names code as its detector. Pass it as --detector instead.')
+        return replace(self, detector=spec.detector)
 
     def for_training(self) -> "DetectionOptions":
         """Return options that keep doubtful faces too, unless the user has set a lowest score."""

@@ -16,7 +16,7 @@ from faceproof.parallel.workers import chosen_workers
 from faceproof.recognition.backend import Backend
 from faceproof.recognition.decisions import DEFAULT_FMR, Side, Verdict
 from faceproof.recognition.detection.finder import DEFAULT_MIN_FACE
-from faceproof.recognition.detection.registry import DEFAULT_DETECTOR, DetectorArgument
+from faceproof.recognition.detection.registry import DetectorArgument
 from faceproof.recognition.embeddings import Embeddings, collect
 from faceproof.recognition.face_templates import FaceTemplate
 from faceproof.recognition.inpainting.completer import Completion
@@ -42,10 +42,12 @@ class Recognizer:
     upright picture, x before y.
 
     Args:
-        model: A name ("dlib", "sface", "auraface"), an ONNX file, a spec or its file, a PyTorch module, a function,
-            or "module:function". A function takes one whole photo, or batches of crops if it has a `spec`.
-        detector: A name ("mtcnn", "mtcnn-robust", "yunet"), a file that `train` made, or a function (or
-            "module:function") from an RGB photo to its faces.
+        model: A name ("dlib", "mobileface", "mobileface-small", "sface", "auraface"), an ONNX file, the folder of an
+            InsightFace pack, a spec or its file, a PyTorch module, a function, or "module:function". A function takes
+            one whole photo, or batches of crops if it has a `spec`.
+        detector: A name ("mtcnn", "mtcnn-robust", "yunet"), the ONNX file of a YuNet, an SCRFD or a detector that
+            `train` made, or a function (or "module:function") from an RGB photo to its faces. None takes the detector
+            that the model's spec names, or else "mtcnn".
         robust: Use the networks for occluded and partial faces: the hardened forms of "dlib" and "mtcnn", the
             spotter of thin occlusions, and "pifan" for pooling. All are for non-commercial research only.
         complete: Fill in captions, scribbles and blocks before the model sees a face. True takes the built-in network,
@@ -78,7 +80,7 @@ class Recognizer:
         self,
         model: ModelArgument = DEFAULT_MODEL,
         *,
-        detector: DetectorArgument = DEFAULT_DETECTOR,
+        detector: DetectorArgument | None = None,
         robust: bool = False,
         complete: bool | PathLike = False,
         spotter: PathLike | None = None,

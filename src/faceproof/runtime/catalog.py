@@ -14,10 +14,11 @@ class Weights:
     """Where a named network's weights are.
 
     For "built-in" ones, `location` is "package/path" in an installed package. For those on the Hugging Face "hub", it
-    is "owner/repository/file", and `revision` is the commit that holds the file with this checksum.
+    is "owner/repository/file", and on "github" it is "owner/repository/path". For both, `revision` is the commit that
+    holds the file with this checksum.
     """
 
-    origin: Literal["built-in", "hub"]
+    origin: Literal["built-in", "hub", "github"]
     location: str
     sha256: str
     licence: str
@@ -29,6 +30,11 @@ def shipped(name: str, sha256: str) -> Weights:
     return Weights("built-in", f"faceproof/runtime/shipped/{name}.onnx", sha256, "Non-commercial research only")
 
 
+def _espressif(file: str, sha256: str) -> Weights:
+    location = f"espressif/esp-dl/models/human_face_recognition/models/p4/{file}"
+    return Weights("github", location, sha256, "MIT", revision="12c0616de145b704e1149c474b9a1e852e631d67")
+
+
 DEFAULT_MODEL = "dlib"
 RECOGNIZERS = {
     "dlib": Weights(
@@ -38,6 +44,12 @@ RECOGNIZERS = {
         "CC0-1.0",
     ),
     "dlib-robust": shipped("dlib-robust", "813bce4e1d331b92f3d539a7e4d75a88f3a7b210f2eb1dada111907bff043b52"),
+    "mobileface": _espressif(
+        "human_face_feat_mbf_s8_v1.espdl", "0cd2629f7111b821f419531d0d3ff33d81018391fa57039acd1022a4531cfd48"
+    ),
+    "mobileface-small": _espressif(
+        "human_face_feat_mfn_s8_v1.espdl", "a90cbb14ddc731921931751581df9e5dfa32354435e5daf7cfb4a5dd47058945"
+    ),
     "sface": Weights(
         "hub",
         "opencv/face_recognition_sface/face_recognition_sface_2021dec.onnx",

@@ -14,12 +14,13 @@ from typing import Any
 
 from faceproof.errors import ModelError, warn
 from faceproof.runtime.catalog import RECOGNIZERS, named_settings
+from faceproof.runtime.downloads import downloaded_file
 from faceproof.runtime.engines import Engine, Network
 from faceproof.runtime.models import Model
 from faceproof.runtime.onnx_files import OnnxFile, inspect_onnx
 from faceproof.runtime.spec import ModelSpec, build_spec, read_settings, spec_beside
 from faceproof.runtime.user_code import UserCode, is_reference
-from faceproof.runtime.weights import built_in_graph, hub_file
+from faceproof.runtime.weights import built_in_graph, espdl_graph
 from faceproof.storage.files import PathLike
 
 ModelArgument = PathLike | ModelSpec | Callable[..., Any]
@@ -66,10 +67,13 @@ def _load_named(name: str, overrides: Settings, engine: Engine) -> Model:
         spec = _carried_over(_for_weights(defaults | overrides, name, overrides["sha256"]), shipped)
     else:
         spec = _for_weights(defaults | overrides, name, weights.sha256)
-    if weights.origin == "hub":
-        return _graph_model(hub_file(weights), spec, engine)
+    if weights.origin == "built-in":
+        graph = partial(built_in_graph, weights.location, weights.sha256)
+    elif weights.location.endswith(".espdl"):  # The file is small, so it travels with a job and workers need no copy.
+        graph = partial(espdl_graph, name, downloaded_file(weights).read_bytes())
+    else:
+        return _graph_model(downloaded_file(weights), spec, engine)
     _check_shape(spec, {"size": shipped.size, "layout": "nchw"})
-    graph = partial(built_in_graph, weights.location, weights.sha256)
     # The 8-bit ranges were measured with the shipped pre-processing, and hold for no other.
     int8_graph = partial(graph, int8=True) if shipped.fingerprint in spec.space else None
     return Model(spec, Network(f'"{name}"', graph, engine, int8_graph))

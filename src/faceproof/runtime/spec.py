@@ -48,6 +48,7 @@ class ModelSpec(BaseModel):
         mean: What is subtracted from pixels of 0 to 255, in the model's channel order. One number stands for three.
         std: What they are then divided by, in the same form.
         mirror: Whether the features are the mean of those of a crop and of its mirror image.
+        detector: The name or ONNX file of the detector to use unless the user names one. If it is empty, MTCNN is used.
         lineage: The models that this one was hardened from, the oldest first.
         published_threshold: The cosine similarity that the model's makers recommend. It is shown, and never applied.
         figures: Accuracies and error rates that were measured, as fractions.
@@ -73,6 +74,7 @@ class ModelSpec(BaseModel):
     mean: tuple[float, float, float] = (127.5, 127.5, 127.5)
     std: tuple[Positive, Positive, Positive] = (127.5, 127.5, 127.5)
     mirror: bool = False
+    detector: str = ""
     lineage: tuple[Ancestor, ...] = ()
     published_threshold: float | None = None
     figures: dict[str, float] = {}

@@ -11,7 +11,7 @@ from faceproof.datasets.generated_crops import GeneratedCrops
 from faceproof.errors import Failure, UsageError
 from faceproof.recognition.aligner import Aligner
 from faceproof.recognition.detection.finder import DEFAULT_MIN_FACE
-from faceproof.recognition.detection.registry import DEFAULT_DETECTOR, DetectorArgument
+from faceproof.recognition.detection.registry import DetectorArgument
 from faceproof.recognition.options import DetectionOptions
 from faceproof.storage.files import PathLike, write_csv
 from faceproof.training.recipe import Recipe
@@ -84,7 +84,7 @@ def train(
     data: PathLike,
     out: PathLike,
     validate: PathLike | None = None,
-    detector: DetectorArgument = DEFAULT_DETECTOR,
+    detector: DetectorArgument | None = None,
     min_face: int = DEFAULT_MIN_FACE,
     min_score: float | None = None,
     aligned: bool | str = False,

@@ -16,9 +16,10 @@ from faceproof.recognition.detection.mtcnn import Mtcnn
 from faceproof.recognition.detection.yunet import YuNet
 from faceproof.runtime.catalog import Weights, shipped
 from faceproof.runtime.detector_files import MTCNN_NETWORKS, extract_network
+from faceproof.runtime.downloads import downloaded_file
 from faceproof.runtime.engines import Engine
 from faceproof.runtime.user_code import UserCode, is_reference
-from faceproof.runtime.weights import hub_file, shipped_detector_graph
+from faceproof.runtime.weights import shipped_detector_graph
 from faceproof.storage.files import PathLike, file_sha256
 
 DetectorArgument = PathLike | Callable[[np.ndarray], Any]
@@ -40,7 +41,7 @@ DETECTORS = {
         shipped("mtcnn-robust", "fdd24e05f8ff8f9504b6b5edeee354c9d3fc06c6f915103a2d24e599ea0931f9"),
     ),
     "yunet": DetectorEntry(
-        lambda weights, _: YuNet(hub_file(weights)),
+        lambda weights, _: YuNet(downloaded_file(weights)),
         Weights(
             "hub",
             "opencv/face_detection_yunet/face_detection_yunet_2023mar.onnx",
