@@ -4,6 +4,7 @@ import json
 import os
 import platform
 import sys
+import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
@@ -19,6 +20,10 @@ SETTINGS = {
     "onnxruntime": {"engine": "onnxruntime"},
 }
 FACEPROOF = [sys.executable, "-m", "faceproof"]
+
+# Commands must measure the model that they name, and not a default that the user has stored.
+_NO_CONFIG = tempfile.TemporaryDirectory()
+os.environ["XDG_CONFIG_HOME"] = _NO_CONFIG.name
 
 
 def data_folder():

@@ -94,6 +94,7 @@ def main():
     home = Path.cwd()
     with tempfile.TemporaryDirectory() as folder:
         os.environ["FACEPROOF_CACHE"] = str(Path(folder, "cache"))
+        os.environ["XDG_CONFIG_HOME"] = str(Path(folder, "config"))
         os.chdir(folder)
         try:
             for part in (photos_and_videos, audit, help_and_errors, extras):

@@ -10,6 +10,7 @@ from faceproof.errors import (
     ClusterError,
     ConfigError,
     DatasetError,
+    DownloadError,
     FaceproofError,
     FaceproofWarning,
     Failure,
@@ -34,16 +35,18 @@ from faceproof.geometry.faces import Face
 from faceproof.media.images import read_image
 from faceproof.metrics.image_quality import psnr, ssim
 from faceproof.recognition.decisions import Side, Verdict
+from faceproof.recognition.default_model import default_model, set_default_model
 from faceproof.recognition.embeddings import Embeddings
 from faceproof.recognition.inpainting.completer import Completion
 from faceproof.recognition.jobs import Detections
-from faceproof.recognition.model_list import models
+from faceproof.recognition.model_list import download_model, model_spec, models
 from faceproof.recognition.pooling.aggregator import Aggregate
 from faceproof.recognition.recognizer import Recognizer
 from faceproof.recognition.writers.aggregates import write_aggregate
 from faceproof.recognition.writers.completions import WrittenCompletion, write_completions
 from faceproof.recognition.writers.crops import WrittenCrops, write_crops
 from faceproof.runtime.calibration import Calibration
+from faceproof.runtime.export import export_model
 from faceproof.runtime.spec import Ancestor, ModelSpec
 from faceproof.storage.cache_contents import CacheContents, CacheEntry, cache_contents, clear_cache
 
@@ -98,6 +101,7 @@ __all__ = [
     "DatasetError",
     "Degradation",
     "Detections",
+    "DownloadError",
     "Embeddings",
     "Enrolled",
     "Enrolment",
@@ -136,16 +140,21 @@ __all__ = [
     "cache_contents",
     "calibrate",
     "clear_cache",
+    "default_model",
+    "download_model",
     "evaluate",
     "evaluate_many",
+    "export_model",
     "generate",
     "group",
     "harden",
+    "model_spec",
     "models",
     "psnr",
     "read_image",
     "recipes",
     "save_evaluations",
+    "set_default_model",
     "shipped_studies",
     "ssim",
     "study",

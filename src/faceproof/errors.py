@@ -35,6 +35,10 @@ class ModelError(FaceproofError):
     """A model or its spec cannot be found, loaded or run."""
 
 
+class DownloadError(ModelError):
+    """A named model's file is not on this machine, and cannot be downloaded. The message gives its address."""
+
+
 class InferenceError(ModelError):
     """A model or detector failed on one input, and may still work on the next."""
 

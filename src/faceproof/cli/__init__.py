@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from faceproof import __version__
-from faceproof.cli import about, audit, cache, complete, faces, gallery, generate, measure, sets, study, train
+from faceproof.cli import audit, cache, complete, demo, faces, gallery, generate, measure, models, sets, study, train
 from faceproof.cli.command import add_command
 from faceproof.cli.output import note, say
 from faceproof.errors import FaceproofError, FaceproofWarning, UsageError
@@ -22,9 +22,9 @@ _HIDDEN_FLAGS = {
     "aggregate": ("--complete",),
 }
 _COMMANDS: list[Callable[..., None]] = [
-    *(about.demo, faces.detect, faces.align, faces.embed, faces.verify, gallery.identify, sets.group, sets.aggregate),
+    *(demo.demo, faces.detect, faces.align, faces.embed, faces.verify, gallery.identify, sets.group, sets.aggregate),
     *(measure.calibrate, measure.evaluate, audit.audit, generate.generate, train.train, train.harden),
-    *(complete.complete, study.study, about.models, cache.cache),
+    *(complete.complete, study.study, models.models, cache.cache),
 ]
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)

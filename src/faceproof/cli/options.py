@@ -7,8 +7,9 @@ from typing import Annotated
 import cv2
 from typer import Argument
 
-from faceproof.errors import UsageError
+from faceproof.errors import ModelError, UsageError
 from faceproof.parallel.workers import chosen_workers
+from faceproof.recognition.default_model import default_model, default_model_file
 from faceproof.recognition.detection.finder import DEFAULT_MIN_FACE
 from faceproof.recognition.options import DetectionOptions, RecognizerOptions
 from faceproof.recognition.recognizer import Recognizer, backend_of, build_recognizer
@@ -16,7 +17,10 @@ from faceproof.runtime.catalog import DEFAULT_MODEL
 from faceproof.runtime.engines import Engine
 from faceproof.storage.flags import Flag
 
-_MODEL_HELP = "Use this model: a name from `models`, an ONNX file, a spec file or module:function."
+_MODEL_HELP = (
+    "Use this model: a name from `models`, an ONNX file, an InsightFace pack's folder, a spec file or module:function. "
+    "The default is dlib, or what `models --set-default` stored."
+)
 _DETECTOR_HELP = (
     "Use this detector: a name from `models`, an ONNX file (YuNet, SCRFD or one that `train` made) or "
     "module:function. The default is the model's own, or mtcnn."
@@ -67,7 +71,7 @@ class ComputeFlags:
     help_title = "Computing"
 
     engine: EngineName = "auto"
-    precision: Annotated[str, Flag("NAME", "Choose float32, or auto for 8-bit built-in models on OpenVINO.")] = "auto"
+    precision: Annotated[str, Flag("NAME", "Choose float32, or auto for 8-bit named models on OpenVINO.")] = "auto"
     workers: Workers = None
     cluster: Cluster = None
     threads: Annotated[int | None, Flag("N", "Use N threads in each worker. By default they share the cores.")] = None
@@ -88,9 +92,22 @@ class RecognizerFlags:
     compute: ComputeFlags
 
     def build(self) -> Recognizer:
+        """Without --model, this takes the user's stored default."""
+        if self.model is not None:
+            return self._build(self.model)
+        model = default_model()
+        try:
+            return self._build(model)
+        except ModelError as error:
+            if model == DEFAULT_MODEL:
+                raise
+            origin = f'The model is "{model}", the default that {default_model_file()} names. --model overrides it.'
+            raise type(error)(f"{error}\n{origin}") from error
+
+    def _build(self, model: str) -> Recognizer:
         compute = self.compute
         options = RecognizerOptions(
-            model=DEFAULT_MODEL if self.model is None else self.model,
+            model=model,
             spec=self.spec,
             detection=self.detection.options(),
             robust=self.robust,
@@ -117,7 +134,7 @@ class RecognizerFlags:
 class ComparisonFlags(RecognizerFlags):
     """The same flags, but `--model` may be repeated."""
 
-    model: Annotated[Sequence[str], Flag("MODEL", f"{_MODEL_HELP} It may be repeated. The default is dlib.")] = ()  # type: ignore[assignment]
+    model: Annotated[Sequence[str], Flag("MODEL", f"{_MODEL_HELP} It may be repeated.")] = ()  # type: ignore[assignment]
 
     def build_each(self) -> list[Recognizer]:
-        return [replace(self, model=model).build() for model in self.model or [DEFAULT_MODEL]]
+        return [replace(self, model=model).build() for model in self.model or [None]]  # type: ignore[arg-type]

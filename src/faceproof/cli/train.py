@@ -10,11 +10,15 @@ from typer import Argument
 from faceproof.cli.options import Changes, DetectionFlags, Device, Json, Precision, Spec, Steps
 from faceproof.cli.output import counted, note, note_failures, say, say_json, say_listing, say_result, say_table
 from faceproof.errors import Failure, UsageError
+from faceproof.recognition.default_model import default_model
 from faceproof.storage.flags import Flag
 from faceproof.storage.settings import parse_assignments, refuse_unknown_keys, settings_text
 
 _DATA_HELP = 'Train on a folder per person, a CSV file, a .rec pack, "synthetic", or a configuration of `generate`.'
-_MODEL_HELP = "Harden this model: an ONNX file, its spec, or a name from `models`. The default is dlib."
+_MODEL_HELP = (
+    "Harden this model: an ONNX file, its spec, or a name from `models`. The default is the recipe's, or else that of "
+    "the other commands."
+)
 _AGAINST_HELP = "Aim at conditions such as mask,word, or at the worst ones in an audit's folder. It may be repeated."
 _OUT = Flag("DIR", "Write to this folder, which is new or holds an interrupted run.")
 
@@ -115,8 +119,10 @@ def harden(
     """
     from faceproof import harden
     from faceproof.hardening.recipe import HardeningRecipe
-    from faceproof.training.recipe_files import INVALID
+    from faceproof.training.recipe_files import INVALID, load_recipe
 
+    if model is None and "model" not in load_recipe(recipe, {}).model_fields_set | changes.settings().keys():
+        model = default_model()
     keywords = {"model": model, "minutes": minutes, "spec": spec, **vars(detection.options()), **vars(run)}
     keywords |= refuse_unknown_keys(HardeningRecipe, changes.settings(), INVALID)
     result = harden(data=data, out=out, against=against, validate=validate, recipe=recipe, announce=note, **keywords)

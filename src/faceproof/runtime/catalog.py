@@ -24,6 +24,11 @@ class Weights:
     licence: str
     revision: str = ""
 
+    @property
+    def file_name(self) -> str:
+        """The name that the makers gave the file."""
+        return self.location.rpartition("/")[2]
+
 
 def shipped(name: str, sha256: str) -> Weights:
     """Describe a network in faceproof's own wheel. Its licence is that of UTKFace, which these networks learnt from."""

@@ -15,7 +15,7 @@ from faceproof.nets.onnx_export import to_onnx
 from faceproof.recognition.recognizer import Recognizer, backend_of
 from faceproof.runtime.crop_networks import CropNetworkKind
 from faceproof.runtime.engines import Engine, Network
-from faceproof.runtime.onnx_files import METADATA_KEY, graph_sha256
+from faceproof.runtime.export import serialized_with_spec
 from faceproof.runtime.spec import ModelSpec
 from faceproof.storage.files import write_bytes
 
@@ -38,7 +38,7 @@ def checked_recognizer(
     """Yield the graph as a recogniser, with its embeddings (N, D) of the crops, if those match `expected`."""
     with tempfile.TemporaryDirectory() as folder:
         write_bytes(file := Path(folder, "model.onnx"), model.SerializeToString(), private=False)
-        recognizer = Recognizer(file, spec=spec.model_dump(exclude={"sha256"}), engine="onnxruntime")
+        recognizer = Recognizer(file, spec=spec.model_dump(exclude={"sha256"}) | {"detector": ""}, engine="onnxruntime")
         embeddings, alone = map(backend_of(recognizer).model.embed_crops, (crops, crops[:1]))
         gap = max(np.linalg.norm(embeddings - expected, axis=1).max(), np.linalg.norm(alone - expected[:1]))
         if not gap <= tolerance_for(model):
@@ -63,11 +63,4 @@ def write_crop_network(path: Path, network: nn.Module, crops: np.ndarray, kind: 
 
 
 def write_with_spec(path: Path, model: onnx.ModelProto, spec: ModelSpec) -> None:
-    """Write the graph with the spec in its metadata, and mark the spec's calibration as valid for this graph."""
-    spec = spec.model_copy(update={"source": "", "sha256": ""})
-    if spec.calibration:
-        fingerprint = spec.model_copy(update={"sha256": graph_sha256(model)}).fingerprint
-        spec = spec.model_copy(update={"calibration": spec.calibration.model_copy(update={"fingerprint": fingerprint})})
-    others = {entry.key: entry.value for entry in model.metadata_props}
-    onnx.helper.set_model_props(model, others | {METADATA_KEY: spec.to_toml()})
-    write_bytes(path, model.SerializeToString(), private=False)
+    write_bytes(path, serialized_with_spec(model, spec.stored_in(path.parent)), private=False)
