@@ -10,6 +10,7 @@ from hypothesis import settings
 import faceproof as fp
 from faceproof.cli import main
 from faceproof.media.images import write_image
+from faceproof.recognition.default_model import default_model_file
 from tests.support import photos
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
@@ -95,4 +96,5 @@ def cli(capsys):
         assert result.status == status, result
         return result
 
-    return run
+    yield run
+    default_model_file().unlink(missing_ok=True)  # A default that one test stored must not reach the next.

@@ -126,6 +126,8 @@ def test_models_lists_licences_and_prints_a_spec_that_loads(cli):
     assert listed == {
         "dlib": "CC0-1.0",
         "dlib-robust": "Non-commercial research only",
+        "mobileface": "MIT",
+        "mobileface-small": "MIT",
         "sface": "Apache-2.0",
         "auraface": "Apache-2.0",
         "mtcnn": "MIT",

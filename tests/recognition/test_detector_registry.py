@@ -1,11 +1,8 @@
 """What every detector in the registry must do. A new entry is tested without a change here."""
 
 import pickle
-import shutil
-from pathlib import Path
 
 import dlib
-import huggingface_hub.constants
 import numpy as np
 import pytest
 
@@ -18,21 +15,12 @@ from faceproof.runtime.engines import Engine
 from tests.support.photos import blank, both, grace
 
 
-def put_into_hub_cache(weights, data, cache):
-    """Tests download nothing, so weights from the hub come from the folder `models` of the test data."""
-    repository, _, name = weights.location.rpartition("/")
-    snapshot = Path(cache, f"models--{repository.replace('/', '--')}", "snapshots", weights.revision)
-    snapshot.mkdir(parents=True)
-    shutil.copy(data / "models" / name, snapshot)
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("name", DETECTORS)
-def test_a_detector_is_listed_finds_the_faces_and_survives_pickling(name, request, tmp_path, monkeypatch):
+def test_a_detector_is_listed_finds_the_faces_and_survives_pickling(name, request):
     weights = DETECTORS[name].weights
-    if weights.origin == "hub":
-        put_into_hub_cache(weights, request.getfixturevalue("data"), tmp_path)
-        monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    if weights.origin != "built-in":
+        request.getfixturevalue("model_files")
     (row,) = (row for row in fp.models() if (row["kind"], row["name"]) == ("detector", name))
     assert row["licence"] == weights.licence != ""
 
