@@ -137,4 +137,4 @@ class ComparisonFlags(RecognizerFlags):
     model: Annotated[Sequence[str], Flag("MODEL", f"{_MODEL_HELP} It may be repeated.")] = ()  # type: ignore[assignment]
 
     def build_each(self) -> list[Recognizer]:
-        return [replace(self, model=model).build() for model in self.model or [None]]  # type: ignore[arg-type]
+        return [replace(self, model=model).build() for model in self.model or [None]]  # type: ignore[list-item]

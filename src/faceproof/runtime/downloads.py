@@ -90,7 +90,7 @@ def _in_hub_caches(weights: Weights) -> list[Path]:
     home = variable("HF_HOME") or f"{variable('XDG_CACHE_HOME') or '~/.cache'}/huggingface"
     shared = _expanded(variable("HF_HUB_CACHE") or variable("HUGGINGFACE_HUB_CACHE") or f"{home}/hub")
     owner, repository, path = weights.location.split("/", 2)
-    copies = []
+    copies: list[Path] = []
     for folder in (shared, cache_folder() / "hub"):
         with suppress(OSError):
             copies += folder.glob(f"models--{owner}--{repository}/snapshots/*/{path}")
