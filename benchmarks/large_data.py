@@ -25,14 +25,13 @@ PEOPLE, FACES_EACH = 20_000, 50
 OPEN_AND_READ = """
 import json, sys, time
 import numpy as np
-from faceproof.recognition.aligner import Aligner
 from faceproof.recognition.options import DetectionOptions
 from faceproof.training.recipe_files import load_recipe
 from faceproof.training.sources import Sources
 def peak():
     return next(int(line.split()[1]) for line in open("/proc/self/status") if line.startswith("VmHWM")) / 1024
 recipe = load_recipe("resnet18-cpu", {})
-sources = Sources(recipe, Aligner.from_options(DetectionOptions(aligned=True)), None)
+sources = Sources(recipe, DetectionOptions(aligned=True), None)
 started = time.perf_counter()
 crops = sources.open(sys.argv[1], recipe.spec)
 cost = {"images": len(crops), "seconds": time.perf_counter() - started, "peak_mb": peak()}

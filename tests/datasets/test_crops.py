@@ -12,7 +12,6 @@ from PIL import Image
 import faceproof as fp
 from faceproof.errors import Failure
 from faceproof.media.images import write_image
-from faceproof.recognition.aligner import Aligner
 from faceproof.recognition.options import DetectionOptions
 from faceproof.training import crop_cache
 from faceproof.training.recipe_files import load_recipe
@@ -24,8 +23,7 @@ from tests.support.people import write_people
 
 def opened(data, *, aligned=False, **settings):
     recipe = load_recipe("resnet18-cpu", settings)
-    aligner = Aligner.from_options(DetectionOptions(aligned=aligned).for_training())
-    return Sources(recipe, aligner, 1).open(data, recipe.spec)
+    return Sources(recipe, DetectionOptions(aligned=aligned), 1).open(data, recipe.spec)
 
 
 def encoded(pixels, kind="PNG"):

@@ -13,12 +13,15 @@ from torch import nn
 
 import faceproof as fp
 from faceproof.degrade.conditions import KINDS
+from faceproof.geometry.alignment import TEMPLATES
 from faceproof.hardening.conditions import read_results, worst_conditions
 from faceproof.hardening.harden import _audit_conditions
 from faceproof.hardening.student import Student
 from faceproof.hardening.thresholds import carried_over
 from faceproof.hardening.verdict import verdict_of
+from faceproof.media.images import write_image
 from faceproof.nets.patch_aligner import PatchAligner
+from faceproof.recognition.aligner import Aligner
 from faceproof.runtime.catalog import RECOGNIZERS
 from faceproof.runtime.convert.graph import Graph
 from faceproof.runtime.engines import Engine, Network
@@ -26,9 +29,11 @@ from faceproof.runtime.models import Model
 from faceproof.runtime.weights import built_in_graph
 from faceproof.storage.files import write_bytes
 from faceproof.training.differentiable import load_differentiable
+from faceproof.training.identity import IdentityNetwork
 from faceproof.training.learners import Learner
 from faceproof.training.recipe_files import load_recipe
 from tests.support.graphs import exported, iresnet
+from tests.support.models import write_pooling
 from tests.support.people import write_people
 from tests.support.photos import eileen, grace
 from tests.support.training import assert_same
@@ -132,7 +137,7 @@ def test_a_run_with_attention_resumes_exactly_and_exports_what_it_learnt(mine, m
 def test_a_placer_learns_to_put_a_patch_back_and_leaves_aligned_faces_alone(recognizer):
     torch.manual_seed(0)
     crops = np.stack([cv2.resize(recognizer.align(one), (48, 48)) for one in (grace(), eileen())])
-    placer, batch = PatchAligner(48), torch.from_numpy(crops).repeat(8, 1, 1, 1)
+    placer, batch = PatchAligner(48, 48), torch.from_numpy(crops).repeat(8, 1, 1, 1)
     optimiser = torch.optim.Adam(placer.parameters(), 0.003)
     for step in range(400):
         optimiser.param_groups[0]["lr"] = 0.003 * (1 - step / 400)
@@ -166,6 +171,30 @@ def test_a_run_with_a_placer_can_be_started_from_and_hardened_again(mine):
     assert all(one in graphs[1].initializer for one in graphs[0].initializer if one.name.startswith("faceproof/head"))
     with pytest.raises(fp.UsageError, match="moves patches by itself"):
         fp.train("harden", out="refused", model="mine.onnx", placer=True, **settings)
+
+
+def test_an_oblong_model_is_hardened_on_the_faces_of_its_own_detector_and_keeps_both(mine, monkeypatch):
+    write_pooling("oblong.onnx")
+    Path("oblong.toml").write_text('detector = "mtcnn-robust"')
+    for path in Path("faces").iterdir():
+        write_image(path, fp.read_image(path)[:, 8:104].copy())
+    detectors, align = set(), Aligner.align
+    monkeypatch.setattr(Aligner, "align", lambda own, *a, **k: detectors.add(own.finder.name) or align(own, *a, **k))
+    settings = {"steps": 2, "placer": True, "attention_maps": 2, "augment": {"degradations": "patch"}, "workers": 1}
+    trained = fp.train("harden", model="oblong.onnx", data="faces", aligned=True, out="run", **settings)
+    assert detectors == {"mtcnn-robust"}
+    original, hardened = fp.Recognizer("oblong.onnx"), fp.Recognizer(trained.model)
+    assert (hardened.spec.size, hardened.spec.detector) == ((112, 96), "mtcnn-robust")
+    assert original.embed(grace()) @ hardened.embed(grace()) > 0.99
+
+
+def test_an_oblong_identity_network_sees_the_centre_of_a_picture(lab):
+    recognizer = fp.Recognizer(write_pooling("oblong.onnx"), spec={})
+    crop = recognizer.align(grace(), template="arcface")
+    Path("oblong.toml").touch()
+    picture = torch.from_numpy(crop).permute(2, 0, 1)[None] / 127.5 - 1
+    embedding = IdentityNetwork("oblong.onnx", None).embed(picture, TEMPLATES["arcface"].landmarks[None])
+    np.testing.assert_allclose(embedding.detach(), recognizer.embed_crops([crop[:, 8:104]]), atol=1e-3)
 
 
 def test_minutes_end_a_run_with_its_schedule_complete(train, monkeypatch):

@@ -24,7 +24,7 @@ def model_that_copies_its_input(opset):
 @pytest.mark.parametrize("opset", [11, 21])
 def test_the_aligner_joins_a_graph_at_that_graphs_opset_and_runs_on_both_engines(opset):
     torch.manual_seed(0)
-    aligner = PatchAligner(48).eval()
+    aligner = PatchAligner(48, 48).eval()
     aligner.place.bias.data = torch.tensor([0.5, -0.3])
     crops = torch.randint(256, (3, 48, 48, 3), dtype=torch.uint8)
     crops[1:, :20] = 128

@@ -1,5 +1,9 @@
+import io
+import os
+import shutil
 import sys
 import warnings
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +13,7 @@ import torch
 from onnx import TensorProto, helper
 
 import faceproof as fp
-from tests.support.models import expected, features, graph_model, projection, write_onnx
+from tests.support.models import expected, features, graph_model, projection, write_onnx, write_pooling, write_yunet
 from tests.support.photos import blank, both, eileen, grace, variant
 
 
@@ -90,6 +94,12 @@ def test_other_preprocessing_voids_the_calibration(change):
         ("std = 0", "`std`: Input should be greater than 0"),
         ("mean = nan", "`mean`.*finite"),
         ("size = 160", "size = 160, but its graph needs 112"),
+        ("size = [112, 96]", r"size = \[112, 96\], but its graph needs 112"),
+        ("size = [112, 8]", r"`size`: must be a number of pixels from 16 to 2048, or \[height, width\]"),
+        ("size = [3, 112, 112]", "`size`: must be"),
+        ('detector = "gone.onnx"', r"names the detector .*gone\.onnx, which is missing"),
+        ('detector = "os:abort"', "names code as its detector"),
+        ('detector = "code.py:detect"', "names code as its detector"),
         ("format = 2", "format 2.*Upgrade"),
         ("size = ", "not valid TOML"),
         ("a = " + "[" * 5000, "nested too deeply"),
@@ -119,16 +129,63 @@ def test_a_graph_that_is_no_recognizer_is_named(operator, shape, cause, tmp_path
         fp.Recognizer(tmp_path / "m.onnx", spec={}).embed(grace())
 
 
-def test_broken_model_files_are_named(tmp_path):
-    whole = write_onnx(tmp_path / "m.onnx").read_bytes()
-    for content in (b"", b"text", whole[: len(whole) // 2]):
-        (tmp_path / "m.onnx").write_bytes(content)
+def zipped(name):
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        archive.writestr(name, "content")
+    return content.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("m.onnx", b"", "is not an ONNX model: it is empty"),
+        ("m.onnx", b"text", "is not an ONNX model, or it is cut off"),
+        ("m.onnx", b"\n\n<!DOCTYPE html><html>", "is not an ONNX model, but a web page"),
+        ("m.onnx", b"version https://git-lfs.github.com/spec/v1\noid sha256:0\n", ".*git lfs pull"),
+        ("buffalo_l.zip", zipped("w600k_r50.onnx"), ".*Unpack it"),
+        ("buffalo_l.zip", zipped("w600k_r50.onnx")[:50], ".*zip archive.*cut off"),
+        ("m.pt", zipped("m/data.pkl"), ".*PyTorch file. Export it"),
+        ("m.espdl", b"EDL2", "is cut off, or is not the file of mobileface.*FACEPROOF_MODELS"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_wrong_model_file_is_named_and_left_as_it_is(name, content, cause, tmp_path):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(fp.ModelError, match=f"{name} {cause}"):
+        fp.Recognizer(tmp_path / name)
+    assert (tmp_path / name).read_bytes() == content
+
+
+def test_a_file_that_is_cut_off_at_any_byte_is_named(tmp_path):
+    whole = write_pooling(tmp_path / "m.onnx", (16, 16), 8).read_bytes()
+    for length in (*range(300), *range(len(whole) - 300, len(whole))):  # The weights lie between these.
+        (tmp_path / "m.onnx").write_bytes(whole[:length])
         with pytest.raises(fp.ModelError, match=r"m\.onnx is not an ONNX model"):
             fp.Recognizer(tmp_path / "m.onnx")
+
+
+def test_external_weights_that_are_cut_off_or_missing_are_named(tmp_path):
     write_onnx(tmp_path / "m.onnx", external=True)
+    os.truncate(tmp_path / "weights.data", (tmp_path / "weights.data").stat().st_size - 1)
+    with pytest.raises(fp.ModelError, match=r"weights\.data, which is cut off"):
+        fp.Recognizer(tmp_path / "m.onnx")
     (tmp_path / "weights.data").unlink()
     with pytest.raises(fp.ModelError, match=r"weights\.data, which is not beside it"):
         fp.Recognizer(tmp_path / "m.onnx")
+
+
+def test_a_detector_is_no_model(tmp_path):
+    with pytest.raises(fp.ModelError, match=r"m\.onnx is a face detector.*--detector"):
+        fp.Recognizer(write_yunet(tmp_path / "m.onnx"))
+
+
+def test_the_makers_own_file_is_the_named_model(model_files, tmp_path):
+    file = shutil.copy(model_files / "human_face_feat_mfn_s8_v1.espdl", tmp_path / "small.espdl")
+    by_path, by_name = (fp.Recognizer(model).spec for model in (file, "mobileface-small"))
+    assert by_path == by_name.model_copy(update={"source": str(file)})
+    by_path.model_copy(update={"name": "site"}).save(by_path.default_file)
+    assert fp.Recognizer(file).spec.name == "site"
 
 
 def test_a_pytorch_module_runs_in_evaluation_mode_and_is_left_as_it_was(crop):

@@ -14,7 +14,6 @@ from faceproof.datasets.crops import Crop
 from faceproof.datasets.pictures import picture_store
 from faceproof.hardening.targets import teacher_targets
 from faceproof.media.images import write_image
-from faceproof.recognition.aligner import Aligner
 from faceproof.recognition.options import DetectionOptions
 from faceproof.recognition.recognizer import backend_of
 from faceproof.runtime.user_code import UserCode, source_digest
@@ -43,9 +42,7 @@ def cache(here, monkeypatch):
 
 def crops_of(data="people", **options):
     recipe = load_recipe("resnet18-cpu", {})
-    return Sources(recipe, Aligner.from_options(DetectionOptions(**(options or {"aligned": True}))), 1).open(
-        data, recipe.spec
-    )
+    return Sources(recipe, DetectionOptions(**(options or {"aligned": True})), 1).open(data, recipe.spec)
 
 
 def interrupt(*job):
@@ -68,7 +65,7 @@ def fill():
     crops = crops_of()
     teacher = backend_of(fp.Recognizer(spec={"template": "arcface"})).model
     recipe = load_recipe("resnet18-cpu", {})
-    large = Sources(recipe, Aligner.from_options(DetectionOptions(aligned="arcface")), 1).open("people", teacher.spec)
+    large = Sources(recipe, DetectionOptions(aligned="arcface"), 1).open("people", teacher.spec)
     teacher_targets(teacher, large, np.arange(len(crops)), 1)
     cached_pictures()
     interrupt("job")

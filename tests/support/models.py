@@ -64,6 +64,26 @@ def write_onnx(
     return path
 
 
+def write_pooling(path, shape=(112, 96), width=32, *, nhwc=False, inputs=1, declared=None):
+    """A convolution over cells of 8 px, then a projection to `width` numbers, for pictures of any (height, width)."""
+    rng = np.random.default_rng(width)
+    constants = {
+        "k": np.float32(rng.uniform(0, 1, (4, 3, 8, 8)) * rng.standard_normal((4, 3, 1, 1)) / 32),
+        "w": rng.standard_normal((4 * (shape[0] // 8) * (shape[1] // 8), width)).astype(np.float32),
+    }
+    nodes = [
+        helper.make_node("Transpose", ["x0"], ["t"], perm=[0, 3, 1, 2] if nhwc else [0, 1, 2, 3]),
+        helper.make_node("Conv", ["t", "k"], ["c"], kernel_shape=[8, 8], strides=[8, 8]),
+        helper.make_node("Flatten", ["c"], ["f"]),
+        helper.make_node("MatMul", ["f", "w"], ["y"]),
+    ]
+    sides = ["N", *(declared or shape), 3] if nhwc else ["N", 3, *(declared or shape)]
+    sources = [helper.make_tensor_value_info(f"x{number}", TensorProto.FLOAT, sides) for number in range(inputs)]
+    target = helper.make_tensor_value_info("y", TensorProto.FLOAT, ["N", width])
+    onnx.save(graph_model(nodes, sources, [target], constants), path)
+    return path
+
+
 def write_relabelled(path, form, traced=1):
     """`features` as a graph that holds the size of batch that it was traced with, though its input claims any."""
     node, weights = helper.make_node, projection()

@@ -6,7 +6,6 @@ import pytest
 import faceproof as fp
 from faceproof.datasets.training_videos import Clips, read_videos
 from faceproof.media.images import write_image
-from faceproof.recognition.aligner import Aligner
 from faceproof.recognition.options import DetectionOptions
 from faceproof.recognition.recognizer import backend_of
 from faceproof.runtime.spec import ModelSpec
@@ -44,8 +43,8 @@ def videos(lab):
 
 
 def test_voxceleb_gives_five_frames_an_utterance_and_clips_of_different_utterances(videos):
-    samples, aligner = read_videos(videos), Aligner.from_options(DetectionOptions(aligned="arcface"))
-    frames = Sources(load_recipe("pifan", {}), aligner, 1).aligned("vox", samples, ModelSpec())
+    samples, detection = read_videos(videos), DetectionOptions(aligned="arcface")
+    frames = Sources(load_recipe("pifan", {}), detection, 1).aligned("vox", samples, ModelSpec())
     clips = Clips(frames, samples.identities)
     assert (len(frames), np.bincount(clips.people).tolist()) == (14 * (4 * 5 + 3), [3] * 14)
     for seed in range(5):

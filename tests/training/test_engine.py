@@ -7,7 +7,6 @@ import pytest
 import torch
 from torch import nn
 
-from faceproof.recognition.aligner import Aligner
 from faceproof.recognition.options import DetectionOptions
 from faceproof.training.loop import Loop
 from faceproof.training.machine import Machine
@@ -25,7 +24,7 @@ class Forgery(Task):
     def __init__(self, recipe):
         self.recipe, self.crops = (
             recipe,
-            Sources(recipe, Aligner.from_options(DetectionOptions(aligned=True)), 1).open("people", recipe.spec),
+            Sources(recipe, DetectionOptions(aligned=True), 1).open("people", recipe.spec),
         )
         self.rows, self.fingerprint, self.seen = np.arange(len(self.crops)), "", []
         torch.manual_seed(0)

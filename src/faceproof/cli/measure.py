@@ -13,7 +13,7 @@ from faceproof.evaluation.page import save_evaluations
 from faceproof.evaluation.protocols import OTHER_SYSTEM, evaluate_many
 from faceproof.evaluation.results import Evaluation, titles, with_variants
 from faceproof.recognition.aligner import NO_DETECTOR
-from faceproof.recognition.detection.registry import DEFAULT_DETECTOR
+from faceproof.recognition.recognizer import backend_of
 from faceproof.report.folder import check_report_folder
 from faceproof.storage.files import check_writable
 from faceproof.storage.flags import Flag
@@ -30,7 +30,7 @@ def calibrate(
 ) -> None:
     """Measure a model's thresholds on labelled photos.
 
-    They are written to a spec file, which --model then takes.
+    They are written to a spec file with the detector, and --model then takes that file.
 
     After an interruption, the same command goes on from where it stopped.
     """
@@ -44,7 +44,7 @@ def calibrate(
     measured = spec.calibration
     assert measured is not None
     if as_json:
-        say_json({"out": target, "failed": failed} | measured.model_dump(exclude={"witness"}))
+        say_json({"out": target, "failed": failed} | measured.model_dump(exclude={"witness", "detector_sha256"}))
         return
     note_failures(failed)
     say(f"{measured.photos:,} photos of {measured.people:,} people give {measured.impostor_pairs:,} impostor pairs.")
@@ -53,7 +53,7 @@ def calibrate(
     rows = ([f"{rate:g}", f"{threshold:.4f}", missed] for rate, threshold, missed in points)
     say_table(["False match rate", "Threshold", "Genuine pairs missed"], rows)
     usage = f"--model {target}"
-    if measured.detector not in (DEFAULT_DETECTOR, NO_DETECTOR):
+    if measured.detector != NO_DETECTOR and backend_of(recognizer).aligner.finder.is_custom:  # A spec names no code.
         usage += f" --detector {measured.detector}"
     say(f"Rates below {measured.fmr[-1]:g} will be marked as extrapolated. Use the spec with {usage}")
 

@@ -2,6 +2,7 @@
 
 import math
 import os
+from pathlib import Path
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from faceproof.errors import DatasetError, Failure, warn
 from faceproof.evaluation.embedding import Embedder
 from faceproof.metrics.all_pairs import all_pairs_curve
 from faceproof.metrics.labels import rows_by_label
+from faceproof.recognition.aligner import NO_DETECTOR
 from faceproof.recognition.recognizer import Recognizer, backend_of
 from faceproof.runtime.calibration import Calibration
 from faceproof.runtime.spec import ModelSpec
@@ -38,7 +40,8 @@ def calibrate(recognizer: Recognizer, data: PathLike) -> ModelSpec:
             match rate of 0.001 takes about 100 people with three photos each.
 
     Returns:
-        The recogniser's spec with the new calibration. Pass it to `Recognizer` as the model or as `spec`, or `save` it.
+        The recogniser's spec with the new calibration, and with the detector unless that is code. Pass it to
+        `Recognizer` as the model or as `spec`, or `save` it.
 
     Raises:
         DatasetError: The data has no labels, fewer than five people, or too few distinct impostor scores.
@@ -68,7 +71,17 @@ def calibrate_with_failures(recognizer: Recognizer, data: PathLike) -> tuple[Mod
     (vectors,) = embedded.vectors
     has_face = vectors.any(axis=1)
     calibration = measure_calibration(recognizer, vectors[has_face], samples.people()[has_face], protocol.name)
-    return ModelSpec.model_validate(recognizer.spec.model_dump() | {"calibration": calibration}), embedded.failed
+    measured = {"calibration": calibration, "detector": _detector_for_spec(recognizer)}
+    return ModelSpec.model_validate(recognizer.spec.model_dump() | measured), embedded.failed
+
+
+def _detector_for_spec(recognizer: Recognizer) -> str:
+    """Return the name or the file of the detector in use. If that is code, or none ran, the spec keeps its own."""
+    backend = backend_of(recognizer)
+    finder = backend.aligner.finder
+    if finder.is_custom or backend.detector_name == NO_DETECTOR:
+        return recognizer.spec.detector
+    return str(Path(finder.name).absolute()) if finder.checksum else finder.name
 
 
 def measure_calibration(
@@ -97,6 +110,7 @@ def measure_calibration(
         witness=None if witness is None else tuple(np.round(witness.astype(float), 5).tolist()),
         data=data,
         detector=backend.detector_name,
+        detector_sha256=backend.detector_checksum or None,
         people=len(people),
         photos=len(labels),
         impostor_pairs=curve.impostors,

@@ -1,7 +1,8 @@
 """Warp a face onto a landmark template (Hörmann, section 3.2 and appendix B)."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import cv2
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from faceproof.errors import UsageError
 
 Point = tuple[float, float]
+Shape = tuple[int, int]  # These are a height and a width.
 
 
 @dataclass(frozen=True)
@@ -20,12 +22,15 @@ class Template:
         points: The (x, y) of each landmark in the crop, in the order of `Face.landmarks`.
         border: The grey level, from 0 to 255, of the parts of a crop that lie outside the photo.
         eye_centre: If set, `points` give only the scale and angle, and the midpoint of the eyes goes to this (x, y).
+        window: The (height, width) of the central part that a model sees, if that is not square. All stages work on the
+            whole square. Only the model, and the crops that users get or give, have this shape.
     """
 
     size: int
     points: tuple[Point, ...]
     border: int = 0
     eye_centre: Point | None = None
+    window: Shape | None = field(default=None, repr=False, compare=False)  # The square crop does not depend on it.
 
     def resized(self, size: int) -> "Template":
         """Return the same framing for a crop of another size."""
@@ -36,7 +41,27 @@ class Template:
         if size == self.size:
             return self
         eye_centre = None if self.eye_centre is None else scale(self.eye_centre)
-        return replace(self, size=size, points=tuple(map(scale, self.points)), eye_centre=eye_centre)
+        height, width = (max(1, round(side)) for side in scale(self.shape))
+        window = None if self.window is None else (height, width)
+        return replace(self, size=size, points=tuple(map(scale, self.points)), eye_centre=eye_centre, window=window)
+
+    @property
+    def shape(self) -> Shape:
+        return self.window or (self.size, self.size)
+
+    def is_window(self, crop: np.ndarray) -> bool:
+        """Whether a crop has the proportions of `window`, at any size."""
+        return self.window is not None and self.resized(max(crop.shape[:2])).shape == crop.shape[:2]
+
+    def squared(self, crop: np.ndarray) -> np.ndarray:
+        """Extend a crop of the window to the whole square, and return any other as it is.
+
+        The edges are repeated, as plain bars would be taken for an occlusion.
+        """
+        if not self.is_window(crop):
+            return crop
+        gaps = [max(crop.shape[:2]) - side for side in crop.shape[:2]]
+        return np.pad(crop, [(gap // 2, gap - gap // 2) for gap in gaps] + [(0, 0)] * (crop.ndim - 2), mode="edge")
 
     @property
     def landmarks(self) -> np.ndarray:
@@ -63,6 +88,12 @@ def named_template(name: str) -> Template:
     if name not in TEMPLATES:
         raise UsageError(f'There is no template "{name}". Choose from {", ".join(TEMPLATES)}.')
     return TEMPLATES[name]
+
+
+def central_window(crops: Any, shape: Shape) -> Any:
+    """Return a view of the central (height, width) pixels of an array or a tensor of crops (..., H, W, C)."""
+    top, left = (crops.shape[-3] - shape[0]) // 2, (crops.shape[-2] - shape[1]) // 2
+    return crops[..., top : top + shape[0], left : left + shape[1], :]
 
 
 def similarity_transform(source: np.ndarray, target: np.ndarray) -> np.ndarray:
@@ -96,6 +127,7 @@ def align(image: np.ndarray, landmarks: np.ndarray, template: Template) -> np.nd
 
 def refit(crop: np.ndarray, crop_template: Template, template: Template) -> np.ndarray:
     """Warp a crop of any size that follows `crop_template` into `template`."""
+    crop = template.squared(crop)
     height, width = crop.shape[:2]
     if crop_template != template:
         return align(crop, crop_template.resized(width).landmarks + np.array([0, (height - width) / 2]), template)

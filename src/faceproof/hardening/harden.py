@@ -13,6 +13,7 @@ from faceproof.datasets.layouts import read_dataset
 from faceproof.degrade.conditions import KINDS, Degradation
 from faceproof.errors import DatasetError, Failure, OutputError, UsageError, warn
 from faceproof.evaluation.calibration import calibrate
+from faceproof.geometry.alignment import central_window
 from faceproof.hardening.conditions import degradations_against
 from faceproof.hardening.recipe import HardeningRecipe
 from faceproof.hardening.verdict import verdict_of
@@ -103,7 +104,8 @@ def harden(
     an interrupted run.
 
     Args:
-        model: An ONNX file, its spec, or a name from `models()`. The default is the recipe's, which is dlib.
+        model: An ONNX file, its spec, an InsightFace pack, or a name from `models()`. The default is the
+            recipe's, which is dlib.
         data: Photos of at least 40 faces in any folders, or anything else that `train` reads.
         out: The folder for the model, the checkpoint, the logs and the report.
         against: The conditions to train on, such as `["mask", "word/eyes"]`. For an `Audit`, its folder or its
@@ -112,7 +114,7 @@ def harden(
         validate: Labelled photos for the closing audit. By default, it uses faces that are held out of `data`.
         recipe: A recipe whose task is "hardening", such as a TOML file with `base = "harden"`.
         spec: The model's spec file, if the model holds none and none lies beside it.
-        detector: The face detector, as for `Recognizer`.
+        detector: The face detector, as for `Recognizer`. The default is the one that the model's spec names.
         min_face: The side of the smallest face to look for, in pixels.
         min_score: The lowest detection score, from 0 to 1. By default, training uses doubtful faces too.
         aligned: True if the images are aligned crops already, or the name of the template that they follow.
@@ -166,7 +168,7 @@ def harden(
 
     if validate is None:
         for number, crop in enumerate(task.held_out):
-            write_image(Path(audit_data, f"{number:04}.png"), crop.pixels)
+            write_image(Path(audit_data, f"{number:04}.png"), central_window(crop.pixels, task.original.spec.shape))
         detection = replace(detection, aligned=True)
     original = build_recognizer(RecognizerOptions(chosen.model, chosen.spec, detection, workers=workers))
     hardened = build_recognizer(RecognizerOptions(trained.model, None, detection, workers=workers))

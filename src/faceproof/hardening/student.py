@@ -23,9 +23,11 @@ class Student(DifferentiableRecognizer):
         self._maps = maps
         if not maps:
             return
-        tensors = self.tensors(torch.zeros(2, self.spec.size, self.spec.size, 3))
+        tensors = self.tensors(torch.zeros(2, *self.spec.shape, 3))
         shapes = {name: tensor.shape for name, tensor in tensors.items() if tensor.ndim == 4}
-        large = [name for name, shape in shapes.items() if shape[2] == shape[3] >= _MIN_MAP_SIDE]
+        aspect = self.spec.shape[1] / self.spec.shape[0]  # A map with its channels first has the crop's proportions.
+        maps_of_crop = [name for name, shape in shapes.items() if abs(shape[2] * aspect - shape[3]) < max(1, aspect)]
+        large = [name for name in maps_of_crop if min(shapes[name][2:]) >= _MIN_MAP_SIDE]
         output = tensors[self.graph.output]
         if not large or output.ndim != 2:
             raise ModelError(f'"{self.spec.name}" has no feature maps to attend to. Leave out `attention_maps`.')

@@ -56,7 +56,7 @@ class HardeningTask(UnlabelledTask[HardeningRecipe, DistillationBatch]):
         crops = inputs.sources.open(inputs.data, spec, labelled=False, limit=recipe.faces, without=inputs.validate)
         super().__init__(recipe, crops, max_faces=recipe.faces, recognizer=spec)
         self.parts, self.may_skip_parameters = {_STUDENT: self._student}, True
-        self._patch_aligner = PatchAligner(self._teacher.spec.size) if recipe.placer else None
+        self._patch_aligner = PatchAligner(*spec.shape) if recipe.placer else None
         if self._patch_aligner:
             self.parts[_PATCH_ALIGNER] = self._patch_aligner
         self._compute_targets(inputs.sources.workers)

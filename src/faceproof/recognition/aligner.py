@@ -103,7 +103,7 @@ class Aligner:
             return named_template(self.aligned)
         size = self.template.size
         has_arcface_size = crop.shape[:2] == (_ARCFACE.size, _ARCFACE.size)
-        if has_arcface_size and size != _ARCFACE.size and self.template != _ARCFACE.resized(size):
+        if has_arcface_size and self.template.shape != _ARCFACE.shape and self.template != _ARCFACE.resized(size):
             warn("Crops of 112 px are taken to follow the ArcFace template. Name theirs with --crop-template.")
             return _ARCFACE
         return self.template
@@ -111,8 +111,10 @@ class Aligner:
     def check(self, image: np.ndarray, name: str) -> None:
         """Raise `MediaError` if crops are expected and the image called `name` cannot be one."""
         height, width = image.shape[:2]
-        if self.aligned and max(height, width) > _MAX_CROP_ASPECT * min(height, width):
-            raise MediaError(f"{name} is {width}×{height}, but an aligned crop is square. Leave out --aligned.")
+        is_oblong = max(height, width) > _MAX_CROP_ASPECT * min(height, width)
+        if self.aligned and is_oblong and not self.template.is_window(image):
+            shape = "square" if self.template.window is None else "square or {1}×{0}".format(*self.template.window)
+            raise MediaError(f"{name} is {width}×{height}, but an aligned crop is {shape}. Leave out --aligned.")
 
     def warn_if_whole_photo(self, crop: np.ndarray) -> None:
         """Warn if a supposed crop is a whole photo, as those all look alike to a model. One check a batch suffices."""
@@ -121,14 +123,16 @@ class Aligner:
         (faces,) = self.finder.find([crop], prominent_only=True, turns=False)
         if not faces or faces[0].score <= _SURE_SCORE:
             return
-        matrix = alignment_matrix(faces[0].landmarks, self.template.resized(crop.shape[1]))
+        matrix = alignment_matrix(faces[0].landmarks, self.template.resized(self.template.squared(crop).shape[1]))
         if np.hypot(*matrix[0, :2]) > _MAX_CROP_ZOOM:
             warn(
                 "Some inputs look like whole photos and not aligned crops, so strangers may match. Leave out --aligned."
             )
 
     def _fit_crop(self, crop: np.ndarray, template: Template) -> list[AlignedFace]:
-        return [] if is_blank(crop) else [AlignedFace(refit(crop, self.input_template(crop), template), None)]
+        if is_blank(crop):
+            return []
+        return [AlignedFace(refit(self.template.squared(crop), self.input_template(crop), template), None)]
 
 
 def is_blank(image: np.ndarray) -> bool:

@@ -9,15 +9,17 @@ from faceproof.errors import Failure, warn
 from faceproof.media.discovery import Sources
 from faceproof.recognition.aligner import NO_DETECTOR, Aligner
 from faceproof.recognition.decisions import OperatingPoint, operating_point
-from faceproof.recognition.detection.registry import DEFAULT_DETECTOR, ROBUST_DETECTORS
+from faceproof.recognition.detection.registry import DEFAULT_DETECTOR, DETECTORS, ROBUST_DETECTORS
 from faceproof.recognition.face_templates import FaceTemplate
 from faceproof.recognition.inpainting.completer import Completer
 from faceproof.recognition.inpainting.gated import GatedInpainter
 from faceproof.recognition.inpainting.interface import Inpainter
 from faceproof.recognition.jobs import MediaJob, Result, expand_sources
+from faceproof.recognition.model_list import naming_missing_detector
 from faceproof.recognition.options import DetectionOptions, RecognizerOptions
 from faceproof.recognition.pipeline import Pipeline
 from faceproof.recognition.pooling.methods import DEFAULT_POOL, POOLS_WITHOUT_CROPS, ROBUST_POOL, Pooling
+from faceproof.runtime.calibration import Calibration
 from faceproof.runtime.catalog import COMPLETER, ROBUST_MODELS, SPOTTER
 from faceproof.runtime.loading import load_model
 
@@ -34,6 +36,7 @@ class Backend:
         pipeline: The stages in a row, to give to a job.
         takes_crops: Whether the model takes aligned crops, and not whole photos.
         detector_name: The detector whose faces the model sees, or `NO_DETECTOR`.
+        detector_checksum: Its SHA-256 if it is a user's file, and empty otherwise.
     """
 
     def __init__(self, options: RecognizerOptions) -> None:
@@ -41,7 +44,8 @@ class Backend:
         self.workers = options.workers
         if options.robust and isinstance(options.model, str):
             options = replace(options, model=ROBUST_MODELS.get(options.model, options.model))
-        self.model = load_model(options.model, options.spec, options.engine)
+        with naming_missing_detector(options):
+            self.model = load_model(options.model, options.spec, options.engine)
         detection = options.detection.for_model(self.model.spec)
         options = replace(options, detection=_with_robust_detector(detection) if options.robust else detection)
         self.takes_crops = self.model.spec.input == "crop"
@@ -51,6 +55,7 @@ class Backend:
 
         self.aligner = Aligner.from_options(options.detection, self.model.spec.alignment, options.engine)
         self.detector_name = self.aligner.detector_name if self.takes_crops else NO_DETECTOR
+        self.detector_checksum = "" if self.detector_name == NO_DETECTOR else self.aligner.finder.checksum
         self.inpainter = _build_inpainter(options)
         self.inpainter_name = self.inpainter.name if self.inpainter else None
         default_pool = ROBUST_POOL if options.robust else DEFAULT_POOL
@@ -61,7 +66,8 @@ class Backend:
             self.require_crops("--spotter (unlike --complete)")
         if options.pool not in (None, *POOLS_WITHOUT_CROPS):
             self.require_crops(f"any pooling but {' or '.join(POOLS_WITHOUT_CROPS)}")
-        if options.robust and not self.model.spec.lineage:
+        # An export lists its original, of the same name, in its lineage. Only hardening gives a model a new name.
+        if options.robust and all(ancestor.name == self.model.spec.name for ancestor in self.model.spec.lineage):
             warn(
                 f'--robust leaves "{self.model.spec.name}" as it is, and changes only what it is shown. '
                 "`faceproof harden` makes a robust form of an ONNX model."
@@ -99,13 +105,25 @@ class Backend:
     def operating_point(self, rate: float, threshold: float | None, comparisons: int = 1) -> OperatingPoint:
         """See `decisions.operating_point`. This also warns if the model was calibrated with another detector."""
         spec, used = self.model.spec, self.detector_name
-        calibrated = spec.calibration.detector if spec.calibration else None
-        if calibrated and calibrated != used and NO_DETECTOR not in (calibrated, used):
+        if spec.calibration and not self._has_detector_of(spec.calibration):
+            calibrated = spec.calibration.detector
             warn(
-                f'"{spec.name}" was calibrated with the detector {calibrated}, so its error rates may not hold '
-                f"with {used}. Use that one, or run `faceproof calibrate` with this."
+                f'"{spec.name}" was calibrated with the detector {calibrated}, so its error rates may not hold with '
+                f"{'the file that is there now' if used == calibrated else used}. Use that one, or run "
+                "`faceproof calibrate` with this."
             )
         return operating_point(spec, rate, threshold, comparisons)
+
+    def _has_detector_of(self, calibration: Calibration) -> bool:
+        """Whether the faces are found as they were for the calibration. A file is known by its checksum."""
+        names = (calibration.detector, self.detector_name)
+        then, now = (
+            DETECTORS[name].weights.sha256 if name in DETECTORS else checksum
+            for name, checksum in zip(names, (calibration.detector_sha256, self.detector_checksum), strict=True)
+        )
+        if then and now:
+            return then == now
+        return NO_DETECTOR in names or os.path.realpath(names[0]) == os.path.realpath(names[1])
 
     def may_be_no_face(self, template: FaceTemplate) -> bool:
         """Whether a lone detection is both doubtful and of very poor quality, as a texture's is. Those look alike."""

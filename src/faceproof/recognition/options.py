@@ -11,7 +11,7 @@ from faceproof.recognition.detection.registry import DetectorArgument
 from faceproof.runtime.catalog import COMPLETER, DEFAULT_MODEL
 from faceproof.runtime.engines import Engine
 from faceproof.runtime.loading import ModelArgument, SpecArgument
-from faceproof.runtime.spec import ModelSpec
+from faceproof.runtime.spec import ModelSpec, is_file_name
 from faceproof.runtime.user_code import is_reference
 from faceproof.storage.files import PathLike
 
@@ -33,10 +33,13 @@ class DetectionOptions:
         """Return options with the detector that the model's spec names, unless the user has chosen one."""
         if self.detector is not None or not spec.detector:
             return self
-        if is_reference(
-            spec.detector
-        ):  # A spec may come from an ONNX file or a gallery, and opening those runs no code.
+        if is_reference(spec.detector):  # A spec may come from an ONNX file, and opening that runs no code.
             raise ModelError(f'The spec of "{spec.name}" names code as its detector. Pass it as --detector instead.')
+        if is_file_name(spec.detector) and not os.path.isfile(spec.detector):  # noqa: PTH113 (it never raises)
+            raise ModelError(
+                f'The spec of "{spec.name}" names the detector {spec.detector}, which is missing. Put the file there, '
+                "or name a detector with --detector."
+            )
         return replace(self, detector=spec.detector)
 
     def for_training(self) -> "DetectionOptions":

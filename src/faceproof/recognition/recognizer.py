@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from faceproof.errors import ITEM_ERRORS, Failure, ModelError, NoFaceError
+from faceproof.geometry.alignment import central_window
 from faceproof.geometry.faces import Face
 from faceproof.media.discovery import Sources
 from faceproof.media.images import read_image
@@ -166,10 +168,10 @@ class Recognizer:
         Args:
             photo: The source of a still picture.
             template: "arcface", "custom" or "dlib". The default is the model's own.
-            size: The side of the crop, from 16 to 2048 pixels. The default is the template's own.
+            size: The longer side of the crop, from 16 to 2048 pixels. The default is the template's own.
 
         Returns:
-            An RGB uint8 array (size, size, 3).
+            An RGB uint8 array (H, W, 3). It is square, unless the model's own template is used and is not.
 
         Raises:
             MediaError: The photo cannot be read.
@@ -181,7 +183,7 @@ class Recognizer:
         (faces,) = aligner.align([read_image(photo)], template=output_template)
         if not faces:
             raise no_face(photo).error
-        return faces[0].crop
+        return np.ascontiguousarray(central_window(faces[0].crop, output_template.shape))
 
     def complete(self, photo: Source, *, mask: PathLike | np.ndarray | None = None) -> Completion:
         """Fill in what occludes the faces of a photo. The filled pixels are invented, and are no evidence.
@@ -211,13 +213,13 @@ class Recognizer:
         """Embed faces that are aligned already, as `align` gives them.
 
         Args:
-            crops: Sources of square crops in the model's template, or one RGB uint8 array (N, size, size, 3).
+            crops: Sources of crops in the model's template, or one RGB uint8 array (N, H, W, 3).
 
         Returns:
             Unit vectors, as a float32 array (N, D).
 
         Raises:
-            MediaError: A crop cannot be read, or is not square.
+            MediaError: A crop cannot be read, or is neither square nor of the model's shape.
             NoFaceError: A crop is blank.
             ModelError: The model takes whole photos.
         """
@@ -263,7 +265,8 @@ class Recognizer:
         pipeline = self._backend.fusing_pipeline
         person, side = read_person(pipeline, sources, self._backend.workers, "first")
         assert pipeline.pooling.aggregator
-        return pipeline.pooling.aggregator.fuse_best_groups(person, side.left_out)
+        fused = pipeline.pooling.aggregator.fuse_best_groups(person, side.left_out)
+        return replace(fused, image=np.ascontiguousarray(central_window(fused.image, self.spec.shape)))
 
     def embed_many(
         self, sources: Sources, *, all_faces: bool = False, checkpoint: PathLike | Journal | None = None

@@ -26,6 +26,7 @@ class Calibration(BaseModel):
         fingerprint: The `ModelSpec.fingerprint` of the weights and pre-processing that were measured.
         data: The name of the data set.
         detector: The detector that found its faces, or "none".
+        detector_sha256: The checksum of that detector if it was a file, by which it is known wherever it lies.
         people: The number of people in it.
         photos: The number of photos that gave a face.
         impostor_pairs: The number of pairs of different people.
@@ -41,6 +42,7 @@ class Calibration(BaseModel):
     fingerprint: str
     data: str
     detector: str
+    detector_sha256: str | None = Field(default=None, repr=False)  # The repr is a part of journals' keys.
     people: int
     photos: int
     impostor_pairs: int

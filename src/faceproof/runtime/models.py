@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from faceproof.errors import InferenceError, ModelError, NoFaceError
+from faceproof.geometry.alignment import central_window
 from faceproof.media.images import read_image
 from faceproof.media.matplotlib_files import sample_portrait
 from faceproof.runtime.engines import Engine, Network
@@ -33,11 +34,12 @@ class Model:
         return self.network.device if isinstance(self.network, Network) else "your own code"
 
     def embed_crops(self, crops: Sequence[np.ndarray]) -> np.ndarray:
-        """Return float32 unit vectors (N, D) for aligned RGB uint8 crops (size, size, 3)."""
+        """Return float32 unit vectors (N, D) for aligned RGB uint8 crops, square or of the model's shape."""
         return unit_vectors(self.features(crops))
 
     def features(self, crops: Sequence[np.ndarray]) -> np.ndarray:
         """Return the network's output (N, D) for such crops, before it is scaled to unit length."""
+        crops = [central_window(crop, self.spec.shape) for crop in crops]
         if not (self.spec.mirror and len(crops)):
             return self._outputs(crops)
         both = self._outputs([view for crop in crops for view in (crop, crop[:, ::-1])])
@@ -68,7 +70,7 @@ class Model:
 
         A graph that is tied to its traced batch may fail on another, give another shape, or silently mix the crops.
         """
-        noise = np.random.default_rng(0).integers(0, 128, (2, self.spec.size, self.spec.size, 3), np.uint8)
+        noise = np.random.default_rng(0).integers(0, 128, (2, *self.spec.shape, 3), np.uint8)
         crops = [noise[0], noise[1] + 128]  # One is dark and one bright, so that any mixing shows.
         # OpenVINO corrupts its memory on a batch that does not fit the graph, so onnxruntime makes the trial.
         assert isinstance(self.network, Network)
@@ -102,7 +104,7 @@ class Model:
         if isinstance(self.network, Network):
             return None
         if self.spec.input == "crop":
-            y, x, channel = np.indices((self.spec.size, self.spec.size, 3))
+            y, x, channel = np.indices((*self.spec.shape, 3))
             pattern = (x * (channel + 1) + y * (3 - channel) + (x // 14) * (y // 14) * 37) % 256
             return self.embed_crops([pattern.astype(np.uint8)])[0]
         with suppress(InferenceError):
@@ -125,7 +127,7 @@ class Model:
         return self.is_model(fingerprint, witness) or (witness is None and fingerprint in self.spec.space)
 
     def preprocess(self, crops: list[np.ndarray]) -> np.ndarray:
-        """Turn RGB uint8 crops (size, size, 3) into the batch that the network takes."""
+        """Turn RGB uint8 crops of the model's shape into the batch that the network takes."""
         spec = self.spec
         pixels = np.stack(crops)
         if spec.channel_order == "bgr":

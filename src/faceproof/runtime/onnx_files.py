@@ -1,5 +1,6 @@
 """Open a user's ONNX file, and read what it says about itself."""
 
+import codecs
 import hashlib
 import zipfile
 from collections.abc import Iterator
@@ -17,6 +18,7 @@ from faceproof.storage.files import file_sha256
 METADATA_KEY = "faceproof.spec"
 _MAX_FILE_BYTES = 2**31  # This is protobuf's own limit.
 _MAX_TRAINED_BYTES = 2**30
+_SNIFFED_BYTES = 256
 
 
 @dataclass(frozen=True)
@@ -31,26 +33,67 @@ class OnnxFile:
     graph_sha256: str  # It is empty unless the file holds a spec.
 
 
-def inspect_onnx(path: Path) -> OnnxFile:
+def read_onnx(path: Path) -> Any:
+    """Return the model in an ONNX file, without external weights. The error for another file says what that is."""
     import onnx
 
-    if zipfile.is_zipfile(path):
-        raise ModelError(f"{path} looks like a PyTorch file. Export it to ONNX, or load it in a module:function.")
     try:
         if path.stat().st_size >= _MAX_FILE_BYTES:
             raise ValueError("it is larger than 2 GB")
         model = onnx.load(path, format="protobuf", load_external_data=False)
         if not model.graph.node:
             raise ValueError("it holds no graph")
+        if model.ir_version >= 3 and not model.opset_import:  # This follows the graph, so a cut can lie between them.
+            raise ValueError("it ends after its graph")
+    except OSError as error:
+        raise ModelError(f"{path} cannot be read ({error.strerror}).") from error
     except Exception as error:
-        raise ModelError(f"{path} is not an ONNX model, or it is cut off ({error}).") from error
+        raise ModelError(f"{path} is not an ONNX model{_what_else(path, error)}") from error
+    return model
 
-    constants = {tensor.name for tensor in model.graph.initializer}
-    inputs = [value for value in model.graph.input if value.name not in constants]
+
+def _what_else(path: Path, error: Exception) -> str:
+    with path.open("rb") as file:
+        start = file.read(_SNIFFED_BYTES)
+    if not start:
+        return ": it is empty. Download or export it again."
+    if start.startswith(b"version https://git-lfs"):
+        return ", but a Git LFS pointer to one. Run `git lfs pull`, or download the file itself."
+    if start.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"<"):
+        return ", but a web page. Download the file itself, and not the page that shows it."
+    if start.startswith(b"PK"):
+        try:
+            with zipfile.ZipFile(path) as archive:
+                holds_onnx = any(name.lower().endswith(".onnx") for name in archive.namelist())
+        except (zipfile.BadZipFile, ValueError, NotImplementedError):
+            return ", but a zip archive or a PyTorch file that is cut off. Download it again."
+        if holds_onnx:
+            return ", but a zip archive. Unpack it, and name the folder."
+        return ", and looks like a PyTorch file. Export it to ONNX, or load it in a module:function."
+    return f", or it is cut off ({error}). Download or export it again."
+
+
+def graph_inputs(graph: Any) -> list[Any]:
+    """Return a graph's inputs without its weights, which old exporters list among them."""
+    constants = {tensor.name for tensor in graph.initializer}
+    return [value for value in graph.input if value.name not in constants]
+
+
+def declared_shape(value: Any) -> list[int | None]:
+    """Return the shape of a graph's input or output, with None for each side that is not fixed."""
+    return [side.dim_value if side.dim_value > 0 else None for side in value.type.tensor_type.shape.dim]
+
+
+def inspect_onnx(path: Path, model: Any = None) -> OnnxFile:
+    """Describe a recogniser's file. If it has been read already, `model` is its content."""
+    import onnx
+
+    model = read_onnx(path) if model is None else model
+    inputs = graph_inputs(model.graph)
     if len(inputs) != 1 or not inputs[0].type.tensor_type.elem_type:
         raise ModelError(f"{path} has {len(inputs)} inputs. A recogniser has one: a batch of face crops.")
     tensor = inputs[0].type.tensor_type
-    shape = [dimension.dim_value if dimension.dim_value > 0 else None for dimension in tensor.shape.dim]
+    shape = declared_shape(inputs[0])
     input_type = np.dtype(onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type))
     first_operators = [node.op_type for node in model.graph.node if node.op_type not in ("Identity", "Constant")][:2]
     text = next((entry.value for entry in model.metadata_props if entry.key == METADATA_KEY), None)
@@ -87,8 +130,7 @@ def traced_batch(graph: Any) -> int:
 
     Scripts such as InsightFace's torch2onnx.py trace one crop, and then relabel only the input as dynamic.
     """
-    constants = {tensor.name for tensor in graph.initializer}
-    ends = [value for value in graph.input if value.name not in constants][:1] + graph.output[:1]
+    ends = graph_inputs(graph)[:1] + graph.output[:1]
     shapes = [value.type.tensor_type.shape.dim for value in ends]
     return next((int(shape[0].dim_value) for shape in shapes if len(shape) > 1 and shape[0].dim_value > 0), 1)
 
@@ -106,17 +148,25 @@ def _shape_settings(path: Path, shape: list[int | None]) -> dict[str, Any]:
             layout, (_, height, width, channels) = "nhwc", shape
         else:
             layout, (_, channels, height, width) = "nchw", shape
-        if channels in (3, None) and height == width:
-            return {"layout": layout, "size": height} if height else {"layout": layout}
+        if channels in (3, None):
+            size = height if height == width else (height, width)
+            return {"layout": layout, "size": size} if height and width else {"layout": layout}
     shown = ", ".join(str(side or "?") for side in shape)
-    raise ModelError(f"{path} takes input of shape ({shown}). A recogniser takes square colour crops (batch, 3, S, S).")
+    raise ModelError(f"{path} takes input of shape ({shown}). A recogniser takes colour crops (batch, 3, H, W).")
 
 
 def _checksum(path: Path, tensors: Any) -> str:
-    external = {entry.value for tensor in tensors for entry in tensor.external_data if entry.key == "location"}
+    external: dict[str, int] = {}  # This holds the number of bytes that each file must have.
+    for tensor in tensors:
+        place = {entry.key: entry.value for entry in tensor.external_data}
+        if name := place.get("location"):
+            end = sum(int(place[key]) for key in ("offset", "length") if place.get(key, "").isdecimal())
+            external[name] = max(external.get(name, 0), end)
     hashes = [file_sha256(path)]
     for name in sorted(external):
         if not (path.parent / name).is_file():
             raise ModelError(f"{path} keeps its weights in {name}, which is not beside it. Copy that file too.")
+        if (path.parent / name).stat().st_size < external[name]:
+            raise ModelError(f"{path} keeps its weights in {name}, which is cut off. Copy that file again.")
         hashes.append(file_sha256(path.parent / name))
     return hashlib.sha256("".join(hashes).encode()).hexdigest() if external else hashes[0]

@@ -4,15 +4,18 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import tomlkit
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from faceproof.errors import ModelError, OutputError, check_format
-from faceproof.geometry.alignment import TEMPLATES, Point, Template
+from faceproof.geometry.alignment import TEMPLATES, Point, Shape, Template
 from faceproof.runtime.calibration import Calibration
+from faceproof.runtime.user_code import is_reference
 from faceproof.storage.files import PathLike, atomic_path
 from faceproof.storage.settings import MAX_SETTINGS_BYTES, Section, parse_text, validated
 from faceproof.storage.text import read_text
@@ -21,6 +24,7 @@ SPEC_FORMAT = 1
 _PREPROCESSING_KEYS = ("input", "template", "size", "layout", "channel_order", "mean", "std")
 
 Positive = Annotated[float, Field(gt=0)]
+_MIN_SIDE, _MAX_SIDE = 16, 2048
 
 
 class Ancestor(Section):
@@ -42,13 +46,15 @@ class ModelSpec(BaseModel):
         input: "crop" for aligned crops, or "photo" for a function that takes whole photos and finds the face itself.
         template: "arcface", "custom", "dlib", or five (x, y) points in pixels of the crop: the image-left eye, the
             image-right eye, the nose tip, and the left and right corners of the mouth.
-        size: The side of the square crop, in pixels.
+        size: The side of a square crop in pixels, or the (height, width) of another. A named template is then scaled to
+            the longer side, and cut equally at both ends of the shorter one.
         layout: The order of a batch's axes: "nchw" or "nhwc".
         channel_order: "rgb" or "bgr".
         mean: What is subtracted from pixels of 0 to 255, in the model's channel order. One number stands for three.
         std: What they are then divided by, in the same form.
         mirror: Whether the features are the mean of those of a crop and of its mirror image.
         detector: The name or ONNX file of the detector to use unless the user names one. If it is empty, MTCNN is used.
+            In a spec file or a model's metadata, a relative path starts at that file's folder.
         lineage: The models that this one was hardened from, the oldest first.
         published_threshold: The cosine similarity that the model's makers recommend. It is shown, and never applied.
         figures: Accuracies and error rates that were measured, as fractions.
@@ -68,7 +74,7 @@ class ModelSpec(BaseModel):
     licence: str = "unknown"
     input: Literal["crop", "photo"] = "crop"
     template: str | tuple[Point, Point, Point, Point, Point] = "arcface"
-    size: int = Field(112, ge=16, le=2048)
+    size: int | Shape = 112
     layout: Literal["nchw", "nhwc"] = "nchw"
     channel_order: Literal["rgb", "bgr"] = "rgb"
     mean: tuple[float, float, float] = (127.5, 127.5, 127.5)
@@ -90,6 +96,16 @@ class ModelSpec(BaseModel):
     def _in_any_case(cls, value: Any) -> Any:
         return value.strip().lower() if isinstance(value, str) else value
 
+    @field_validator("size", mode="wrap")
+    @classmethod
+    def _is_a_size(cls, value: Any, parse: Any) -> int | Shape:
+        with suppress(ValidationError):
+            size = parse(value)
+            height, width = (size, size) if isinstance(size, int) else size
+            if min(height, width) >= _MIN_SIDE and max(height, width) <= _MAX_SIDE:
+                return height if height == width else (height, width)  # A square has one form, and one fingerprint.
+        raise ValueError(f"must be a number of pixels from {_MIN_SIDE} to {_MAX_SIDE}, or [height, width]")
+
     @field_validator("template")
     @classmethod
     def _is_a_template(cls, value: Any) -> Any:
@@ -99,11 +115,18 @@ class ModelSpec(BaseModel):
         return value
 
     @property
+    def shape(self) -> Shape:
+        """The (height, width) of the crops that the model takes."""
+        return (self.size, self.size) if isinstance(self.size, int) else self.size
+
+    @property
     def alignment(self) -> Template:
-        """The template at the model's size."""
+        """The template of the smallest square crop that has the model's own at its centre."""
+        side, window = max(self.shape), None if isinstance(self.size, int) else self.size
         if isinstance(self.template, str):
-            return TEMPLATES[self.template].resized(self.size)
-        return Template(self.size, self.template)
+            return replace(TEMPLATES[self.template].resized(side), window=window)
+        top, left = ((side - length) // 2 for length in self.shape)
+        return Template(side, tuple((x + left, y + top) for x, y in self.template), window=window)
 
     @property
     def fingerprint(self) -> str:
@@ -132,7 +155,8 @@ class ModelSpec(BaseModel):
             f"{values[0]:g}" if len(set(values)) == 1 else str(list(values)) for values in (self.mean, self.std)
         )
         template = self.template if isinstance(self.template, str) else "own"
-        text = f"{self.size} px, {template} template, {self.channel_order.upper()}, (x - {mean}) / {std}"
+        size = f"{self.size} px" if isinstance(self.size, int) else "{} px high, {} px wide".format(*self.size)
+        text = f"{size}, {template} template, {self.channel_order.upper()}, (x - {mean}) / {std}"
         return f"{text}, mirrored too" if self.mirror else text
 
     @property
@@ -166,10 +190,17 @@ class ModelSpec(BaseModel):
             OutputError: The file cannot be written, holds something else, or sets another pre-processing.
         """
         path = Path(path)
-        spec = self.model_copy(update={"source": _source_from(path.parent, self.source)})
+        spec = self.stored_in(path.parent)
         existing = self.check_may_replace(path)
         with atomic_path(path, private=False) as temporary:
             temporary.write_text(spec.to_toml(existing), encoding="utf-8")
+
+    def stored_in(self, folder: Path) -> "ModelSpec":
+        """Return the spec with the files under `folder` named relative to it, so that all can move together."""
+        detector = _relative_to(folder, self.detector)
+        if is_file_name(self.detector) and not is_file_name(detector):
+            detector = f"./{detector}"
+        return self.model_copy(update={"source": _relative_to(folder, self.source), "detector": detector})
 
     def check_may_replace(self, path: Path) -> str:
         """Raise `OutputError` unless `save` may write to `path`. Return the text that is there, which may be empty."""
@@ -177,12 +208,13 @@ class ModelSpec(BaseModel):
             raise OutputError(f"{path} must end in .toml, or it would not be taken for a spec.")
         if not path.exists():
             return ""
-        source = _source_from(path.parent, self.source)
+        source = _relative_to(path.parent, self.source)
         try:
             old = build_spec(read_settings(path), str(path))
         except ModelError:
             old = None
-        if old is None or old.source not in ("", source):
+        packs = Path(self.source).parents[:2] if Path(self.source).is_absolute() else ()  # A pack may be nested.
+        if old is None or not (old.source in ("", source) or (path.parent / old.source).absolute() in packs):
             raise OutputError(f'{path} exists and is not a spec of "{self.name}". Choose another file with --out.')
         for key in old.model_fields_set.intersection(_PREPROCESSING_KEYS):
             if getattr(old, key) != getattr(self, key):
@@ -196,8 +228,12 @@ def spec_beside(model_file: Path) -> Path:
     return other if other.is_file() and not usual.is_file() else usual
 
 
-def _source_from(folder: Path, source: str) -> str:
-    """A model file under the spec's folder is named relative to it, so that the two can move together."""
+def is_file_name(detector: str) -> bool:
+    """Whether a spec's `detector` is a path. No named detector has a dot or a slash in its name."""
+    return re.search(r"[./\\]", detector) is not None and not is_reference(detector)
+
+
+def _relative_to(folder: Path, source: str) -> str:
     file, folder = Path(source), folder.absolute()
     return file.relative_to(folder).as_posix() if file.is_absolute() and file.is_relative_to(folder) else source
 

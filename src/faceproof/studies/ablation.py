@@ -22,7 +22,6 @@ from faceproof.evaluation.protocols import evaluate
 from faceproof.media.opening import change_key
 from faceproof.parallel.cluster import Cluster
 from faceproof.parallel.workers import Workers
-from faceproof.recognition.aligner import Aligner
 from faceproof.recognition.options import DetectionOptions
 from faceproof.recognition.recognizer import Recognizer, backend_of
 from faceproof.storage.files import files_under
@@ -94,8 +93,7 @@ class _AblationJob(Job):
 
     def task(self, *, resuming: bool, workers: Workers = 1) -> "Task":
         assert self.recipe
-        aligner = Aligner.from_options(DetectionOptions().for_training())
-        return prepare(Sources(self.recipe, aligner, workers), self.data, None, resuming=resuming)
+        return prepare(Sources(self.recipe, DetectionOptions(), workers), self.data, None, resuming=resuming)
 
     def trial_task(self) -> "Task":
         return replace(self, data=SYNTHETIC).task(resuming=False)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from faceproof.errors import ModelError
+from faceproof.geometry.alignment import central_window
 from faceproof.nets.onnx_graph import OnnxGraph
 from faceproof.parallel.workers import chunked
 from faceproof.runtime.engines import Engine, Network
@@ -20,7 +21,7 @@ _CROPS_PER_PASS = 32
 
 
 class DifferentiableRecognizer(nn.Module):
-    """Maps RGB crops (B, S, S, 3) from 0 to 255 to features (B, D), with the pre-processing of `spec`."""
+    """Maps RGB crops (B, H, W, 3) from 0 to 255 to features (B, D), with the pre-processing of `spec`."""
 
     mean: Tensor
     std: Tensor
@@ -30,7 +31,7 @@ class DifferentiableRecognizer(nn.Module):
         self.graph = graph
         self.spec = spec
         for name in ("mean", "std"):
-            row = torch.tensor(getattr(spec, name)).repeat(spec.size, 1)  # Broadcasting only three values is slow.
+            row = torch.tensor(getattr(spec, name)).repeat(spec.shape[1], 1)  # Broadcasting only three values is slow.
             self.register_buffer(name, row, persistent=False)
 
     def forward(self, crops: Tensor) -> Tensor:
@@ -41,6 +42,7 @@ class DifferentiableRecognizer(nn.Module):
         return self.graph.tensors(self.preprocess(crops))
 
     def preprocess(self, crops: Tensor) -> Tensor:
+        crops = central_window(crops, self.spec.shape)
         pixels = crops if self.spec.channel_order == "rgb" else crops.flip(-1)
         pixels = (pixels.float() - self.mean) / self.std
         return pixels.permute(0, 3, 1, 2) if self.spec.layout == "nchw" else pixels
@@ -66,8 +68,8 @@ def load_differentiable(model: str, spec: str | None, frozen_layers: int = 0) ->
 
     # The test pictures are three mosaics of 8×8 random colours.
     colours = np.random.default_rng(0).integers(0, 256, (3, 8, 8, 3), np.uint8)
-    cells = np.arange(original.spec.size) * 8 // original.spec.size
-    crops = list(colours[:, cells][:, :, cells])
+    rows, columns = (np.arange(side) * 8 // side for side in original.spec.shape)
+    crops = list(colours[:, rows][:, :, columns])
     features = load_model(model, original.spec.model_dump() | {"mirror": False}, Engine("onnxruntime")).features(crops)
     if features.shape[1] < 8 or ((features >= 0).all() and np.allclose(features.sum(axis=1), 1, atol=1e-2)):
         raise ModelError(f"{name} is no recogniser: it gives {features.shape[1]} class scores and not an embedding.")

@@ -22,7 +22,7 @@ class IdentityNetwork(nn.Module):
         super().__init__()
         _, self.network = load_differentiable(model, spec)
         self.spec = self.network.spec
-        tensors = self.network.tensors(torch.zeros(2, self.spec.size, self.spec.size, 3))
+        tensors = self.network.tensors(torch.zeros(2, *self.spec.shape, 3))
         maps = {name for name, tensor in tensors.items() if tensor.ndim == 4 and min(tensor.shape[1:]) > 1}
         sums = [name for name in self.network.graph.outputs_of("Add") if name in maps]
         convolutions = [name for name in self.network.graph.outputs_of("Conv") if name in maps]
@@ -37,7 +37,7 @@ class IdentityNetwork(nn.Module):
         The pictures are first warped onto the recogniser's template, by their landmarks (B, 5, 2).
         """
         matrices = [cv2.invertAffineTransform(alignment_matrix(points, self.spec.alignment)) for points in landmarks]
-        steps = torch.arange(float(self.spec.size), device=pictures.device)
+        steps = torch.arange(float(self.spec.alignment.size), device=pictures.device)
         x, y = torch.meshgrid(steps, steps, indexing="xy")
         positions = torch.stack([x, y, torch.ones_like(x)], -1)
         with torch.autocast(pictures.device.type, enabled=False):

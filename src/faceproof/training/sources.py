@@ -1,7 +1,7 @@
 """Open the data that a user names, in whatever form, as crops to train on."""
 
 import os
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,6 +22,7 @@ from faceproof.parallel.progress import progress
 from faceproof.parallel.workers import Workers
 from faceproof.recognition.aligner import NO_DETECTOR, Aligner
 from faceproof.recognition.detection.registry import DETECTORS
+from faceproof.recognition.options import DetectionOptions
 from faceproof.runtime.spec import ModelSpec
 from faceproof.storage.files import PathLike
 from faceproof.synth.dataset import GeneratedFaces
@@ -38,7 +39,7 @@ class Sources:
     """Opens the data sets of one recipe."""
 
     recipe: Recipe
-    aligner: Aligner  # Its template is replaced by that of each spec.
+    detection: DetectionOptions
     workers: Workers
     mean_crops: list[float] = field(default_factory=list)  # `aligned` adds to it, for a user's own detector.
 
@@ -55,7 +56,7 @@ class Sources:
         if faces := self._generated(data):
             return GeneratedCrops(faces, spec.alignment)
         if pack := _pack_of(Path(data)):
-            template_name = self.aligner.aligned if isinstance(self.aligner.aligned, str) else "arcface"
+            template_name = self.detection.aligned if isinstance(self.detection.aligned, str) else "arcface"
             return RecordCrops(pack, named_template(template_name), spec.alignment)
         protocol = read_dataset(data, own_pairs=False)[0] if labelled else _any_photos(data)
         samples = protocol.samples
@@ -87,7 +88,9 @@ class Sources:
         return GeneratedFaces(data, **self.recipe.synthetic) if Path(data).suffix.lower() in _CONFIG_SUFFIXES else None
 
     def aligned(self, name: str, samples: Samples, spec: ModelSpec) -> Crops:
-        crops = CachedCrops(name, samples, replace(self.aligner, template=spec.alignment), self.workers)
+        """Align photos as the model of `spec` will see them: with its detector, unless the user has chosen one."""
+        aligner = Aligner.from_options(self.detection.for_model(spec).for_training(), spec.alignment)
+        crops = CachedCrops(name, samples, aligner, self.workers)
         if crops.detector not in (*DETECTORS, NO_DETECTOR):  # A user's detector may change under the same name.
             self.mean_crops.extend(crops.mean_crop())
         return crops

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 from faceproof.datasets.generated_crops import GeneratedCrops
 from faceproof.errors import Failure, UsageError
-from faceproof.recognition.aligner import Aligner
 from faceproof.recognition.detection.finder import DEFAULT_MIN_FACE
 from faceproof.recognition.detection.registry import DetectorArgument
 from faceproof.recognition.options import DetectionOptions
@@ -162,7 +161,7 @@ class Run:
         self.resuming = self._outputs.earlier_state() is not None
 
     def prepare(self, data: PathLike, validate: PathLike | None, detection: DetectionOptions) -> "Task":
-        sources = Sources(self._recipe, Aligner.from_options(detection.for_training()), self._machine.setup_workers)
+        sources = Sources(self._recipe, detection, self._machine.setup_workers)
         self._outputs.mean_crops = sources.mean_crops  # The list is filled as the task opens its data.
         return prepare(sources, data, validate, resuming=self.resuming)
 

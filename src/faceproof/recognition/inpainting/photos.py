@@ -1,8 +1,11 @@
 """Complete every face of a photo, with an aligner to find the faces and a completer to fill them in."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from faceproof.errors import warn
+from faceproof.geometry.alignment import central_window
 from faceproof.recognition.aligner import Aligner, is_blank
 from faceproof.recognition.inpainting.completer import Completer, Completion
 
@@ -18,7 +21,12 @@ def complete_photo(
         aligner.warn_if_whole_photo(image)
         if is_blank(image):
             return None
-        completion = completer.complete(image, aligner.input_template(image), mask)
+        squared, shape = aligner.template.squared, (image.shape[0], image.shape[1])
+        whole = completer.complete(
+            squared(image), aligner.input_template(image), mask if mask is None else squared(mask)
+        )
+        filled = central_window(whole.mask[..., None], shape)[..., 0]
+        completion = replace(whole, image=central_window(whole.image, shape).copy(), mask=filled.copy())
     else:
         (faces,) = aligner.finder.find([image])
         if not faces:

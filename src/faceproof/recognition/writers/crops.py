@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from faceproof.errors import Failure
-from faceproof.geometry.alignment import Template
+from faceproof.geometry.alignment import Template, central_window
 from faceproof.media.discovery import has_video_name
 from faceproof.media.images import write_image
 from faceproof.media.inputs import Source, describe
@@ -51,7 +51,7 @@ def write_crops(
         paths: Photos, videos, or folders of them.
         out: The folder for the crops, in which the inputs' sub-folders are repeated.
         template: "arcface", "custom" or "dlib". The default is the model's own.
-        size: The side of the crops, from 16 to 2048 pixels. The default is the template's own.
+        size: The longer side of the crops, from 16 to 2048 pixels. The default is the template's own.
         all_faces: Write every face, not only the most prominent one.
 
     Returns:
@@ -93,6 +93,6 @@ class _CropJob(AlignerJob[WrittenCrops]):
         for number, face in enumerate(faces, 1):
             file = self.tree.file(path, f"{frame_name}.png" if number == 1 else f"{frame_name}.{number}.png")
             with writing_for_one_input(file):
-                write_image(file, face.crop)
+                write_image(file, central_window(face.crop, self.template.shape))
             files.append(str(file))
         return files

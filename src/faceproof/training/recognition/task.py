@@ -102,7 +102,7 @@ class RecognitionTask(Task[RecognitionRecipe, Batch]):
         """The file gets figures and thresholds, which are measured on the held-out people with the ONNX graph."""
         spec, held_out = self.recipe.spec, self._held_out
         network = move_to(copy.deepcopy(self._network), "cpu", torch.contiguous_format).eval()
-        model = to_onnx(network, torch.zeros(2, 3, spec.size, spec.size), "crops", "embeddings")
+        model = to_onnx(network, torch.zeros(2, 3, *spec.shape), "crops", "embeddings")
         expected = held_out.embeddings(network, spec)
         with checked_recognizer(model, spec, held_out.pixels, expected) as (recognizer, embeddings):
             figures = {f"held-out {name}": round(value, 4) for name, value in held_out.figures(embeddings).items()}
