@@ -32,10 +32,10 @@ Settings = dict[str, Any]
 
 def load_model(model: ModelArgument, spec: SpecArgument, engine: Engine) -> Model:
     """Load a model, given as to `Recognizer`. Its graph is not compiled before it first runs."""
-    overrides = None if spec is None else _settings(spec)
+    overrides = None if spec is None else settings_of(spec)
     folder = None
     if isinstance(model, ModelSpec) or (not callable(model) and str(model).lower().endswith(".toml")):
-        named = _settings(model)
+        named = settings_of(model)
         if not named.get("source"):
             raise ModelError(
                 f"{'The spec' if isinstance(model, ModelSpec) else model} has no `source`. Add the model's name, "
@@ -55,7 +55,7 @@ def load_model(model: ModelArgument, spec: SpecArgument, engine: Engine) -> Mode
     return _without_stale_calibration(loaded)
 
 
-def _settings(spec: PathLike | ModelSpec | Mapping[str, Any]) -> Settings:
+def settings_of(spec: PathLike | ModelSpec | Mapping[str, Any]) -> Settings:
     if isinstance(spec, ModelSpec):
         return spec.model_dump(exclude_unset=True)
     return dict(spec) if isinstance(spec, Mapping) else _found_in(Path(spec).parent, read_settings(spec))
@@ -69,7 +69,7 @@ def _found_in(folder: Path, settings: Settings) -> Settings:
 
 
 def _settings_beside(path: Path) -> Settings:
-    return _settings(spec_beside(path)) if spec_beside(path).is_file() else {}
+    return settings_of(spec_beside(path)) if spec_beside(path).is_file() else {}
 
 
 def _load_named(name: str, overrides: Settings, engine: Engine, file: Path | None = None) -> Model:
