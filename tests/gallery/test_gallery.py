@@ -81,7 +81,7 @@ def test_a_refused_batch_of_embeddings_stores_none(gallery):
 
 def test_another_model_is_refused_by_name_but_another_engine_is_not(gallery):
     with pytest.raises(
-        fp.GalleryError, match=r'staff\.db was enrolled with model "dlib", not "mine"\. Pass --model dlib'
+        fp.GalleryError, match=r'staff\.db was enrolled with model "dlib", not "mine"\. Leave out --model'
     ):
         fp.Gallery("staff.db", fp.Recognizer(write_onnx(Path("mine.onnx")), spec={}))
     with pytest.raises(fp.GalleryError, match='another pre-processing of "dlib"'):

@@ -1,8 +1,9 @@
 """The command `identify`, and the subcommands of `gallery`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument
 
@@ -11,11 +12,15 @@ from faceproof.cli.options import Draw, Every, Json, Paths, RecognizerFlags, Thr
 from faceproof.cli.output import counted, note, note_failures, say, say_json, say_result, say_table
 from faceproof.errors import GalleryError, MediaError, UsageError
 from faceproof.gallery.annotate import annotate
+from faceproof.gallery.enrolled_recognizer import enrolled_recognizer
 from faceproof.gallery.gallery import DEFAULT_TOP, Gallery
 from faceproof.gallery.results import Identification
+from faceproof.gallery.store import stored_model
 from faceproof.media.output_tree import OutputTree
+from faceproof.recognition.aligner import NO_DETECTOR
 from faceproof.recognition.decisions import DEFAULT_FPIR
 from faceproof.recognition.jobs import DEFAULT_EVERY
+from faceproof.recognition.recognizer import Recognizer
 from faceproof.storage.flags import Flag
 
 Database = Annotated[str, Argument(metavar="DB", help="Use this gallery file.")]
@@ -30,9 +35,10 @@ def add(
 ) -> None:
     """Enrol photos and videos.
 
-    After an interruption, the same command goes on from where it stopped.
+    After an interruption, the same command goes on from where it stopped. Without --model, the model and detector of
+    the gallery's first enrolment are used.
     """
-    recognizer = flags.build()
+    recognizer = _recognizer(flags, database, may_be_new=True)
     if not any(Path(path).exists() for path in paths):  # A mistyped call must not leave an empty gallery behind.
         raise MediaError(f"{paths[0]} does not exist.")
     with Gallery(database, recognizer) as gallery:
@@ -58,12 +64,13 @@ def add(
 def list_people(database: Database, as_json: Json = False) -> None:
     """List the people and how many faces each has."""
     with Gallery(database, create=False) as gallery:
-        people, model = gallery.people(), gallery.model
+        people, model, detector = gallery.people(), gallery.model, gallery.detector
     if as_json:
-        say_json({"model": model, "people": [vars(person) for person in people]})
+        say_json({"model": model, "detector": detector, "people": [vars(person) for person in people]})
     elif people:
         say_table(["Name", "Faces"], ([person.name, person.faces] for person in people))
-        say(f"{counted(len(people), 'person', 'people')}, enrolled with {model}.")
+        stack = model if detector in (None, NO_DETECTOR) else f"{model} and the detector {detector}"
+        say(f"{counted(len(people), 'person', 'people')}, enrolled with {stack}.")
     else:
         say("Nobody is enrolled.")
 
@@ -108,9 +115,9 @@ def identify(
 ) -> None:
     """Name the people in photos and videos.
 
-    Strangers are reported as unknown.
+    Strangers are reported as unknown. Without --model, the model and detector that enrolled the gallery are used.
     """
-    recognizer = flags.build()
+    recognizer = _recognizer(flags, database, may_be_new=False)
     tree = OutputTree(paths, draw) if draw else None
     with Gallery(database, recognizer, create=False) as gallery:
         inputs = tree.inputs if tree else paths
@@ -128,6 +135,23 @@ def identify(
                     say(f"  {_describe(person)}")
             if tree:
                 annotate(found, tree, every)
+
+
+def _recognizer(flags: RecognizerFlags, database: str, *, may_be_new: bool) -> Recognizer:
+    """Build the recogniser that the flags describe. Without --model, the gallery supplies what they leave open."""
+    stored = stored_model(database, may_be_new=may_be_new) if flags.model is None else None
+    if stored is None:
+        return flags.build()
+
+    def build(model: Any, spec: Any, detector: Any) -> Recognizer:
+        detection = flags.detection if detector is None else replace(flags.detection, detector=detector)
+        return replace(flags, model=model, spec=spec, detection=detection).build()
+
+    chosen = flags.detection.options()
+    needs_detector = chosen.detector is None and not chosen.aligned
+    return enrolled_recognizer(
+        Path(database), stored, build, spec_file=flags.spec, needs_detector=needs_detector, robust=flags.robust
+    )
 
 
 def _describe(person: Identification) -> str:

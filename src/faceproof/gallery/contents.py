@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from faceproof.gallery.database import Database, FileState
-from faceproof.gallery.schema import read_revision
+from faceproof.gallery.schema import has_table, read_revision
 
 # The longest time in which two changes can get the same timestamp, with and without fractions of a second.
 _FINE_TICK_SECONDS = 0.1
@@ -24,6 +24,7 @@ class StoredModel:
     fingerprint: str
     witness: np.ndarray | None
     dimensions: int
+    record: str | None  # This is the JSON of a `RecognizerRecord`. Galleries of the first release have none.
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +92,9 @@ def read_model(db: sqlite3.Connection) -> StoredModel | None:
     if not rows:
         return None
     name, source, fingerprint, witness, dimensions = rows[0]
-    return StoredModel(name, source, fingerprint, np.frombuffer(witness, "<f4") if witness else None, dimensions)
+    records = db.execute("SELECT record FROM recognizer").fetchall() if has_table(db, "recognizer") else []
+    vector = np.frombuffer(witness, "<f4") if witness else None
+    return StoredModel(name, source, fingerprint, vector, dimensions, records[0][0] if records else None)
 
 
 def _read_faces(db: sqlite3.Connection, width: int) -> StoredFaces:

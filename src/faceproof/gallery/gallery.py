@@ -9,6 +9,8 @@ import numpy as np
 
 from faceproof.errors import Failure, GalleryError, MediaError, NoFaceError, UsageError
 from faceproof.gallery.contents import StoredModel
+from faceproof.gallery.enrolled_recognizer import check_model, enrolled_recognizer, warn_of_other_detector
+from faceproof.gallery.record import describe_model, read_record
 from faceproof.gallery.results import Candidate, Enrolled, Enrolment, Identification, Identified, Person, join_by_name
 from faceproof.gallery.search import nearest_people
 from faceproof.gallery.store import Store, name_key
@@ -23,7 +25,6 @@ from faceproof.recognition.face_templates import FaceTemplate
 from faceproof.recognition.jobs import DEFAULT_EVERY, ScanJob, check_every
 from faceproof.recognition.quality import POOR_QUALITY
 from faceproof.recognition.recognizer import Recognizer, backend_of
-from faceproof.runtime.catalog import ROBUST_MODELS
 from faceproof.storage.files import PathLike, write_csv
 
 DEFAULT_TOP = 3
@@ -36,13 +37,15 @@ class Gallery:
 
     Args:
         path: The gallery's file.
-        recognizer: The recogniser that enrols and searches. By default the built-in one is loaded when it is first
-            needed; `people`, `remove` and `export` need none.
+        recognizer: The recogniser that enrols and searches. By default it has the model, spec and detector of the first
+            enrolment, and a new gallery takes the built-in one. It is loaded when it is first needed; `people`,
+            `remove` and `export` need none. A model that is code must be given, as opening a file never runs code.
         create: Whether a missing or empty file becomes a new gallery, which only its owner may read.
 
     Raises:
         GalleryError: The file is no gallery, is missing while `create` is false, or was enrolled with another model.
-            Every method raises it too if the file cannot be read or written.
+            Every method raises it too if the file cannot be read or written, or if it needs the gallery's own model or
+            detector and that cannot be loaded.
 
     Example:
         >>> with faceproof.Gallery("staff.db") as gallery:
@@ -52,9 +55,10 @@ class Gallery:
 
     def __init__(self, path: PathLike, recognizer: Recognizer | None = None, *, create: bool = True) -> None:
         self._store = Store(path, create=create)
-        self._recognizer = recognizer
-        if recognizer is not None:
-            self._check_model(self._store.model())
+        self._given = None if recognizer is None else backend_of(recognizer)
+        self._loaded: tuple[object, Backend] | None = None  # The first is the `_identity` that it was loaded for.
+        if self._given is not None:
+            self._checked_backend(self._store.model())
 
     def __enter__(self) -> Self:
         return self
@@ -71,6 +75,12 @@ class Gallery:
         """The name of the model that enrolled this gallery, or None before the first face."""
         stored = self._store.model()
         return stored.name if stored else None
+
+    @property
+    def detector(self) -> str | None:
+        """The name or file of the first enrolment's detector, "none" if that used none, or None if none is recorded."""
+        stored = self._store.model()
+        return read_record(self._store.path, stored).detector if stored else None
 
     def people(self) -> list[Person]:
         """Return everyone who is enrolled, sorted by name."""
@@ -137,8 +147,9 @@ class Gallery:
         vectors = _unit_rows(embeddings)
         if isinstance(names, str) or len(names) != len(vectors):
             raise UsageError(f"{len(vectors)} embeddings need a list of as many names.")
+        backend = self._checked_backend(self._store.model())
         with self._store.database.write():
-            self._bind_model(vectors.shape[1])
+            self._bind_model(backend, vectors.shape[1])
             added = 0
             for name, vector in progress(zip(names, vectors, strict=True), "Enrolling", total=len(names), unit="face"):
                 digest = hashlib.sha256(vector).digest()
@@ -251,15 +262,16 @@ class Gallery:
         Returns:
             For each source in order, its `Identified`, or a `Failure` if it cannot be read or shows no face.
         """
-        self._search([], top, fpir, threshold)  # refuses a wrong call before any work
-        job = ScanJob(self._backend.pipeline, "all", check_every(every), tracks, threshold)
+        backend = self._detecting_backend()
+        self._search([], top, fpir, threshold, backend)  # refuses a wrong call before any work
+        job = ScanJob(backend.pipeline, "all", check_every(every), tracks, threshold)
 
         def identified() -> Iterator[Identified | Failure]:
-            for scan in self._backend.run(job, sources, "Identifying"):
+            for scan in backend.run(job, sources, "Identifying"):
                 if isinstance(scan, Failure):
                     yield scan
                     continue
-                faces = self._search(scan.people, top, fpir, threshold)
+                faces = self._search(scan.people, top, fpir, threshold, backend)
                 yield Identified(scan.path, join_by_name(faces, 1.5 * every) if faces[0].times else faces)
 
         return identified()
@@ -288,20 +300,38 @@ class Gallery:
         """
         return self._search([FaceTemplate(vector) for vector in _unit_rows(embeddings)], top, fpir, threshold)
 
-    @property
-    def _backend(self) -> Backend:
-        self._recognizer = self._recognizer or Recognizer()
-        return backend_of(self._recognizer)
+    def _checked_backend(self, stored: StoredModel | None) -> Backend:
+        """Return the given recogniser, or else the gallery's own, which changes if the file is replaced."""
+        backend, loaded = self._given, self._loaded
+        if backend is None:
+            if loaded is None or loaded[0] != _identity(stored):
+                recognizer = Recognizer() if stored is None else enrolled_recognizer(self._store.path, stored)
+                loaded = self._loaded = _identity(stored), backend_of(recognizer)
+            backend = loaded[1]
+        check_model(self._store.path, stored, backend)
+        return backend
+
+    def _detecting_backend(self) -> Backend:
+        stored = self._store.model()
+        backend = self._checked_backend(stored)
+        warn_of_other_detector(self._store.path, stored, backend)
+        return backend
 
     def _search(
-        self, queries: list[FaceTemplate], top: int, fpir: float, threshold: float | None
+        self,
+        queries: list[FaceTemplate],
+        top: int,
+        fpir: float,
+        threshold: float | None,
+        backend: Backend | None = None,  # This is the one that embedded the queries, if they were embedded here.
     ) -> list[Identification]:
         if top < 1:
             raise UsageError(f"The number of candidates must be at least 1, not {top}.")
         contents = self._store.contents.get()
-        self._check_model(contents.model, *{len(query.embedding) for query in queries})
+        backend = backend or self._checked_backend(contents.model)
+        check_model(self._store.path, contents.model, backend, *{len(query.embedding) for query in queries})
         faces = contents.faces
-        point = self._backend.operating_point(fpir, threshold, len(faces.people))
+        point = backend.operating_point(fpir, threshold, len(faces.people))
         nearest = nearest_people(faces, np.array([query.embedding for query in queries]), top)
         results = []
         for query, rows in zip(queries, nearest, strict=True):
@@ -320,16 +350,16 @@ class Gallery:
 
     def _enrol(self, labelled: Sequence[tuple[str, Source]], report: Enrolment) -> Enrolment:
         with self._store.database.kept_open():
-            self._check_model(self._store.model())
+            backend = self._detecting_backend()
             waiting = list(self._not_yet_stored(labelled, report))
-            job = ScanJob(self._backend.pipeline, "counted")
-            scans = job.run([source for _, source, _ in waiting], "Enrolling", self._backend.workers)
+            job = ScanJob(backend.pipeline, "counted")
+            scans = job.run([source for _, source, _ in waiting], "Enrolling", backend.workers)
             for (name, _, digest), scan in zip(waiting, scans, strict=True):
                 if isinstance(scan, Failure):
                     report.failed.append(scan)
                     continue
                 template = scan.people[0]
-                if self._backend.may_be_no_face(template):
+                if backend.may_be_no_face(template):
                     message = (
                         f"What was found in {scan.path} may be no face, as it is doubtful and of very poor quality. "
                         "Use a better photo, or set --min-score to enrol it anyway."
@@ -337,7 +367,7 @@ class Gallery:
                     report.failed.append(Failure(scan.path, NoFaceError(message)))
                     continue
                 with self._store.database.write():
-                    self._bind_model(len(template.embedding))
+                    self._bind_model(backend, len(template.embedding))
                     # A copy may have been stored meanwhile, by this call or by another process.
                     if self._is_new(name, digest, scan.path, report):
                         self._store.insert(name, digest, scan.path, template.embedding, template.coherence)
@@ -368,26 +398,16 @@ class Gallery:
             report.skipped.append(path)
         return owner is None
 
-    def _bind_model(self, dimensions: int) -> None:
-        """Tie a new gallery to this model, inside the transaction of its first face."""
+    def _bind_model(self, backend: Backend, dimensions: int) -> None:
+        """Tie a new gallery to this recogniser, inside the transaction of its first face."""
         if self._store.model() is None:
-            model, spec = self._backend.model, self._backend.model.spec
-            self._store.set_model(StoredModel(spec.name, spec.source, spec.fingerprint, model.witness, dimensions))
-        self._check_model(self._store.model(), dimensions)
+            self._store.set_model(describe_model(backend, dimensions))
+            self._loaded = _identity(self._store.model()), backend
+        check_model(self._store.path, self._store.model(), backend, dimensions)
 
-    def _check_model(self, stored: StoredModel | None, *dimensions: int) -> None:
-        model, path = self._backend.model, self._store.path
-        if stored is None:
-            return
-        if not model.shares_space(stored.fingerprint, stored.witness):
-            if stored.name == model.spec.name:
-                cause = f'other weights or another pre-processing of "{stored.name}". Use those'
-            else:
-                option = "--robust" if stored.source in ROBUST_MODELS.values() else f"--model {stored.source}"
-                cause = f'model "{stored.name}", not "{model.spec.name}". Pass {option}'
-            raise GalleryError(f"{path} was enrolled with {cause}, or enrol the photos into a new gallery.")
-        if wrong_lengths := set(dimensions) - {stored.dimensions}:
-            raise GalleryError(f"{path} holds embeddings of {stored.dimensions} numbers, not of {min(wrong_lengths)}.")
+
+def _identity(stored: StoredModel | None) -> object:
+    return stored and (stored.source, stored.fingerprint, stored.record)
 
 
 def _check_name(name: str, owner: str | None, source: str) -> None:

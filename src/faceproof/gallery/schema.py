@@ -28,6 +28,8 @@ SCHEMA = (
     f"PRAGMA application_id = {_APPLICATION_ID}",
     f"PRAGMA user_version = {GALLERY_FORMAT}",
 )
+# The first enrolment makes this table, so galleries of the first release lack it. That release ignores it.
+RECOGNIZER_TABLE = "CREATE TABLE IF NOT EXISTS recognizer (record TEXT NOT NULL)"
 
 
 def read_header(db: sqlite3.Connection) -> tuple[int, ...]:
@@ -44,6 +46,10 @@ def check_header(path: Path, header: tuple[int, ...]) -> None:
     check_format(path, version, GALLERY_FORMAT, GalleryError)
 
 
+def has_table(db: sqlite3.Connection, name: str) -> bool:
+    return bool(db.execute("SELECT 1 FROM sqlite_master WHERE name = ?", [name]).fetchall())
+
+
 def mark_changed(db: sqlite3.Connection) -> None:
     """Tell other processes that their copy of the faces is out of date. A file's timestamp is too coarse for that."""
     db.execute("CREATE TABLE IF NOT EXISTS revision (id INTEGER PRIMARY KEY, token BLOB NOT NULL)")
@@ -52,8 +58,7 @@ def mark_changed(db: sqlite3.Connection) -> None:
 
 def read_revision(db: sqlite3.Connection) -> object:
     """Return a small value that changes whenever the contents do."""
-    has_token = db.execute("SELECT 1 FROM sqlite_master WHERE name = 'revision'").fetchall()
-    token = db.execute("SELECT token FROM revision").fetchall() if has_token else None
+    token = db.execute("SELECT token FROM revision").fetchall() if has_table(db, "revision") else None
     # Older releases write no token. Their additions change the last face, and their removals the header.
     last_face = db.execute("SELECT id, person, digest FROM faces ORDER BY id DESC LIMIT 1").fetchall()
     return token, last_face, read_header(db)

@@ -2,7 +2,7 @@
 
 import sqlite3
 import unicodedata
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from faceproof.gallery.connections import log_state, retry
 from faceproof.gallery.contents import Contents, ContentsCache, StoredModel, read_model
 from faceproof.gallery.database import Database
 from faceproof.gallery.results import Person
-from faceproof.gallery.schema import BLANK_HEADER, SCHEMA, check_header, read_header
+from faceproof.gallery.schema import BLANK_HEADER, RECOGNIZER_TABLE, SCHEMA, check_header, read_header
 from faceproof.storage.files import PathLike, check_writable
 
 _PERSON_BY_KEY = "SELECT id FROM people WHERE key = ?"
@@ -32,6 +32,17 @@ def name_key(name: str) -> str:
 def _storable(path: str) -> str:
     """Escape what is not valid UTF-8, which a file name may hold and SQLite's text may not."""
     return path.encode(errors="backslashreplace").decode()
+
+
+def stored_model(path: PathLike, *, may_be_new: bool) -> StoredModel | None:
+    """Return the model that enrolled a gallery, or None if none has yet. No file is created."""
+    try:
+        with closing(Store(path, create=False)) as store:
+            return store.model()
+    except GalleryError:
+        if may_be_new:  # Opening the gallery then reports any fault other than a missing or empty file.
+            return None
+        raise
 
 
 class Store:
@@ -72,6 +83,8 @@ class Store:
         with self.database.write() as db:
             row = (_storable(model.name), _storable(model.source), model.fingerprint, witness, model.dimensions)
             db.execute("INSERT INTO model VALUES (?, ?, ?, ?, ?)", row)
+            db.execute(RECOGNIZER_TABLE)
+            db.execute("INSERT INTO recognizer VALUES (?)", [model.record])
 
     def people(self) -> list[Person]:
         query = "SELECT name, (SELECT count(*) FROM faces WHERE person = people.id) FROM people ORDER BY key"
