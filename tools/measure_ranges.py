@@ -1,6 +1,6 @@
-"""Measure what the 8-bit form of a built-in network must cover: python tools/measure_ranges.py DATA [NAME]
+"""Measure what the 8-bit form of a named network must cover: python tools/measure_ranges.py DATA [NAME]
 
-DATA is the folder that holds `london`. After a change, raise the converter version in `runtime/weights.py`.
+DATA is the folder that holds `london` and `fairface`. After a change, raise the converter version in `runtime/weights.py`.
 """
 
 import json
@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 
 import faceproof as fp
 from faceproof.datasets.validation_split import validation_files
@@ -17,7 +18,6 @@ from faceproof.recognition.recognizer import backend_of
 from faceproof.runtime.catalog import COMPLETERS, RECOGNIZERS, Weights
 from faceproof.runtime.convert.graph import is_head
 from faceproof.runtime.convert.quantization import ranges_file
-from faceproof.runtime.engines import Engine, Network
 from faceproof.runtime.weights import built_in_graph
 from faceproof.storage.files import atomic_path
 
@@ -27,7 +27,10 @@ OCCLUSIONS = [
     fp.Degradation(*kind) for kind in [("rectangle", 0.1, "anywhere"), ("word", 0.4, "eyes"), ("caption", 0.2)]
 ]
 
-Ranges = list[list[float] | None]
+FAIRFACE_PHOTOS = 150
+MASKS = [fp.Degradation("mask", 0.7), fp.Degradation("sunglasses", 1)]
+
+Ranges = list[list[float] | list[list[float]] | None]
 
 
 def harsh(crop: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -38,24 +41,51 @@ def harsh(crop: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return crop
 
 
-def measure_ranges(weights: Weights, inputs: np.ndarray) -> Ranges:
-    model = onnx.load_from_string(built_in_graph(weights.location, weights.sha256))
+def extremes(graph: bytes, inputs: np.ndarray) -> list[np.ndarray]:
+    """Return the least and the largest value (2, channels) in the input of each convolution, with some headroom."""
+    model = onnx.load_from_string(graph)
     tensors = [node.input[0] for node in model.graph.node if node.op_type == "Conv" and not is_head(node)]
-    ends = [
-        onnx.helper.make_node(operator, [tensor], [f"{operator}_of_{index}"])
-        for index, tensor in enumerate(tensors)
-        for operator in ("ReduceMin", "ReduceMax")
-    ]
-    model.graph.node.extend([*ends, onnx.helper.make_node("Concat", [end.output[0] for end in ends], ["ends"], axis=0)])
-    model.graph.output[0].CopyFrom(onnx.helper.make_tensor_value_info("ends", onnx.TensorProto.FLOAT, None))
-    network = Network(weights.location, model.SerializeToString, Engine("onnxruntime"))
-    extremes = np.array([network(batch).reshape(-1, 2) for batch in np.array_split(inputs, 50)])
-    limits = np.c_[extremes[..., 0].min(axis=0).clip(max=0), extremes[..., 1].max(axis=0)] * HEADROOM
-    return [[float(f"{end:.3g}") for end in pair] for pair in limits]
+    unique = list(dict.fromkeys(tensors))
+    model.graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, unique))
+    session = onnxruntime.InferenceSession(model.SerializeToString())
+    seen = {name: [] for name in unique}
+    for batch in np.array_split(inputs, len(inputs) // 4):
+        for name, values in zip(unique, session.run(unique, {model.graph.input[0].name: batch}), strict=True):
+            seen[name] += [values.min(axis=(0, 2, 3)), values.max(axis=(0, 2, 3))]
+    return [HEADROOM * np.array([np.min(seen[name], 0).clip(max=0), np.max(seen[name], 0)]) for name in tensors]
 
 
-def main(data: Path, name: str = "dlib") -> None:
-    recognizer, rng = fp.Recognizer(precision="float32"), np.random.default_rng(0)
+def rounded(values: np.ndarray) -> list[float]:
+    return [float(f"{value:.3g}") for value in values]
+
+
+def tensor_ranges(weights: Weights, inputs: np.ndarray) -> Ranges:
+    graph = built_in_graph(weights.location, weights.sha256)
+    return [rounded(np.array([low.min(), high.max()])) for low, high in extremes(graph, inputs)]
+
+
+def mobileface_ranges(data: Path, name: str, rng: np.random.Generator) -> Ranges:
+    """Only 1×1 convolutions are quantised, as the others gain no speed from it."""
+    recognizer = fp.Recognizer(name, precision="float32")
+    photos = list(find_media(data / "fairface/train"))[:FAIRFACE_PHOTOS]
+    crops = [recognizer.align(path) for path in photos if recognizer.detect(path)]
+    landmarks = recognizer.spec.alignment.landmarks
+    crops += [harsh(crop, rng) for crop in crops[:20]]
+    crops += [MASKS[index % len(MASKS)](crop, landmarks, item=index) for index, crop in enumerate(crops[20:60])]
+    model = backend_of(recognizer).model
+    graph = model.network.graph()
+    nodes = onnx.load_from_string(graph).graph.node
+    # OpenVINO fails on a step for each channel after a Concat.
+    joined = {node.output[0] for node in nodes if node.op_type == "Concat"}
+    shapes = {tensor.name: tensor.dims for tensor in onnx.load_from_string(graph).graph.initializer}
+    chosen = [shapes[node.input[1]][2] == 1 and node.input[0] not in joined for node in nodes if node.op_type == "Conv"]
+    chosen[-1] = False  # The last one costs little, and its rounding moves the embedding most.
+    limits = zip(extremes(graph, model.preprocess(crops)), chosen, strict=True)
+    return [[rounded(low), rounded(high.clip(min=0))] if is_chosen else None for (low, high), is_chosen in limits]
+
+
+def built_in_ranges(data: Path, name: str, rng: np.random.Generator) -> Ranges:
+    recognizer = fp.Recognizer(precision="float32")
     held_out = set(map(str, validation_files(data, "london")))
     photos = [path for path in find_media(data / "london") if path not in held_out and "profile" not in path]
     clean = [recognizer.align(path) for path in photos]
@@ -64,13 +94,19 @@ def main(data: Path, name: str = "dlib") -> None:
         landmarks = recognizer.spec.alignment.landmarks
         crops += [OCCLUSIONS[index % len(OCCLUSIONS)](crop, landmarks, item=index) for index, crop in enumerate(clean)]
         # The first convolution stays in floats: it measures the picture's roughness, which lies in its last bits.
-        ranges = [None, *measure_ranges(COMPLETERS[name], np.array(crops))[1:]]
+        ranges = [None, *tensor_ranges(COMPLETERS[name], np.array(crops))[1:]]
     else:
-        inner = measure_ranges(RECOGNIZERS[name], backend_of(recognizer).model.preprocess(crops))[1:-2]
+        inner = tensor_ranges(RECOGNIZERS[name], backend_of(recognizer).model.preprocess(crops))[1:-2]
         # The last two stay in floats: they cost nothing, and their rounding would shift all similarities.
         ranges = [WHOLE_PIXELS, *inner, None, None]
-    with atomic_path(ranges_file(name)) as temporary:
-        temporary.write_text(json.dumps(ranges) + "\n")
+    return ranges
+
+
+def main(data: Path, name: str = "dlib") -> None:
+    measure = mobileface_ranges if name.startswith("mobileface") else built_in_ranges
+    ranges = measure(data, name, np.random.default_rng(0))
+    with atomic_path(ranges_file(name), private=False) as temporary:
+        temporary.write_text(json.dumps(ranges, separators=(",", ":")) + "\n")
 
 
 if __name__ == "__main__":

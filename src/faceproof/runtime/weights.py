@@ -63,6 +63,19 @@ def espdl_graph(name: str, file: bytes, *, int8: bool = False) -> bytes:
     return _cached_graph(f"{name}-int8" if int8 else name, build)
 
 
+def yunet_graph(file: bytes) -> bytes:
+    """Return the graph that our engines run for the ONNX file of a named YuNet."""
+
+    def build() -> bytes:
+        import onnx
+
+        from faceproof.runtime.convert import single_shot
+
+        return single_shot.wrap(onnx.load_from_string(file), "yunet")
+
+    return _cached_graph(f"yunet-{hashlib.sha256(file).hexdigest()[:8]}", build)
+
+
 def shipped_detector_graph(weights: Weights, network: str) -> bytes:
     """Return one of the three graphs of a fine-tuned MTCNN that is shipped."""
     name = f"{network}-{weights.sha256[:8]}"

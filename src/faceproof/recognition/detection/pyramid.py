@@ -1,4 +1,4 @@
-"""Image pyramids for a sliding-window detector, cut and packed into sheets of bounded size."""
+"""Image pyramids for all detectors. For MTCNN's sliding window, their levels are cut and packed into sheets of bounded size."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -24,8 +24,12 @@ class Pyramid:
 
     def level(self, window: float) -> tuple[np.ndarray, np.ndarray]:
         """Return the photo scaled so that `window` pixels fill a window, and the size (x, y) of a scaled pixel."""
-        source, factor = self._octave(window / WINDOW)
-        size = [max(1, round(side * WINDOW / window)) for side in (self.width, self.height)]
+        return self.scaled(WINDOW, window)
+
+    def scaled(self, new_length: float, old_length: float = 1) -> tuple[np.ndarray, np.ndarray]:
+        """Return the photo scaled by the ratio of these lengths, and the size (x, y) of a scaled pixel."""
+        source, factor = self._octave(old_length / new_length)
+        size = [max(1, round(side * new_length / old_length)) for side in (self.width, self.height)]
         level = cv2.resize(source, size, interpolation=cv2.INTER_LINEAR)
         return level, np.array(source.shape[1::-1]) * factor / size
 

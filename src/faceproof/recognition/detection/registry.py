@@ -13,13 +13,15 @@ from faceproof.errors import ModelError
 from faceproof.recognition.detection.custom import CustomDetector
 from faceproof.recognition.detection.interface import Detector
 from faceproof.recognition.detection.mtcnn import Mtcnn
+from faceproof.recognition.detection.scrfd import Scrfd
 from faceproof.recognition.detection.yunet import YuNet
 from faceproof.runtime.catalog import Weights, shipped
-from faceproof.runtime.detector_files import MTCNN_NETWORKS, extract_network
+from faceproof.runtime.detector_files import MTCNN_NETWORKS, detector_family, extract_network
 from faceproof.runtime.downloads import downloaded_file
-from faceproof.runtime.engines import Engine
+from faceproof.runtime.engines import Engine, Network
+from faceproof.runtime.onnx_files import declared_shape, graph_inputs, read_onnx
 from faceproof.runtime.user_code import UserCode, is_reference
-from faceproof.runtime.weights import shipped_detector_graph
+from faceproof.runtime.weights import shipped_detector_graph, yunet_graph
 from faceproof.storage.files import PathLike, file_sha256
 
 DetectorArgument = PathLike | Callable[[np.ndarray], Any]
@@ -29,6 +31,11 @@ DetectorArgument = PathLike | Callable[[np.ndarray], Any]
 class DetectorEntry:
     build: Callable[[Weights, Engine], Detector]
     weights: Weights
+
+
+def _named_yunet(weights: Weights, engine: Engine) -> Detector:
+    # The file is small, so it travels with a job and workers need no copy.
+    return YuNet(Network("YuNet", partial(yunet_graph, downloaded_file(weights).read_bytes()), engine))
 
 
 DETECTORS = {
@@ -41,13 +48,23 @@ DETECTORS = {
         shipped("mtcnn-robust", "fdd24e05f8ff8f9504b6b5edeee354c9d3fc06c6f915103a2d24e599ea0931f9"),
     ),
     "yunet": DetectorEntry(
-        lambda weights, _: YuNet(downloaded_file(weights)),
+        _named_yunet,
         Weights(
             "hub",
             "opencv/face_detection_yunet/face_detection_yunet_2023mar.onnx",
             "8f2383e4dd3cfbb4553ea8718107fc0423210dc964f9f4280604804ed2552fa4",
             "MIT",
             revision="3cc26e7f1014a5ee5d74a42acee58bafc9d0a310",
+        ),
+    ),
+    "yunet-large": DetectorEntry(
+        _named_yunet,
+        Weights(
+            "github",
+            "ShiqiYu/libfacedetection.train/onnx/yunet_n_dynamic.onnx",
+            "104ee26c71d5c270ce79a6b3dced91c91013260d29a6bf18f9296c5b8c4c2b12",
+            "Apache-2.0",
+            revision="0047ac24afb1a50a0c6105001c89d1b5b805dbf1",
         ),
     ),
 }
@@ -66,8 +83,28 @@ def load_detector(source: DetectorArgument, engine: Engine) -> tuple[Detector, s
         code = UserCode(source if callable(source) else os.fspath(source))
         return CustomDetector(code), code.name, ""
     if os.path.isfile(source):  # noqa: PTH113 (unlike Path.is_file, it never raises)
-        graphs = {name: extract_network(Path(source), name) for name in MTCNN_NETWORKS}
-        return Mtcnn(engine, graphs.__getitem__), os.fspath(source), file_sha256(Path(source))
-    raise ModelError(
-        f'There is no detector "{source}". Choose {", ".join(DETECTORS)}, a trained one or module:function.'
-    )
+        return _from_file(Path(source), engine), os.fspath(source), file_sha256(Path(source))
+    raise ModelError(f'There is no detector "{source}". Choose {", ".join(DETECTORS)}, an ONNX file or module:function.')
+
+
+def _from_file(path: Path, engine: Engine) -> Detector:
+    from faceproof.runtime.convert.single_shot import wrap
+
+    model = read_onnx(path)
+    family = detector_family(model)
+    if family is None:
+        raise ModelError(
+            f"{path} is not a detector that faceproof can run: a YuNet of 2023 or later, an SCRFD that gives landmarks, "
+            "or one that `faceproof train` made. Pass a recogniser as --model, and wrap any other detector in a "
+            "module:function."
+        )
+    if family == "mtcnn":
+        graphs = {name: extract_network(path, name) for name in MTCNN_NETWORKS}
+        return Mtcnn(engine, graphs.__getitem__)
+    if any(tensor.external_data for tensor in model.graph.initializer):
+        raise ModelError(f"{path} keeps its weights in another file. Export it as one file.")
+    network = Network(f"The detector {path}", partial(bytes, wrap(model, family)), engine)
+    if family == "yunet":
+        return YuNet(network)
+    height, width = [None, None, *declared_shape(graph_inputs(model.graph)[0])][-2:]
+    return Scrfd(network, (height, width) if height and width else None)

@@ -1,52 +1,145 @@
-"""YuNet (Wu et al. 2023), run by OpenCV."""
+"""YuNet (Wu et al. 2023), searched from coarse to fine.
 
-import threading
+The network finds small faces, but places their landmarks badly, and it underestimates how far a head is tilted. So a
+photo is searched at the lowest scale that shows the wanted faces, and each such face is then cut out at a good size,
+turned upright, and detected again. All limits here were chosen on validation data.
+"""
+
+import math
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
+from dataclasses import replace
 
 import cv2
 import numpy as np
 
-from faceproof.geometry.faces import Face, suppress_overlaps
+from faceproof.geometry.alignment import transform_points, warp
+from faceproof.geometry.faces import Face, by_prominence, overlap, prominence, suppress_overlaps
+from faceproof.recognition.detection.pyramid import Pyramid
+from faceproof.recognition.detection.single_shot import (
+    Candidates,
+    SingleShotNetwork,
+    is_large_enough,
+    side_of,
+    smallest_wanted,
+)
+from faceproof.runtime.engines import Network
 
-# YuNet finds faces of about 10 to 300 pixels, so each photo is searched with its longer side at both these lengths.
-_LENGTHS = (320, 2048)
-_SCORE_THRESHOLD = 0.7
+# These lengths are in pixels of what the network sees.
+_COARSEST_LENGTH = 128  # The first search sees the whole photo with this longer side.
+_SMALLEST = 18  # The finest search sees the smallest wanted face with this side.
+_ALWAYS_FOUND = 32  # A face with this side is hardly ever missed.
+_WELL_PLACED = 48  # From this side on, a face's landmarks are as good as they get.
+_VIEW_SIDE, _FACE_IN_VIEW = 96, 64
+
+_SCALE_STEP = 8  # Each search finds faces over this range of sizes, and more.
+_CANDIDATE_SCORE = 0.3
+_SAME_FACE_OVERLAP = 0.3
+_VOTER_OVERLAP, _VOTER_SCORE = 0.5, 0.85  # Cells vote if they overlap the best one and have this share of its score.
+_MAX_TILT, _MAX_VIEWS = 12, 3  # A face that is tilted by more degrees is turned and seen again, this often at most.
+_BEYOND_DOUBT = 0.915  # No face that is upside down scores this high.
+_UPSIDE_DOWN_SCORE = 0.5
 
 
 class YuNet:
-    min_score = min_poor_score = 0.8
-    min_turned_score = 0.86
-    sure_score = 0.92
+    """A face belongs to the coarsest search that finds it, so stopping early gives the landmarks of a full search."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._lock = threading.Lock()
-        graph = np.fromfile(path, np.uint8)  # On Windows, OpenCV itself opens only ASCII paths.
-        self._network = cv2.FaceDetectorYN.create("onnx", graph, graph[:0], (_LENGTHS[0],) * 2, _SCORE_THRESHOLD)
+    min_score = 0.6
+    min_poor_score = 0.8
+    min_turned_score = 0.8
+    sure_score = 0.87
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return YuNet, (self._path,)
+    def __init__(self, network: Network) -> None:
+        self._network = SingleShotNetwork(network, _corners, _CANDIDATE_SCORE)
 
     def __call__(
         self, images: Sequence[np.ndarray], min_faces: Sequence[float], *, prominent_only: bool
     ) -> list[list[Face]]:
-        return [self._detect(image) for image in images]
+        return [
+            self._detect(image, smallest_wanted(image, min_face), prominent_only)
+            for image, min_face in zip(images, min_faces, strict=True)
+        ]
 
-    def _detect(self, image: np.ndarray) -> list[Face]:
-        full_size = np.array(image.shape[1::-1])
-        faces = []
-        for length in {min(length, full_size.max()) for length in _LENGTHS}:
-            size = np.maximum(1, np.rint(full_size * length / full_size.max())).astype(int)
-            small = cv2.cvtColor(cv2.resize(image, size.tolist(), interpolation=cv2.INTER_AREA), cv2.COLOR_RGB2BGR)
-            with self._lock:
-                self._network.setInputSize(size.tolist())
-                _, rows = self._network.detect(small)
-            if rows is None:
-                continue
-            # OpenCV's rows hold the box's corner and sides, five landmarks and the score.
-            for *coordinates, score in rows:
-                corner, sides, *landmarks = np.reshape(coordinates, (7, 2)) * (full_size / size)
-                faces.append(Face(np.concatenate([corner, corner + sides]), np.array(landmarks), float(score)))
-        return suppress_overlaps(sorted(faces, key=lambda face: -face.score))
+    def _detect(self, image: np.ndarray, min_face: float, prominent_only: bool) -> list[Face]:
+        pyramid = Pyramid(image)
+        faces: list[Face] = []
+        for scale in _scales(image, min_face):
+            candidates = self._network.at_scale(pyramid, scale)
+            known = np.array([face.box for face in faces if face.score >= self.min_score]).reshape(-1, 4)
+            for index in candidates.best(_SAME_FACE_OVERLAP):
+                face = _voted(candidates, index)
+                if is_large_enough(face, min_face / 2) and not (overlap(face.box, known) > _SAME_FACE_OVERLAP).any():
+                    faces += self._checked(image, face, scale)
+            faces = [face for face in faces if is_large_enough(face, min_face)]
+            faces = suppress_overlaps(sorted(faces, key=lambda face: -min(face.score, self.sure_score)))
+            if prominent_only and (sure := [face for face in faces if face.score >= self.sure_score]):
+                first = by_prominence(sure, image.shape)[0]
+                if prominence(first, image.shape) >= (_ALWAYS_FOUND / scale) ** 2:
+                    break
+        return faces
+
+    def _checked(self, image: np.ndarray, face: Face, scale: float) -> list[Face]:
+        """Return a face that was found at this scale with its final landmarks and score, or nothing if it is none."""
+        is_well_seen = side_of(face) * scale >= _WELL_PLACED and abs(_tilt(face)) <= _MAX_TILT
+        if is_well_seen and face.score >= _BEYOND_DOUBT:
+            return [face]
+        angle = _tilt(face) if abs(_tilt(face)) > _MAX_TILT else 0.0
+        best, best_angle = self._in_view(image, face, angle), angle
+        if best is None:
+            return [face] if is_well_seen and face.score >= self.sure_score else []
+        for _ in range(_MAX_VIEWS - 1):
+            if abs(_tilt(best) - best_angle) <= _MAX_TILT / 2 or abs(_tilt(best)) <= _MAX_TILT:
+                break
+            turned = self._in_view(image, best, angle := _tilt(best))
+            if turned is None or turned.score < best.score - 0.01:
+                break
+            best, best_angle = turned, angle
+        if self.sure_score <= best.score < _BEYOND_DOUBT:
+            # The network is sure of many faces that are upside down, and puts their landmarks upright. With a low
+            # score, such a face is searched again in all four turns.
+            inverted = self._in_view(image, best, best_angle + 180)
+            if inverted and inverted.score > best.score:
+                return [replace(best, score=_UPSIDE_DOWN_SCORE)]
+        return [best]
+
+    def _in_view(self, image: np.ndarray, face: Face, angle: float) -> Face | None:
+        """Detect a face again in a small picture of it, which is turned clockwise by `angle` degrees."""
+        centre, scale = (face.box[:2] + face.box[2:]) / 2, _FACE_IN_VIEW / side_of(face)
+        to_view = cv2.getRotationMatrix2D(centre.tolist(), -angle, scale)
+        to_view[:, 2] += _VIEW_SIDE / 2 - centre
+        found = self._network(warp(image, to_view, _VIEW_SIDE))
+        is_central = (np.abs(found.points[:, :2].mean(axis=1) - _VIEW_SIDE / 2) < _FACE_IN_VIEW / 3).all(axis=1)
+        if not is_central.any():
+            return None
+        seen, to_photo = _voted(found, int(np.argmax(found.scores * is_central))), cv2.invertAffineTransform(to_view)
+        centre = transform_points(seen.box.reshape(2, 2), to_photo).mean(axis=0)
+        half = (seen.box[2:] - seen.box[:2]) / scale / 2
+        return Face(np.concatenate([centre - half, centre + half]), transform_points(seen.landmarks, to_photo), seen.score)
+
+
+def _scales(image: np.ndarray, min_face: float) -> list[float]:
+    """Return the scales at which a photo is searched, the coarsest first."""
+    coarsest, finest = _COARSEST_LENGTH / max(image.shape[:2]), _SMALLEST / min_face
+    if finest <= 1.15 * coarsest:
+        return [coarsest]
+    steps = math.ceil(math.log(finest / coarsest, _SCALE_STEP))
+    return [coarsest * (finest / coarsest) ** (step / steps) for step in range(steps + 1)]
+
+
+def _voted(candidates: Candidates, index: int) -> Face:
+    """Return one candidate with the mean landmarks of the cells that agree with it, which are better than its own."""
+    face = candidates.face(index)
+    agrees = overlap(face.box, candidates.boxes) > _VOTER_OVERLAP
+    agrees &= candidates.scores >= _VOTER_SCORE * face.score
+    agrees[index] = True
+    return replace(face, landmarks=candidates.points[agrees, 2:].mean(axis=0))
+
+
+def _tilt(face: Face) -> float:
+    """Return the degrees by which a face leans anticlockwise. Unlike the eyes' line, this also holds in profile."""
+    x, y = face.landmarks[3:].mean(axis=0) - face.landmarks[:2].mean(axis=0)
+    return math.degrees(math.atan2(x, y))
+
+
+def _corners(rows: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    centres, halves = cells + rows[:, :2], np.exp(rows[:, 2:]) / 2
+    return np.hstack([centres - halves, centres + halves])

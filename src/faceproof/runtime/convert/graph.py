@@ -26,8 +26,8 @@ class Graph:
         self.input, self._prefix = f"{prefix}input", prefix
         element = helper.np_dtype_to_tensor_dtype(np.dtype(input_type))
         self._input_info = helper.make_tensor_value_info(self.input, element, input_shape)
-        self._nodes: list[NodeProto] = []
-        self._constants: list[TensorProto] = []
+        self.nodes: list[NodeProto] = []
+        self.constants: list[TensorProto] = []
 
     @classmethod
     def after(cls, model: ModelProto, output: str) -> "Graph":
@@ -40,8 +40,8 @@ class Graph:
 
     def appended(self, model: ModelProto, result: str) -> ModelProto:
         """Change the model in place, so that the tensor `result` is its first output."""
-        model.graph.node.extend([*self._nodes, helper.make_node("Identity", [result], [model.graph.output[0].name])])
-        model.graph.initializer.extend(self._constants)
+        model.graph.node.extend([*self.nodes, helper.make_node("Identity", [result], [model.graph.output[0].name])])
+        model.graph.initializer.extend(self.constants)
         return model
 
     def add(self, operator: str, *operands: str | np.ndarray, **attributes: Any) -> str:
@@ -50,10 +50,10 @@ class Graph:
 
     def add_several(self, count: int, operator: str, *operands: str | np.ndarray, **attributes: Any) -> list[str]:
         """Append a node with `count` outputs, and return their names."""
-        name = f"{self._prefix}{operator.lower()}_{len(self._nodes)}"
+        name = f"{self._prefix}{operator.lower()}_{len(self.nodes)}"
         outputs = [name, *(f"{name}_{number}" for number in range(1, count))]
         names = [operand if isinstance(operand, str) else self._constant(operand) for operand in operands]
-        self._nodes.append(helper.make_node(operator, names, outputs, name=name, **attributes))
+        self.nodes.append(helper.make_node(operator, names, outputs, name=name, **attributes))
         return outputs
 
     def serialize(self, name: str, outputs: Mapping[str, tuple[str, Shape]], opset: int = _OPSET) -> bytes:
@@ -62,11 +62,11 @@ class Graph:
         infos = [
             helper.make_tensor_value_info(public, TensorProto.FLOAT, shape) for public, (_, shape) in outputs.items()
         ]
-        graph = helper.make_graph(self._nodes + renames, name, [self._input_info], infos, self._constants)
+        graph = helper.make_graph(self.nodes + renames, name, [self._input_info], infos, self.constants)
         model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=_IR_VERSION)
         return bytes(model.SerializeToString())
 
     def _constant(self, array: np.ndarray) -> str:
-        name = f"{self._prefix}constant_{len(self._constants)}"
-        self._constants.append(numpy_helper.from_array(np.asarray(array, order="C"), name))
+        name = f"{self._prefix}constant_{len(self.constants)}"
+        self.constants.append(numpy_helper.from_array(np.asarray(array, order="C"), name))
         return name

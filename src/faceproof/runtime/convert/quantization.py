@@ -12,6 +12,10 @@ from faceproof.runtime.convert.graph import Graph, is_head
 
 # Without VNNI, a processor adds pairs of products in 16 bits, which full 8-bit weights would overflow.
 _WEIGHT_STEPS = 63
+# Finer steps for the input make those of the kernel coarser. With 1, each channel would fill all levels.
+_EQUALISATION = 0.6
+_NARROWEST_SPAN = 0.02  # This is a share of the widest channel's.
+_FEW_CHANNELS = 32
 # This is the mean that dlib subtracts from its input.
 _MEAN = np.array([122.782, 117.001, 104.298], np.float32) / 256
 
@@ -19,13 +23,14 @@ _MEAN = np.array([122.782, 117.001, 104.298], np.float32) / 256
 def ranges_file(name: str) -> Path:
     """Return the JSON file that tools/measure_ranges.py wrote for a network.
 
-    It lists the least and largest input of each convolution, or null for one that stays in float32.
+    It lists the least and largest input of each convolution, or null for one that stays in float32. For a 1×1
+    convolution, each of the two may be a list with a number for each channel.
     """
     return Path(__file__).with_name(f"{name}_ranges.json")
 
 
 def quantize_int8(name: str, source: bytes) -> bytes:
-    """Quantise the convolutions of the built-in graph `name`, whose weights may be stored in 16 bits."""
+    """Quantise the convolutions of the named graph `name`, whose weights may be stored in 16 bits."""
     model = onnx.load_from_string(source)
     ranges = iter(json.loads(ranges_file(name).read_text()))
     old = model.graph
@@ -41,18 +46,40 @@ def quantize_int8(name: str, source: bytes) -> bytes:
             known[node.output[0]] = operands[0].astype(np.float32)
             continue
         if node.op_type == "Conv" and not is_head(node) and (limits := next(ranges)):
-            x, kernel, *bias = operands
-            quantised, rounded = _quantised_kernel(graph, kernel)
-            if kernel.shape[1] == 3:  # With the mean put back, dlib's input is whole pixel values and loses nothing.
-                x = graph.add("Add", x, _MEAN[:, None, None])
-                bias = [bias[0] - rounded.sum(axis=(2, 3)) @ _MEAN]
-            operands = [_quantised_input(graph, x, *limits), quantised, *bias]
+            quantise = _by_channel if isinstance(limits[0], list) else _by_tensor
+            operands = quantise(graph, limits, *operands)
         results = graph.add_several(len(node.output), node.op_type, *operands, **attributes)
-        if not is_head(node) and (node.op_type == "DepthToSpace" or attributes.get("group", 1) > 1):
+        if not is_head(node) and (node.op_type == "DepthToSpace" or 1 < attributes.get("group", 1) < _FEW_CHANNELS):
             results = [_in_planes(graph, results[0])]
         known |= zip(node.output, results, strict=True)
     outputs = {old.output[0].name: (known[old.output[0].name], _shape(old.output[0]))}
     return graph.serialize(name, outputs, model.opset_import[0].version)
+
+
+def _by_tensor(graph: Graph, limits: list[float], x: str, kernel: np.ndarray, *bias: np.ndarray) -> list[Any]:
+    """Return a convolution's operands, with one step for all channels of its input."""
+    quantised, rounded = _quantised_kernel(graph, kernel)
+    if kernel.shape[1] == 3:  # With the mean put back, dlib's input is whole pixel values and loses nothing.
+        x = graph.add("Add", x, _MEAN[:, None, None])
+        bias = (bias[0] - rounded.sum(axis=(2, 3)) @ _MEAN,)
+    return [_quantised_input(graph, x, *limits), quantised, *bias]
+
+
+def _by_channel(graph: Graph, limits: list[list[float]], x: str, kernel: np.ndarray, *bias: np.ndarray) -> list[Any]:
+    """Return a 1×1 convolution's operands, with a step and a zero for each channel of its input.
+
+    A MobileFaceNet's channels differ too much for one step. The convolution gets the bare levels from 0 to 255, which
+    is also the fastest form, and its kernel and bias make up for that.
+    """
+    low, high = np.array(limits)
+    spans = np.maximum(high - low, _NARROWEST_SPAN * (high - low).max())
+    spans = spans**_EQUALISATION * spans.max() ** (1 - _EQUALISATION)
+    steps = (spans / 255).astype(np.float32)
+    zeros = np.rint((spans - high - low) / 2 / steps).clip(0, 255).astype(np.uint8)
+    levels = graph.add("QuantizeLinear", x, steps, zeros, axis=1)
+    quantised, rounded = _quantised_kernel(graph, kernel * steps[:, None, None])
+    shifted_bias = (sum(bias) - rounded[:, :, 0, 0] @ zeros).astype(np.float32)
+    return [graph.add("DequantizeLinear", levels, np.array(1, np.float32), np.array(0, np.uint8)), quantised, shifted_bias]
 
 
 def _shape(value: onnx.ValueInfoProto) -> list[int | str]:
