@@ -84,7 +84,9 @@ def load_detector(source: DetectorArgument, engine: Engine) -> tuple[Detector, s
         return CustomDetector(code), code.name, ""
     if os.path.isfile(source):  # noqa: PTH113 (unlike Path.is_file, it never raises)
         return _from_file(Path(source), engine), os.fspath(source), file_sha256(Path(source))
-    raise ModelError(f'There is no detector "{source}". Choose {", ".join(DETECTORS)}, an ONNX file or module:function.')
+    raise ModelError(
+        f'There is no detector "{source}". Choose {", ".join(DETECTORS)}, an ONNX file or module:function.'
+    )
 
 
 def _from_file(path: Path, engine: Engine) -> Detector:

@@ -35,9 +35,10 @@ _SCALE_STEP = 8  # Each search finds faces over this range of sizes, and more.
 _CANDIDATE_SCORE = 0.3
 _SAME_FACE_OVERLAP = 0.3
 _VOTER_OVERLAP, _VOTER_SCORE = 0.5, 0.85  # Cells vote if they overlap the best one and have this share of its score.
-_MAX_TILT, _MAX_VIEWS = 12, 3  # A face that is tilted by more degrees is turned and seen again, this often at most.
+_MAX_TILT, _MAX_TURNED_VIEWS = 8, 2  # A face that is tilted by more degrees is turned upright and detected again.
+_STRONG_TILT = 20  # A face that lies on its side may seem to be tilted by only this much.
+_SCORE_NOISE = 0.015
 _BEYOND_DOUBT = 0.915  # No face that is upside down scores this high.
-_UPSIDE_DOWN_SCORE = 0.5
 
 
 class YuNet:
@@ -79,27 +80,30 @@ class YuNet:
 
     def _checked(self, image: np.ndarray, face: Face, scale: float) -> list[Face]:
         """Return a face that was found at this scale with its final landmarks and score, or nothing if it is none."""
-        is_well_seen = side_of(face) * scale >= _WELL_PLACED and abs(_tilt(face)) <= _MAX_TILT
-        if is_well_seen and face.score >= _BEYOND_DOUBT:
-            return [face]
-        angle = _tilt(face) if abs(_tilt(face)) > _MAX_TILT else 0.0
-        best, best_angle = self._in_view(image, face, angle), angle
-        if best is None:
-            return [face] if is_well_seen and face.score >= self.sure_score else []
-        for _ in range(_MAX_VIEWS - 1):
-            if abs(_tilt(best) - best_angle) <= _MAX_TILT / 2 or abs(_tilt(best)) <= _MAX_TILT:
+        is_well_placed = side_of(face) * scale >= _WELL_PLACED
+        if not is_well_placed or face.score < _BEYOND_DOUBT:
+            closer = self._in_view(image, face, 0)
+            if closer and (not is_well_placed or closer.score > face.score - _SCORE_NOISE):
+                face = closer
+            elif not is_well_placed:
+                return []
+        angle = 0.0
+        for _ in range(_MAX_TURNED_VIEWS):
+            turned = self._in_view(image, face, _tilt(face)) if abs(_tilt(face) - angle) > _MAX_TILT else None
+            if turned is None or turned.score < face.score - _SCORE_NOISE:
                 break
-            turned = self._in_view(image, best, angle := _tilt(best))
-            if turned is None or turned.score < best.score - 0.01:
-                break
-            best, best_angle = turned, angle
-        if self.sure_score <= best.score < _BEYOND_DOUBT:
-            # The network is sure of many faces that are upside down, and puts their landmarks upright. With a low
-            # score, such a face is searched again in all four turns.
-            inverted = self._in_view(image, best, best_angle + 180)
-            if inverted and inverted.score > best.score:
-                return [replace(best, score=_UPSIDE_DOWN_SCORE)]
-        return [best]
+            face, angle = turned, _tilt(face)
+        if self.sure_score <= face.score < _BEYOND_DOUBT and self._may_lie_another_way(image, face, angle):
+            # Below the sure score, it is searched again in all four turns, and the best one counts.
+            return [replace(face, score=face.score * self.sure_score / _BEYOND_DOUBT)]
+        return [face]
+
+    def _may_lie_another_way(self, image: np.ndarray, face: Face, angle: float) -> bool:
+        """The network is sure of many faces that are upside down, and puts their landmarks upright."""
+        if abs(angle) > _STRONG_TILT:
+            return True
+        inverted = self._in_view(image, face, angle + 180)
+        return inverted is not None and inverted.score > face.score
 
     def _in_view(self, image: np.ndarray, face: Face, angle: float) -> Face | None:
         """Detect a face again in a small picture of it, which is turned clockwise by `angle` degrees."""
@@ -113,7 +117,9 @@ class YuNet:
         seen, to_photo = _voted(found, int(np.argmax(found.scores * is_central))), cv2.invertAffineTransform(to_view)
         centre = transform_points(seen.box.reshape(2, 2), to_photo).mean(axis=0)
         half = (seen.box[2:] - seen.box[:2]) / scale / 2
-        return Face(np.concatenate([centre - half, centre + half]), transform_points(seen.landmarks, to_photo), seen.score)
+        return Face(
+            np.concatenate([centre - half, centre + half]), transform_points(seen.landmarks, to_photo), seen.score
+        )
 
 
 def _scales(image: np.ndarray, min_face: float) -> list[float]:

@@ -79,7 +79,11 @@ def _by_channel(graph: Graph, limits: list[list[float]], x: str, kernel: np.ndar
     levels = graph.add("QuantizeLinear", x, steps, zeros, axis=1)
     quantised, rounded = _quantised_kernel(graph, kernel * steps[:, None, None])
     shifted_bias = (sum(bias) - rounded[:, :, 0, 0] @ zeros).astype(np.float32)
-    return [graph.add("DequantizeLinear", levels, np.array(1, np.float32), np.array(0, np.uint8)), quantised, shifted_bias]
+    return [
+        graph.add("DequantizeLinear", levels, np.array(1, np.float32), np.array(0, np.uint8)),
+        quantised,
+        shifted_bias,
+    ]
 
 
 def _shape(value: onnx.ValueInfoProto) -> list[int | str]:

@@ -23,7 +23,9 @@ def wrap(model: Any, family: Family) -> bytes:
     pixels = head.add("Transpose", head.add("Cast", head.input, to=TensorProto.FLOAT), perm=[0, 3, 1, 2])
 
     def column(names: list[str], width: int) -> str:
-        return tail.add("Concat", *(tail.add("Reshape", name, np.array([-1, width], np.int64)) for name in names), axis=0)
+        return tail.add(
+            "Concat", *(tail.add("Reshape", name, np.array([-1, width], np.int64)) for name in names), axis=0
+        )
 
     if family == "yunet":
         pixels = head.add("Gather", pixels, np.array([2, 1, 0], np.int64), axis=1)
@@ -46,4 +48,6 @@ def wrap(model: Any, family: Family) -> bytes:
         [*graph.initializer, *head.constants, *tail.constants],
     )
     ir_version = max(model.ir_version, 4)  # Before that version, each weight had to be listed as an input too.
-    return bytes(helper.make_model(wrapped, opset_imports=model.opset_import, ir_version=ir_version).SerializeToString())
+    return bytes(
+        helper.make_model(wrapped, opset_imports=model.opset_import, ir_version=ir_version).SerializeToString()
+    )
