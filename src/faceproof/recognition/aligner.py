@@ -23,7 +23,6 @@ NO_DETECTOR = "none"  # Results and calibrations give this name where none of ou
 _ARCFACE = TEMPLATES["arcface"]
 _BLANK_RANGE = 8  # An image is blank if no channel spans this many grey levels.
 _MAX_CROP_ASPECT = 1.25
-_SURE_SCORE = 0.99
 _MAX_CROP_ZOOM = 1.5  # An image that must be enlarged more than this to fit the template is no crop.
 
 
@@ -121,7 +120,7 @@ class Aligner:
         if self.finder.is_custom:
             return
         (faces,) = self.finder.find([crop], prominent_only=True, turns=False)
-        if not faces or faces[0].score <= _SURE_SCORE:
+        if not faces or faces[0].score <= self.finder.sure_score:
             return
         matrix = alignment_matrix(faces[0].landmarks, self.template.resized(self.template.squared(crop).shape[1]))
         if np.hypot(*matrix[0, :2]) > _MAX_CROP_ZOOM:

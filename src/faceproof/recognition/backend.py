@@ -137,12 +137,18 @@ class Backend:
 
 
 def command_line_flags(backends: Sequence[Backend]) -> list[str]:
-    """Return the flags that build these recognisers, which may differ only in their models. --robust is spelt out."""
+    """Return the flags that build these recognisers, which may differ only in their models and in what those bring.
+
+    --robust is spelt out. A flag holds for all models, so where their detectors differ, each is left to choose its own.
+    """
     flags = []
     for backend in backends:
         model = backend._effective_options.model
         flags += ["--model", os.fspath(model) if isinstance(model, str | os.PathLike) else backend.model.spec.source]
     options, finder = backends[0]._effective_options, backends[0].aligner.finder
+    finders = [backend.aligner.finder for backend in backends]
+    has_one_detector = all(other.name == finder.name for other in finders)
+    has_one_min_score = all(other.min_score == finder.min_score for other in finders)
     values = {
         "--spec": options.spec,
         "--completer": options.completer,
@@ -150,9 +156,9 @@ def command_line_flags(backends: Sequence[Backend]) -> list[str]:
         "--pool": options.pool,
         "--engine": options.engine.name,
         "--precision": options.engine.precision,
-        "--detector": finder.name,
+        "--detector": finder.name if has_one_detector else None,
         "--min-face": str(finder.min_face),
-        "--min-score": f"{finder.min_score:g}",
+        "--min-score": f"{finder.min_score:g}" if has_one_min_score else None,
         "--crop-template": options.detection.aligned,
     }
     for flag, value in values.items():
@@ -160,6 +166,8 @@ def command_line_flags(backends: Sequence[Backend]) -> list[str]:
             flags += [flag, os.fspath(value)]
     if options.detection.aligned is True:
         flags.append("--aligned")
+    if options.robust and not has_one_detector:
+        flags.append("--robust")
     return flags
 
 

@@ -40,7 +40,7 @@ class FaceFinder:
             raise UsageError(f"A detector's score runs from 0 to 1, so the lowest one cannot be {min_score:g}.")
         self._detector, self.name, self.checksum = load_detector(source, engine)
         self.is_custom = isinstance(self._detector, CustomDetector)
-        self._sure_score = self._detector.sure_score or 0.0
+        self.sure_score = self._detector.sure_score or 0.0
         self._video: _VideoState | None = None
         self.min_face = min_face
         self.min_score = self._detector.min_score if min_score is None else min_score
@@ -87,7 +87,7 @@ class FaceFinder:
             if video and video.turns != first_turns:  # An earlier frame of this batch has shown a better turn.
                 turns, view = video.turns, _turned(image, video.turns)
                 (faces,) = self._detector([view], [self.min_face], prominent_only=prominent_only)
-            if _best_score(faces) >= self._sure_score or not self._is_due_for_turns():
+            if _best_score(faces) >= self.sure_score or not self._is_due_for_turns():
                 faces = self._with_doubtful_faces_turned(view, faces)
             elif better := self._better_turn(view, faces):
                 more_turns, turned_faces = better
@@ -121,13 +121,13 @@ class FaceFinder:
             (faces,) = self._detector([_turned(image, turns)], [min_face], prominent_only=False)
             if _best_score(faces) >= needed:
                 best, needed = (turns, faces), _best_score(faces)
-                if needed >= self._sure_score:
+                if needed >= self.sure_score:
                     break
         return best
 
     def _with_doubtful_faces_turned(self, image: np.ndarray, faces: list[Face]) -> list[Face]:
         """Search the surroundings of each doubtful face in the other turns, for faces that lie another way up."""
-        checked = [face if face.score >= self._sure_score else self._in_its_own_turn(image, face) for face in faces]
+        checked = [face if face.score >= self.sure_score else self._in_its_own_turn(image, face) for face in faces]
         return suppress_overlaps(sorted(checked, key=lambda face: -face.score))
 
     def _in_its_own_turn(self, image: np.ndarray, face: Face) -> Face:
