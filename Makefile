@@ -51,6 +51,8 @@ $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable .
 	touch $@
 
+# insightface is a reference for the tests. Its own dependencies would install a second OpenCV.
 $(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable ".[dev,openvino]"
+	$(INSTALL) --no-deps insightface
 	touch $@ $(VENV)/.installed

@@ -1,6 +1,7 @@
 """Measure what the 8-bit form of a named network must cover: python tools/measure_ranges.py DATA [NAME]
 
-DATA is the folder that holds `london` and `fairface`. After a change, raise the converter version in `runtime/weights.py`.
+DATA is the folder that holds `london` and `fairface`. After a change, raise the converter version in
+`runtime/graph_cache.py`.
 """
 
 import json

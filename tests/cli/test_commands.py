@@ -136,6 +136,7 @@ def test_models_lists_licences_and_prints_a_spec_that_loads(cli):
         "pifan-cpu": "Non-commercial research only",
         "spotter": "Non-commercial research only",
         "yunet": "MIT",
+        "yunet-large": "Apache-2.0",
     }
     Path("copy.toml").write_text(cli("models", "dlib").out)
     assert tomllib.loads(Path("copy.toml").read_text())["channel_order"] == "rgb"

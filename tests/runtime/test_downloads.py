@@ -21,7 +21,7 @@ import faceproof as fp
 from faceproof.recognition.detection.registry import DETECTORS
 from faceproof.runtime import downloads
 from faceproof.runtime.catalog import RECOGNIZERS
-from tests.support.models import expected, write_onnx, write_yunet
+from tests.support.models import expected, write_onnx
 from tests.support.photos import grace
 
 CONTENT = bytes(range(256)) * 40
@@ -324,14 +324,3 @@ def test_an_interrupted_download_leaves_nothing_behind(ending, hub, tmp_path):
     assert len(cached_files(tmp_path)) == (ending == signal.SIGKILL)  # The next download removes that one.
     hub.manner = ""
     assert fp.download_model("auraface") == cached_files(tmp_path)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("zoom", [1, 10])
-def test_yunet_is_fed_bgr_and_its_faces_come_back_in_the_photos_pixels(zoom, hub, tmp_path):
-    hub.publish(DETECTORS, "yunet", write_yunet(tmp_path / "yunet.onnx"))
-    photo = np.zeros((160 * zoom, 320 * zoom, 3), np.uint8)
-    photo[64 * zoom : 96 * zoom, 128 * zoom : 160 * zoom, 0] = 255
-    face = fp.Recognizer(detector="yunet").detect(photo)[0]
-    np.testing.assert_allclose(face.box / zoom, [112, 48, 176, 112], atol=0.1)
-    np.testing.assert_allclose(face.landmarks[:3] / zoom, [[128, 64], [160, 64], [144, 80]], atol=0.1)

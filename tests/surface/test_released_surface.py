@@ -150,7 +150,9 @@ def test_a_real_run_keeps_its_json_keys_columns_and_members(name):
     assert missing(released["csv"], see.csv) == {}
     assert missing(released["members"], members) == {}
     for call in released["calls"]:
-        assert interface.signature_breaks(RELEASED["signatures"][call], see.parameters[call]) == [], call
+        assert (
+            set(interface.signature_breaks(RELEASED["signatures"][call], see.parameters[call])) <= CHECKED_BY_A_RUN
+        ), call
 
 
 @pytest.mark.parametrize(

@@ -45,7 +45,7 @@ def model_spec(model: ModelArgument) -> ModelSpec:
 
     Example:
         >>> faceproof.model_spec("mobileface").detector
-        'yunet'
+        'yunet-large'
     """
     return spec_and_device(model, None, Engine())[0]
 

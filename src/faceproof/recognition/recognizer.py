@@ -47,9 +47,9 @@ class Recognizer:
         model: A name ("dlib", "mobileface", "mobileface-small", "sface", "auraface"), an ONNX file, the folder of an
             InsightFace pack, a spec or its file, a PyTorch module, a function, or "module:function". A function takes
             one whole photo, or batches of crops if it has a `spec`.
-        detector: A name ("mtcnn", "mtcnn-robust", "yunet"), the ONNX file of a YuNet, an SCRFD or a detector that
-            `train` made, or a function (or "module:function") from an RGB photo to its faces. None takes the detector
-            that the model's spec names, or else "mtcnn".
+        detector: A name ("mtcnn", "mtcnn-robust", "yunet", "yunet-large"), the ONNX file of a YuNet, an SCRFD or a
+            detector that `train` made, or a function (or "module:function") from an RGB photo to its faces. None takes
+            the detector that the model's spec names, or else "mtcnn".
         robust: Use the networks for occluded and partial faces: the hardened forms of "dlib" and "mtcnn", the
             spotter of thin occlusions, and "pifan" for pooling. All are for non-commercial research only.
         complete: Fill in captions, scribbles and blocks before the model sees a face. True takes the built-in network,
@@ -61,7 +61,7 @@ class Recognizer:
         spec: A TOML file, a dictionary or a `ModelSpec` whose keys override those of the model's own spec.
         aligned: True if the inputs are aligned crops already, or the name of the template that they follow.
         engine: "auto" (the fastest that is installed), "onnxruntime" or "openvino".
-        precision: "auto" runs the built-in models in 8-bit integers on OpenVINO, and "float32" never does.
+        precision: "auto" runs "dlib" and the MobileFaceNets in 8-bit integers on OpenVINO, and "float32" never does.
         workers: The number of processes for batches. None starts one for each core, once a batch proves long.
         cluster: A `distributed.Client` or the address of a Dask scheduler, whose workers then do the batches.
         threads: The number of threads for each network. None shares the cores among the workers.

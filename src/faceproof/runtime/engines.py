@@ -1,8 +1,10 @@
 """Run ONNX graphs on onnxruntime or OpenVINO, with their telemetry off."""
 
 import ctypes
+import hashlib
 import importlib.metadata
 import importlib.util
+import io
 import os
 import platform
 import secrets
@@ -21,6 +23,7 @@ import numpy as np
 from faceproof.errors import ModelError, UsageError, warn
 from faceproof.parallel.worker_state import once_per_worker
 from faceproof.parallel.workers import bounded, check_count, default_threads
+from faceproof.runtime.graph_cache import cached_graph
 
 ENGINES = ("auto", "onnxruntime", "openvino")
 PRECISIONS = ("auto", "float32")
@@ -204,8 +207,11 @@ def _load_openvino(graph: bytes | Path, threads: int) -> _Session:
         "ENABLE_CPU_PINNING": False,  # Otherwise every worker pins itself to the same core.
         "CPU_RUNTIME_CACHE_CAPACITY": 1000,
     }
-    model = core.read_model(graph if isinstance(graph, bytes) else str(graph))
-    request = core.compile_model(model, "CPU", settings).create_infer_request()
+    if isinstance(graph, bytes):
+        compiled = _compiled_once(graph, settings)
+    else:  # A user's model may be large and may change often, so no copy of it is kept.
+        compiled = core.compile_model(core.read_model(str(graph)), "CPU", settings)
+    request = compiled.create_infer_request()
     tensor = sys.modules["openvino"].Tensor
 
     def run(batch: np.ndarray) -> np.ndarray:
@@ -213,6 +219,21 @@ def _load_openvino(graph: bytes | Path, threads: int) -> _Session:
         return request.infer(tensor(batch, shared_memory=True))[0]
 
     return _Session(run, "openvino", lambda: False)
+
+
+def _compiled_once(graph: bytes, settings: dict[str, Any]) -> Any:
+    """Compile a graph for OpenVINO, or load what an earlier run compiled, which takes a quarter of the time.
+
+    OpenVINO's own cache would write its files in place, where another process may be reading them.
+    """
+    core = _openvino_core()
+    processor = [core.get_property("CPU", key) for key in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
+    key = hashlib.sha256(graph + repr((sys.modules["openvino"].__version__, processor)).encode()).hexdigest()[:16]
+
+    def compile_graph() -> bytes:
+        return bytes(core.compile_model(core.read_model(graph), "CPU", settings).export_model().getvalue())
+
+    return core.import_model(io.BytesIO(cached_graph(f"openvino-{key}", compile_graph, ".blob")), "CPU", settings)
 
 
 @cache

@@ -29,6 +29,9 @@ ModelArgument = PathLike | ModelSpec | Callable[..., Any]
 SpecArgument = PathLike | ModelSpec | Mapping[str, Any] | None
 Settings = dict[str, Any]
 
+# A MobileFaceNet's layers are wide, and with more crops than this they outgrow a processor's cache.
+_WIDE_BATCH = 4
+
 
 def load_model(model: ModelArgument, spec: SpecArgument, engine: Engine) -> Model:
     """Load a model, given as to `Recognizer`. Its graph is not compiled before it first runs."""
@@ -91,7 +94,9 @@ def _load_named(name: str, overrides: Settings, engine: Engine, file: Path | Non
     _check_shape(spec, {"size": shipped.size, "layout": "nchw"})
     # The 8-bit ranges were measured with the shipped pre-processing, and hold for no other.
     int8_graph = partial(graph, int8=True) if shipped.fingerprint in spec.space else None
-    return Model(spec, Network(f'"{name}"', graph, engine, int8_graph))
+    model = Model(spec, Network(f'"{name}"', graph, engine, int8_graph))
+    is_wide = weights.location.endswith(".espdl") and not engine.uses_cuda
+    return replace(model, batch_size=_WIDE_BATCH) if is_wide else model
 
 
 def _carried_over(stored: ModelSpec, today: ModelSpec) -> ModelSpec:

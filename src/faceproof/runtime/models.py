@@ -16,7 +16,6 @@ from faceproof.runtime.engines import Engine, Network
 from faceproof.runtime.spec import ModelSpec
 from faceproof.runtime.user_code import UserCode
 
-_BATCH = 16
 _BATCH_TOLERANCE = 5e-3  # This is a share of a vector's length. Rounding to float16 stays below it.
 _MAX_DIMENSIONS = 2**14
 
@@ -28,6 +27,7 @@ class Model:
     input_type: np.dtype = np.dtype(np.float32)  # noqa: RUF009 (a dtype is immutable)
     fixed_batch: int | None = None  # The graph declares that it takes only this batch size.
     traced_batch: int | None = None  # The graph may be tied to this batch size, whatever it declares.
+    batch_size: int = 16
 
     @property
     def device(self) -> str:
@@ -49,7 +49,7 @@ class Model:
         fixed = self.fixed_batch
         if not fixed and self.traced_batch and len(crops) not in (0, self.traced_batch):
             fixed = None if self._takes_any_batch else self.traced_batch
-        size = fixed or _BATCH
+        size = fixed or self.batch_size
         outputs = []
         for start in range(0, len(crops), size):
             batch = list(crops[start : start + size])

@@ -1,4 +1,4 @@
-"""Image pyramids for all detectors. For MTCNN's sliding window, their levels are cut and packed into sheets of bounded size."""
+"""Image pyramids. For MTCNN's sliding window, their levels are cut and packed into sheets of bounded size."""
 
 import math
 from collections.abc import Iterable, Iterator

@@ -96,7 +96,7 @@ def _from_file(path: Path, engine: Engine) -> Detector:
     family = detector_family(model)
     if family is None:
         raise ModelError(
-            f"{path} is not a detector that faceproof can run: a YuNet of 2023 or later, an SCRFD that gives landmarks, "
+            f"{path} is not a detector that faceproof can run: a YuNet of 2023 or later, an SCRFD with landmarks, "
             "or one that `faceproof train` made. Pass a recogniser as --model, and wrap any other detector in a "
             "module:function."
         )

@@ -25,8 +25,10 @@ class Scrfd:
 
     min_score = 0.5
     min_poor_score = 0.6
-    min_turned_score = 0.7
-    sure_score = 0.7
+    # It scores a face that is upside down as high as a hard upright one, and each search is costly. So, as in
+    # InsightFace, no quarter turns are tried.
+    min_turned_score = 1.0
+    sure_score = None
 
     def __init__(self, network: Network, fixed_shape: tuple[int, int] | None = None) -> None:
         self._network = SingleShotNetwork(network, _corners, _CANDIDATE_SCORE)
@@ -46,7 +48,7 @@ class Scrfd:
         needed_scale = _SMALLEST / min_face
         if not self._fixed_shape and needed_scale > max(shapes[-1]) / max(image.shape[:2]):
             finer = _faces(self._network.at_scale(Pyramid(image), needed_scale))
-            faces = suppress_overlaps(sorted(faces + finer, key=lambda face: -min(face.score, self.sure_score)))
+            faces = suppress_overlaps(sorted(faces + finer, key=lambda face: -min(face.score, self.min_score)))
         return [face for face in faces if is_large_enough(face, min_face)]
 
     def _fitted_into(self, shape: tuple[int, int], image: np.ndarray) -> Candidates:
