@@ -48,6 +48,21 @@ def test_two_tracks_of_a_video_are_one_person_only_if_they_take_turns():
     assert cluster(faces, None, 0.9).tolist() in ([0, 0, 1], [1, 0, 0])
 
 
+@pytest.mark.parametrize(
+    ("fnmr", "lone_faces_merge"), [((0.01, 0.02, 0.03), False), ((0.01, 0.2, 0.5), True), ((), True)]
+)
+def test_two_lone_faces_need_more_similarity_if_the_model_can_spare_it(fnmr, lone_faces_merge, recognizer):
+    curve = {"fmr": (1e-3, 1e-4, 1e-5), "threshold": (0.2, 0.3, 0.4), "fnmr": fnmr}
+    calibration = recognizer.spec.calibration.model_copy(update=curve)
+    # Among 90 strangers, faces 0 and 1 score 0.285, and so does face 2 with each of the five equal faces after it.
+    vectors = np.eye(90)
+    vectors[4:8] = vectors[3]
+    vectors[[0, 2]] = 0.285 * vectors[[1, 3]] + np.sqrt(1 - 0.285**2) * vectors[[0, 2]]
+    people = cluster(Faces(vectors, np.ones(90, bool), [(at, [[0, 0]]) for at in range(90)]), calibration)
+    assert (people[0] == people[1]) == lone_faces_merge
+    assert people[2] == people[3]
+
+
 def test_many_copies_are_one_group():
     assert not cluster(on_circle(*[0] * 100, *[5] * 100), None, 0.9).any()
 

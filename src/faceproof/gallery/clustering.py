@@ -1,12 +1,15 @@
 """Sort embeddings into people, in memory that is linear in their number.
 
 The method is average linkage on a graph of nearest neighbours. The threshold follows from the calibration and the
-number of people, as a gallery's does, and is raised for faces that lie close to many strangers.
+number of people, as a gallery's does, and is raised for faces that lie close to many strangers. Most false links join
+two lone faces, so small groups need more similarity, if the calibration shows that the model can spare it.
 """
 
 import heapq
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache, partial
 
 import numpy as np
 
@@ -16,6 +19,8 @@ from faceproof.runtime.calibration import MAX_EXTRAPOLATION, Calibration
 _NEIGHBOURS = 16
 _BLOCK_SCORES = 2**22
 _FALSE_LINKS = 1.0  # This many strangers may pass the threshold for each person.
+# Between two lone faces, only this many may, unless the calibration then rejects more genuine pairs than this share.
+_LONE_FALSE_LINKS, _SPARED_FNMR = 0.01, 0.05
 _HIGHEST_FMR = 2e-4
 # The score of the stranger at this rank, as a share of all people, says how crowded a face's surroundings are.
 _CROWD_SHARE, _MIN_CROWD_RANK = 0.003, 10
@@ -23,6 +28,8 @@ _MANY_PEOPLE = 1000  # With fewer, that rank may well hold the person's own face
 
 Appearance = tuple[int, list[list[float]]]  # The number of a face's file, and the start and end of each time in it.
 _Link = tuple[float, int, int]  # The negated score, so that the best link sorts first, and the two faces.
+# The score that a merge needs, from the number of groups that are left and the pairs of faces between the two groups.
+_Threshold = Callable[[int, float], float]
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,11 +43,14 @@ def cluster(faces: Faces, calibration: Calibration | None, threshold: float | No
     """Return a person's number for each face, with 0 for the largest group. A given `threshold` is never adjusted."""
     no_offsets = np.zeros(len(faces.means))
     if threshold is not None:
-        return _Linkage(faces, no_offsets).run(lambda _: threshold)
+        return _Linkage(faces, no_offsets).run(lambda people, pairs: threshold)
     assert calibration is not None
+    spared = [fmr for fmr, fnmr in zip(calibration.fmr, calibration.fnmr, strict=False) if fnmr <= _SPARED_FNMR]
 
-    def threshold_for(people: int) -> float:
-        rate = min(_FALSE_LINKS / people, _HIGHEST_FMR)
+    @cache
+    def threshold_for(people: int, pairs: float) -> float:
+        lone_rate = max(_LONE_FALSE_LINKS / people, min(spared, default=1))
+        rate = min(lone_rate * pairs, _FALSE_LINKS / people, _HIGHEST_FMR)
         return calibration.threshold_at(max(rate, calibration.fmr[-1] / MAX_EXTRAPOLATION))
 
     first_pass = _Linkage(faces, no_offsets).run(threshold_for)
@@ -74,13 +84,14 @@ class _Linkage:
         self._parents = np.arange(len(offsets))
         self._spans_by_file = [{file: list(spans)} for file, spans in faces.appearances]
 
-    def run(self, threshold_for: Callable[[int], float]) -> np.ndarray:
-        """Merge groups until none is close enough. `threshold_for` takes the number of groups that are left."""
+    def run(self, threshold_for: _Threshold) -> np.ndarray:
+        """Merge groups until none is close enough."""
         faces = np.arange(len(self._parents))
         while len(roots := faces[(self._parents == faces) & self._is_good]):
-            threshold = threshold_for(len(roots))
-            if not self._merge(self._links(roots, roots, threshold), threshold):
-                self._attach(self._links(faces[~self._is_good], roots, threshold))
+            needed = partial(threshold_for, len(roots))
+            lowest = needed(math.inf)
+            if not self._merge(self._links(roots, roots, lowest), needed):
+                self._attach(self._links(faces[~self._is_good], roots, lowest), needed)
                 break
         _, firsts, people, sizes = np.unique(
             list(map(self._root, range(len(faces)))), return_index=True, return_inverse=True, return_counts=True
@@ -101,7 +112,7 @@ class _Linkage:
                 links += [(-float(scores[row, column]), int(block[row]), int(candidates[column])) for column in near]
         return sorted(links)
 
-    def _merge(self, links: list[_Link], threshold: float) -> bool:
+    def _merge(self, links: list[_Link], needed: Callable[[float], float]) -> bool:
         """Merge groups along the links, the best first. Return whether any were merged."""
         has_merged = False
         while links:
@@ -110,7 +121,7 @@ class _Linkage:
             score = float(
                 self._means[larger] @ self._means[smaller] - self._penalties[larger] - self._penalties[smaller]
             )
-            if larger == smaller or score < threshold:
+            if larger == smaller or score < needed(self._sizes[larger] * self._sizes[smaller]):
                 continue
             if links and score < -links[0][0] - 1e-6:  # The groups have grown, and another link is better by now.
                 heapq.heappush(links, (-score, larger, smaller))
@@ -121,10 +132,10 @@ class _Linkage:
                 has_merged = True
         return has_merged
 
-    def _attach(self, links: list[_Link]) -> None:
+    def _attach(self, links: list[_Link], needed: Callable[[float], float]) -> None:
         """Let each poor face join its best group, whose mean it does not change."""
-        for _, face, group in links:
-            if self._parents[face] == face:
+        for negated_score, face, group in links:
+            if self._parents[face] == face and -negated_score >= np.float32(needed(self._sizes[group])):
                 self._join(group, face)
 
     def _join(self, root: int, other: int) -> bool:
