@@ -29,7 +29,9 @@ from faceproof.storage.journal import Journal
 from faceproof.storage.temporary import TEMPORARY_NAME
 from faceproof.storage.text_tables import read_rows
 
-_MIN_LINK_QUALITY = 0.4  # A poorer face links no others. Profiles lie below it, and those of strangers look alike.
+# A poorer face joins a group, but links no others. Profiles lie below it. To every model that was measured, the poor
+# faces of strangers look more alike than their good ones.
+_MIN_LINK_QUALITY = 0.4
 _ROUNDING_SECONDS = 0.002  # Times are kept in float32.
 _MAX_SPANS = 8  # Further appearances in a video are joined to the last one.
 _SCRATCH, _TABLE = ".unfinished", "groups.csv"
