@@ -13,6 +13,7 @@ from torch.nn import functional
 
 import faceproof as fp
 from faceproof.runtime import weights
+from faceproof.runtime.engines import Engine, Network
 from faceproof.runtime.catalog import RECOGNIZERS
 from faceproof.runtime.engines import Engine, Network
 from tests.support.photos import eileen, grace
@@ -93,5 +94,33 @@ def test_two_first_uses_at_once_leave_one_whole_cache(monkeypatch, here):
     runs = [subprocess.Popen([*FACEPROOF, "verify", "grace.png", "both.png"], stdout=subprocess.PIPE) for _ in "ab"]
     assert [run.communicate(timeout=120)[0][:5] for run in runs] == [b"Match"] * 2
     files = [path for path in Path("cache/graphs").iterdir() if path.name != ".lock"]
-    assert len(files) == 4
+    assert sorted(path.suffix for path in files) == 4 * [".blob"] + 4 * [".onnx"]
     assert all(path.stem.endswith(weights.file_sha256(path)[:16]) for path in files)
+
+
+def test_what_openvino_compiled_is_used_again_unless_it_is_damaged(monkeypatch, tmp_path):
+    monkeypatch.setenv("FACEPROOF_CACHE", str(tmp_path))
+    patches = np.random.default_rng(0).integers(0, 256, (3, 24, 24, 3), np.uint8)
+
+    def output(engine):
+        return Network("R-Net", lambda: weights.mtcnn_graph("rnet"), Engine(engine))(patches)
+
+    first = output("openvino")
+    np.testing.assert_allclose(first, output("onnxruntime"), atol=1e-4)
+    (blob,) = tmp_path.glob("graphs/*.blob")
+    with monkeypatch.context() as patch:
+        patch.setattr("openvino.Core.compile_model", lambda *_: pytest.fail("It was compiled again."))
+        np.testing.assert_array_equal(output("openvino"), first)
+    blob.write_bytes(blob.read_bytes()[:-100])
+    np.testing.assert_array_equal(output("openvino"), first)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["mobileface", "mobileface-small"])
+def test_a_mobilefacenet_tells_people_apart_and_its_8_bit_form_stays_close(name, model_files, data):
+    photos = sorted((data / "london").glob("*_front/00[1-6]_*.jpg"), key=lambda path: path.name)
+    exact, rounded = (fp.Recognizer(name, precision=one).embed_many(photos).embeddings for one in ("float32", "auto"))
+    assert 0.98 < (exact * rounded).sum(axis=1).min() < 0.9999
+    people = np.array([path.name[:3] for path in photos])
+    scores, same = exact @ exact.T, people[:, None] == people
+    assert scores[same].min() > 0.6 > 0.4 > scores[~same].max()

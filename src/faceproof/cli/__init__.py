@@ -17,7 +17,7 @@ from faceproof.errors import FaceproofError, FaceproofWarning, UsageError
 _EMBEDDING_FLAGS = ("--pool", "--complete", "--completer", "--spotter", "--precision")
 # A command accepts these flags as part of a group, but they do not act in it.
 _HIDDEN_FLAGS = {
-    "detect": (*_EMBEDDING_FLAGS, "--model", "--spec", "--aligned", "--crop-template"),
+    "detect": (*_EMBEDDING_FLAGS, "--spec", "--aligned", "--crop-template"),
     "align": _EMBEDDING_FLAGS,
     "aggregate": ("--complete",),
 }

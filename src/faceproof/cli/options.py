@@ -117,8 +117,8 @@ class RecognizerFlags:
             engine=Engine(compute.engine, compute.threads, compute.precision),
             workers=chosen_workers(compute.workers, compute.cluster),
         )
-        if compute.threads is not None:
-            cv2.setNumThreads(compute.threads)  # This is global, so only a program of our own may set it.
+        # OpenCV's idle threads spin, and take the cores from the networks. Only a program of our own may set this.
+        cv2.setNumThreads(1)
         return build_recognizer(options)
 
     def build_without_completion(self) -> Recognizer:

@@ -5,7 +5,7 @@ A frame is *held* if it stays on screen much longer than the others, as in scree
 
 import math
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
@@ -122,7 +122,7 @@ class Video:
         step = min(every, self.duration / (SHORT_CLIP_FRAMES - 1))
         return step if self.frame_count > SHORT_CLIP_FRAMES and step >= _MILLISECOND else 0.0
 
-    def frames(self, step: float = 0.0, run: int = 1) -> Iterator[Frame]:
+    def frames(self, step: float = 0.0, run: int = 1) -> Generator[Frame, None, None]:
         """Yield `run` consecutive frames at each multiple of `step` seconds, or all frames if `step` is 0.
 
         A run starts with the frame that is on screen at that time, if the video holds that frame for longer than

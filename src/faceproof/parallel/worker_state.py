@@ -1,10 +1,10 @@
 """The state of a worker, whether it is a local process or part of a cluster."""
 
-import threading
 import warnings
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeVar
 
 from faceproof.errors import FaceproofWarning
@@ -14,7 +14,7 @@ Job = Callable[[list[Any]], list[Any]]
 
 _MAX_LOADED = 16  # One recogniser has up to six networks.
 
-_thread = threading.local()  # A cluster's workers may be threads of the user's process.
+_is_worker = ContextVar("is_worker", default=False)  # A cluster's workers may be threads of the user's process.
 _loaded: OrderedDict[str, Any] = OrderedDict()
 
 
@@ -24,17 +24,16 @@ class ChunkOutput(NamedTuple):
 
 
 def in_worker() -> bool:
-    return getattr(_thread, "is_worker", False)
+    return _is_worker.get()
 
 
 @contextmanager
 def as_worker() -> Iterator[None]:
-    was_worker = in_worker()
-    _thread.is_worker = True
+    token = _is_worker.set(True)
     try:
         yield
     finally:
-        _thread.is_worker = was_worker
+        _is_worker.reset(token)
 
 
 def run_chunk(job: Job, chunk: list[Any]) -> ChunkOutput:

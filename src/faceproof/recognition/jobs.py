@@ -16,6 +16,7 @@ from faceproof.media.inputs import Source, describe
 from faceproof.media.opening import open_media
 from faceproof.media.video import Frame, Video
 from faceproof.parallel.progress import progress
+from faceproof.parallel.read_ahead import read_ahead
 from faceproof.parallel.workers import Workers, chunked, map_chunks
 from faceproof.recognition.aligner import AlignedFace, Aligner, FaceSelection
 from faceproof.recognition.detection.finder import FaceFinder
@@ -34,6 +35,7 @@ DEFAULT_EVERY = 0.5  # This many seconds lie between searched frames where nobod
 
 _CHUNK_SIZE = 16
 _BATCH_PIXELS = 4_000_000
+_FRAMES_AHEAD = 3
 _LONG_VIDEO_SECONDS = 10
 _BURSTS = 10  # An aggregator reads a long video in this many bursts of consecutive frames.
 
@@ -252,7 +254,7 @@ def frame_batches(video: Video, every: float, burst: int = 1) -> Iterator[list[F
     """Yield batches of frames that lie at most `every` seconds apart, or ten bursts of `burst` consecutive frames."""
     step = _sample_step(video, every, burst)
     total = min(video.frame_count, burst * int(video.duration / step + 1.001)) if step else video.frame_count
-    frames = progress(video.frames(step, burst), video.name, total=total, unit="frame")
+    frames = progress(read_ahead(video.frames(step, burst), _FRAMES_AHEAD), video.name, total=total, unit="frame")
     # Each frame weighs its share of a batch, by count or by pixels, whichever is more.
     return chunked(frames, 1, lambda frame: max(1 / _CHUNK_SIZE, frame.image.size / 3 / _BATCH_PIXELS))
 

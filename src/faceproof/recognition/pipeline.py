@@ -15,6 +15,7 @@ import numpy as np
 
 from faceproof.errors import ModelError
 from faceproof.geometry.faces import Face
+from faceproof.parallel.read_ahead import read_ahead
 from faceproof.parallel.workers import chunked
 from faceproof.recognition.aligner import AlignedFace, Aligner, FaceSelection, is_blank
 from faceproof.recognition.face_templates import FaceTemplate, FusedGroup
@@ -103,6 +104,8 @@ class Pipeline:
             return
         aligner = self.aligner.for_video()
         frames = (faces for images in batches for faces in aligner.align(images, selection))
+        if not aligner.finder.is_custom:  # A user's code may rely on the thread that calls it.
+            frames = read_ahead(frames, GROUP_SIZE)
         for clip in chunked(frames, GROUP_SIZE):
             yield from self.embed_aligned(clip, as_clip=True)
 

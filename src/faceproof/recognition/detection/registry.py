@@ -35,7 +35,7 @@ class DetectorEntry:
 
 def _named_yunet(weights: Weights, engine: Engine) -> Detector:
     # The file is small, so it travels with a job and workers need no copy.
-    return YuNet(Network("YuNet", partial(yunet_graph, downloaded_file(weights).read_bytes()), engine))
+    return YuNet("YuNet", partial(yunet_graph, downloaded_file(weights).read_bytes()), engine)
 
 
 DETECTORS = {
@@ -105,8 +105,8 @@ def _from_file(path: Path, engine: Engine) -> Detector:
         return Mtcnn(engine, graphs.__getitem__)
     if any(tensor.external_data for tensor in model.graph.initializer):
         raise ModelError(f"{path} keeps its weights in another file. Export it as one file.")
-    network = Network(f"The detector {path}", partial(bytes, wrap(model, family)), engine)
+    name, graph = f"The detector {path}", partial(bytes, wrap(model, family))
     if family == "yunet":
-        return YuNet(network)
+        return YuNet(name, graph, engine)
     height, width = [None, None, *declared_shape(graph_inputs(model.graph)[0])][-2:]
-    return Scrfd(network, (height, width) if height and width else None)
+    return Scrfd(Network(name, graph, engine), (height, width) if height and width else None)

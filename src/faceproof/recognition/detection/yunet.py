@@ -22,7 +22,7 @@ from faceproof.recognition.detection.single_shot import (
     side_of,
     smallest_wanted,
 )
-from faceproof.runtime.engines import Network
+from faceproof.runtime.engines import Engine, GraphSource, Network
 
 # These lengths are in pixels of what the network sees.
 _COARSEST_LENGTH = 128  # The first search sees the whole photo with this longer side.
@@ -49,8 +49,11 @@ class YuNet:
     min_turned_score = 0.8
     sure_score = 0.87
 
-    def __init__(self, network: Network) -> None:
-        self._network = SingleShotNetwork(network, _corners, _CANDIDATE_SCORE)
+    def __init__(self, name: str, graph: GraphSource, engine: Engine) -> None:
+        # OpenVINO plans anew whenever the picture's shape changes, which here takes as long as the network does. And
+        # the network is so small that more threads would mostly wait, and hold up the decoder and the recogniser.
+        fastest = Engine("onnxruntime" if engine.name == "auto" else engine.name, engine.threads or 1)
+        self._network = SingleShotNetwork(Network(name, graph, fastest), _corners, _CANDIDATE_SCORE)
 
     def __call__(
         self, images: Sequence[np.ndarray], min_faces: Sequence[float], *, prominent_only: bool
