@@ -32,10 +32,10 @@ def pairwise(people, groups):
     }
 
 
-def grouped(paths, person_of):
+def grouped(model, paths, person_of):
     """Group all faces, and score each photo's most prominent one. A photo without a face is a group of its own."""
     with tempfile.TemporaryDirectory() as scratch:
-        grouping = fp.group(fp.Recognizer(workers=None), paths, scratch)
+        grouping = fp.group(fp.Recognizer(model, workers=None), paths, scratch)
     group_of_photo = {face.path: face.group for face in sorted(grouping.faces, key=lambda face: -number_of(face))}
     people, groups = [person_of(Path(path)) for path in paths], [group_of_photo.get(str(path), path) for path in paths]
     return pairwise(people, groups) | {"faces": len(grouping.faces), "groups": len(grouping.sizes)}
@@ -45,16 +45,24 @@ def number_of(face):
     return int(Path(face.crop).stem.rpartition("-")[2])
 
 
-def accuracy(data):
+def accuracy(data, model="dlib"):
     london = validation_files(data, "london")
     return {
-        "lfw": grouped(list(find_media(data / "lfw")), lambda path: path.parent.name),
-        "mfr2": grouped(list(find_media(data / "mfr2")), lambda path: path.parent.name),
-        "london": grouped(london, lambda path: path.name[:3]),
+        "lfw": grouped(model, list(find_media(data / "lfw")), lambda path: path.parent.name),
+        "mfr2": grouped(model, list(find_media(data / "mfr2")), lambda path: path.parent.name),
+        "london": grouped(model, london, lambda path: path.name[:3]),
         "london_without_profiles": grouped(
-            [path for path in london if "profile" not in str(path)], lambda path: path.name[:3]
+            model, [path for path in london if "profile" not in str(path)], lambda path: path.name[:3]
         ),
     }
+
+
+def mobileface(data):
+    return accuracy(data, "mobileface")
+
+
+def mobileface_small(data):
+    return accuracy(data, "mobileface-small")
 
 
 def memory(_):
@@ -87,4 +95,4 @@ def quality(data):
 
 
 if __name__ == "__main__":
-    publish_parts("grouping", accuracy, memory, quality)
+    publish_parts("grouping", accuracy, mobileface, mobileface_small, memory, quality)

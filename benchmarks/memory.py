@@ -34,7 +34,13 @@ def looped_clips(path, seconds):
 
 
 def main(scratch):
-    results = {f"embed {n} photos": cost("embed", *lfw_photos(n), "--out", scratch / "e.npz") for n in (700, 7000)}
+    results = {
+        f"embed {count} photos with {model}": cost(
+            "embed", *lfw_photos(count), "--out", scratch / "e.npz", "--model", model
+        )
+        for model in ("dlib", "mobileface")
+        for count in (700, 7000)
+    }
     (photo,) = lfw_photos(1)
     cost("gallery", "add", scratch / "g.db", photo, "--name", "someone")
     for seconds in (60, 600):
@@ -43,6 +49,7 @@ def main(scratch):
         results[f"verify {seconds} s of video"] = cost("verify", photo, scratch / "clip.mp4")
     Image.open(photo).resize((8000, 6000), Image.Resampling.BICUBIC).save(scratch / "large.jpg")
     results["detect in 48 megapixels"] = cost("detect", scratch / "large.jpg")
+    results["the same with yunet-large"] = cost("detect", scratch / "large.jpg", "--detector", "yunet-large")
     publish("memory", results)
 
 

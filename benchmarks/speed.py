@@ -1,5 +1,6 @@
 """Time per photo against face_recognition, two workers against one, and `verify` as a whole process."""
 
+import compileall
 import os
 import statistics
 import subprocess
@@ -10,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import faceproof as fp
-from benchmarks.common import ENGINES, FACEPROOF, SETTINGS, lfw_photos, publish
+from benchmarks.common import FACEPROOF, SETTINGS, lfw_photos, publish_parts
 from benchmarks.peer import IMPORT_PEER, imported_peer
 from faceproof.parallel.workers import chunked
 
@@ -37,7 +38,8 @@ def one_core():
         os.sched_setaffinity(int(thread.name), cores)
 
 
-def per_photo():
+@one_core()
+def per_photo_on_one_core(_):
     """The contestants take turns on the same photos, so that other load on the machine slows them alike."""
     peer = imported_peer()
     jobs = {"face_recognition": lambda photos: [peer.encode(photo) for photo in photos]}
@@ -59,7 +61,7 @@ def per_photo():
     }
 
 
-def workers():
+def workers(_):
     """Time the whole `embed` command, with its start-up, on all of LFW. Each figure is the mean of two runs."""
     photos, times = lfw_photos(7701), {1: [], 2: []}
     with tempfile.TemporaryDirectory() as scratch:
@@ -70,15 +72,19 @@ def workers():
     return {"photos_per_second": {"1": one_worker, "2": two_workers}, "ratio": two_workers / one_worker}
 
 
-def whole_verify():
+def verify_process_seconds(_):
     photos = lfw_photos(2)
-    commands = {engine: [*FACEPROOF, "verify", *photos, "--engine", engine] for engine in ENGINES}
+    # pip compiles a package that it installs, but not an editable one.
+    compileall.compile_dir(Path(fp.__file__).parent, quiet=1)
+    commands = {
+        f"{model} on {engine}": [*FACEPROOF, "verify", *photos, "--model", model, "--engine", engine]
+        for model in ("dlib", "mobileface")
+        for engine in ("auto", "onnxruntime")
+    }
     commands["face_recognition"] = [sys.executable, "-c", PEER_VERIFY, *photos]
     turns = [{name: seconds(run, command) for name, command in commands.items()} for _ in range(10)][1:]
     return {name: statistics.median(turn[name] for turn in turns) for name in commands}
 
 
 if __name__ == "__main__":
-    with one_core():
-        results = {"per_photo_on_one_core": per_photo()}
-    publish("speed", results | {"workers": workers(), "verify_process_seconds": whole_verify()})
+    publish_parts("speed", per_photo_on_one_core, workers, verify_process_seconds)
