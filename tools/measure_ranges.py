@@ -66,7 +66,7 @@ def tensor_ranges(weights: Weights, inputs: np.ndarray) -> Ranges:
 
 
 def mobileface_ranges(data: Path, name: str, rng: np.random.Generator) -> Ranges:
-    """Only 1×1 convolutions are quantised, as the others gain no speed from it."""
+    """The depthwise convolutions are not quantised, as they gain little speed from it."""
     recognizer = fp.Recognizer(name, precision="float32")
     photos = list(find_media(data / "fairface/train"))[:FAIRFACE_PHOTOS]
     crops = [recognizer.align(path) for path in photos if recognizer.detect(path)]
@@ -82,7 +82,8 @@ def mobileface_ranges(data: Path, name: str, rng: np.random.Generator) -> Ranges
     chosen = [shapes[node.input[1]][2] == 1 and node.input[0] not in joined for node in nodes if node.op_type == "Conv"]
     chosen[-1] = False  # The last one costs little, and its rounding moves the embedding most.
     limits = zip(extremes(graph, model.preprocess(crops)), chosen, strict=True)
-    return [[rounded(low), rounded(high.clip(min=0))] if is_chosen else None for (low, high), is_chosen in limits]
+    ranges = [[rounded(low), rounded(high.clip(min=0))] if is_chosen else None for (low, high), is_chosen in limits]
+    return [[-1, 1], *ranges[1:]]
 
 
 def built_in_ranges(data: Path, name: str, rng: np.random.Generator) -> Ranges:

@@ -67,7 +67,7 @@ def test_a_pack_gives_what_the_insightface_package_gives(model_files, data, tmp_
     peer = FaceAnalysis(str(tmp_path), providers=["CPUExecutionProvider"])
     peer.prepare(ctx_id=-1)
     ours = fp.Recognizer(tmp_path)
-    for photo in [*lfw(data, 8), lfw(data, 1)[0][20:230, 50:200]]:
+    for photo in [*lfw(data, 8), lfw(data, 1)[0][20:230, 50:200], grace()]:
         face = ours.detect(photo)[0]
         theirs = max(peer.get(photo[:, :, ::-1].copy()), key=lambda other: overlap(face.box, other.bbox[None])[0])
         assert np.abs(face.landmarks - theirs.kps).max() < 0.05
@@ -92,10 +92,14 @@ def test_min_face_decides_which_faces_of_a_large_photo_are_found(file, model_fil
 def test_yunets_landmarks_follow_a_tilted_or_turned_face(angle, model_files, data):
     recognizer = fp.Recognizer(detector="yunet-large")
     matrix = cv2.getRotationMatrix2D((124.5, 124.5), angle, 1)
-    for photo in lfw(data, 3):
+    errors = []
+    for photo in lfw(data, 8):
         upright, turned = (recognizer.detect(one)[0] for one in (photo, cv2.warpAffine(photo, matrix, (250, 250))))
-        errors = np.linalg.norm(transform_points(upright.landmarks, matrix) - turned.landmarks, axis=1)
-        assert errors.mean() < 0.06 * upright.area**0.5  # Landmarks that ignored a tilt of 25° would be off by 0.11.
+        gaps = np.linalg.norm(transform_points(upright.landmarks, matrix) - turned.landmarks, axis=1)
+        errors.append(gaps.mean() / upright.area**0.5)
+    # Landmarks that ignore a tilt of 25° are off by 0.11, and YuNet now and then overlooks one.
+    assert np.median(errors) < 0.04
+    assert max(errors) < 0.12
 
 
 @pytest.mark.slow

@@ -13,7 +13,6 @@ from torch.nn import functional
 
 import faceproof as fp
 from faceproof.runtime import weights
-from faceproof.runtime.engines import Engine, Network
 from faceproof.runtime.catalog import RECOGNIZERS
 from faceproof.runtime.engines import Engine, Network
 from tests.support.photos import eileen, grace

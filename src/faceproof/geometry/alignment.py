@@ -120,9 +120,11 @@ def alignment_matrix(landmarks: np.ndarray, template: Template) -> np.ndarray:
     return matrix
 
 
-def align(image: np.ndarray, landmarks: np.ndarray, template: Template) -> np.ndarray:
+def align(image: np.ndarray, landmarks: np.ndarray, template: Template, *, antialias: bool = True) -> np.ndarray:
     """Return the aligned crop (size, size, 3) of the face with these landmarks (5, 2) in an RGB image."""
-    return warp(image, alignment_matrix(landmarks, template), template.size, border=template.border)
+    return warp(
+        image, alignment_matrix(landmarks, template), template.size, border=template.border, antialias=antialias
+    )
 
 
 def refit(crop: np.ndarray, crop_template: Template, template: Template) -> np.ndarray:
@@ -142,10 +144,10 @@ def centring_matrix(crop: np.ndarray, size: int) -> np.ndarray:
     return np.column_stack([np.eye(2) * scale, (size - 1) / 2 - scale * (np.array(crop.shape[1::-1]) - 1) / 2])
 
 
-def warp(image: np.ndarray, matrix: np.ndarray, size: int, *, border: int = 0) -> np.ndarray:
-    """Warp an image into a square of side `size` by a similarity transform (2, 3), without aliasing."""
+def warp(image: np.ndarray, matrix: np.ndarray, size: int, *, border: int = 0, antialias: bool = True) -> np.ndarray:
+    """Warp an image into a square of side `size` by a similarity transform (2, 3)."""
     scale = math.hypot(matrix[0, 0], matrix[1, 0])
-    if scale < 0.9:
+    if antialias and scale < 0.9:
         low, high = source_box(image.shape, matrix, size, margin=6 / scale)  # Only this part needs to be smoothed.
         image = image[low[1] : high[1], low[0] : high[0]]
         matrix = np.column_stack([matrix[:, :2], matrix[:, 2] + matrix[:, :2] @ low])

@@ -86,7 +86,8 @@ class Aligner:
         for image, known_face in zip(images, known_faces, strict=True):
             faces = next(found) if known_face is None else [known_face]
             selected = faces if selection == "all" else faces[:1]
-            results.append([AlignedFace(align(image, face.landmarks, template), face, len(faces)) for face in selected])
+            crops = (align(image, face.landmarks, template, antialias=self.finder.antialias) for face in selected)
+            results.append([AlignedFace(crop, face, len(faces)) for crop, face in zip(crops, selected, strict=True)])
         return results
 
     def output_template(self, name: str | None, size: int | None) -> Template:

@@ -12,6 +12,7 @@ from faceproof.geometry.faces import Face, by_prominence, overlap, suppress_over
 from faceproof.recognition.detection.custom import CustomDetector
 from faceproof.recognition.detection.pyramid import WINDOW
 from faceproof.recognition.detection.registry import DetectorArgument, load_detector
+from faceproof.recognition.detection.scrfd import Scrfd
 from faceproof.runtime.engines import Engine
 
 DEFAULT_MIN_FACE = 32
@@ -40,6 +41,8 @@ class FaceFinder:
             raise UsageError(f"A detector's score runs from 0 to 1, so the lowest one cannot be {min_score:g}.")
         self._detector, self.name, self.checksum = load_detector(source, engine)
         self.is_custom = isinstance(self._detector, CustomDetector)
+        # InsightFace shrinks a large face without smoothing it, and its users' stored embeddings rest on that.
+        self.antialias = not isinstance(self._detector, Scrfd)
         self.sure_score = self._detector.sure_score or 0.0
         self._video: _VideoState | None = None
         self.min_face = min_face

@@ -35,8 +35,10 @@ _SCALE_STEP = 8  # Each search finds faces over this range of sizes, and more.
 _CANDIDATE_SCORE = 0.3
 _SAME_FACE_OVERLAP = 0.3
 _VOTER_OVERLAP, _VOTER_SCORE = 0.5, 0.85  # Cells vote if they overlap the best one and have this share of its score.
-_MAX_TILT, _MAX_TURNED_VIEWS = 8, 2  # A face that is tilted by more degrees is turned upright and detected again.
-_STRONG_TILT = 20  # A face that lies on its side may seem to be tilted by only this much.
+_MAX_TILT, _MAX_TURNED_VIEWS = 6, 2  # A face that is tilted by more degrees is turned upright and detected again.
+_TILT_GAIN = 1.5  # The network sees only a part of a tilt, so a face is turned by this many times what it sees.
+_TRIAL_TILT, _TRIAL_MARGIN = 25, 0.003
+_STRONG_TILT = 30  # A face that lies on its side may seem to be tilted by only this much.
 _SCORE_NOISE = 0.015
 _BEYOND_DOUBT = 0.915  # No face that is upside down scores this high.
 
@@ -66,47 +68,66 @@ class YuNet:
     def _detect(self, image: np.ndarray, min_face: float, prominent_only: bool) -> list[Face]:
         pyramid = Pyramid(image)
         faces: list[Face] = []
+
+        def to_beat() -> float:
+            """Return the prominence below which a further face is of no interest."""
+            sure = (face for face in faces if prominent_only and face.score >= self.sure_score)
+            return max((prominence(face, image.shape) for face in sure), default=-math.inf)
+
         for scale in _scales(image, min_face):
             candidates = self._network.at_scale(pyramid, scale)
             known = np.array([face.box for face in faces if face.score >= self.min_score]).reshape(-1, 4)
-            for index in candidates.best(_SAME_FACE_OVERLAP):
-                face = _voted(candidates, index)
-                if is_large_enough(face, min_face / 2) and not (overlap(face.box, known) > _SAME_FACE_OVERLAP).any():
-                    faces += self._checked(image, face, scale)
-            faces = [face for face in faces if is_large_enough(face, min_face)]
+            for face in by_prominence(map(candidates.face, candidates.best(_SAME_FACE_OVERLAP)), image.shape):
+                # Its box may still double in area when it is seen again.
+                may_count = prominence(face, image.shape) + face.area >= to_beat() and is_large_enough(
+                    face, min_face / 2
+                )
+                if may_count and not (overlap(face.box, known) > _SAME_FACE_OVERLAP).any():
+                    checked = self._checked(image, _voted(face, candidates), scale)
+                    faces += [checked] if checked and is_large_enough(checked, min_face) else []
             faces = suppress_overlaps(sorted(faces, key=lambda face: -min(face.score, self.sure_score)))
-            if prominent_only and (sure := [face for face in faces if face.score >= self.sure_score]):
-                first = by_prominence(sure, image.shape)[0]
-                if prominence(first, image.shape) >= (_ALWAYS_FOUND / scale) ** 2:
-                    break
+            if to_beat() >= (_ALWAYS_FOUND / scale) ** 2:
+                break
         return faces
 
-    def _checked(self, image: np.ndarray, face: Face, scale: float) -> list[Face]:
-        """Return a face that was found at this scale with its final landmarks and score, or nothing if it is none."""
+    def _checked(self, image: np.ndarray, face: Face, scale: float) -> Face | None:
+        """Return a face that was found at this scale with its final landmarks and score, or None if it is no face."""
         is_well_placed = side_of(face) * scale >= _WELL_PLACED
         if not is_well_placed or face.score < _BEYOND_DOUBT:
             closer = self._in_view(image, face, 0)
             if closer and (not is_well_placed or closer.score > face.score - _SCORE_NOISE):
                 face = closer
             elif not is_well_placed:
-                return []
-        angle = 0.0
+                return None
+        if face.score < _BEYOND_DOUBT:
+            # The network is sure of many faces that are upside down, and puts their landmarks upright.
+            inverted = self._in_view(image, face, 180)
+            if inverted and inverted.score > max(face.score, self.sure_score):
+                return self._doubted(face)
+        upright, angle = self._seen_upright(image, face)
+        may_lie_on_its_side = abs(angle) > _STRONG_TILT or face.score < self.sure_score
+        return self._doubted(upright) if may_lie_on_its_side else upright
+
+    def _doubted(self, face: Face) -> Face:
+        """Bring a score below the sure one, so that the face is searched in all four turns, and the best one counts."""
+        is_barely_sure = self.sure_score <= face.score < _BEYOND_DOUBT
+        return replace(face, score=face.score * self.sure_score / _BEYOND_DOUBT) if is_barely_sure else face
+
+    def _seen_upright(self, image: np.ndarray, face: Face) -> tuple[Face, float]:
+        """Return a face as the network sees it when the view follows its tilt, and that view's angle."""
+        angle, first = 0.0, face
+        # A tilt that the network overlooks lowers its score, so such a face is tried leaning either way.
+        for trial in (-_TRIAL_TILT, _TRIAL_TILT) if first.score < _BEYOND_DOUBT else ():
+            leaning = self._in_view(image, first, trial)
+            if leaning and leaning.score > face.score + _TRIAL_MARGIN:
+                face, angle = leaning, trial
         for _ in range(_MAX_TURNED_VIEWS):
-            turned = self._in_view(image, face, _tilt(face)) if abs(_tilt(face) - angle) > _MAX_TILT else None
+            further = angle + _TILT_GAIN * (_tilt(face) - angle)
+            turned = self._in_view(image, face, further) if abs(_tilt(face) - angle) > _MAX_TILT else None
             if turned is None or turned.score < face.score - _SCORE_NOISE:
                 break
-            face, angle = turned, _tilt(face)
-        if self.sure_score <= face.score < _BEYOND_DOUBT and self._may_lie_another_way(image, face, angle):
-            # Below the sure score, it is searched again in all four turns, and the best one counts.
-            return [replace(face, score=face.score * self.sure_score / _BEYOND_DOUBT)]
-        return [face]
-
-    def _may_lie_another_way(self, image: np.ndarray, face: Face, angle: float) -> bool:
-        """The network is sure of many faces that are upside down, and puts their landmarks upright."""
-        if abs(angle) > _STRONG_TILT:
-            return True
-        inverted = self._in_view(image, face, angle + 180)
-        return inverted is not None and inverted.score > face.score
+            face, angle = turned, further
+        return face, angle
 
     def _in_view(self, image: np.ndarray, face: Face, angle: float) -> Face | None:
         """Detect a face again in a small picture of it, which is turned clockwise by `angle` degrees."""
@@ -117,7 +138,8 @@ class YuNet:
         is_central = (np.abs(found.points[:, :2].mean(axis=1) - _VIEW_SIDE / 2) < _FACE_IN_VIEW / 3).all(axis=1)
         if not is_central.any():
             return None
-        seen, to_photo = _voted(found, int(np.argmax(found.scores * is_central))), cv2.invertAffineTransform(to_view)
+        seen = _voted(found.face(int(np.argmax(found.scores * is_central))), found)
+        to_photo = cv2.invertAffineTransform(to_view)
         centre = transform_points(seen.box.reshape(2, 2), to_photo).mean(axis=0)
         half = (seen.box[2:] - seen.box[:2]) / scale / 2
         return Face(
@@ -134,13 +156,11 @@ def _scales(image: np.ndarray, min_face: float) -> list[float]:
     return [coarsest * (finest / coarsest) ** (step / steps) for step in range(steps + 1)]
 
 
-def _voted(candidates: Candidates, index: int) -> Face:
+def _voted(face: Face, candidates: Candidates) -> Face:
     """Return one candidate with the mean landmarks of the cells that agree with it, which are better than its own."""
-    face = candidates.face(index)
     agrees = overlap(face.box, candidates.boxes) > _VOTER_OVERLAP
     agrees &= candidates.scores >= _VOTER_SCORE * face.score
-    agrees[index] = True
-    return replace(face, landmarks=candidates.points[agrees, 2:].mean(axis=0))
+    return replace(face, landmarks=candidates.points[agrees, 2:].mean(axis=0)) if agrees.any() else face
 
 
 def _tilt(face: Face) -> float:

@@ -16,8 +16,7 @@ _WEIGHT_STEPS = 63
 _EQUALISATION = 0.6
 _NARROWEST_SPAN = 0.02  # This is a share of the widest channel's.
 _FEW_CHANNELS = 32
-# This is the mean that dlib subtracts from its input.
-_MEAN = np.array([122.782, 117.001, 104.298], np.float32) / 256
+_DLIB_MEAN = np.array([122.782, 117.001, 104.298], np.float32) / 256
 
 
 def ranges_file(name: str) -> Path:
@@ -59,9 +58,10 @@ def quantize_int8(name: str, source: bytes) -> bytes:
 def _by_tensor(graph: Graph, limits: list[float], x: str, kernel: np.ndarray, *bias: np.ndarray) -> list[Any]:
     """Return a convolution's operands, with one step for all channels of its input."""
     quantised, rounded = _quantised_kernel(graph, kernel)
-    if kernel.shape[1] == 3:  # With the mean put back, dlib's input is whole pixel values and loses nothing.
-        x = graph.add("Add", x, _MEAN[:, None, None])
-        bias = (bias[0] - rounded.sum(axis=(2, 3)) @ _MEAN,)
+    if kernel.shape[1] == 3:  # The picture is shifted so that each pixel value falls on a level, and loses nothing.
+        shift = _DLIB_MEAN if limits[0] == 0 else np.full(3, 1 / 255, np.float32)
+        x = graph.add("Add", x, shift[:, None, None])
+        bias = (bias[0] - rounded.sum(axis=(2, 3)) @ shift,)
     return [_quantised_input(graph, x, *limits), quantised, *bias]
 
 
