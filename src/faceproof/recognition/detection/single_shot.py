@@ -40,6 +40,12 @@ class Candidates:
     def face(self, index: int) -> Face:
         return Face(self.boxes[index], self.points[index, 2:], float(self.scores[index]))
 
+    def mirrored(self, width: int) -> "Candidates":
+        """Return the candidates of a picture, given that these are those of its mirror image."""
+        points = self.points[:, [0, 1, 3, 2, 4, 6, 5]] * (-1, 1) + (width - 1, 0)
+        points[:, [0, 1], 0] = points[:, [1, 0], 0]
+        return Candidates(self.scores, points)
+
     def best(self, max_overlap: float) -> list[int]:
         """Return the indices that non-maximum suppression keeps, the surest first."""
         rectangles = np.hstack([self.points[:, 0], self.points[:, 1] - self.points[:, 0]])

@@ -39,7 +39,7 @@ _MAX_TILT, _MAX_TURNED_VIEWS = 6, 2  # A face that is tilted by more degrees is 
 _TILT_GAIN = 1.5  # The network sees only a part of a tilt, so a face is turned by this many times what it sees.
 _TRIAL_TILT, _TRIAL_MARGIN = 25, 0.003
 _STRONG_TILT = 30  # A face that lies on its side may seem to be tilted by only this much.
-_SCORE_NOISE = 0.015
+_SCORE_NOISE = 0.005
 _BEYOND_DOUBT = 0.915  # No face that is upside down scores this high.
 
 
@@ -105,6 +105,9 @@ class YuNet:
             if inverted and inverted.score > max(face.score, self.sure_score):
                 return self._doubted(face)
         upright, angle = self._seen_upright(image, face)
+        # The landmarks of a hard face, such as a masked one, get better when those of its mirror image are added.
+        if upright.score < _BEYOND_DOUBT and (mirrored := self._in_view(image, upright, angle, mirror=True)):
+            upright = replace(upright, landmarks=(upright.landmarks + mirrored.landmarks) / 2)
         may_lie_on_its_side = abs(angle) > _STRONG_TILT or face.score < self.sure_score
         return self._doubted(upright) if may_lie_on_its_side else upright
 
@@ -129,12 +132,13 @@ class YuNet:
             face, angle = turned, further
         return face, angle
 
-    def _in_view(self, image: np.ndarray, face: Face, angle: float) -> Face | None:
+    def _in_view(self, image: np.ndarray, face: Face, angle: float, *, mirror: bool = False) -> Face | None:
         """Detect a face again in a small picture of it, which is turned clockwise by `angle` degrees."""
         centre, scale = (face.box[:2] + face.box[2:]) / 2, _FACE_IN_VIEW / side_of(face)
         to_view = cv2.getRotationMatrix2D(centre.tolist(), -angle, scale)
         to_view[:, 2] += _VIEW_SIDE / 2 - centre
-        found = self._network(warp(image, to_view, _VIEW_SIDE))
+        view = warp(image, to_view, _VIEW_SIDE)
+        found = self._network(view[:, ::-1]).mirrored(_VIEW_SIDE) if mirror else self._network(view)
         is_central = (np.abs(found.points[:, :2].mean(axis=1) - _VIEW_SIDE / 2) < _FACE_IN_VIEW / 3).all(axis=1)
         if not is_central.any():
             return None
