@@ -1,4 +1,4 @@
-"""Measure `group` at its default threshold, and the quality score: python -m benchmarks.grouping [PART...]"""
+"""Measure `group` at its default threshold: python -m benchmarks.grouping [PART...]"""
 
 import tempfile
 import time
@@ -7,17 +7,12 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
-from scipy.stats import spearmanr
 
 import faceproof as fp
-from benchmarks.common import lfw_photos, publish_parts
+from benchmarks.common import publish_parts
 from faceproof.datasets.validation_split import validation_files
 from faceproof.gallery.clustering import Faces, cluster
 from faceproof.media.discovery import find_media
-from faceproof.recognition.quality import POOR_QUALITY
-from tools.fit_quality import losses
-
-RACES = {"0": "white", "1": "black", "2": "Asian", "3": "Indian"}
 
 
 def pairwise(people, groups):
@@ -80,19 +75,5 @@ def memory(_):
     return results
 
 
-def quality(data):
-    _, scores, lost = losses(validation_files(data, "london"))
-    recognizer, sets = fp.Recognizer(workers=None), {"lfw": lfw_photos(500)}
-    for code, name in RACES.items():
-        sets[f"utkface, {name}"] = [
-            path for path in validation_files(data, "utkface") if path.name.split("_")[2] == code
-        ]
-    poor = {}
-    for name, paths in sets.items():
-        photos = [photo for photo in recognizer.detect_many(paths) if not isinstance(photo, fp.Failure)]
-        poor[name] = np.mean([photo.faces[0].quality < POOR_QUALITY for photo in photos if photo.faces])
-    return {"rank_correlation": -spearmanr(scores, lost).statistic, "poor": poor}
-
-
 if __name__ == "__main__":
-    publish_parts("grouping", accuracy, mobileface, mobileface_small, memory, quality)
+    publish_parts("grouping", accuracy, mobileface, mobileface_small, memory)

@@ -1,15 +1,17 @@
 """Fit the quality score: python -m tools.fit_quality DATA. Put what it prints into `recognition/quality.py`.
 
-Only the London Set's training people and the built-in model are used, so the score is free for any use.
+Only the training parts of the London Set and FairFace are used, with models that are free for any use, so the score
+is too. FairFace's labels serve only to take equally many faces of each group.
 """
 
+import csv
 import sys
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from scipy.optimize import least_squares
-from scipy.stats import spearmanr
 
 import faceproof as fp
 from faceproof.degrade.conditions import KINDS
@@ -18,61 +20,131 @@ from faceproof.recognition.recognizer import backend_of
 from tools.batches import on_each
 from tools.robust.data import training_files
 
-LOSS_AT_HALF_SCORE = 0.03  # the loss of similarity at which the score is 0.5
+# The loss of similarity at which the score is 0.5. Equal degradations cost the two models about this much.
+LOSS_AT_HALF_SCORE = {"dlib": 0.03, "mobileface": 0.25}
+MODELS = list(LOSS_AT_HALF_SCORE)
 FAULTS = ["motion_blur", "motion_blur", "defocus", "low_resolution", "noise", "jpeg", "underexposure", "overexposure"]
 FAULTS += ["rectangle", "mask", "sunglasses", "blob"]
+PROFILE_SCORE = 0.4  # No profile scores higher.
+FAIRFACE_WEIGHT = 0.2  # It has no identities, so only the London Set shows what an unaltered face loses.
+
+
+@dataclass(frozen=True)
+class Views:
+    """One face as each of `MODELS` and its detector see it: first unaltered, and then degraded."""
+
+    path: Path
+    measures: np.ndarray  # (models, views, faults)
+    embeddings: list[np.ndarray]  # For each model, (views, features). It is empty if nothing was degraded.
+
+    def losses(self, reference=None):
+        """Return the similarity (models, views) that is lost to an unaltered face, by default this one."""
+        pairs = zip(self.embeddings, (reference or self).embeddings, strict=True)
+        return np.array([1 - own @ other[0] for own, other in pairs])
 
 
 @dataclass(frozen=True)
 class DegradeJob:
-    """Gives the measures, scores and embeddings of a photo's face, clean and under each fault at a random level."""
+    """Gives a photo's `Views` under this many random faults, or None unless every detector finds its face."""
 
-    recognizer: fp.Recognizer
+    recognizers: list[fp.Recognizer]
+    fault_count: int
 
     def __call__(self, path):
-        backend, rng = backend_of(self.recognizer), np.random.default_rng(list(path.name.encode()))
-        photo, template = fp.read_image(path), self.recognizer.spec.alignment
-        (found,) = backend.aligner.align([photo])
-        if not found:
-            return None
-        crop, face = found[0].crop, found[0].face
-        crops = [crop]
-        for name in FAULTS:
-            kind = KINDS[name]
-            levels = kind.levels or kind.span
-            mildest = 2 * levels[0] if levels[0] > levels[-1] else levels[0] / 3
-            fault = fp.Degradation(name, rng.uniform(*sorted((mildest, levels[-1]))), str(rng.choice(kind.regions)))
-            crops.append(fault(crop, template.landmarks, item=path.name))
-        measures = [quality.fault_measures(view, template, face) for view in crops]
-        scores = [quality.assess_quality(view, template, face).score for view in crops]
-        return path, np.array(measures), np.array(scores), backend.model.embed_crops(crops)
+        photo, rng = fp.read_image(path), np.random.default_rng(list(path.name.encode()))
+        faults = [random_fault(str(name), rng) for name in rng.choice(FAULTS, self.fault_count, replace=False)]
+        measures, embeddings = [], []
+        for recognizer in self.recognizers:
+            backend, template = backend_of(recognizer), recognizer.spec.alignment
+            (found,) = backend.aligner.align([photo])
+            if not found:
+                return None
+            crop, face = found[0].crop, found[0].face
+            crops = [crop, *(fault(crop, template.landmarks, item=path.name) for fault in faults)]
+            measures.append([quality.fault_measures(view, template, face) for view in crops])
+            if faults:
+                embeddings.append(backend.model.embed_crops(crops))
+        return Views(path, np.array(measures), embeddings)
 
 
-def losses(paths):
-    """Return the measures and scores of London Set photos, and the similarity to the other front view that is lost."""
-    rows = on_each(DegradeJob(fp.Recognizer()), paths, "Degrading")
-    fronts = {path: vectors[0] for path, *_, vectors in rows if "_front" in str(path)}
-    lost = []
-    for path, *_, vectors in rows:
-        reference = next(front for other, front in fronts.items() if other != path and other.name[:3] == path.name[:3])
-        lost.append(1 - vectors @ reference)
-    least = np.median([loss[0] for loss, (path, *_) in zip(lost, rows, strict=True) if path in fronts])
-    _, measures, scores, _ = zip(*rows, strict=True)
-    return np.concatenate(measures), np.concatenate(scores), (np.concatenate(lost) - least).clip(min=0)
+def random_fault(name, rng):
+    kind = KINDS[name]
+    levels = kind.levels or kind.span
+    mildest = 2 * levels[0] if levels[0] > levels[-1] else levels[0] / 3
+    return fp.Degradation(name, rng.uniform(*sorted((mildest, levels[-1]))), str(rng.choice(kind.regions)))
 
 
-def scores_of(parameters, measures):
-    knees, weights = parameters.reshape(2, -1)
-    return 1 / (1 + (measures - knees).clip(min=0) ** 2 @ weights)
+def views_of(paths, fault_count):
+    return on_each(DegradeJob([fp.Recognizer(model, threads=1) for model in MODELS], fault_count), paths, "Measuring")
+
+
+def fairface_groups(data, part):
+    """Return the photos of "train" or "validation" under each of the data set's own race labels."""
+    groups = defaultdict(list)
+    with (data / "fairface/labels.csv").open() as file:
+        for row in csv.DictReader(file):
+            if row["path"].startswith(part):
+                groups[row["race"]].append(data / "fairface" / row["path"])
+    return dict(sorted(groups.items()))
+
+
+def is_front(path):
+    return path.parent.name.endswith("_front")
+
+
+def london_losses(faces):
+    """Return the similarity (faces, models, views) to the person's other front view that is lost, beyond the usual."""
+    fronts = [face for face in faces if is_front(face.path)]
+
+    def losses(face):
+        same_person = (front for front in fronts if front.path.name[:3] == face.path.name[:3])
+        return face.losses(next(front for front in same_person if front is not face))
+
+    usual = np.median([losses(front)[:, :1] for front in fronts], axis=0)
+    return (np.array([losses(face) for face in faces]) - usual).clip(min=0)
+
+
+def harms(parameters, faces):
+    """Return the summed harms (faces, models, views), given all knees and then all weights."""
+    knees, weights = np.reshape(parameters, (2, -1))
+    return (np.array([face.measures for face in faces]) - knees).clip(min=0) ** 2 @ weights
+
+
+def fit(london, fairface):
+    """Return the knee and the weight of each fault.
+
+    On the London Set the score follows dlib alone, since it must keep that model from trusting turned faces.
+    """
+    london_targets = 1 / (1 + london_losses(london)[:, 0] / LOSS_AT_HALF_SCORE["dlib"])
+    london_weights = np.array([[3**-0.5 if is_front(face.path) else 1] for face in london])
+    half_losses = np.array(list(LOSS_AT_HALF_SCORE.values()))[:, None]
+    added_harms = np.array([(face.losses() / half_losses).mean(axis=0, keepdims=True) for face in fairface])
+
+    def residuals(parameters):
+        on_london = london_weights * (1 / (1 + harms(parameters, london)[:, 0]) - london_targets)
+        harm = harms(parameters, fairface)
+        on_fairface = FAIRFACE_WEIGHT * (1 / (1 + harm) - 1 / (1 + harm[..., :1] + added_harms))[..., 1:]
+        return np.r_[on_london.ravel(), on_fairface.ravel()]
+
+    # Clean fronts differ by their skin, their shape and the detector, so a knee must lie beyond most of them. That of
+    # blur may lie lower, as pooling has to rank frames that are nearly sharp.
+    clean = np.array([face.measures[0, 0] for face in london if is_front(face.path)])
+    shares = [0.3 if fault == "blurred" else 0.8 for fault in quality.FAULTS]
+    lowest = np.quantile(clean, shares, axis=0).diagonal()
+    lower = np.array([lowest, 0 * lowest])
+    upper = np.full_like(lower, np.inf)
+    # To dlib all profiles look alike, so one must score too low to link two groups.
+    turned = list(quality.FAULTS).index("turned")
+    upper[0, turned] = lowest[turned] + 0.002
+    lower[1, turned] = (1 / PROFILE_SCORE - 1) / (quality.PROFILE_DEVIATION - upper[0, turned]) ** 2
+    start = lower + np.array([[0.001], [1]])
+    fitted = least_squares(residuals, start.ravel(), bounds=(lower.ravel(), upper.ravel()), ftol=1e-5).x
+    return dict(zip(quality.FAULTS, map(tuple, fitted.reshape(2, -1).T.round(2).tolist()), strict=True))
 
 
 if __name__ == "__main__":
-    measures, _, lost = losses(training_files(Path(sys.argv[1]), "london"))
-    # A knee may not lie below most clean fronts, or all faces would be blamed for that fault.
-    clean = slice(None, None, len(FAULTS) + 1)
-    lowest = np.quantile(measures[clean][lost[clean] < LOSS_AT_HALF_SCORE / 3], 0.3, axis=0)
-    start, bounds = np.r_[lowest + 0.01, np.ones(len(lowest))], (np.r_[lowest, 0 * lowest], np.inf)
-    targets = 1 / (1 + lost / LOSS_AT_HALF_SCORE)
-    fit = least_squares(lambda parameters: scores_of(parameters, measures) - targets, start, bounds=bounds).x
-    print(dict(zip(quality.FAULTS, map(tuple, fit.reshape(2, -1).T.round(2).tolist()), strict=True)))
-    print("Rank correlation:", -spearmanr(scores_of(fit, measures), lost).statistic)
+    data = Path(sys.argv[1])
+    # All fronts are needed as references, and they weigh less for it. A third of the other views is enough.
+    london = [path for index, path in enumerate(training_files(data, "london")) if is_front(path) or index % 3 == 0]
+    fairface = [path for paths in fairface_groups(data, "train").values() for path in paths[:100]]
+    print(fit(views_of(london, 4), views_of(fairface, 3)))
