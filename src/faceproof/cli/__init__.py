@@ -14,12 +14,13 @@ from faceproof.cli.command import add_command
 from faceproof.cli.output import note, say
 from faceproof.errors import FaceproofError, FaceproofWarning, UsageError
 
-_EMBEDDING_FLAGS = ("--pool", "--complete", "--completer", "--spotter", "--precision")
+_EMBEDDING_FLAGS = ("--pool", "--complete", "--completer", "--spotter", "--precision", "--flat-threshold")
 # A command accepts these flags as part of a group, but they do not act in it.
 _HIDDEN_FLAGS = {
     "detect": (*_EMBEDDING_FLAGS, "--spec", "--aligned", "--crop-template"),
     "align": _EMBEDDING_FLAGS,
-    "aggregate": ("--complete",),
+    "aggregate": ("--complete", "--flat-threshold"),
+    **dict.fromkeys(("embed", "calibrate", "evaluate"), ("--flat-threshold",)),
 }
 _COMMANDS: list[Callable[..., None]] = [
     *(demo.demo, faces.detect, faces.align, faces.embed, faces.verify, gallery.identify, sets.group, sets.aggregate),
@@ -32,7 +33,7 @@ for _command in _COMMANDS:
     add_command(app, _command, hidden=_HIDDEN_FLAGS.get(_command.__name__, ()))
 
 _gallery_app = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
-add_command(_gallery_app, gallery.add)
+add_command(_gallery_app, gallery.add, hidden=("--flat-threshold",))
 add_command(_gallery_app, gallery.list_people, "list")
 add_command(_gallery_app, gallery.remove)
 add_command(_gallery_app, gallery.export)

@@ -113,6 +113,8 @@ def verify(
     decision = "Match" if verdict.match else "No match"
     rate = output.rate_text(verdict.fmr, verdict.extrapolated)
     say(f"{decision}: similarity {verdict.similarity:.4f}, threshold {verdict.threshold:.4f} (false match rate {rate})")
+    if verdict.evidence is not None and (calibration := recognizer.spec.calibration):
+        say(output.evidence_text(verdict.evidence, calibration))
     for side in (verdict.a, verdict.b):
         if side.faces_pooled > 1:
             say(f"{side.path}: {side.faces_pooled} faces were pooled.")

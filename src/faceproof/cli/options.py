@@ -29,6 +29,7 @@ _POOL_HELP = (
     "Pool the faces of a video or a set in this way: quality (the default), mean, norm, hierarchical, pifan (for "
     "non-commercial research only), or a model.onnx that `train` made."
 )
+_FLAT_HELP = "Decide all pairs at one threshold. The error rate then holds only for people like the calibration's."
 _ROBUST_HELP = "Use the networks for occluded and partial faces. They are for non-commercial research only."
 _COMPLETE_HELP = "Fill in captions and blocks before the model sees a face. This is for non-commercial research only."
 _SPOTTER_HELP = 'Fill in only the thin occlusions that this network finds: "spotter", or a file that `train` made.'
@@ -88,6 +89,7 @@ class RecognizerFlags:
     complete: Annotated[bool, Flag("", _COMPLETE_HELP)] = False
     completer: CompleterFile = None
     spotter: Annotated[str | None, Flag("FILE", _SPOTTER_HELP)] = None
+    flat_threshold: Annotated[bool, Flag("", _FLAT_HELP)] = False
     detection: DetectionFlags
     compute: ComputeFlags
 
@@ -116,6 +118,7 @@ class RecognizerFlags:
             pool=self.pool,
             engine=Engine(compute.engine, compute.threads, compute.precision),
             workers=chosen_workers(compute.workers, compute.cluster),
+            flat_threshold=self.flat_threshold,
         )
         # OpenCV's idle threads spin, and take the cores from the networks. Only a program of our own may set this.
         cv2.setNumThreads(1)

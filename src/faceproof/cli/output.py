@@ -17,6 +17,7 @@ from faceproof.recognition.inpainting.interface import inpainting_notice
 from faceproof.recognition.recognizer import Recognizer, backend_of
 
 Result = TypeVar("Result")
+from faceproof.runtime.calibration import Calibration
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 _results: ContextVar[TextIO] = ContextVar("results")
@@ -143,6 +144,15 @@ def rate_text(rate: float | None, extrapolated: bool) -> str:
     if rate is None:
         return "unknown"
     return f"{rate:.2g}" + (", extrapolated beyond the calibration data" if extrapolated else "")
+
+
+def evidence_text(evidence: float, calibration: Calibration) -> str:
+    """Below the lowest rate that was measured, a number would claim more than is known."""
+    if evidence > 0.5:
+        return "Most strangers score this high."
+    is_measured = evidence >= calibration.fmr[-1]
+    strangers = float(f"{1 / max(evidence, calibration.fmr[-1]):.1g}")
+    return f"{'About' if is_measured else 'Fewer than'} 1 stranger in {strangers:,.0f} scores this high."
 
 
 def _write(text: str, stream: TextIO) -> None:

@@ -1,6 +1,7 @@
 """The job that shows each photo to a model in several ways: clean, or degraded before or after alignment."""
 
 import math
+import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
@@ -44,6 +45,22 @@ class View:
 
     degradation: Degradation | SceneChange | None = None
     on_crop: bool = False
+
+    def for_item(self, key: str) -> "View":
+        return self
+
+
+@dataclass(frozen=True)
+class OneOf(View):
+    """Shows each sample in one of these views, which follows from the sample's key."""
+
+    views: tuple[View, ...] = ()
+
+    def index(self, key: str) -> int:
+        return zlib.crc32(key.encode(errors="backslashreplace")) % len(self.views)
+
+    def for_item(self, key: str) -> View:
+        return self.views[self.index(key)]
 
 
 CLEAN = View()
@@ -147,7 +164,7 @@ class ViewJob(MediaJob[ViewFeatures]):
     def render(self, item: Item, face: LocatedFace, views: Sequence[View]) -> Iterator[Picture]:
         takes_crops = self.pipeline.takes_crops
         surroundings = None
-        for view in views:
+        for view in (view.for_item(item.key) for view in views):
             if view.degradation is None:
                 yield Picture(face.crop, face.crop_landmarks, is_aligned=True)
             elif not isinstance(view.degradation, Degradation):

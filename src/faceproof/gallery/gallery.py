@@ -12,7 +12,7 @@ from faceproof.gallery.contents import StoredModel
 from faceproof.gallery.enrolled_recognizer import check_model, enrolled_recognizer, warn_of_other_detector
 from faceproof.gallery.record import describe_model, read_record
 from faceproof.gallery.results import Candidate, Enrolled, Enrolment, Identification, Identified, Person, join_by_name
-from faceproof.gallery.search import nearest_people
+from faceproof.gallery.search import nearest_people, thresholds_of
 from faceproof.gallery.store import Store, name_key
 from faceproof.media.discovery import Sources, expand, is_folder, labelled_media
 from faceproof.media.inputs import Source, describe
@@ -334,14 +334,16 @@ class Gallery:
         point = backend.operating_point(fpir, threshold, len(faces.people))
         nearest = nearest_people(faces, np.array([query.embedding for query in queries]), top)
         results = []
-        for query, rows in zip(queries, nearest, strict=True):
+        for query, rows, thresholds in zip(
+            queries, nearest, thresholds_of(point, faces, queries, nearest), strict=True
+        ):
             candidates = [
                 Candidate(
                     contents.names[int(faces.people[row])],
                     min(float(faces.embeddings[row] @ query.embedding), 1.0),
-                    point.threshold / (query.coherence * float(faces.coherence[row])),
+                    needed / (query.coherence * float(faces.coherence[row])),
                 )
-                for row in rows
+                for row, needed in zip(rows, thresholds.tolist(), strict=True)
             ]
             name = candidates[0].name if candidates and candidates[0].match else None
             details = (query.face, query.time, query.times, query.track, query.inpainted)

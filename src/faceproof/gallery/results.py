@@ -77,7 +77,7 @@ class Candidate:
     Attributes:
         name: The person's name.
         similarity: The cosine similarity, from -1 to 1, of the person's best face.
-        threshold: The similarity that a match needs. It differs between candidates only where videos were enrolled.
+        threshold: The similarity that a match needs. Each pair of faces has its own, unless a flat one is used.
     """
 
     name: str

@@ -1,8 +1,12 @@
 """Exact search for the nearest people, in blocks that stay in the processor's cache."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from faceproof.gallery.contents import StoredFaces
+from faceproof.recognition.decisions import OperatingPoint
+from faceproof.recognition.face_templates import FaceTemplate
 
 _SCORES_PER_BLOCK = 2**19
 _QUERIES_PER_BATCH = 256
@@ -15,6 +19,15 @@ def nearest_people(faces: StoredFaces, queries: np.ndarray, top: int) -> list[np
     """
     starts = range(0, len(queries), _QUERIES_PER_BATCH)
     return [rows for start in starts for rows in _search(faces, queries[start : start + _QUERIES_PER_BATCH], top)]
+
+
+def thresholds_of(
+    point: OperatingPoint, faces: StoredFaces, queries: list[FaceTemplate], nearest: list[np.ndarray]
+) -> Iterator[np.ndarray]:
+    """Yield the thresholds between each query and its nearest faces. The rest of the gallery needs none."""
+    for query, rows in zip(queries, nearest, strict=True):
+        stored = faces.embeddings[rows] * faces.coherence[rows, None]
+        yield point.thresholds(query.mean[None], stored)[0] if len(rows) else np.empty(0)
 
 
 def _search(faces: StoredFaces, queries: np.ndarray, top: int) -> list[np.ndarray]:

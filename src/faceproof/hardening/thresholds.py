@@ -31,4 +31,4 @@ def carried_over(
     rising = np.r_[True, np.diff(np.maximum.accumulate(thresholds)) > 0]
     data = f"{calibration.data}, carried over on {len(old)} faces"
     curve = {"fmr": tuple(np.array(calibration.fmr)[rising].tolist()), "threshold": tuple(thresholds[rising].tolist())}
-    return calibration.model_copy(update={"data": data, "fnmr": (), **curve})
+    return calibration.model_copy(update={"data": data, "fnmr": (), "normalisation": None, **curve})

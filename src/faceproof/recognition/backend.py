@@ -112,7 +112,7 @@ class Backend:
                 f"{'the file that is there now' if used == calibrated else used}. Use that one, or run "
                 "`faceproof calibrate` with this."
             )
-        return operating_point(spec, rate, threshold, comparisons)
+        return operating_point(spec, rate, threshold, comparisons, flat=self.options.flat_threshold)
 
     def _has_detector_of(self, calibration: Calibration) -> bool:
         """Whether the faces are found as they were for the calibration. A file is known by its checksum."""
@@ -164,6 +164,8 @@ def command_line_flags(backends: Sequence[Backend]) -> list[str]:
     for flag, value in values.items():
         if isinstance(value, str | os.PathLike) and value != "auto":
             flags += [flag, os.fspath(value)]
+    if options.flat_threshold:
+        flags.append("--flat-threshold")
     if options.detection.aligned is True:
         flags.append("--aligned")
     if options.robust and not has_one_detector:

@@ -3,21 +3,63 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from faceproof.errors import CalibrationError, Failure, UsageError
 from faceproof.geometry.faces import Face
+from faceproof.runtime.calibration import MAX_EXTRAPOLATION, Calibration
+from faceproof.runtime.normalisation import FaceStatistics, Mixture
 from faceproof.runtime.spec import ModelSpec
 
 DEFAULT_FMR = 1e-3
 DEFAULT_FPIR = 0.01
 
+_HIGHEST_THRESHOLD = 0.999  # However poor a face is, it matches a copy of itself.
+
 
 @dataclass(frozen=True)
 class OperatingPoint:
-    """A threshold for single faces, and the fraction of strangers that reach it. That rate is None if unknown."""
+    """The rule by which pairs are decided, and the fraction of strangers who pass it. That rate is None if unknown.
 
-    threshold: float
+    Faces are given as `FaceTemplate.mean`, which is the embedding itself unless several were pooled. A pair matches if
+    the dot product of the two reaches its threshold.
+    """
+
+    threshold: float  # This is the flat threshold.
     rate: float | None
     extrapolated: bool
+    calibration: Calibration | None = None
+    score: float | None = None  # If this normalised score is set, it decides in place of the flat threshold.
+
+    @property
+    def mixture(self) -> Mixture | None:
+        """The cohort's summary if each pair has its own threshold, and None if the flat one holds for all."""
+        normalisation = self.calibration.normalisation if self.calibration and self.score is not None else None
+        return normalisation.mixture if normalisation else None
+
+    def thresholds(self, first: np.ndarray, second: np.ndarray, *, paired: bool = False) -> np.ndarray:
+        """Return the thresholds of all pairs (N, M) of the faces (N, D) and (M, D), or of each row's pair (N,)."""
+        if (mixture := self.mixture) is None:
+            return np.full(len(first) if paired else (len(first), len(second)), self.threshold)
+        return self.thresholds_for(mixture.statistics(first), mixture.statistics(second), paired=paired)
+
+    def thresholds_for(self, first: FaceStatistics, second: FaceStatistics, *, paired: bool = False) -> np.ndarray:
+        """Do the same for faces whose `mixture.statistics` are known, which saves time if they are used often."""
+        assert self.score is not None
+        mean, deviation = first.expected(second, paired=paired)
+        return np.minimum(mean + self.score * deviation, max(self.threshold, _HIGHEST_THRESHOLD))
+
+    def evidence(self, first: np.ndarray, second: np.ndarray) -> float | None:
+        """Return the share of strangers who would score as high as these two faces (D,), if a calibration tells."""
+        if self.calibration is None:
+            return None
+        product, lowest = float(first @ second), self.calibration.fmr[-1] / MAX_EXTRAPOLATION
+        if (mixture := self.mixture) is None:
+            return self.calibration.fmr_at(product) or lowest
+        if product >= max(self.threshold, _HIGHEST_THRESHOLD):
+            return lowest
+        (mean,), (deviation,) = mixture.statistics(first).expected(mixture.statistics(second), paired=True)
+        return self.calibration.fmr_at_score((product - mean) / deviation)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,13 +102,16 @@ class Verdict:
     Attributes:
         match: Whether `similarity` reaches `threshold`.
         similarity: The cosine of the angle between the two embeddings, from -1 to 1.
-        threshold: The similarity that a match needs. It is higher for videos and sets than for single faces, because
-            pooling makes strangers more alike too.
+        threshold: The similarity that this pair needs for a match. It is higher for faces of a kind that the model
+            confuses, such as two masked ones, and for videos and sets, because pooling makes strangers more alike too.
         fmr: The false match rate: the fraction of pairs of strangers that reach `threshold`. It is None if the user
             gave a threshold for which no calibration knows the rate.
         extrapolated: Whether the calibration had too few people to measure that rate, so that it is an estimate.
         a: What was compared of the first argument.
         b: What was compared of the second argument.
+        evidence: The share of strangers who would score this high, so a smaller value speaks more for a match. It is
+            not the chance that the verdict is wrong. It stops at a thousandth of the lowest rate that the calibration
+            measured, and is None without a calibration.
     """
 
     match: bool
@@ -76,6 +121,7 @@ class Verdict:
     extrapolated: bool
     a: Side
     b: Side
+    evidence: float | None = None
 
     @property
     def inpainted(self) -> bool:
@@ -87,6 +133,8 @@ class Verdict:
 
     def __repr__(self) -> str:
         figures = f"similarity={self.similarity:.4f}, threshold={self.threshold:.4f}, fmr={self.fmr}"
+        if self.evidence is not None:
+            figures += f", evidence={self.evidence:.1g}"
         if self.extrapolated:
             figures += ", extrapolated=True"
         if self.inpainted:
@@ -108,11 +156,14 @@ def check_threshold(threshold: float) -> None:
         raise UsageError(f"A threshold is a cosine similarity from -1 to 1, not {threshold:g}.")
 
 
-def operating_point(spec: ModelSpec, rate: float, threshold: float | None, comparisons: int = 1) -> OperatingPoint:
+def operating_point(
+    spec: ModelSpec, rate: float, threshold: float | None, comparisons: int = 1, *, flat: bool = False
+) -> OperatingPoint:
     """Return the point at which a stranger, compared with this many faces, matches any of them at most at `rate`.
 
     Comparisons are taken to be independent. They are not, as some faces resemble many, but that only lowers the rate.
-    If a `threshold` is given, it is used in place of `rate`, and its own rate is looked up.
+    If a `threshold` is given, it is used in place of `rate`, and its own rate is looked up. With that, with `flat` or
+    without a normalisation, one threshold holds for all pairs.
     """
     calibration = spec.calibration
     comparisons = max(comparisons, 1)
@@ -121,9 +172,9 @@ def operating_point(spec: ModelSpec, rate: float, threshold: float | None, compa
         check_threshold(threshold)
         pair_rate = calibration.fmr_at(threshold) if calibration else None
         if calibration is None or pair_rate is None:
-            return OperatingPoint(threshold, None, False)
+            return OperatingPoint(threshold, None, False, calibration)
         overall_rate = -math.expm1(comparisons * math.log1p(-pair_rate)) if pair_rate < 1 else 1.0
-        return OperatingPoint(threshold, overall_rate, calibration.is_extrapolated(pair_rate))
+        return OperatingPoint(threshold, overall_rate, calibration.is_extrapolated(pair_rate), calibration)
     if calibration is None:
         published = f" (its makers use {spec.published_threshold})" if spec.published_threshold is not None else ""
         raise CalibrationError(
@@ -131,4 +182,6 @@ def operating_point(spec: ModelSpec, rate: float, threshold: float | None, compa
             f"`faceproof calibrate PHOTOS` with this model on a folder per person, or pass --threshold{published}."
         )
     pair_rate = -math.expm1(math.log1p(-rate) / comparisons)
-    return OperatingPoint(calibration.threshold_at(pair_rate), rate, calibration.is_extrapolated(pair_rate))
+    score = None if flat or calibration.normalisation is None else calibration.score_at(pair_rate)
+    flat_threshold, extrapolated = calibration.threshold_at(pair_rate), calibration.is_extrapolated(pair_rate)
+    return OperatingPoint(flat_threshold, rate, extrapolated, calibration, score)

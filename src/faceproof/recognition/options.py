@@ -63,6 +63,7 @@ class RecognizerOptions:
     pool: PathLike | None = None
     engine: Engine = field(default_factory=Engine)
     workers: Workers = 1
+    flat_threshold: bool = False
 
     @property
     def completer(self) -> PathLike | None:

@@ -67,6 +67,8 @@ class Recognizer:
         threads: The number of threads for each network. None shares the cores among the workers.
         min_face: The side of the smallest face to look for, in pixels.
         min_score: Detections below this score, from 0 to 1, are left out. None takes the detector's own limit.
+        flat_threshold: Decide all pairs at one threshold, which is `threshold(fmr)`. By default each pair has its own,
+            so that the false match rate also holds for faces of a kind that the model confuses.
 
     Raises:
         ModelError: A network cannot be found or loaded, or the model takes whole photos and an option needs crops.
@@ -96,11 +98,14 @@ class Recognizer:
         threads: int | None = None,
         min_face: int = DEFAULT_MIN_FACE,
         min_score: float | None = None,
+        flat_threshold: bool = False,
     ) -> None:
         detection = DetectionOptions(detector, min_face, min_score, aligned)
         runner = Engine(engine, threads, precision)
         executor = chosen_workers(workers, cluster)
-        options = RecognizerOptions(model, spec, detection, robust, complete, spotter, pool, runner, executor)
+        options = RecognizerOptions(
+            model, spec, detection, robust, complete, spotter, pool, runner, executor, flat_threshold
+        )
         self._backend = Backend(options)
 
     def __repr__(self) -> str:
@@ -117,7 +122,7 @@ class Recognizer:
         return self._backend.model.device
 
     def threshold(self, fmr: float = DEFAULT_FMR) -> float:
-        """Return the threshold for comparing two single faces.
+        """Return the flat threshold for comparing two single faces, at which the rate holds for people like LFW's.
 
         Args:
             fmr: The false match rate: the fraction of pairs of strangers that may reach the threshold.
@@ -294,7 +299,7 @@ class Recognizer:
             a: A photo, a video, or several of them that show one person.
             b: The same for the other side.
             fmr: The false match rate: the fraction of pairs of strangers that may be taken for a match.
-            threshold: A cosine similarity for single faces, which replaces `fmr`.
+            threshold: A cosine similarity for single faces, which replaces `fmr` and is the same for all pairs.
 
         Returns:
             The verdict, which is true in an `if` only for a match.
@@ -316,8 +321,11 @@ class Recognizer:
         if first.embedding.shape != second.embedding.shape:
             raise ModelError(f'"{self.spec.name}" gave embeddings of different lengths.')
         similarity = float(np.clip(first.embedding @ second.embedding, -1, 1))
-        needed = point.threshold / (first.coherence * second.coherence)
-        return Verdict(similarity >= needed, similarity, needed, point.rate, point.extrapolated, side_a, side_b)
+        needed = point.thresholds(first.mean[None], second.mean[None]).item() / (first.coherence * second.coherence)
+        evidence = point.evidence(first.mean, second.mean)
+        return Verdict(
+            similarity >= needed, similarity, needed, point.rate, point.extrapolated, side_a, side_b, evidence
+        )
 
     def _read_side(self, sources: Sources, threshold: float | None, position: str) -> tuple[FaceTemplate, Side]:
         try:

@@ -8,9 +8,11 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from faceproof.errors import CalibrationError
+from faceproof.runtime.normalisation import Normalisation
 
 MAX_EXTRAPOLATION = 1000  # An estimate is given for rates up to this many times below the lowest measured one.
 _TAIL_DECADES = 2  # Its slope is that of the last so many powers of ten that were measured.
+_SCORES_BELOW_LAXEST = 5  # Every stranger reaches a score that lies this many of the tail's steps below the laxest.
 
 Rate = Annotated[float, Field(gt=0, lt=1)]
 
@@ -35,6 +37,7 @@ class Calibration(BaseModel):
         threshold: The cosine similarity that gives each of these rates.
         fnmr: The false non-match rate at each threshold. It is empty if there were no genuine pairs.
         witness: For a user's code, its embedding of a fixed picture, which shows whether the code has changed.
+        normalisation: What gives each pair its own threshold. Without it, `threshold` holds for all pairs.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
@@ -51,6 +54,7 @@ class Calibration(BaseModel):
     threshold: tuple[Annotated[float, Field(gt=-1, lt=1)], ...]
     fnmr: tuple[float, ...] = ()
     witness: tuple[float, ...] | None = None
+    normalisation: Normalisation | None = Field(default=None, repr=False)
 
     @model_validator(mode="after")
     def _is_a_curve(self) -> Self:
@@ -58,6 +62,12 @@ class Calibration(BaseModel):
             raise ValueError("fmr, threshold and fnmr must be equally long")
         if any(a <= b for a, b in pairwise(self.fmr)) or any(a >= b for a, b in pairwise(self.threshold)):
             raise ValueError("fmr must fall and threshold must rise")
+        if (table := self.normalisation) and (
+            len(table.score) != len(self.fmr)
+            or len(table.fnmr) not in (0, len(self.fmr))
+            or any(a >= b for a, b in pairwise(table.score))
+        ):
+            raise ValueError("the normalisation needs a score and an fnmr for each fmr, and its scores must rise")
         return self
 
     def is_extrapolated(self, fmr: float) -> bool:
@@ -83,6 +93,25 @@ class Calibration(BaseModel):
         log_rates, log_angles = self._curve()
         log_angle = math.log(max(math.acos(min(max(threshold, -1), 1)), 1e-12))
         return math.exp(np.interp(log_angle, log_angles, log_rates)) if log_angle >= log_angles[0] else None
+
+    def score_at(self, fmr: float) -> float:
+        """Return the normalised score that the fraction `fmr` of pairs of strangers reaches. It needs a normalisation."""
+        scores, log_rates = self._score_curve()
+        return float(np.interp(-math.log(fmr), -log_rates, scores))
+
+    def fmr_at_score(self, score: float) -> float:
+        """Return the fraction of pairs of strangers that reach a normalised score, down to the lowest estimate."""
+        return math.exp(np.interp(score, *self._score_curve()))
+
+    def _score_curve(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return rising scores and falling log rates. The tail is taken to be exponential, which errs to be strict."""
+        assert self.normalisation
+        scores, rates = np.array(self.normalisation.score), np.log(self.fmr)
+        anchor = min(rates[-1] + _TAIL_DECADES * math.log(10), rates[0])
+        slope = (scores[-1] - np.interp(-anchor, -rates, scores)) / (anchor - rates[-1])
+        reach = math.log(MAX_EXTRAPOLATION)
+        lowest = scores[0] - _SCORES_BELOW_LAXEST * slope
+        return np.r_[lowest, scores, scores[-1] + slope * reach], np.r_[0.0, rates, rates[-1] - reach]
 
     def _curve(self) -> tuple[np.ndarray, np.ndarray]:
         """Return rising log rates and log angles, from the limit of extrapolation to accepting everyone."""

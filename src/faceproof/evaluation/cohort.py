@@ -1,0 +1,122 @@
+"""Build a calibration's normalisation: embed a cohort of strangers, summarise it, and measure the scores to ask for."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from faceproof.datasets.protocols import Samples
+from faceproof.degrade.conditions import KINDS, Degradation
+from faceproof.evaluation.embedding import Embedder
+from faceproof.evaluation.mixture import UNALTERED, fit_mixture, looks
+from faceproof.evaluation.views import OneOf, View
+from faceproof.media.discovery import has_video_name
+from faceproof.metrics.all_pairs import all_scores_curve
+from faceproof.runtime.calibration import Calibration
+from faceproof.runtime.normalisation import Mixture, Normalisation
+
+MIN_COHORT = 300  # With fewer people, a summary would describe them and not their kinds.
+
+# Each photo joins the cohort once more, in one of the conditions that the default audit's kinds and levels give.
+DEGRADED = OneOf(
+    views=tuple(
+        View(Degradation(name, level, region), kind.needs_crop)
+        for name, kind in KINDS.items()
+        for region in kind.regions
+        for level in kind.levels
+        if region != "outside"
+    )
+)
+
+_HELD_OUT = 4  # One in this many people is left out of a second summary, to see how it scores faces that it never saw.
+_MAX_LOOK_ALIKES = 1000  # This many faces of each look are compared.
+_ANCHOR_RATE = 0.01  # Even a small cohort measures this rate, and a few repeated people do not move it.
+_REPEATED = 5  # A pair is taken for one person if it lies this many times as far above the median as one in ten do.
+# On validation data, the worst group by race and sex had about three times the rate of the cohort's look-alikes.
+# Scores that are higher by this factor make up for that.
+_MARGIN = 1.1
+_SCORE_LIMIT = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Cohort:
+    """The embeddings of a cohort's photos, and of a degraded copy of each."""
+
+    name: str
+    vectors: np.ndarray  # (N, D)
+    conditions: np.ndarray  # (N,): the index among the views of `DEGRADED`, or `UNALTERED`.
+    people: np.ndarray  # (N,): a number for each person. Each unlabelled photo counts as one.
+
+    @classmethod
+    def embed(cls, name: str, embedder: Embedder, samples: Samples, unaltered: np.ndarray) -> "Cohort":
+        """Add the degraded copies to the samples' own vectors (N, D), which are zero where no face was found."""
+        rows = np.flatnonzero(unaltered.any(axis=1) & [not has_video_name(path) for path in samples.paths])
+        photos = samples.take(rows)
+        degraded = embedder(photos, [DEGRADED], f"Degrading {name}").vectors[0] if len(rows) else unaltered[:0]
+        conditions = np.r_[
+            np.full(len(samples), UNALTERED), [DEGRADED.index(photos.key(row)) for row in range(len(rows))]
+        ]
+        vectors, people = np.vstack([unaltered, degraded]), np.r_[samples.people(), samples.people()[rows]]
+        has_face = vectors.any(axis=1)
+        return cls(name, vectors[has_face], conditions[has_face].astype(int), people[has_face])
+
+    def __add__(self, other: "Cohort") -> "Cohort":
+        return Cohort(
+            f"{self.name} and {other.name}",
+            np.vstack([self.vectors, other.vectors]),
+            np.r_[self.conditions, other.conditions],
+            np.r_[self.people, other.people + self.people.max() + 1],
+        )
+
+
+def normalised(calibration: Calibration, cohort: Cohort, embeddings: np.ndarray, people: np.ndarray) -> Calibration:
+    """Add a normalisation to a calibration that was measured on these embeddings (N, D) of these people (N,).
+
+    The labelled pairs give the shape of the curve, as only they reach low rates. The cohort gives its scale: the
+    rate must hold among strangers who look alike, and not only among strangers at large.
+    """
+    mixture = fit_mixture(cohort.vectors, cohort.conditions)
+    components = len(mixture.residuals)
+    table = Normalisation(
+        cohort=cohort.name,
+        faces=len(cohort.vectors),
+        components=components,
+        axes=(len(mixture.weights) - 1) // components - 2,
+        dimensions=embeddings.shape[1],
+        score=(),
+        summary=mixture.encode(),
+    )
+    statistics = table.mixture.statistics(embeddings)
+
+    def scores(rows: slice, columns: slice) -> np.ndarray:
+        mean, deviation = statistics[rows].expected(statistics[columns])
+        return np.asarray((embeddings[rows] @ embeddings[columns].T - mean) / deviation)
+
+    curve = all_scores_curve(scores, people, _SCORE_LIMIT)
+    reached = curve.thresholds[(np.searchsorted(curve.fmr, [_ANCHOR_RATE, *calibration.fmr], side="right") - 1).clip(1)]
+    anchor, median = reached[0], curve.thresholds[np.searchsorted(curve.fmr, 0.5)]
+    stretch = max(1, (_MARGIN * _look_alike_score(cohort) - median) / max(anchor - median, 1e-3))
+    needed = np.maximum(reached[1:], median + stretch * (reached[1:] - median))
+    needed = (needed + 1e-3 * np.arange(len(needed))).round(4)  # Two rates may share a bin, and the scores must rise.
+    fnmr = np.interp(needed, curve.thresholds[:0:-1], curve.fnmr[:0:-1]).round(5).tolist() if curve.genuines else []
+    table = table.model_copy(update={"score": tuple(needed.tolist()), "fnmr": tuple(fnmr)})
+    return calibration.model_copy(update={"normalisation": table})
+
+
+def _look_alike_score(cohort: Cohort) -> float:
+    """Return the score that `_ANCHOR_RATE` of the pairs of unseen strangers reach, if both have the same broad look."""
+    is_held_out = np.unique(cohort.people, return_inverse=True)[1] % _HELD_OUT == 0
+    mixture = fit_mixture(cohort.vectors[~is_held_out], cohort.conditions[~is_held_out])
+    unaltered = np.flatnonzero(cohort.conditions == UNALTERED)
+    labels = looks(cohort.vectors[unaltered])
+    groups = (unaltered[is_held_out[unaltered] & (labels == label)][:_MAX_LOOK_ALIKES] for label in np.unique(labels))
+    scores = np.concatenate([_impostor_scores(mixture, cohort.vectors[rows], cohort.people[rows]) for rows in groups])
+    # Unlabelled photos may show one person many times.
+    median, high = np.quantile(scores, [0.5, 0.9])
+    strangers = scores[scores <= median + _REPEATED * (high - median)]
+    return float(np.quantile(strangers, 1 - _ANCHOR_RATE))
+
+
+def _impostor_scores(mixture: Mixture, vectors: np.ndarray, people: np.ndarray) -> np.ndarray:
+    statistics = mixture.statistics(vectors)
+    mean, deviation = statistics.expected(statistics)
+    return np.asarray(((vectors @ vectors.T - mean) / deviation)[people[:, None] < people])
