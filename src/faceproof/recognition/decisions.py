@@ -14,7 +14,7 @@ from faceproof.runtime.spec import ModelSpec
 DEFAULT_FMR = 1e-3
 DEFAULT_FPIR = 0.01
 
-_HIGHEST_THRESHOLD = 0.999  # However poor a face is, it matches a copy of itself.
+HIGHEST_THRESHOLD = 0.999  # However poor a face is, it matches a copy of itself.
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class OperatingPoint:
         """Do the same for faces whose `mixture.statistics` are known, which saves time if they are used often."""
         assert self.score is not None
         mean, deviation = first.expected(second, paired=paired)
-        return np.minimum(mean + self.score * deviation, max(self.threshold, _HIGHEST_THRESHOLD))
+        return np.minimum(mean + self.score * deviation, max(self.threshold, HIGHEST_THRESHOLD))
 
     def evidence(self, first: np.ndarray, second: np.ndarray) -> float | None:
         """Return the share of strangers who would score as high as these two faces (D,), if a calibration tells."""
@@ -56,7 +56,7 @@ class OperatingPoint:
         product, lowest = float(first @ second), self.calibration.fmr[-1] / MAX_EXTRAPOLATION
         if (mixture := self.mixture) is None:
             return self.calibration.fmr_at(product) or lowest
-        if product >= max(self.threshold, _HIGHEST_THRESHOLD):
+        if product >= max(self.threshold, HIGHEST_THRESHOLD):
             return lowest
         (mean,), (deviation,) = mixture.statistics(first).expected(mixture.statistics(second), paired=True)
         return self.calibration.fmr_at_score((product - mean) / deviation)
