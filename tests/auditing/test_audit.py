@@ -94,6 +94,35 @@ def test_groups_count_false_matches_within_themselves(model):
     assert [key[4] for key in rows if key[3] == "age"] == ["20 to 29", "30 to 39", "40 to 49", "50 to 59"]
 
 
+def test_strangers_who_are_both_degraded_are_counted_by_group_reported_and_gated(model):
+    occlusion = fp.Degradation("patch", 0.1, "nose")
+    rules = ["patch:fmr_both<=0.03", "clean:fmr_both<=0.03"]
+    audit = fp.audit(model, "people.csv", conditions=occlusion, fmr=0.01, by="sex", require=rules)
+    rows, people = by_key(audit), np.arange(2 * PEOPLE) // 2
+    paths = [f"people/{person}/{photo}.png" for person in range(PEOPLE) for photo in (1, 2)]
+    landmarks = model.spec.alignment.landmarks
+    probes = model.embed_crops([occlusion(fp.read_image(path), landmarks, item=path) for path in paths])
+    matches = probes @ probes.T >= audit.rows[0]["threshold"]
+    strangers = people[:, None] < people
+    women = strangers & (people[:, None] % 2 == 1) & (people % 2 == 1)
+    for group, pairs in ((("", ""), strangers), (("sex", "F"), women)):
+        row = rows["patch", "nose", 0.1, *group]
+        assert (row["fmr_both_count"], row["fmr_both_total"]) == (matches[pairs].sum(), pairs.sum())
+        assert 0.03 < row["fmr_both_low"] < row["fmr_both"] <= row["fmr_both_high"]
+    assert "surely more than 3 times the asked rate of 1.0% under 1 of 1" in audit.findings["toy"][1]
+    assert [line.partition(":")[0] for line in audit.unmet] == ["patch"]
+    harmless = fp.audit(model, "people.csv", conditions="noise/1", fmr=0.01)
+    assert not any("surely" in sentence for sentence in harmless.findings["toy"])
+    assert list(audit.rows[0]).index("note") == 52  # This is where the last of the released columns has always been.
+
+
+def test_copies_of_one_photo_are_no_strangers_under_the_same_condition(model):
+    for number in range(6):
+        write_image(f"loose/{number}.png", fp.read_image(f"people/{number % 5}/0.png"))
+    rows = fp.audit(model, "loose", conditions="noise/10", threshold=0.95).rows[:2]
+    assert [(row["fmr_both_count"], row["fmr_both_total"]) for row in rows] == [(0, 14)] * 2
+
+
 def test_the_map_shows_the_part_that_a_model_looks_at(model):
     def left_eye_only(batch):
         return batch[:, :, 44:60, 30:46].reshape(len(batch), -1)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
-from faceproof.auditing.findings import baseline, comparison, findings
+from faceproof.auditing.findings import baseline, comparison, findings, threshold_meaning
 from faceproof.auditing.options import AuditOptions
 from faceproof.auditing.page import Page
 from faceproof.auditing.results import COLUMNS, AuditResults
@@ -45,7 +45,8 @@ class Audit:
         results = self._results
         notes = [results.summary]
         for model in results.models:
-            notes.append(f"{model.name}'s threshold is {model.threshold:.4f}, {model.threshold_origin}.")
+            origin = f"{model.name}'s threshold is {model.threshold:.4f}, {model.threshold_origin}."
+            notes.append(f"{origin} {threshold_meaning(model)}".strip())
         notes += comparison(results) + results.notes
         return [*notes, results.caveat] if results.caveat else notes
 
@@ -112,7 +113,8 @@ def audit(
 ) -> Audit:
     """Measure error rates under each condition and level, such as a mask or a blur of some strength.
 
-    Probes are degraded before detection, and compared with clean references at one fixed threshold.
+    Probes are degraded before detection, and compared with clean references and with each other. One rule decides
+    under all conditions. As in `verify`, it gives each pair its own threshold if the model's calibration can.
 
     Args:
         recognizer: One recogniser, or several that are compared on the same pairs.
@@ -123,7 +125,7 @@ def audit(
             "jpeg/30". None takes every kind that has default levels.
         fmr: The false match rate on clean pairs, as a fraction, for which the threshold is set.
         fpir: The false alarm rate of clean gallery searches, as a fraction, for which their threshold is set.
-        threshold: The deployed cosine similarity of each recogniser, which replaces `fmr`.
+        threshold: The deployed cosine similarity of each recogniser, which replaces `fmr` and holds for all pairs.
         metadata: A CSV file with more columns for each photo or person.
         by: The columns to split the results by, such as "camera" or "age,sex". None takes those with few values.
         unlabelled: Ignore the identities, and compare each photo with its own degraded copy.

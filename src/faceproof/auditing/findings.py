@@ -6,7 +6,7 @@ from faceproof.auditing.wording import label, phrase
 from faceproof.report.wording import percent, title, with_interval
 
 _SLIGHT_RISE = 0.05  # A condition is harmless if rejections rise by less than this, and may not have risen at all.
-_GRAVE_FACTOR = 3  # False matches lead the findings if they rise to this many times their clean rate.
+_GRAVE_FACTOR = 3  # False matches lead the findings if they rise to this many times their clean or asked rate.
 _RATE_NAMES = {"fnmr": "rejected genuine pairs", "fmr": "false matches"}
 
 
@@ -26,7 +26,23 @@ def findings(results: AuditResults, model: ModelAudit) -> list[str]:
     worst = worst_of_each_kind(results, model)
     if results.suite:
         return _suite_findings(model, worst[0])
-    return _service_findings(model, worst) + _group_findings(model)
+    sentences = _service_findings(model, worst)
+    if both := _both_finding(results, model):
+        sentence, is_grave = both
+        sentences.insert(0 if is_grave else len(sentences), sentence)
+    return sentences + _group_findings(model)
+
+
+def threshold_meaning(model: ModelAudit) -> str:
+    """Return sentences on what the stated threshold means if each pair has its own, or "" if it is flat."""
+    if model.adjustment is None:
+        return ""
+    rate = model.adjustment.rate_at(model.threshold)
+    return (
+        "Each pair has its own threshold, which is higher for faces of a kind that the model confuses. The stated one "
+        "only says how strict they are, on the scale of a flat threshold, and is no value for --threshold."
+        + (f" To decide as this audit does, give `verify` --fmr {rate:.2g}." if rate else "")
+    )
 
 
 def baseline(results: AuditResults, model: ModelAudit) -> str:
@@ -90,6 +106,33 @@ def _service_findings(model: ModelAudit, worst_rows: list[Row]) -> list[str]:
     if model.label_errors:
         sentences.append("Some photos may be labelled wrongly, which would make the model look worse than it is.")
     return sentences
+
+
+def _both_finding(results: AuditResults, model: ModelAudit) -> tuple[str, bool] | None:
+    """Return a sentence on strangers who are both under one condition, and whether they surely match far too often."""
+    clean, *degraded = model.overall_rows
+    rows = [row for row in degraded if row["fmr_both_total"]]
+    if not rows:
+        return None
+    worst = max(rows, key=lambda row: (row["fmr_both_low"], row["fmr_both"]))
+    if not worst["fmr_both_count"]:
+        largest = max(row["fmr_both_total"] for row in rows)
+        return f"With both faces under the same condition, no strangers match, in up to {largest:,} pairs each.", False
+    # Nobody asked for a rate if the threshold was given.
+    is_asked = model.deployed_threshold is None
+    expected = results.options.fmr if is_asked else clean["fmr_high"]
+    target = f"the asked rate of {percent(expected)}" if is_asked else "the rate on clean photos"
+    figure = f"with {phrase(key_of(worst))}, {with_interval(worst, 'fmr_both')} of impostor pairs are accepted"
+    grave = sum(row["fmr_both_low"] > _GRAVE_FACTOR * expected for row in rows)
+    if not grave:
+        return f"When both faces are under the same condition, this is the worst case: {figure}.", False
+    sentence = (
+        f"Strangers match each other when both faces are under the same condition: {figure}. The rate is surely more "
+        f"than {_GRAVE_FACTOR} times {target} under {grave} of {len(degraded)} conditions."
+    )
+    if (clean.get("fmr_both") or 0) > _GRAVE_FACTOR * expected:
+        sentence += f" Two clean probes match often too: {with_interval(clean, 'fmr_both')}."
+    return sentence, True
 
 
 def _group_findings(model: ModelAudit) -> list[str]:

@@ -8,6 +8,7 @@ from statistics import NormalDist
 
 import numpy as np
 
+from faceproof.auditing.adjustment import COPY_SIMILARITY
 from faceproof.auditing.options import AuditOptions
 from faceproof.auditing.rates import false_match_rate, miss_rates, rate_columns, rate_in
 from faceproof.auditing.render_conditions import CONDITIONS, MAP_YAWS, YAW_BY_LIGHT, Condition, RenderCondition
@@ -79,16 +80,22 @@ def _audit_model(model: ModelAudit, design: Design, views: dict[Key, View], opti
     clean = score_matrix(probes.vectors[0], references)
     if not np.isfinite(clean[same]).any() or not np.isfinite(clean[~same]).any():
         raise DatasetError(f"Too few faces were found to compare any. {model.failures[0].error}")
-    model.choose_threshold(clean[~same], options.fmr, labels_are_sure=not samples.people_inferred)
-    alarms = search(clean, design.probe_people, design.reference_people).other
+    adjusted = model.adjusted(clean, probes.vectors[0], references)
+    model.choose_threshold(adjusted[~same], options.fmr, labels_are_sure=not samples.people_inferred)
+    alarms = search(adjusted, design.probe_people, design.reference_people).other
     alarms = alarms[alarms > -np.inf]
     search_threshold = threshold_at(alarms, options.fpir if is_supported(options.fpir, len(alarms)) else 0)
+    strangers = _stranger_pairs(design.probe_people, probes.vectors[0])
 
     conditions = progress(zip(views, probes.vectors, strict=True), "Scoring", total=len(views), unit="condition")
     for key, vectors in conditions:
         scores = score_matrix(vectors, references)
-        scored = _Scored(design, scores, clean, vectors.any(axis=1), model.threshold, search_threshold)
-        model.add(key, scored.overall() | {"eer": model.keep_distribution(key, scores.ravel(), same.ravel())})
+        adjusted, has_face = model.adjusted(scores, vectors, references), vectors.any(axis=1)
+        probe_matches = model.adjusted(score_matrix(vectors, vectors), vectors, vectors) >= np.float64(model.threshold)
+        both = _ProbePairs(strangers & has_face[:, None] & has_face, probe_matches)
+        scored = _Scored(design, scores, adjusted, clean, has_face, model.threshold, search_threshold, both)
+        eer = model.keep_distribution(key, scores.ravel(), adjusted.ravel(), same.ravel())
+        model.add(key, scored.overall() | {"eer": eer})
         for split in design.splits:
             for row in scored.by_group(split):
                 model.add(key, row)
@@ -108,7 +115,14 @@ def _audit_model(model: ModelAudit, design: Design, views: dict[Key, View], opti
         embedded = model.embedder(samples.take(map_design.probes), list(cells.values()), f"{model.name}: map")
         for key, vectors in zip(cells, embedded.vectors, strict=True):
             scores = score_matrix(vectors, references)
-            model.add(key, _Scored(map_design, scores, clean[usable], vectors.any(axis=1), model.threshold).overall())
+            adjusted = model.adjusted(scores, vectors, references)
+            scored = _Scored(map_design, scores, adjusted, clean[usable], vectors.any(axis=1), model.threshold)
+            model.add(key, scored.overall())
+
+
+def _stranger_pairs(people: np.ndarray, clean: np.ndarray) -> np.ndarray:
+    """Mark each pair of probes (N, N) of different people once. Two copies of one photo show no strangers."""
+    return np.triu((people[:, None] != people) & (clean @ clean.T < COPY_SIMILARITY))
 
 
 def _map_views(audited: dict[Key, View]) -> dict[Key, View]:
@@ -121,15 +135,29 @@ def _map_views(audited: dict[Key, View]) -> dict[Key, View]:
 
 
 @dataclass(frozen=True, eq=False)
+class _ProbePairs:
+    """The probes under one condition, compared with each other. Both arrays are booleans (probes, probes)."""
+
+    counted: np.ndarray  # These are the pairs of strangers in which both faces were found.
+    matches: np.ndarray
+
+    def false_matches(self, probes: np.ndarray, people: np.ndarray) -> Row:
+        first, second = np.nonzero(self.counted & probes[:, None] & probes)
+        return rate_columns("fmr_both", self.matches[first, second], people[first], people[second])
+
+
+@dataclass(frozen=True, eq=False)
 class _Scored:
     """The comparisons under one condition. Scores are (probes, references), and -inf where a face is missing."""
 
     design: Design
     scores: np.ndarray
+    adjusted: np.ndarray  # The thresholds are applied to these.
     clean_scores: np.ndarray
     has_face: np.ndarray  # This holds a boolean for each probe.
     threshold: float
     search_threshold: float | None = None
+    probe_pairs: _ProbePairs | None = None
 
     @cached_property
     def correct(self) -> np.ndarray:
@@ -138,23 +166,28 @@ class _Scored:
 
     @cached_property
     def searches(self) -> Searches:
-        return search(self.scores, self.design.probe_people, self.design.reference_people)
+        return search(self.adjusted, self.design.probe_people, self.design.reference_people)
+
+    @cached_property
+    def ranks(self) -> np.ndarray:
+        return search(self.scores, self.design.probe_people, self.design.reference_people).rank
 
     def figures(self, probes: np.ndarray, references: np.ndarray) -> Row:
         """Return the figures of the probes in one mask. False matches count against the references in the other."""
         design, searches = self.design, self.searches
         people, reference_people = design.probe_people, design.reference_people
         genuine = np.nonzero(design.same & probes[:, None])
+        row = self.probe_pairs.false_matches(probes, people) if self.probe_pairs else {}
         rows, columns = np.nonzero(~design.same & probes[:, None] & references)
-        row = miss_rates(self.scores[genuine], people[genuine[0]], self.threshold)
-        row |= false_match_rate(self.scores[rows, columns], people[rows], reference_people[columns], self.threshold)
+        row |= miss_rates(self.adjusted[genuine], people[genuine[0]], self.threshold)
+        row |= false_match_rate(self.adjusted[rows, columns], people[rows], reference_people[columns], self.threshold)
         row |= rate_columns("no_face", ~self.has_face[probes], people[probes])
 
         first, second = design.balanced_pairs.indices.T
         kept = probes[first]
         row |= rate_columns("accuracy", self.correct[kept], people[first[kept]], reference_people[second[kept]])
         mated = probes & searches.mated
-        row |= rate_columns("rank1", searches.rank[mated] == 1, people[mated])
+        row |= rate_columns("rank1", self.ranks[mated] == 1, people[mated])
         if self.search_threshold is not None:
             missed = (searches.rank > 1) | (searches.own < np.float64(self.search_threshold))
             row |= rate_columns("fnir", missed[mated], people[mated])
@@ -186,7 +219,7 @@ class _Scored:
             rows.append(self.figures(probes, references) | {"split": split, "group": ", ".join(values), "note": note})
             if len(set(design.probe_people[probes])) >= _MIN_PEOPLE_IN_RATIO:
                 rows_in_ratio.append(rows[-1])
-        for name in ("fnmr", "fmr"):
+        for name in ("fnmr", "fmr", "fmr_both"):
             ratio = worst_to_geometric_mean([rate_in(row, name) for row in rows_in_ratio])
             rows = [row | {f"{name}_ratio": ratio} for row in rows]
         return rows

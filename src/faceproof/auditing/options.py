@@ -29,7 +29,7 @@ class AuditOptions:
     fpir: Annotated[float, Flag("RATE", "Let clean gallery searches have this false alarm rate.")] = DEFAULT_FPIR
     threshold: Annotated[
         tuple[float, ...] | None,
-        Flag("SIMILARITY", "Use this deployed threshold. Give one for each model.", parsed_as=Sequence[float]),
+        Flag("SIMILARITY", "Use this flat deployed threshold. Give one for each model.", parsed_as=Sequence[float]),
     ] = None
     metadata: Annotated[
         PathLike | None, Flag("F.csv", "Read more columns for each photo or person from this file.", parsed_as=str)

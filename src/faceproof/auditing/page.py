@@ -99,7 +99,8 @@ class Page:
         det = plots.det_plot({label(key): model.distributions[key].curve for key in keys[:_DET_CURVES]})
         shown = {label(key): model.distributions[key] for key in keys[:_HISTOGRAMS]}
         low = min(model.threshold, *(scores.edges[0] for scores in shown.values()))
-        span = (low - 0.02 * (1 - low), 1 + 0.02 * (1 - low))
+        high = max(1, *(scores.edges[-1] for scores in shown.values())) if model.adjustment else 1
+        span = (low - 0.02 * (high - low), high + 0.02 * (high - low))
         return det, {
             name: plots.scores_plot(scores.edges, scores.genuine, scores.impostor, model.threshold, span)
             for name, scores in shown.items()

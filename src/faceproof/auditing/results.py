@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from faceproof.auditing.adjustment import Adjustment
 from faceproof.auditing.options import AuditOptions
 from faceproof.auditing.render_conditions import YAW_BY_LIGHT
 from faceproof.datasets.protocols import Samples
@@ -23,12 +24,21 @@ CLEAN_KEY: Key = ("clean", "", 0)
 MAP_CONDITION = "square"
 MAPS = (MAP_CONDITION, YAW_BY_LIGHT)  # Their rows are the cells of a heat map, measured on fewer probes.
 RATES = ("fnmr", "fmr", "no_face", "fnmr_with_face", "accuracy", "fnir", "fpir", "rank1")
-FIGURES = (
+_PARTS = ("low", "high", "count", "total")
+_FIRST_FIGURES = (
     *RATES,
     *("eer", "similarity_drop", "fnmr_ratio", "fmr_ratio"),
-    *(f"{rate}_{part}" for rate in RATES for part in ("low", "high", "count", "total")),
+    *(f"{rate}_{part}" for rate in RATES for part in _PARTS),
 )
-COLUMNS = ("model", "condition", "region", "level", "split", "group", *FIGURES, "threshold", "search_threshold", "note")
+# New columns go last, as programs may read the others by their position.
+_LAST_FIGURES = ("fmr_both", *(f"fmr_both_{part}" for part in _PARTS), "fmr_both_ratio")
+FIGURES = (*_FIRST_FIGURES, *_LAST_FIGURES)
+COLUMNS = (
+    *("model", "condition", "region", "level", "split", "group"),
+    *_FIRST_FIGURES,
+    *("threshold", "search_threshold", "note"),
+    *_LAST_FIGURES,
+)
 _WORST_PAIRS = 6
 _HISTOGRAM_BINS = 60
 
@@ -60,6 +70,7 @@ class ModelAudit:
     name: str
     embedder: Embedder
     deployed_threshold: float | None
+    adjustment: Adjustment | None  # It is None if one flat threshold holds for all pairs.
     reference_embedder: Embedder | None = None  # It is set if another model embeds the references.
     threshold: float = 0.0
     threshold_origin: str = ""  # These words follow "The threshold is 0.9, ".
@@ -94,12 +105,16 @@ class ModelAudit:
                 splits.setdefault(row["split"], []).append(row)
         return splits
 
+    def adjusted(self, scores: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """Return what `threshold` is applied to, for the similarities (N, M) of the faces (N, D) and (M, D)."""
+        return self.adjustment.matrix(scores, first, second) if self.adjustment else scores
+
     def add(self, key: Key, figures: Row) -> None:
         names = dict(zip(("condition", "region", "level"), key, strict=True))
         self.rows.append({"model": self.name, **names, "split": "", "group": "", "threshold": self.threshold} | figures)
 
     def choose_threshold(self, impostor_scores: np.ndarray, fmr: float, *, labels_are_sure: bool = True) -> None:
-        """Set the one threshold of the whole audit. Unless one is deployed, the clean impostor scores give it."""
+        """Set the one threshold of the whole audit. Unless one is deployed, the clean adjusted scores give it."""
         scores = impostor_scores[impostor_scores > -np.inf]
         recognizer = self.embedder.recognizer
         calibration = recognizer.spec.calibration
@@ -121,12 +136,12 @@ class ModelAudit:
             self.threshold = threshold_at(scores, 0) if len(scores) else 1.0
             self.threshold_origin = f"just above the highest clean impostor score, as {too_few}"
 
-    def keep_distribution(self, key: Key, scores: np.ndarray, genuine: np.ndarray) -> float:
-        """Keep what the report draws of these scores, and return their equal error rate."""
+    def keep_distribution(self, key: Key, scores: np.ndarray, adjusted: np.ndarray, genuine: np.ndarray) -> float:
+        """Keep the curve of the similarities and histograms of the adjusted ones, and return the equal error rate."""
         finite = scores > -np.inf
-        low, high = (float(scores[finite].min()), float(scores[finite].max())) if finite.any() else (0, 1)
+        low, high = (float(adjusted[finite].min()), float(adjusted[finite].max())) if finite.any() else (0, 1)
         bounds = (low, max(high, low + 1e-3))
-        counts = (np.histogram(scores[finite & kind], _HISTOGRAM_BINS, bounds)[0] for kind in (genuine, ~genuine))
+        counts = (np.histogram(adjusted[finite & kind], _HISTOGRAM_BINS, bounds)[0] for kind in (genuine, ~genuine))
         curve = error_curve(scores, genuine)
         self.distributions[key] = Distribution(curve, np.linspace(*bounds, _HISTOGRAM_BINS + 1), *counts)
         return curve.equal_error_rate()

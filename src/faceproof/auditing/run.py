@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from faceproof.auditing.adjustment import Adjustment
 from faceproof.auditing.in_service import audit_in_service, service_views
 from faceproof.auditing.options import AuditOptions
 from faceproof.auditing.results import AuditResults, ModelAudit
@@ -72,10 +73,10 @@ def _generated_people(recognizers: Sequence[Recognizer], options: AuditOptions) 
 
 def _model_audits(recognizers: Sequence[Recognizer], options: AuditOptions, journal: Journal) -> list[ModelAudit]:
     thresholds = options.threshold or [None] * len(recognizers)
-    models = [
-        ModelAudit(name, Embedder(recognizer, journal, options.seed), threshold)
-        for name, recognizer, threshold in zip(distinct_labels(recognizers), recognizers, thresholds, strict=True)
-    ]
+    models = []
+    for name, recognizer, threshold in zip(distinct_labels(recognizers), recognizers, thresholds, strict=True):
+        adjustment = Adjustment.of(backend_of(recognizer), options.fmr) if threshold is None else None
+        models.append(ModelAudit(name, Embedder(recognizer, journal, options.seed), threshold, adjustment))
     if options.same_references:
         first, *others = models
         for model in others:

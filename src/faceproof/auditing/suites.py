@@ -135,11 +135,14 @@ def _audit_model(
     model.failures = embedded.failed
     pairs, people = design.pairs, design.samples.people()
 
-    def scores_of(first: View, second: View) -> np.ndarray:
-        return pair_scores(np.vstack([vectors[first], vectors[second]]), pairs.indices + np.array([0, len(people)]))
+    def scores_of(first: View, second: View) -> tuple[np.ndarray, np.ndarray]:
+        """Return the similarities, on which the thesis measures accuracy, and the adjusted ones."""
+        faces, rows = np.vstack([vectors[first], vectors[second]]), pairs.indices + np.array([0, len(people)])
+        scores = pair_scores(faces, rows)
+        return scores, model.adjustment.pairs(scores, faces, rows) if model.adjustment else scores
 
-    clean = scores_of(clean_view, clean_view)
-    model.choose_threshold(clean[~pairs.genuine], fmr)
+    clean, clean_adjusted = scores_of(clean_view, clean_view)
+    model.choose_threshold(clean_adjusted[~pairs.genuine], fmr)
     model.keep_worst_pairs(clean, pairs.genuine, pairs.indices)
     no_face = rate_columns("no_face", ~vectors[clean_view].any(axis=1), people)
     is_probe = np.bincount(people)[people] > 1  # A search needs another photo of the same person.
@@ -153,15 +156,15 @@ def _audit_model(
 
     outcomes: dict[Key, _Outcome] = {}
     for key, variations in progress(conditions.items(), "Scoring", total=len(conditions), unit="condition"):
-        scores = np.array([scores_of(*sides) for sides in variations])
+        scores, adjusted = np.stack([scores_of(*sides) for sides in variations], axis=1)
         correct = np.array([cross_validated(variation, pairs.genuine, pairs.folds) for variation in scores])
         searched = None
         if distractors is not None:
             probes = vectors[variations[0][0]][is_probe]
             result = search_distractors(probes, people[is_probe], distractors, [len(distractors)])
             searched = result.ranks[len(distractors)] == 1, people[is_probe][result.trials[:, 0]]
-        outcomes[key] = _Outcome(scores, correct, searched)
-        eer = model.keep_distribution(key, scores.ravel(), np.tile(pairs.genuine, len(scores)))
+        outcomes[key] = _Outcome(adjusted, correct, searched)
+        eer = model.keep_distribution(key, scores.ravel(), adjusted.ravel(), np.tile(pairs.genuine, len(scores)))
         note = "" if distractors is None else f"rank1 among {len(distractors)} clean distractors"
         model.add(key, _figures([outcomes[key]], pairs, people, model.threshold) | no_face | {"eer": eer, "note": note})
     for key, members in summary_keys(suite, conditions).items():
@@ -176,15 +179,15 @@ def _audit_model(
 
 @dataclass(frozen=True, eq=False)
 class _Outcome:
-    """The comparisons under one condition. `scores` and `correct` are (variations, pairs)."""
+    """The comparisons under one condition. `adjusted` and `correct` are (variations, pairs)."""
 
-    scores: np.ndarray
+    adjusted: np.ndarray
     correct: np.ndarray
     searched: tuple[np.ndarray, np.ndarray] | None  # These say whether each search succeeded, and whose it was.
 
 
 def _figures(outcomes: Sequence[_Outcome], pairs: Pairs, people: np.ndarray, threshold: float) -> Row:
-    scores = np.concatenate([outcome.scores.ravel() for outcome in outcomes])
+    scores = np.concatenate([outcome.adjusted.ravel() for outcome in outcomes])
     correct = np.concatenate([outcome.correct.ravel() for outcome in outcomes])
     repeats = len(scores) // len(pairs.genuine)
     genuine = np.tile(pairs.genuine, repeats)

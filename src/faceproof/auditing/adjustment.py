@@ -1,0 +1,63 @@
+"""Let one threshold of an audit stand for each pair's own, by adjusting the similarities instead."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from faceproof.recognition.backend import Backend
+from faceproof.recognition.decisions import operating_point
+from faceproof.runtime.calibration import MAX_EXTRAPOLATION, Calibration
+from faceproof.runtime.normalisation import Mixture
+
+COPY_SIMILARITY = 0.999  # Faces as alike as this are copies of one photo, which `verify` always matches.
+_BLOCK = 256  # This many rows are adjusted at a time, which bounds the memory.
+
+
+@dataclass(frozen=True, eq=False)
+class Adjustment:
+    """Replaces each similarity by the pair's normalised score, rescaled to read like a similarity.
+
+    Any one threshold on the result decides as `verify` does at some false match rate. At the rate that the audit asks
+    for, that threshold is the flat one.
+    """
+
+    calibration: Calibration
+    mixture: Mixture
+    slope: float
+    intercept: float
+
+    @classmethod
+    def of(cls, backend: Backend, fmr: float) -> "Adjustment | None":
+        """Return the model's adjustment, or None if it decides all pairs at one flat threshold."""
+        spec = backend.model.spec
+        if (calibration := spec.calibration) is None or calibration.normalisation is None:
+            return None
+        measured_rate = min(max(fmr, calibration.fmr[-1]), calibration.fmr[0])
+        point = operating_point(spec, measured_rate, None, flat=backend.options.flat_threshold)
+        if point.mixture is None or point.score is None:
+            return None
+        slope = float(np.ptp(calibration.threshold) / np.ptp(calibration.normalisation.score))
+        return cls(calibration, point.mixture, slope, point.threshold - slope * point.score)
+
+    def matrix(self, scores: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """Adjust the similarities (N, M) of the faces (N, D) and (M, D)."""
+        rows, columns = self.mixture.statistics(first), self.mixture.statistics(second)
+        adjusted = np.empty_like(scores)
+        for start in range(0, len(scores), _BLOCK):
+            block = slice(start, start + _BLOCK)
+            adjusted[block] = self._adjusted(scores[block], *rows[block].expected(columns))
+        return adjusted
+
+    def pairs(self, scores: np.ndarray, faces: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+        """Adjust the similarities (P,) of pairs (P, 2) of rows of `faces` (N, D)."""
+        statistics = self.mixture.statistics(faces)
+        return self._adjusted(scores, *statistics[pairs[:, 0]].expected(statistics[pairs[:, 1]], paired=True))
+
+    def rate_at(self, threshold: float) -> float | None:
+        """Return the `fmr` at which `verify` decides as this threshold does, or None if it takes no such rate."""
+        rate = self.calibration.fmr_at_score((threshold - self.intercept) / self.slope)
+        return rate if 1.1 * self.calibration.fmr[-1] / MAX_EXTRAPOLATION < rate < 0.99 else None
+
+    def _adjusted(self, scores: np.ndarray, mean: np.ndarray, deviation: np.ndarray) -> np.ndarray:
+        adjusted = self.intercept + self.slope * (scores - mean) / deviation
+        return np.maximum(adjusted, scores, out=adjusted, where=scores >= COPY_SIMILARITY)
