@@ -170,8 +170,9 @@ def harden(
         for number, crop in enumerate(task.held_out):
             write_image(Path(audit_data, f"{number:04}.png"), central_window(crop.pixels, task.original.spec.shape))
         detection = replace(detection, aligned=True)
-    original = build_recognizer(RecognizerOptions(chosen.model, chosen.spec, detection, workers=workers))
-    hardened = build_recognizer(RecognizerOptions(trained.model, None, detection, workers=workers))
+    # The original's normalisation is not carried over, so only flat thresholds judge both models alike.
+    flat = RecognizerOptions(chosen.model, chosen.spec, detection, workers=workers, flat_threshold=True)
+    original, hardened = build_recognizer(flat), build_recognizer(replace(flat, model=trained.model, spec=None))
     models = [original, _with_thresholds(hardened, validate)]
     options: dict[str, Any] = {"fmr": _measurable_fmr(audit_data, probes), "conditions": conditions, "probes": probes}
     result = audit(models, audit_data, quick=True, same_references=True, checkpoint=journal, **options)
