@@ -41,7 +41,7 @@ if __name__ == "__main__":
     (RESULTS / "audits").mkdir(exist_ok=True)
     for name, options in audits(data_folder()).items():
         if name in sys.argv[1:] or not sys.argv[1:]:
-            audit = fp.audit(fp.Recognizer(workers=None), **options)
+            audit = fp.audit(fp.Recognizer(flat_threshold=True, workers=None), **options)
             report = audit.save(REPORTS / name)
             shutil.copyfile(report.with_name("results.csv"), RESULTS / "audits" / f"{name}.csv")
             print(name, *audit.notes, *audit.findings["dlib"], sep="\n  ", flush=True)

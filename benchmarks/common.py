@@ -50,12 +50,16 @@ def publish(name, results):
 
 def publish_parts(name, *parts):
     """Run the parts that the command line names, or all. The others keep their last results."""
-    file = RESULTS / f"{name}.json"
     for part in parts:
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
-            earlier = json.loads(file.read_text()) if file.exists() else {}
-            earlier.pop("machine", None)
-            publish(name, earlier | {part.__name__: part(data_folder())})
+            publish(name, published(name) | {part.__name__: part(data_folder())})
+
+
+def published(name):
+    file = RESULTS / f"{name}.json"
+    return (
+        {key: value for key, value in json.loads(file.read_text()).items() if key != "machine"} if file.exists() else {}
+    )
 
 
 def _processor():

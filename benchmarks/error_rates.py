@@ -1,89 +1,159 @@
-"""Compare the error rates that users ask for with those measured on people outside the calibration."""
+"""The error rates that people outside the calibration really get, with each pair's own threshold and with a flat one."""
 
+import csv
+import sys
 import tempfile
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
 import faceproof as fp
-from benchmarks.common import data_folder, publish
-from faceproof.datasets.validation_split import validation_files
-from faceproof.evaluation.calibration import measure_calibration
+from benchmarks.common import data_folder, publish, published
+from faceproof.auditing.selectors import plan_conditions
+from faceproof.datasets.protocols import Samples
+from faceproof.evaluation.embedding import Embedder
+from faceproof.evaluation.views import CLEAN, View
 from faceproof.media.discovery import find_media
+from faceproof.recognition.decisions import operating_point
+from faceproof.recognition.recognizer import backend_of
+from faceproof.storage.journal import Journal
 
-RATES = (1e-2, 1e-3, 1e-4)
-FPIR = 0.01
-
-
-def embed(paths, identity, recognizer=None):
-    table = (recognizer or fp.Recognizer(workers=None)).embed_many(list(paths))
-    return np.array(table.embeddings), np.array([identity(Path(path)) for path in table.paths])
-
-
-def false_match_rates(recognizer, vectors, people):
-    """Measure the rates by a direct matrix product, which shares no code with the calibration."""
-    scores = (vectors @ vectors.T)[people[:, None] < people]
-    rates = {f"{rate:g}": float(np.mean(scores >= recognizer.threshold(rate))) for rate in RATES}
-    return {"people": len(set(people)), "pairs": len(scores)} | rates
-
-
-def false_alarms(recognizer, enrolled, strangers, sizes, rng):
-    """Return the share of strangers who get a name, as the mean over ten random galleries of each size."""
-    rates = {}
-    for size in sizes:
-        shares = []
-        for _ in range(10):
-            with tempfile.TemporaryDirectory() as scratch, fp.Gallery(Path(scratch, "g.db"), recognizer) as gallery:
-                gallery.add_embeddings([str(n) for n in range(size)], rng.permutation(enrolled)[:size])
-                shares.append(np.mean([hit.name is not None for hit in gallery.search(strangers, fpir=FPIR, top=1)]))
-        rates[str(size)] = float(np.mean(shares))
-    return rates
+MODELS = {
+    "mobileface": {"model": "mobileface"},
+    "dlib": {},
+    "mobileface-small": {"model": "mobileface-small"},
+    "dlib-robust": {"robust": True},
+}
+FMR, FPIR = 1e-3, 0.01
+REPEATED = 0.55  # Two unlabelled photos are taken for one person if `mobileface` finds them this alike.
+UTKFACE_RACES = ("White", "Black", "Asian", "Indian")
+UTKFACE_PER_GROUP, DEGRADED_FACES = 1000, 250
 
 
-def sets(recognizer, vectors, people):
-    """Measure false matches between sets of three photos, at the threshold of `verify` and at that of one photo."""
-    owners = [person for person in np.unique(people) if (people == person).sum() >= 3]
-    means = np.array([vectors[people == person][:3].mean(axis=0) for person in owners])
-    units = means / np.linalg.norm(means, axis=1, keepdims=True)
-    pairs, threshold = np.triu_indices(len(owners), 1), recognizer.threshold(1e-3)
+@cache
+def recognizer_of(name):
+    return fp.Recognizer(workers=None, **MODELS[name])
+
+
+@cache
+def embedded(name, paths, views=(CLEAN,)):
+    """Return the vectors (views, N, D), which are zero where no face was found."""
+    return Embedder(recognizer_of(name), Journal(None))(Samples(list(paths), root=str(data_folder())), views).vectors
+
+
+def distinct(paths):
+    """Return whether each photo is the first of its person."""
+    vectors = embedded("mobileface", paths)[0]
+    return ~np.triu(vectors @ vectors.T > REPEATED, 1).any(axis=0)
+
+
+def fairface():
+    with (data_folder() / "fairface/labels.csv").open() as file:
+        rows = [row for row in csv.DictReader(file) if row["path"].startswith("validation")]
+    rows.sort(key=lambda row: row["path"])
+    return tuple(str(data_folder() / "fairface" / row["path"]) for row in rows), np.array([row["race"] for row in rows])
+
+
+def utkface():
+    paths, races = [], []
+    for code, race in enumerate(UTKFACE_RACES):
+        members = [path for path in find_media(data_folder() / "utkface") if Path(path).name.split("_")[2] == str(code)]
+        count = min(UTKFACE_PER_GROUP, len(members))
+        paths += [members[index * len(members) // count] for index in range(count)]
+        races += [race] * count
+    return tuple(paths), np.array(races)
+
+
+def rules(name):
+    return {rule: operating_point(recognizer_of(name).spec, FMR, None, flat=rule == "flat") for rule in ("own", "flat")}
+
+
+def times_asked(name, vectors, people=None):
+    """Return the false match rate among all pairs of different people, as a multiple of the asked one."""
+    people = np.arange(len(vectors)) if people is None else people
+    vectors, people = vectors[vectors.any(axis=1)], people[vectors.any(axis=1)]
+    pairs, similarities = people[:, None] < people, vectors @ vectors.T
+    matches = {rule: (similarities >= point.thresholds(vectors, vectors))[pairs] for rule, point in rules(name).items()}
+    return {"pairs": int(pairs.sum())} | {rule: float(matched.mean() / FMR) for rule, matched in matches.items()}
+
+
+def rejected(name, first, second):
+    """Return the share of these genuine pairs that is rejected. A pair that lacks a face counts as rejected."""
+    similarities, has_faces = (first * second).sum(axis=1), first.any(axis=1) & second.any(axis=1)
+    return {"pairs": len(first)} | {
+        rule: float(1 - np.mean(has_faces & (similarities >= point.thresholds(first, second, paired=True))))
+        for rule, point in rules(name).items()
+    }
+
+
+def false_alarms(name, vectors):
+    """Enrol half of a group and search with the other half, ten times over."""
+    vectors, rng, shares = vectors[vectors.any(axis=1)], np.random.default_rng(0), {"own": [], "flat": []}
+    flat = fp.Recognizer(flat_threshold=True, **MODELS[name])
+    for _ in range(10):
+        enrolled, strangers = np.array_split(rng.permutation(vectors), 2)
+        with tempfile.TemporaryDirectory() as scratch:
+            with fp.Gallery(Path(scratch, "g.db"), flat) as gallery:
+                gallery.add_embeddings([str(number) for number in range(len(enrolled))], enrolled)
+            for rule, recognizer in (("own", recognizer_of(name)), ("flat", flat)):
+                with fp.Gallery(Path(scratch, "g.db"), recognizer) as gallery:
+                    shares[rule].append(np.mean([hit.name is not None for hit in gallery.search(strangers, fpir=FPIR)]))
+    return {rule: float(np.mean(values)) for rule, values in shares.items()}
+
+
+def by_group(name, paths, groups):
+    vectors, kept = embedded(name, paths)[0], distinct(paths)
+    members = {str(group): vectors[kept & (groups == group)] for group in np.unique(groups)}
+    return {group: times_asked(name, faces) | {"fpir": false_alarms(name, faces)} for group, faces in members.items()}
+
+
+def labelled(name, folder):
+    paths = tuple(find_media(data_folder() / folder))
+    vectors, people = embedded(name, paths)[0], np.array([Path(path).parent.name for path in paths])
+    first, second = np.nonzero(np.triu(people[:, None] == people, 1))
+    return times_asked(name, vectors, people) | {"rejected": rejected(name, vectors[first], vectors[second])}
+
+
+def london(name):
+    """Return what each group loses: its other views against its neutral front. The labels are the London Set's."""
+    with (data_folder() / "london/london_faces_info.csv").open() as file:
+        ethnicity = {row["face_id"]: row["face_eth"] for row in csv.DictReader(file)}
+    paths = tuple(find_media(data_folder() / "london"))
+    vectors, people = embedded(name, paths)[0], np.array([Path(path).name[:3] for path in paths])
+    is_front = np.array([Path(path).parent.name == "neutral_front" for path in paths])
+    fronts = dict(zip(people[is_front], vectors[is_front], strict=True))
+    references, groups = (
+        np.array([fronts[person] for person in people]),
+        np.array([ethnicity.get(one, "") for one in people]),
+    )
+    chosen = {str(group): ~is_front & (groups == group) for group in np.unique(groups)}
     return {
-        "asked": 1e-3,
-        "pairs": len(pairs[0]),
-        "as_verify_decides": float(np.mean((means @ means.T)[pairs] >= threshold)),
-        "with_the_threshold_of_single_photos": float(np.mean((units @ units.T)[pairs] >= threshold)),
+        group: rejected(name, references[rows], vectors[rows])
+        for group, rows in chosen.items()
+        if group and rows.sum() > 40
     }
 
 
-def main():
-    data, shipped, rng = data_folder(), fp.Recognizer(), np.random.default_rng(0)
-    vectors, people = embed(find_media(data / "lfw"), lambda path: path.parent.name)
-    first_half = np.isin(people, rng.permutation(np.unique(people))[::2])
-    results = {}
-    for name, chosen in (("lfw_half_a", first_half), ("lfw_half_b", ~first_half)):
-        calibration = measure_calibration(shipped, vectors[~chosen], people[~chosen], "the other half")
-        recognizer = fp.Recognizer(spec={"calibration": calibration})
-        enrolled = chosen & np.isin(people, np.unique(people[chosen])[::2])
-        results[name] = {
-            "fmr": false_match_rates(recognizer, vectors[chosen], people[chosen]),
-            "fpir": false_alarms(recognizer, vectors[enrolled], vectors[chosen & ~enrolled], (10, 100, 1000), rng),
-            "sets": sets(recognizer, vectors[chosen], people[chosen]),
-        }
-
-    # UTKFace has no identities, so its few repeated people count as false matches.
-    utk, files = embed(validation_files(data, "utkface"), lambda path: path.name)
-    results["utkface"] = {
-        "fmr": false_match_rates(shipped, utk, files),
-        "fpir_against_lfw": false_alarms(shipped, vectors, utk, (10, 100, 1000, 7000), rng),
+def both_degraded(name):
+    """Put both faces into the hardest level of each kind of the default audit."""
+    hardest = {condition.kind: condition for condition in plan_conditions(None, quick=True, generated=False)}
+    paths, _ = fairface()
+    paths = tuple(np.array(paths)[distinct(paths)][-DEGRADED_FACES:].tolist())
+    views = tuple(View(condition, kind == "misalignment") for kind, condition in hardest.items())
+    return {
+        kind: times_asked(name, vectors) for kind, vectors in zip(hardest, embedded(name, paths, views), strict=True)
     }
-    for code, group in enumerate(("white", "black", "asian", "indian")):
-        chosen = np.array([name.split("_")[2] == str(code) for name in files])
-        results["utkface"][f"fmr_within_{group}"] = false_match_rates(shipped, utk[chosen], files[chosen])
-    fronts = [path for view in ("neutral_front", "smiling_front") for path in find_media(data / "london" / view)]
-    results["london_front"] = {"fmr": false_match_rates(shipped, *embed(fronts, lambda path: path.name[:3]))}
-    masked = embed(find_media(data / "mfr2"), lambda path: path.parent.name)
-    results["mfr2"] = {"fmr": false_match_rates(shipped, *masked)}
-    publish("error_rates", {"asked_fpir": FPIR} | results)
+
+
+def measure(name):
+    results = {"fairface": by_group(name, *fairface()), "utkface": by_group(name, *utkface())}
+    results["mfr2"] = labelled(name, "mfr2")
+    if name in ("mobileface", "dlib"):
+        results |= {"london": london(name), "both_degraded": both_degraded(name)}
+    return results | {"device": backend_of(recognizer_of(name)).model.device}
 
 
 if __name__ == "__main__":
-    main()
+    for model in sys.argv[1:] or MODELS:
+        publish("error_rates", published("error_rates") | {model: measure(model)})

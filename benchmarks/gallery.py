@@ -24,6 +24,8 @@ def main(path):
         results["first_search_seconds"] = seconds(gallery.search, queries)
         turns = [(seconds(gallery.search, queries), seconds(np.matmul, queries, faces.T)) for _ in range(9)]
         found = [answer.candidates[0].name for answer in gallery.search(queries)]
+    with fp.Gallery(path, fp.Recognizer(flat_threshold=True)) as gallery:
+        results["flat_search_seconds"] = statistics.median([seconds(gallery.search, queries) for _ in range(10)][1:])
     if found != [names[row] for row in (queries @ faces.T).argmax(axis=1)]:
         raise SystemExit("The search disagrees with the product.")
     search, product = map(statistics.median, zip(*turns, strict=True))

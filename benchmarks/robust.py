@@ -13,7 +13,7 @@ import numpy as np
 import faceproof as fp
 from benchmarks.audits import REPORTS, audits
 from benchmarks.common import RESULTS, lfw_photos, publish_parts
-from benchmarks.error_rates import FPIR, embed, false_match_rates
+from benchmarks.error_rates import FPIR
 from benchmarks.speed import one_core, seconds
 from faceproof.datasets.protocols import Samples
 from faceproof.datasets.validation_split import validation_files
@@ -29,8 +29,23 @@ from tools.robust.validation import filled_shares, london
 UNSEEN = {"sticker": (0.02, 0.05, 0.1), "fence": (0.1, 0.2, 0.3), "confetti": (0.05, 0.15, 0.25)}
 SEEN = {"mask": ("mask", 0.55), "rectangle": ("rectangle", 0.1, "nose"), "word": ("word", 0.3, "eyes")}
 
+RATES = (1e-2, 1e-3, 1e-4)
+
+
+def embed(paths, identity, recognizer=None):
+    table = (recognizer or fp.Recognizer(workers=None)).embed_many(list(paths))
+    return np.array(table.embeddings), np.array([identity(Path(path)) for path in table.paths])
+
+
+def false_match_rates(recognizer, vectors, people):
+    """Measure the rates by a direct matrix product, which shares no code with the calibration."""
+    scores = (vectors @ vectors.T)[people[:, None] < people]
+    rates = {f"{rate:g}": float(np.mean(scores >= recognizer.threshold(rate))) for rate in RATES}
+    return {"people": len(set(people)), "pairs": len(scores)} | rates
+
 
 def both(**options):
+    options["flat_threshold"] = True  # This compares the networks, and not their cohorts.
     return {"built-in": fp.Recognizer(**options), "robust": fp.Recognizer(robust=True, **options)}
 
 
@@ -45,7 +60,7 @@ def accuracy(data):
 
 def suite(data, name):
     """Audit the robust model, and return the rows of the built-in model's stored audit and of this one."""
-    audit = fp.audit(fp.Recognizer(robust=True, workers=None), **audits(data)[name])
+    audit = fp.audit(fp.Recognizer(robust=True, flat_threshold=True, workers=None), **audits(data)[name])
     files = [RESULTS / "audits" / f"{name}{suffix}.csv" for suffix in ("", "-robust")]
     shutil.copyfile(audit.save(REPORTS / f"{name}-robust").with_name("results.csv"), files[1])
     return [list(csv.DictReader(file.read_text(encoding="utf-8-sig").splitlines())) for file in files]

@@ -7,11 +7,12 @@ from pathlib import Path
 import numpy as np
 
 import faceproof as fp
-from benchmarks.common import data_folder, publish
+from benchmarks.common import data_folder, publish, published
 from faceproof.datasets.layouts import read_dataset
 from faceproof.evaluation.figures import verification_figures
 from faceproof.media.discovery import find_media
 from faceproof.metrics.pair_scores import pair_scores
+from faceproof.recognition.recognizer import backend_of
 
 STACKS = {
     "dlib": {},
@@ -40,10 +41,22 @@ def pair_list(recognizer, folder):
     return results, vectors, np.array([Path(path).parent.name for path in paths])
 
 
-def rejected(recognizer, vectors, people):
-    """Return the share of all genuine pairs that fall below the flat threshold."""
-    first, second = np.nonzero(np.triu(people[:, None] == people, 1))
-    return float(np.mean((vectors[first] * vectors[second]).sum(axis=1) < recognizer.threshold(FMR)))
+def matches(recognizer, first, second, **options):
+    """Decide all pairs, or with `paired` each row's, as `verify` does."""
+    thresholds = backend_of(recognizer).operating_point(FMR, None).thresholds(first, second, **options)
+    return ((first * second).sum(axis=1) if options else first @ second.T) >= thresholds
+
+
+def rejected(recognizer, first, second):
+    has_faces = first.any(axis=1) & second.any(axis=1)
+    return float(1 - np.mean(has_faces & matches(recognizer, first, second, paired=True)))
+
+
+def false_matches_of_sets(recognizer, vectors, people):
+    """Pool three photos of everyone who has as many, and compare all those people."""
+    names, counts = np.unique(people, return_counts=True)
+    means = np.array([vectors[people == name][:3].mean(axis=0) for name in names[counts >= 3]])
+    return float(matches(recognizer, means, means)[np.triu_indices(len(means), 1)].mean())
 
 
 def gallery_search(recognizer, vectors, people):
@@ -59,31 +72,30 @@ def gallery_search(recognizer, vectors, people):
     return {"named": float(np.mean(np.array(named) == enrolled)), "false_alarms": float(np.mean(alarms))}
 
 
-def profiles_rejected(recognizer, london):
-    """Compare each of the 408 profiles with that person's neutral front, as `verify` decides."""
+def london_pairs(recognizer, london):
+    """Return the vectors of the 408 profiles, and those of the same people's neutral fronts."""
     fronts = {Path(path).name[:3]: path for path in find_media(london / "neutral_front")}
     profiles = [path for path in find_media(london) if "profile" in Path(path).parent.name]
-
-    def is_rejected(path):
-        try:
-            return not recognizer.verify(fronts[Path(path).name[:3]], path, fmr=FMR)
-        except fp.NoFaceError:
-            return True
-
-    return float(np.mean([is_rejected(path) for path in profiles]))
+    front_vectors = dict(zip(fronts, embedded(recognizer, list(fronts.values())), strict=True))
+    return embedded(recognizer, profiles), np.array([front_vectors[Path(path).name[:3]] for path in profiles])
 
 
 def measure(data, settings):
     recognizer = fp.Recognizer(workers=None, **settings)
     lfw, vectors, people = pair_list(recognizer, data / "lfw")
-    return {
-        "device": recognizer.device,
-        "lfw": lfw | {"genuine_pairs_rejected": rejected(recognizer, vectors, people)},
-        "gallery": gallery_search(recognizer, vectors, people),
-        "mfr2": pair_list(recognizer, data / "mfr2")[0],
-        "london_profiles_rejected": profiles_rejected(recognizer, data / "london"),
-    }
+    results = {"device": recognizer.device, "lfw": lfw, "mfr2": pair_list(recognizer, data / "mfr2")[0]}
+    first, second = np.nonzero(np.triu(people[:, None] == people, 1))
+    profiles = london_pairs(recognizer, data / "london")
+    for rule, deciding in (("own", recognizer), ("flat", fp.Recognizer(flat_threshold=True, **settings))):
+        results[rule] = {
+            "lfw_genuine_pairs_rejected": rejected(deciding, vectors[first], vectors[second]),
+            "london_profiles_rejected": rejected(deciding, *profiles),
+            "false_matches_of_sets": false_matches_of_sets(deciding, vectors, people),
+            "gallery": gallery_search(deciding, vectors, people),
+        }
+    return results
 
 
 if __name__ == "__main__":
-    publish("stacks", {name: measure(data_folder(), STACKS[name]) for name in sys.argv[1:] or STACKS})
+    for stack in sys.argv[1:] or STACKS:
+        publish("stacks", published("stacks") | {stack: measure(data_folder(), STACKS[stack])})

@@ -102,7 +102,7 @@ def plot(results):
 
 
 if __name__ == "__main__":
-    built_in = fp.Recognizer(workers=None)
+    built_in = fp.Recognizer(flat_threshold=True, workers=None)
     measured = {"light": light(built_in), "yaw": yaw(built_in)}
     plot(measured)
     publish("transfer", measured)

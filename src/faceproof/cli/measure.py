@@ -9,6 +9,7 @@ from typer import Argument
 from faceproof.cli.options import ComparisonFlags, Json, RecognizerFlags
 from faceproof.cli.output import note, note_failures, note_model, say, say_json, say_table
 from faceproof.evaluation import calibration
+from faceproof.evaluation.levels import Level
 from faceproof.evaluation.page import save_evaluations
 from faceproof.evaluation.protocols import OTHER_SYSTEM, evaluate_many
 from faceproof.evaluation.results import Evaluation, titles, with_variants
@@ -19,6 +20,7 @@ from faceproof.storage.files import check_writable
 from faceproof.storage.flags import Flag
 
 _SPEC_HELP = "Write the spec to this file. By default it goes beside an ONNX model, or else to MODEL.toml here."
+_COHORT_HELP = "Add this folder of unlabelled photos to the strangers from whom each pair gets its own threshold."
 _DATA_HELP = "Evaluate on these benchmarks, folders per person, CSV files, .npz files or score files."
 
 
@@ -26,6 +28,7 @@ def calibrate(
     flags: RecognizerFlags,
     data: Annotated[str, Argument(metavar="DATA", help="Read a folder per person, or a CSV of paths and identities.")],
     out: Annotated[str | None, Flag("F.toml", _SPEC_HELP)] = None,
+    cohort: Annotated[str | None, Flag("PHOTOS", _COHORT_HELP)] = None,
     as_json: Json = False,
 ) -> None:
     """Measure a model's thresholds on labelled photos.
@@ -39,23 +42,39 @@ def calibrate(
     check_writable(target)
     recognizer.spec.check_may_replace(target)
     note_model(recognizer, as_json)
-    spec, failed = calibration.calibrate_with_failures(recognizer, data)
-    spec.save(target)
-    measured = spec.calibration
+    run = calibration.run_calibration(recognizer, data, cohort)
+    run.spec.save(target)
+    measured = run.spec.calibration
     assert measured is not None
+    if run.why_flat:
+        note(f"note: {run.why_flat}")
+    if run.aliases:
+        note(f"note: {run.aliases} of the names seem to be a second name of someone, and are counted as that person.")
     if as_json:
-        say_json({"out": target, "failed": failed} | measured.model_dump(exclude={"witness", "detector_sha256"}))
+        facts = measured.model_dump(exclude={"witness": True, "detector_sha256": True, "normalisation": {"summary"}})
+        say_json({"out": target, "failed": run.failed} | facts | {"levels": [vars(level) for level in run.levels]})
         return
-    note_failures(failed)
+    note_failures(run.failed)
     say(f"{measured.photos:,} photos of {measured.people:,} people give {measured.impostor_pairs:,} impostor pairs.")
-    misses = [f"{rate:.2%}" for rate in measured.fnmr] or ["no genuine pairs"] * len(measured.fmr)
-    points = zip(measured.fmr, measured.threshold, misses, strict=True)
-    rows = ([f"{rate:g}", f"{threshold:.4f}", missed] for rate, threshold, missed in points)
-    say_table(["False match rate", "Threshold", "Genuine pairs missed"], rows)
+    header = ["False match rate", "Flat threshold", "Genuine pairs it rejects"]
+    if measured.normalisation:
+        say(f"Each pair gets its own threshold, from a cohort of {measured.normalisation.faces:,} faces and copies.")
+        header.append("Own thresholds reject")
+    say_table([*header, "The rate is"], (_level_cells(level, bool(measured.normalisation)) for level in run.levels))
     usage = f"--model {target}"
     if measured.detector != NO_DETECTOR and backend_of(recognizer).aligner.finder.is_custom:  # A spec names no code.
         usage += f" --detector {measured.detector}"
     say(f"Rates below {measured.fmr[-1]:g} will be marked as extrapolated. Use the spec with {usage}")
+
+
+def _level_cells(level: Level, is_normalised: bool) -> list[str]:
+    shares = (level.fnmr, level.normalised_fnmr) if is_normalised else (level.fnmr,)
+    rejected = ["unknown" if share is None else f"{share:.2%}" for share in shares]
+    needed = f"{level.people_needed:,} people would measure it"
+    if level.threshold is None:
+        return [f"{level.fmr:g}", "none", *rejected, f"out of reach; {needed}"]
+    support = f"extrapolated; {needed}" if level.extrapolated else "measured"
+    return [f"{level.fmr:g}", f"{level.threshold:.4f}", *rejected, support]
 
 
 def evaluate(

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from typer import Argument
 
 from faceproof.cli.options import EngineName, Json, Spec
-from faceproof.cli.output import note, say, say_json, say_result, say_table
+from faceproof.cli.output import note, results_go_to_terminal, say, say_json, say_result, say_table
 from faceproof.errors import ConfigError, UsageError
 from faceproof.recognition import model_list
 from faceproof.recognition.default_model import default_model, set_default_model
@@ -40,7 +40,10 @@ def models(
             return
     if not acts:
         shown, device = model_list.spec_and_device(model, spec, Engine(engine))
-        say_result(shown.model_dump(mode="json") | {"device": device}, shown.to_toml().rstrip(), as_json)
+        text = shown.to_toml().rstrip()
+        if results_go_to_terminal() and shown.calibration and (normalisation := shown.calibration.normalisation):
+            text = text.replace(normalisation.summary, "(This is long, and is printed only into a file or a pipe.)")
+        say_result(shown.model_dump(mode="json") | {"device": device}, text, as_json)
         if not as_json:
             note(f"Run by {device}.")
         return

@@ -15,9 +15,9 @@ from faceproof.errors import Failure, NoFaceError
 from faceproof.geometry.faces import Face
 from faceproof.recognition.inpainting.interface import inpainting_notice
 from faceproof.recognition.recognizer import Recognizer, backend_of
+from faceproof.runtime.calibration import Calibration
 
 Result = TypeVar("Result")
-from faceproof.runtime.calibration import Calibration
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 _results: ContextVar[TextIO] = ContextVar("results")
@@ -32,6 +32,10 @@ def only_results_on_stdout() -> Iterator[None]:
             yield
     finally:
         _results.reset(token)
+
+
+def results_go_to_terminal() -> bool:
+    return _results.get(sys.stdout).isatty()
 
 
 def say(text: str) -> None:

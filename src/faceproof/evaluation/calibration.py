@@ -1,7 +1,11 @@
 """Measure a model's thresholds on labelled photos."""
 
 import math
+import operator
 import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 
 import numpy as np
@@ -9,12 +13,17 @@ import numpy as np
 from faceproof.datasets.layouts import read_dataset
 from faceproof.datasets.protocols import Samples
 from faceproof.errors import DatasetError, Failure, warn
+from faceproof.evaluation.aliases import without_aliases
+from faceproof.evaluation.cohort import MIN_COHORT, Cohort, normalised
 from faceproof.evaluation.embedding import Embedder
-from faceproof.metrics.all_pairs import all_pairs_curve, upper_blocks
+from faceproof.evaluation.levels import NEEDED_PAIRS, NEEDED_PEOPLE_PAIRS, Level, levels
+from faceproof.media.discovery import find_media, has_video_name
+from faceproof.metrics.all_pairs import all_pairs_curve
 from faceproof.metrics.labels import rows_by_label
 from faceproof.recognition.aligner import NO_DETECTOR
 from faceproof.recognition.recognizer import Recognizer, backend_of
 from faceproof.runtime.calibration import Calibration
+from faceproof.runtime.normalisation import MAX_DIMENSIONS
 from faceproof.runtime.spec import ModelSpec
 from faceproof.storage.files import PathLike
 from faceproof.storage.journal import cached_journal
@@ -23,44 +32,77 @@ _MIN_PEOPLE = 5
 _PHOTOS_PER_PERSON = 10  # A few much-photographed people must not set everyone's threshold.
 _MAX_PHOTOS = 20_000  # These make 200 million pairs.
 _LAXEST_RATE = 0.5
-# A rate is supported by 30 false matches (Doddington's rule). Pairs of the same two people are hardly independent,
-# so it also takes three pairs of people.
-_NEEDED_PAIRS, _NEEDED_PEOPLE_PAIRS = 30, 3
-# No stranger lies this many times as far above the median as one pair in a hundred does, even among millions of pairs.
-_ALIAS_DISTANCE, _RARE_RATE = 3, 0.01
-_GENUINE_BELOW_ALIAS, _MAX_ALIAS_SHARE = 0.1, 0.01
 
 
-def calibrate(recognizer: Recognizer, data: PathLike) -> ModelSpec:
+@dataclass(frozen=True, eq=False)
+class CalibrationRun:
+    spec: ModelSpec
+    levels: list[Level]
+    failed: list[Failure]
+    why_flat: str  # If the calibration has no normalisation, these sentences say why.
+    aliases: int  # This many names were taken for a second name of someone else.
+
+
+def calibrate(recognizer: Recognizer, data: PathLike, *, cohort: PathLike | None = None) -> ModelSpec:
     """Measure the thresholds for a range of false match rates, on all pairs of labelled photos.
 
-    Up to ten photos of each person are used. Photos without a face are left out, with a warning. After an
-    interruption, the same call goes on where the last one stopped.
+    Up to ten photos of each person are used. If they and the cohort show 300 people or more, the calibration also gets
+    a normalisation, which gives each pair its own threshold. Photos without a face are left out, with a warning. After
+    an interruption, the same call goes on where the last one stopped.
 
     Args:
         recognizer: The model, with the detector that it will be used with.
         data: A folder with a sub-folder for each person, or a CSV file with `path` and `identity` columns. A false
             match rate of 0.001 takes about 100 people with three photos each.
+        cohort: A folder of further photos, which need no labels. They should show many different people, of all the
+            kinds that the model will see. A few thousand are good.
 
     Returns:
         The recogniser's spec with the new calibration, and with the detector unless that is code. Pass it to
         `Recognizer` as the model or as `spec`, or `save` it.
 
     Raises:
-        DatasetError: The data has no labels, fewer than five people, or too few distinct impostor scores.
+        DatasetError: The data has no labels, fewer than five people, or too few distinct impostor scores. Or the
+            cohort is no folder of photos.
 
     Example:
-        >>> spec = faceproof.calibrate(faceproof.Recognizer("model.onnx"), "people")
+        >>> spec = faceproof.calibrate(faceproof.Recognizer("model.onnx"), "people", cohort="strangers")
         >>> spec.save("model.toml")
     """
-    spec, failed = calibrate_with_failures(recognizer, data)
-    if failed:
-        warn(f"{len(failed)} photos are left out. {failed[0].error}")
-    return spec
+    run = run_calibration(recognizer, data, cohort)
+    if run.failed:
+        warn(f"{len(run.failed)} photos are left out. {run.failed[0].error}")
+    if run.why_flat and cohort is not None:
+        warn(run.why_flat)
+    return run.spec
 
 
-def calibrate_with_failures(recognizer: Recognizer, data: PathLike) -> tuple[ModelSpec, list[Failure]]:
-    """Run `calibrate`, but return the photos that were left out instead of warning about them."""
+def run_calibration(recognizer: Recognizer, data: PathLike, cohort: PathLike | None = None) -> CalibrationRun:
+    """Run `calibrate`, but return all that a user should be told instead of warning about it."""
+    name, samples = read_people(data)
+    strangers = None if cohort is None else read_cohort(cohort, known=samples.paths)
+    with cached_journal("calibrate", os.fspath(data), recognizer.spec.name) as journal:
+        embedder = Embedder(recognizer, journal)
+        labelled = embedder(samples)
+        vectors, people = faces_and_people(samples, labelled.vectors[0])
+        calibration = measure_calibration(recognizer, vectors, people, name)
+        parts = [(name, samples, labelled)]
+        if strangers:
+            parts.append((Path(strangers.root).name, strangers, embedder(strangers, label="Embedding the cohort")))
+        count = sum(len(set(part.people()[found.vectors[0].any(axis=1)])) for _, part, found in parts)
+        why_flat = _why_flat(count, vectors.shape[1])
+        if not why_flat:
+            cohorts = (Cohort.embed(title, embedder, part, found.vectors[0]) for title, part, found in parts)
+            calibration = normalised(calibration, reduce(operator.add, cohorts), vectors, people)
+    measured = {"calibration": calibration, "detector": _detector_for_spec(recognizer)}
+    spec = ModelSpec.model_validate(recognizer.spec.model_dump() | measured)
+    failed = [failure for _, _, found in parts for failure in found.failed]
+    aliases = len(set(samples.people()[labelled.vectors[0].any(axis=1)])) - calibration.people
+    return CalibrationRun(spec, levels(spec, vectors, people), failed, why_flat, aliases)
+
+
+def read_people(data: PathLike) -> tuple[str, Samples]:
+    """Return the name of a labelled set, and those of its photos that a calibration uses."""
     protocol = read_dataset(data, own_pairs=False)[0]
     samples = protocol.samples
     if samples.identities is None or samples.embeddings is not None:
@@ -68,14 +110,39 @@ def calibrate_with_failures(recognizer: Recognizer, data: PathLike) -> tuple[Mod
             f"{data} holds {len(samples)} photos and no sub-folder with any. Expected one for each person."
         )
     _check_people(len(set(samples.identities)), f"{data} has")
-    samples = _capped(samples)
-    with cached_journal("calibrate", os.fspath(data), recognizer.spec.name) as journal:
-        embedded = Embedder(recognizer, journal)(samples)
-    (vectors,) = embedded.vectors
+    return protocol.name, _capped(samples)
+
+
+def read_cohort(folder: PathLike, known: Sequence[str] = (), limit: int = _MAX_PHOTOS) -> Samples:
+    """List up to `limit` photos at any depth of a folder, spread over all of them, but none of the `known` files."""
+    if not Path(folder).is_dir():
+        raise DatasetError(f"The cohort {folder} is not a folder. Name a folder of photos.")
+    root = os.path.abspath(folder)  # noqa: PTH100 (it also resolves "..", so that the folder has a name)
+    photos = [path for path in find_media(root) if not has_video_name(path)]
+    if not photos:
+        raise DatasetError(f"The cohort {folder} holds no photos.")
+    used = set(map(os.path.realpath, known))
+    photos = [path for path in photos if os.path.realpath(path) not in used]
+    count = min(len(photos), limit)
+    return Samples([photos[index * len(photos) // count] for index in range(count)], root=root)
+
+
+def faces_and_people(samples: Samples, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the vectors of the samples that showed a face, and a number for the person of each."""
     has_face = vectors.any(axis=1)
-    calibration = measure_calibration(recognizer, vectors[has_face], samples.people()[has_face], protocol.name)
-    measured = {"calibration": calibration, "detector": _detector_for_spec(recognizer)}
-    return ModelSpec.model_validate(recognizer.spec.model_dump() | measured), embedded.failed
+    return vectors[has_face], without_aliases(vectors[has_face], samples.people()[has_face])
+
+
+def _why_flat(people: int, dimensions: int) -> str:
+    consequence = "So one flat threshold decides all pairs, and its rate may not hold for every kind of face."
+    if dimensions > MAX_DIMENSIONS:
+        return f"A cohort cannot be summarised for embeddings of more than {MAX_DIMENSIONS} numbers. {consequence}"
+    if people < MIN_COHORT:
+        return (
+            f"{people} people are too few for a cohort, which takes {MIN_COHORT}. {consequence} Add unlabelled photos "
+            "of other people with --cohort."
+        )
+    return ""
 
 
 def _detector_for_spec(recognizer: Recognizer) -> str:
@@ -94,7 +161,7 @@ def measure_calibration(
     people, labels = np.unique(identities, return_inverse=True)
     _check_people(len(people), f"Faces in {data} were found for")
     curve = all_pairs_curve(embeddings, labels)
-    lowest = max(_NEEDED_PAIRS / curve.impostors, _NEEDED_PEOPLE_PAIRS / math.comb(len(people), 2))
+    lowest = max(NEEDED_PAIRS / curve.impostors, NEEDED_PEOPLE_PAIRS / math.comb(len(people), 2))
     ladder = [float(f"{step}e-{power}") for power in range(1, 10) for step in (5, 2, 1)]
     rates = [rate for rate in ladder if lowest * 1.2 < rate <= _LAXEST_RATE] + [float(f"{lowest:.2g}")]
 
@@ -122,28 +189,6 @@ def measure_calibration(
         threshold=tuple(round(float(curve.thresholds[index]), 7) for index in points),
         fnmr=tuple(round(float(curve.fnmr[index]), 5) for index in points) if curve.genuines else (),
     )
-
-
-def without_aliases(embeddings: np.ndarray, people: np.ndarray) -> np.ndarray:
-    """Return the labels (N,) with one number for a person who is filed under two names, as a few are in LFW.
-
-    Their pairs would otherwise set the thresholds of the lowest rates. Two names count as one person only if two of
-    their photos are as alike as most genuine pairs, and far more alike than any two strangers of so large a set.
-    """
-    curve = all_pairs_curve(embeddings, people)
-    if not curve.genuines or not curve.impostors:
-        return people
-    median, high = curve.thresholds[np.searchsorted(curve.fmr, [0.5, _RARE_RATE]).clip(min=1)]
-    typical = curve.thresholds[max(1, np.searchsorted(-curve.fnmr, -_GENUINE_BELOW_ALIAS))]
-    limit, merged = max(typical, median + _ALIAS_DISTANCE * (high - median)), people.copy()
-    for rows, columns, is_new in upper_blocks(len(people)):
-        is_alias = (
-            is_new & (embeddings[rows] @ embeddings[columns].T >= limit) & (people[rows, None] != people[columns])
-        )
-        for row, column in np.argwhere(is_alias) + (rows.start, columns.start):
-            merged[merged == merged[column]] = merged[row]
-    # If that happens to many, it shows a weak model and not wrong labels.
-    return merged if len(set(merged)) >= (1 - _MAX_ALIAS_SHARE) * len(set(people)) else people
 
 
 def _check_people(count: int, subject: str) -> None:

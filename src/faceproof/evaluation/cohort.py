@@ -1,5 +1,6 @@
 """Build a calibration's normalisation: embed a cohort of strangers, summarise it, and measure the scores to ask for."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from faceproof.datasets.protocols import Samples
 from faceproof.degrade.conditions import KINDS, Degradation
 from faceproof.evaluation.embedding import Embedder
-from faceproof.evaluation.mixture import UNALTERED, fit_mixture, looks
+from faceproof.evaluation.mixture import MIN_FACES, fit_mixture, looks
 from faceproof.evaluation.views import OneOf, View
 from faceproof.media.discovery import has_video_name
 from faceproof.metrics.all_pairs import all_scores_curve
@@ -17,23 +18,27 @@ from faceproof.runtime.normalisation import Mixture, Normalisation
 MIN_COHORT = 300  # With fewer people, a summary would describe them and not their kinds.
 
 # Each photo joins the cohort once more, in one of the conditions that the default audit's kinds and levels give.
-DEGRADED = OneOf(
-    views=tuple(
-        View(Degradation(name, level, region), kind.needs_crop)
-        for name, kind in KINDS.items()
-        for region in kind.regions
-        for level in kind.levels
-        if region != "outside"
-    )
-)
+_CONDITIONS = [
+    Degradation(name, level, region)
+    for name, kind in KINDS.items()
+    for region in kind.regions
+    for level in kind.levels
+    if region != "outside"
+]
+DEGRADED = OneOf(views=tuple(View(condition, KINDS[condition.kind].needs_crop) for condition in _CONDITIONS))
+UNALTERED = -1  # This is the condition of a face that was not degraded.
 
+# At the hardest level of a kind, strangers' scores have a heavier tail than a Gaussian's, so its component is widened.
+# The last entry is that of unaltered faces.
+_WIDTHS = np.array([1.06 if one.level == KINDS[one.kind].levels[-1] else 1 for one in _CONDITIONS] + [1])
+_FACES_PER_CONDITION = 2 * MIN_FACES
 _HELD_OUT = 4  # One in this many people is left out of a second summary, to see how it scores faces that it never saw.
 _MAX_LOOK_ALIKES = 1000  # This many faces of each look are compared.
 _ANCHOR_RATE = 0.01  # Even a small cohort measures this rate, and a few repeated people do not move it.
 _REPEATED = 5  # A pair is taken for one person if it lies this many times as far above the median as one in ten do.
-# On validation data, the worst group by race and sex had about three times the rate of the cohort's look-alikes.
-# Scores that are higher by this factor make up for that.
-_MARGIN = 1.1
+# Scores are asked to be this many times those of the cohort's look-alikes. With that, the worst group by race and sex
+# in FairFace's validation faces has about the asked rate for `mobileface`. Weaker models need less.
+MARGIN = 1.15
 _SCORE_LIMIT = 64
 
 
@@ -59,6 +64,29 @@ class Cohort:
         has_face = vectors.any(axis=1)
         return cls(name, vectors[has_face], conditions[has_face].astype(int), people[has_face])
 
+    def classes(self) -> np.ndarray:
+        """Return a name for each face's component: its look if it is unaltered, and else its condition.
+
+        A condition with few faces joins the others of its kind, and a kind with few faces joins the other rare kinds.
+        """
+        is_unaltered = self.conditions == UNALTERED
+        names = np.empty(len(self.vectors), object)
+        names[is_unaltered] = [f"look {look}" for look in looks(self.vectors[is_unaltered])]
+        degradations = [_CONDITIONS[index] for index in self.conditions[~is_unaltered]]
+        chosen = [repr(degradation) for degradation in degradations]
+        for coarser in ([degradation.kind for degradation in degradations], ["other"] * len(chosen)):
+            sizes = Counter(chosen)
+            chosen = [
+                name if sizes[name] >= _FACES_PER_CONDITION else other
+                for name, other in zip(chosen, coarser, strict=True)
+            ]
+        names[~is_unaltered] = chosen
+        return names.astype(str)
+
+    def without(self, people: np.ndarray) -> "Cohort":
+        kept = ~np.isin(self.people, people)
+        return Cohort(self.name, self.vectors[kept], self.conditions[kept], self.people[kept])
+
     def __add__(self, other: "Cohort") -> "Cohort":
         return Cohort(
             f"{self.name} and {other.name}",
@@ -68,13 +96,16 @@ class Cohort:
         )
 
 
-def normalised(calibration: Calibration, cohort: Cohort, embeddings: np.ndarray, people: np.ndarray) -> Calibration:
+def normalised(
+    calibration: Calibration, cohort: Cohort, embeddings: np.ndarray, people: np.ndarray, margin: float = MARGIN
+) -> Calibration:
     """Add a normalisation to a calibration that was measured on these embeddings (N, D) of these people (N,).
 
     The labelled pairs give the shape of the curve, as only they reach low rates. The cohort gives its scale: the
     rate must hold among strangers who look alike, and not only among strangers at large.
     """
-    mixture = fit_mixture(cohort.vectors, cohort.conditions)
+    classes = cohort.classes()
+    mixture = fit_mixture(cohort.vectors, classes, _WIDTHS[cohort.conditions])
     components = len(mixture.residuals)
     table = Normalisation(
         cohort=cohort.name,
@@ -94,7 +125,7 @@ def normalised(calibration: Calibration, cohort: Cohort, embeddings: np.ndarray,
     curve = all_scores_curve(scores, people, _SCORE_LIMIT)
     reached = curve.thresholds[(np.searchsorted(curve.fmr, [_ANCHOR_RATE, *calibration.fmr], side="right") - 1).clip(1)]
     anchor, median = reached[0], curve.thresholds[np.searchsorted(curve.fmr, 0.5)]
-    stretch = max(1, (_MARGIN * _look_alike_score(cohort) - median) / max(anchor - median, 1e-3))
+    stretch = max(1, (margin * _look_alike_score(cohort, classes) - median) / max(anchor - median, 1e-3))
     needed = np.maximum(reached[1:], median + stretch * (reached[1:] - median))
     needed = (needed + 1e-3 * np.arange(len(needed))).round(4)  # Two rates may share a bin, and the scores must rise.
     fnmr = np.interp(needed, curve.thresholds[:0:-1], curve.fnmr[:0:-1]).round(5).tolist() if curve.genuines else []
@@ -102,13 +133,12 @@ def normalised(calibration: Calibration, cohort: Cohort, embeddings: np.ndarray,
     return calibration.model_copy(update={"normalisation": table})
 
 
-def _look_alike_score(cohort: Cohort) -> float:
+def _look_alike_score(cohort: Cohort, classes: np.ndarray) -> float:
     """Return the score that `_ANCHOR_RATE` of the pairs of unseen strangers reach, if both have the same broad look."""
     is_held_out = np.unique(cohort.people, return_inverse=True)[1] % _HELD_OUT == 0
-    mixture = fit_mixture(cohort.vectors[~is_held_out], cohort.conditions[~is_held_out])
-    unaltered = np.flatnonzero(cohort.conditions == UNALTERED)
-    labels = looks(cohort.vectors[unaltered])
-    groups = (unaltered[is_held_out[unaltered] & (labels == label)][:_MAX_LOOK_ALIKES] for label in np.unique(labels))
+    mixture = fit_mixture(cohort.vectors[~is_held_out], classes[~is_held_out], _WIDTHS[cohort.conditions[~is_held_out]])
+    unseen = np.flatnonzero(is_held_out & (cohort.conditions == UNALTERED))
+    groups = (unseen[classes[unseen] == look][:_MAX_LOOK_ALIKES] for look in np.unique(classes[unseen]))
     scores = np.concatenate([_impostor_scores(mixture, cohort.vectors[rows], cohort.people[rows]) for rows in groups])
     # Unlabelled photos may show one person many times.
     median, high = np.quantile(scores, [0.5, 0.9])

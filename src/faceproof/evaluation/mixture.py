@@ -4,80 +4,68 @@ import numpy as np
 
 from faceproof.runtime.normalisation import Mixture
 
-UNALTERED = -1  # This is the condition of a face that was not degraded.
+MIN_FACES = 30  # No component stands for fewer, so that none describes one person.
 
-_MAX_COMPONENTS, _FACES_PER_COMPONENT = 96, 200
-_MIN_FACES = 30  # No component stands for fewer, so that none describes one person.
 _AXIS_NUMBERS = 2048  # A component's axes hold about this many numbers: 4 axes of 512, or 16 of 128.
+_MAX_AXES = MIN_FACES // 2 + 1
 _MAX_LOOKS, _FACES_PER_LOOK, _LOOK_DIMENSIONS = 24, 250, 16
 _DISCRIMINANTS = 48
+_SHARPNESS = 2  # With sharper memberships than a Gaussian's, fewer genuine pairs of the validation data were rejected.
 _ITERATIONS = 20
 
 
-def fit_mixture(vectors: np.ndarray, conditions: np.ndarray) -> Mixture:
-    """Summarise unit vectors (N, D), each of which has the number of its degradation, or `UNALTERED`.
+def fit_mixture(vectors: np.ndarray, classes: np.ndarray, widths: np.ndarray) -> Mixture:
+    """Summarise unit vectors (N, D), with a component for each of their classes (N,) that is large enough.
 
-    Clustering the embeddings themselves would follow identity, and blur the conditions. So they are clustered in the
-    directions that best tell apart the conditions and the broad kinds of looks.
+    Each component's deviations are multiplied by the mean of its faces' `widths` (N,).
     """
-    centre, is_unaltered = vectors.mean(axis=0), conditions == UNALTERED
-    classes = conditions.copy()
-    classes[is_unaltered] = conditions.max() + 1 + looks(vectors[is_unaltered])
-    directions = _discriminants(vectors, classes)
-    projected = (vectors - centre) @ directions
-    count = int(np.clip(len(vectors) // _FACES_PER_COMPONENT, 1, _MAX_COMPONENTS))
-    centres, labels = _k_means(projected, count)
-    variance = np.mean((projected - centres[labels]) ** 2)
-    logits = centres @ directions.T / variance
-    logit_offsets = -logits @ centre - (centres**2).sum(axis=1) / 2 / variance
+    _, labels, sizes = np.unique(classes, return_inverse=True, return_counts=True)
+    is_kept = sizes[labels] >= min(MIN_FACES, sizes.max())
+    vectors, labels = vectors[is_kept], np.unique(labels[is_kept], return_inverse=True)[1]
+    centre, means = vectors.mean(axis=0), _means(vectors, labels)
+
+    # A face's memberships follow from its place among the components, in the directions that tell them apart best.
+    directions = _discriminants(vectors, means[labels], len(means))
+    places = (means - centre) @ directions
+    precision = _SHARPNESS / np.mean(((vectors - means[labels]) @ directions) ** 2).clip(min=1e-12)
+    logits = precision * places @ directions.T
+    logit_offsets = -logits @ centre - precision * (places**2).sum(axis=1) / 2
 
     dimensions = vectors.shape[1]
-    axis_count = max(1, min(_AXIS_NUMBERS // dimensions, dimensions // 4, _MIN_FACES // 2 + 1))
-    means, axes, residuals = [], [], []
-    for label in range(len(centres)):
-        members = vectors[labels == label]
-        variances, vectors_of_axes = np.linalg.eigh(np.cov(members.T))
-        means.append(members.mean(axis=0))
-        axes.append((vectors_of_axes[:, -axis_count:] * np.sqrt(variances[-axis_count:].clip(min=0))).T)
+    axis_count = max(1, min(_AXIS_NUMBERS // dimensions, dimensions // 4, _MAX_AXES))
+    axes, residuals = [], []
+    for label in range(len(means)):
+        variances, unit_axes = np.linalg.eigh(np.cov(vectors[labels == label].T))
+        variances *= widths[is_kept][labels == label].mean() ** 2
+        axes.append((unit_axes[:, -axis_count:] * np.sqrt(variances[-axis_count:].clip(min=0))).T)
         residuals.append(max(variances[:-axis_count].mean(), 1e-12))
-    weights = np.vstack([centre, logits, *means, *axes]).astype(np.float32)
+    weights = np.vstack([centre, logits, means, *axes]).astype(np.float32)
     offsets = np.zeros(len(weights), np.float32)
-    offsets[1 : 1 + len(centres)] = logit_offsets
+    offsets[1 : 1 + len(means)] = logit_offsets
     return Mixture(weights, offsets, np.array(residuals, np.float32))
 
 
 def looks(vectors: np.ndarray) -> np.ndarray:
-    """Sort unaltered faces (N, D) into broad groups that the model finds alike. No label is used."""
+    """Sort unaltered faces (N, D) into broad groups that the model finds alike, by k-means. No label is used."""
     centred = vectors - vectors.mean(axis=0)
-    main_axes = np.linalg.eigh(centred.T @ centred)[1][:, -_LOOK_DIMENSIONS:]
-    return _k_means(centred @ main_axes, int(np.clip(len(vectors) // _FACES_PER_LOOK, 1, _MAX_LOOKS)))[1]
+    points = centred @ np.linalg.eigh(centred.T @ centred)[1][:, -_LOOK_DIMENSIONS:]
+    count = int(np.clip(len(vectors) // _FACES_PER_LOOK, 1, _MAX_LOOKS))
+    centres = points[np.random.default_rng(0).permutation(len(points))[:count]]
+    for _ in range(_ITERATIONS):
+        nearest = (points @ centres.T - (centres**2).sum(axis=1) / 2).argmax(axis=1)
+        labels = np.unique(nearest, return_inverse=True)[1]
+        centres = _means(points, labels)
+    return labels
 
 
-def _discriminants(vectors: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """Return the directions (D, n) of a linear discriminant analysis, along which a class has a variance of about 1."""
+def _discriminants(vectors: np.ndarray, own_means: np.ndarray, classes: int) -> np.ndarray:
+    """Return the directions (D, n) of a linear discriminant analysis. `own_means` has each vector's class's mean."""
     from scipy.linalg import eigh
 
-    _, classes = np.unique(classes, return_inverse=True)
-    own_means = _means(vectors, classes)[classes]
     within, dimensions = np.cov((vectors - own_means).T), vectors.shape[1]
     shrinkage = (0.01 + dimensions / len(vectors)) * np.trace(within) / dimensions + 1e-12
     directions = eigh(np.cov(own_means.T), within + shrinkage * np.eye(dimensions))[1]
-    return np.asarray(directions[:, -max(1, min(_DISCRIMINANTS, classes.max())) :], np.float32)
-
-
-def _k_means(points: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return at most `count` centres and each point's. Unlike a library's, it gives up clusters that are too small."""
-    centres = points[np.random.default_rng(0).permutation(len(points))[:count]]
-
-    def nearest() -> np.ndarray:
-        return np.asarray((points @ centres.T - (centres**2).sum(axis=1) / 2).argmax(axis=1))
-
-    for _ in range(_ITERATIONS):
-        _, labels = np.unique(nearest(), return_inverse=True)
-        centres = _means(points, labels)
-    sizes = np.bincount(nearest(), minlength=len(centres))
-    centres = centres[sizes >= min(_MIN_FACES, sizes.max())]
-    return centres, nearest()
+    return np.asarray(directions[:, -max(1, min(_DISCRIMINANTS, classes - 1)) :], np.float32)
 
 
 def _means(points: np.ndarray, labels: np.ndarray) -> np.ndarray:

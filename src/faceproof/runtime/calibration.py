@@ -95,7 +95,7 @@ class Calibration(BaseModel):
         return math.exp(np.interp(log_angle, log_angles, log_rates)) if log_angle >= log_angles[0] else None
 
     def score_at(self, fmr: float) -> float:
-        """Return the normalised score that the fraction `fmr` of pairs of strangers reaches. It needs a normalisation."""
+        """Return the normalised score that the fraction `fmr` of pairs of strangers reaches."""
         scores, log_rates = self._score_curve()
         return float(np.interp(-math.log(fmr), -log_rates, scores))
 

@@ -1,7 +1,7 @@
 """Score normalisation: how alike two strangers are expected to be, given what kind of faces they have.
 
-A cohort of strangers' faces, unaltered and degraded, is summarised as a mixture of Gaussians. Its components have no
-labels, and gather faces that the model confuses, such as dark photos or people of similar looks. A face is compared
+A cohort of strangers' faces, unaltered and degraded, is summarised as a mixture of Gaussians. A component stands for
+a condition, such as dark photos, or for people whom the model finds alike; nobody is labelled. A face is compared
 with the components that the other face belongs to, and the other way round. That gives the mean and the deviation of
 the similarity that two such strangers would have. A pair's score counts the deviations by which it lies above that.
 """

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -166,18 +166,24 @@ class ModelSpec(BaseModel):
             return spec_beside(Path(self.source))
         return Path(re.sub(r"[^\w.-]+", "-", self.name) + ".toml")
 
-    def to_toml(self, existing: str = "") -> str:
+    def to_toml(self, existing: str = "", *, keys: Collection[str] | None = None) -> str:
         """Return the spec as a TOML document.
 
         Args:
             existing: The text of an earlier document, whose comments and layout are kept.
+            keys: The only keys to write. By default, all are.
         """
         document = tomlkit.parse(existing)
-        for key, value in self.model_dump(mode="json", exclude_none=True).items():
+        for key, value in self.model_dump(
+            mode="json", exclude_none=True, include=set(keys or type(self).model_fields)
+        ).items():
             if value in ("", {}, []) or value is False:
                 document.pop(key, None)
             elif document.get(key) != value:
                 document[key] = value
+        if self.calibration and self.calibration.normalisation:  # A literal string is read far faster.
+            summary = tomlkit.string(self.calibration.normalisation.summary, literal=True)
+            document["calibration"]["normalisation"]["summary"] = summary  # type: ignore[index]
         return tomlkit.dumps(document)
 
     def save(self, path: PathLike) -> None:
