@@ -1,4 +1,4 @@
-"""The error rates that people outside the calibration really get, with each pair's own threshold and with a flat one."""
+"""The error rates that people outside the calibration get, with each pair's own threshold and with a flat one."""
 
 import csv
 import sys

@@ -18,6 +18,12 @@ from tests.support.training import stored_runs_data
 STORED = Path(__file__).with_name("stored")
 
 
+def test_a_normalisation_of_version_1_gives_the_threshold_that_it_gave():
+    point = backend_of(fp.Recognizer(STORED / "normalised-1.toml")).operating_point(1e-3, None)
+    first, second = np.eye(128, dtype=np.float32)[:2, None]  # Its cohort was made up.
+    assert point.thresholds(first, second).item() == pytest.approx(0.262009, abs=1e-5)
+
+
 def test_a_gallery_of_version_1_opens_and_still_knows_its_person(recognizer, tmp_path):
     with fp.Gallery(shutil.copy(STORED / "gallery-1.db", tmp_path), recognizer) as gallery:
         assert [(person.name, person.faces) for person in gallery.people()] == [("Grace Hopper", 1)]

@@ -19,7 +19,7 @@ def without_aliases(embeddings: np.ndarray, people: np.ndarray) -> np.ndarray:
     if not curve.genuines or not curve.impostors:
         return people
     median, high = curve.thresholds[np.searchsorted(curve.fmr, [0.5, _RARE_RATE]).clip(min=1)]
-    typical = curve.thresholds[max(1, np.searchsorted(-curve.fnmr, -_GENUINE_BELOW_ALIAS))]
+    typical = curve.thresholds[max(1, int(np.searchsorted(-curve.fnmr, -_GENUINE_BELOW_ALIAS)))]
     limit, merged = max(typical, median + _ALIAS_DISTANCE * (high - median)), people.copy()
     for rows, columns, is_new in upper_blocks(len(people)):
         is_alias = (

@@ -54,7 +54,8 @@ class Cohort:
     @classmethod
     def embed(cls, name: str, embedder: Embedder, samples: Samples, unaltered: np.ndarray) -> "Cohort":
         """Add the degraded copies to the samples' own vectors (N, D), which are zero where no face was found."""
-        rows = np.flatnonzero(unaltered.any(axis=1) & [not has_video_name(path) for path in samples.paths])
+        is_video = np.array([has_video_name(path) for path in samples.paths], bool)
+        rows = np.flatnonzero(unaltered.any(axis=1) & ~is_video)
         photos = samples.take(rows)
         degraded = embedder(photos, [DEGRADED], f"Degrading {name}").vectors[0] if len(rows) else unaltered[:0]
         conditions = np.r_[

@@ -183,7 +183,7 @@ class ModelSpec(BaseModel):
                 document[key] = value
         if self.calibration and self.calibration.normalisation:  # A literal string is read far faster.
             summary = tomlkit.string(self.calibration.normalisation.summary, literal=True)
-            document["calibration"]["normalisation"]["summary"] = summary  # type: ignore[index]
+            document["calibration"]["normalisation"]["summary"] = summary
         return tomlkit.dumps(document)
 
     def save(self, path: PathLike) -> None:
