@@ -37,8 +37,8 @@ class FaceStatistics:
         def product(first: np.ndarray, second: np.ndarray) -> np.ndarray:
             return np.einsum("ij,ij->i", first, second) if paired else first @ second.T
 
-        forward = product(self.variances, other.memberships) ** -0.5
-        backward = product(self.memberships, other.variances) ** -0.5
+        forward = 1 / np.sqrt(product(self.variances, other.memberships))
+        backward = 1 / np.sqrt(product(self.memberships, other.variances))
         means = forward * product(self.means, other.memberships) + backward * product(self.memberships, other.means)
         return means / (forward + backward), 2 / (forward + backward)
 
