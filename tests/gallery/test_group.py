@@ -7,6 +7,7 @@ import pytest
 from scipy.cluster import hierarchy
 
 import faceproof as fp
+from faceproof.evaluation.cohort import UNALTERED, Cohort, normalised
 from faceproof.gallery import grouping
 from faceproof.gallery.clustering import Faces, cluster
 from faceproof.media.images import write_image
@@ -53,7 +54,7 @@ def test_two_tracks_of_a_video_are_one_person_only_if_they_take_turns():
 )
 def test_two_lone_faces_need_more_similarity_if_the_model_can_spare_it(fnmr, lone_faces_merge, recognizer):
     curve = {"fmr": (1e-3, 1e-4, 1e-5), "threshold": (0.2, 0.3, 0.4), "fnmr": fnmr}
-    calibration = recognizer.spec.calibration.model_copy(update=curve)
+    calibration = recognizer.spec.calibration.model_copy(update=curve | {"normalisation": None})
     # Among 90 strangers, faces 0 and 1 score 0.285, and so does face 2 with each of the five equal faces after it.
     vectors = np.eye(90)
     vectors[4:8] = vectors[3]
@@ -61,6 +62,67 @@ def test_two_lone_faces_need_more_similarity_if_the_model_can_spare_it(fnmr, lon
     people = cluster(Faces(vectors, np.ones(90, bool), [(at, [[0, 0]]) for at in range(90)]), calibration)
     assert (people[0] == people[1]) == lone_faces_merge
     assert people[2] == people[3]
+
+
+def two_populations(people, photos, seed):
+    """Make up embeddings of people, of whom every tenth belongs to a minority that the model tells apart less well."""
+    rng = np.random.default_rng(seed)
+    identities = rng.normal(size=(people, 128))
+    identities[::10, 0] = 9
+    vectors = identities.repeat(photos, axis=0) + 0.4 * rng.normal(size=(people * photos, 128))
+    return (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype(np.float32)
+
+
+def separate_photos(vectors):
+    return Faces(vectors, np.ones(len(vectors), bool), [(at, [[0, 0]]) for at in range(len(vectors))])
+
+
+@pytest.fixture(scope="module")
+def majority_calibration(recognizer):
+    """A calibration whose flat thresholds are the majority's, and whose cohort holds both populations."""
+    vectors, people = two_populations(1000, 2, seed=0), np.arange(1000).repeat(2)
+    vectors, people, rates = vectors[people % 10 > 0], people[people % 10 > 0], (0.1, 0.01, 1e-3, 1e-4, 1e-5)
+    thresholds = np.quantile((vectors @ vectors.T)[people[:, None] < people], 1 - np.array(rates))
+    curve = {"fmr": rates, "threshold": tuple(thresholds.tolist()), "fnmr": (0.0,) * 5, "normalisation": None}
+    cohort = Cohort("made up", two_populations(3000, 1, seed=1), np.full(3000, UNALTERED), np.arange(3000))
+    return normalised(recognizer.spec.calibration.model_copy(update=curve), cohort, vectors, people)
+
+
+def test_strangers_of_one_population_are_not_lumped_together(majority_calibration):
+    minority = two_populations(600, 3, seed=2).reshape(600, 3, -1)[::10].reshape(180, -1)
+    faces, people = separate_photos(minority), np.arange(60).repeat(3)
+    assert np.array_equal(cluster(faces, majority_calibration), people)
+    flat = cluster(faces, majority_calibration, flat=True)
+    assert flat.max() < 30
+    assert np.array_equal(flat, cluster(faces, majority_calibration.model_copy(update={"normalisation": None})))
+    assert not cluster(faces, majority_calibration, threshold=0.1).any()
+
+
+@pytest.mark.parametrize(("fnmr", "groups"), [((0.1, 0.2, 0.3, 0.4, 0.5), 2), ((0.2, 0.3, 0.4, 0.5, 0.6), 1), ((), 2)])
+def test_the_normalised_score_rejects_as_many_as_the_flat_threshold(fnmr, groups, majority_calibration):
+    vectors = two_populations(3, 1, seed=2)[1:]
+    statistics = majority_calibration.normalisation.mixture.statistics(vectors)
+    (mean,), (deviation,) = statistics[:1].expected(statistics[1:], paired=True)
+    # The pair has the score of a rate of 0.001. That lies between 0.0002 and ten times as much.
+    scores = (vectors[0] @ vectors[1] - mean) / deviation + np.arange(-2, 3)
+    table = majority_calibration.normalisation.model_copy(update={"score": tuple(scores), "fnmr": fnmr})
+    calibration = majority_calibration.model_copy(update={"fnmr": (0.1, 0.2, 0.3, 0.4, 0.5), "normalisation": table})
+    assert cluster(separate_photos(vectors), calibration).max() + 1 == groups
+
+
+def test_copies_are_one_group_however_high_their_own_threshold(majority_calibration):
+    table = majority_calibration.normalisation.model_copy(update={"score": (50, 60, 70, 80, 90)})
+    faces = separate_photos(two_populations(2, 2, seed=2)[[0, 1, 0]])
+    assert cluster(faces, majority_calibration.model_copy(update={"normalisation": table})).tolist() == [0, 1, 0]
+
+
+@pytest.mark.parametrize(("flat_threshold", "people"), [(False, 2), (True, 1)])
+def test_the_flat_threshold_ignores_the_normalisation(flat_threshold, people, here, recognizer):
+    calibration = recognizer.spec.calibration.model_dump()
+    calibration["normalisation"]["score"] = [score + 100 for score in calibration["normalisation"]["score"]]
+    strict = fp.Recognizer(spec={"calibration": calibration}, flat_threshold=flat_threshold)
+    write_image("other.jpg", variant(grace(), 1))
+    assert len(fp.group(strict, ["grace.png", "other.jpg"], "out").sizes) == people
 
 
 def test_many_copies_are_one_group():

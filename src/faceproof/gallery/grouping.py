@@ -118,8 +118,8 @@ def group(
         recognizer: Its model must take aligned crops.
         paths: Photos, videos, or folders of them.
         out: A new or empty folder.
-        threshold: The mean similarity at which two groups are merged. By default it follows from the model's
-            calibration and the number of people.
+        threshold: The mean similarity at which two groups are merged. By default each pair has its own, which
+            follows from the model's calibration and the number of people.
         every: The seconds between the searched frames of a video.
 
     Returns:
@@ -137,7 +137,7 @@ def group(
     """
     backend = backend_of(recognizer)
     pipeline = backend.require_crops("grouping every face")
-    backend.operating_point(DEFAULT_FMR, threshold)  # This refuses a model that has no threshold.
+    point = backend.operating_point(DEFAULT_FMR, threshold)  # This refuses a model that has no threshold.
     job = ScanJob(pipeline, "all", check_every(every), threshold=threshold)
     folder = Path(out)
     scratch = folder / _SCRATCH
@@ -149,7 +149,9 @@ def group(
         _check_unused(folder, crops)
         with Journal(scratch / "faces.sqlite") as journal:
             found, failed = _scan(job, files, backend.workers, journal)
-            people = cluster(_cluster_input(list(found.values())), recognizer.spec.calibration, threshold)
+            people = cluster(
+                _cluster_input(list(found.values())), point.calibration, threshold, flat=point.mixture is None
+            )
             requests = _crop_requests(found, people)
             shutil.rmtree(crops, ignore_errors=True)
             written = _CropJob(crops, every).run(requests, "Writing", backend.workers)
