@@ -5,11 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from faceproof.recognition.backend import Backend
-from faceproof.recognition.decisions import operating_point
+from faceproof.recognition.decisions import HIGHEST_THRESHOLD, operating_point
 from faceproof.runtime.calibration import MAX_EXTRAPOLATION, Calibration
 from faceproof.runtime.normalisation import Mixture
 
-COPY_SIMILARITY = 0.999  # Faces as alike as this are copies of one photo, which `verify` always matches.
 _BLOCK = 256  # This many rows are adjusted at a time, which bounds the memory.
 
 
@@ -60,4 +59,4 @@ class Adjustment:
 
     def _adjusted(self, scores: np.ndarray, mean: np.ndarray, deviation: np.ndarray) -> np.ndarray:
         adjusted = self.intercept + self.slope * (scores - mean) / deviation
-        return np.maximum(adjusted, scores, out=adjusted, where=scores >= COPY_SIMILARITY)
+        return np.maximum(adjusted, scores, out=adjusted, where=scores >= HIGHEST_THRESHOLD)

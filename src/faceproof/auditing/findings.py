@@ -7,6 +7,7 @@ from faceproof.report.wording import percent, title, with_interval
 
 _SLIGHT_RISE = 0.05  # A condition is harmless if rejections rise by less than this, and may not have risen at all.
 _GRAVE_FACTOR = 3  # False matches lead the findings if they rise to this many times their clean or asked rate.
+_LAXER_FACTOR = 1.5  # A finding says so if the audit decides as `verify` does at this many times the asked rate.
 _RATE_NAMES = {"fnmr": "rejected genuine pairs", "fmr": "false matches"}
 
 
@@ -41,7 +42,7 @@ def threshold_meaning(model: ModelAudit) -> str:
     return (
         "Each pair has its own threshold, which is higher for faces of a kind that the model confuses. The stated one "
         "only says how strict they are, on the scale of a flat threshold, and is no value for --threshold."
-        + (f" To decide as this audit does, give `verify` --fmr {rate:.2g}." if rate else "")
+        + (f" To decide as this audit does, run verify with --fmr {rate:.2g}." if rate else "")
     )
 
 
@@ -132,6 +133,12 @@ def _both_finding(results: AuditResults, model: ModelAudit) -> tuple[str, bool] 
     )
     if (clean.get("fmr_both") or 0) > _GRAVE_FACTOR * expected:
         sentence += f" Two clean probes match often too: {with_interval(clean, 'fmr_both')}."
+    rate = model.adjustment.rate_at(model.threshold) if model.adjustment else None
+    if rate and rate > _LAXER_FACTOR * expected:
+        sentence += (
+            f" These clean photos allowed thresholds as lax as those of verify with --fmr {rate:.2g}, so verify with "
+            f"--fmr {expected:g} accepts fewer."
+        )
     return sentence, True
 
 

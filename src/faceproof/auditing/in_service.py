@@ -8,7 +8,6 @@ from statistics import NormalDist
 
 import numpy as np
 
-from faceproof.auditing.adjustment import COPY_SIMILARITY
 from faceproof.auditing.options import AuditOptions
 from faceproof.auditing.rates import false_match_rate, miss_rates, rate_columns, rate_in
 from faceproof.auditing.render_conditions import CONDITIONS, MAP_YAWS, YAW_BY_LIGHT, Condition, RenderCondition
@@ -23,6 +22,7 @@ from faceproof.metrics.intervals import worst_to_geometric_mean
 from faceproof.metrics.pair_scores import score_matrix
 from faceproof.metrics.verification import cross_validated, is_supported, threshold_at
 from faceproof.parallel.progress import progress
+from faceproof.recognition.decisions import HIGHEST_THRESHOLD
 
 _MAP_SQUARE = 0.25
 _MAP_PROBES, _QUICK_MAP_PROBES = 100, 30
@@ -122,7 +122,7 @@ def _audit_model(model: ModelAudit, design: Design, views: dict[Key, View], opti
 
 def _stranger_pairs(people: np.ndarray, clean: np.ndarray) -> np.ndarray:
     """Mark each pair of probes (N, N) of different people once. Two copies of one photo show no strangers."""
-    return np.triu((people[:, None] != people) & (clean @ clean.T < COPY_SIMILARITY))
+    return np.triu((people[:, None] != people) & (clean @ clean.T < HIGHEST_THRESHOLD))
 
 
 def _map_views(audited: dict[Key, View]) -> dict[Key, View]:
