@@ -61,14 +61,14 @@ def mobileface_small(data):
 
 
 def memory(_):
-    """Measure the clustering's peak memory, on random vectors with four faces for each person."""
+    """Measure the flat threshold's peak memory, on random vectors with four faces for each person."""
     results, rng, calibration = {}, np.random.default_rng(0), fp.Recognizer().spec.calibration
     for count in (10_000, 20_000, 40_000):
         vectors = 2.2 + rng.normal(size=(count // 4, 128)).repeat(4, axis=0) + 0.3 * rng.normal(size=(count, 128))
         vectors = (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype(np.float32)
         faces = Faces(vectors, np.ones(count, bool), [(index, [[0, 0]]) for index in range(count)])
         tracemalloc.start()
-        started, groups = time.perf_counter(), cluster(faces, calibration)
+        started, groups = time.perf_counter(), cluster(faces, calibration, flat=True)
         seconds, peak = time.perf_counter() - started, tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         results[count] = {"megabytes": peak / 1e6, "seconds": seconds, "groups": int(groups.max() + 1)}
