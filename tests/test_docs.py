@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import os
 import re
 import shlex
 import shutil
@@ -50,7 +51,12 @@ def made_once(tmp_path_factory, own_cache):
 @pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md"])
 def test_the_examples_run(page, made_once, tmp_path, monkeypatch, cli):
     monkeypatch.chdir(shutil.copytree(made_once, tmp_path / "work"))
-    blocks, ran = re.findall(r"```(console|python)\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL), 0
+    manual = (ROOT / page).read_text("utf-8")
+    if data := os.environ.get("FACEPROOF_DATA"):
+        monkeypatch.setenv("FACEPROOF_MODELS", str(Path(data, "models")))
+    else:  # Tests download nothing.
+        manual = manual.replace("mobileface", "dlib")
+    blocks, ran = re.findall(r"```(console|python)\n(.*?)```", manual, re.DOTALL), 0
     for language, text in blocks:
         if language == "python":
             exec(text, {})
@@ -144,5 +150,5 @@ def test_every_type_that_the_public_functions_and_classes_give_is_exported():
     given = {kind for public in exported.values() for result in results_of(public) for kind in classes_in(result)}
     assert {fp.Audit, fp.Side, fp.Trained, fp.Candidate, fp.GeneratedFace} <= given
     # Only members that the manual leaves out give these, such as `ModelSpec.alignment` and an `Evaluation`'s curves.
-    internal = {"ErrorCurve", "Scene", "SceneSetup", "Template"}
+    internal = {"Mixture", "ErrorCurve", "Scene", "SceneSetup", "Template"}
     assert {kind.__name__ for kind in given if kind not in exported.values()} - internal == set()

@@ -1,19 +1,23 @@
 """Write a named model's thresholds and figures into its spec: python tools/calibrate_builtin.py DATA [NAME]
 
-DATA is the folder that holds `lfw` and `fairface`. Run it after any change to detection or alignment. The cohort is
-made from FairFace's training faces alone. LFW gives only the thresholds, and the scores that pairs need.
+DATA is the folder that holds `lfw`, `fairface` and `london`. Run it after any change to detection or alignment.
+The cohort is made from training data alone. LFW gives only the thresholds, and the scores that pairs need.
 """
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 import faceproof as fp
 from faceproof.datasets.protocols import Samples
-from faceproof.evaluation.calibration import faces_and_people, measure_calibration, read_cohort, read_people
-from faceproof.evaluation.cohort import Cohort, normalised
+from faceproof.datasets.validation_split import validation_files
+from faceproof.degrade.conditions import KINDS
+from faceproof.evaluation.calibration import capped, faces_and_people, measure_calibration, read_cohort, read_people
+from faceproof.evaluation.cohort import CONDITIONS, DEGRADED, UNALTERED, Cohort, normalised
 from faceproof.evaluation.embedding import Embedder
+from faceproof.media.discovery import find_media
 from faceproof.recognition.recognizer import Recognizer
 from faceproof.runtime.catalog import ROBUST_MODELS, spec_file
 from faceproof.storage.files import atomic_path
@@ -26,6 +30,7 @@ RECIPES = {
     "mobileface": (14_000, 1.15),
     "mobileface-small": (12_000, 1.0),
 }
+STUDIO_PHOTOS = 48  # This many London photos are degraded in each of the two harder levels of a condition.
 REPEATED = 0.5  # Two photos are taken for one person if `mobileface` finds them this alike.
 
 
@@ -40,7 +45,28 @@ def embedded_cohort(recognizer: Recognizer, data: Path, count: int) -> Cohort:
     embedder, strangers = Embedder(recognizer, Journal(None)), read_cohort(data / "fairface/train", limit=10**6)
     strangers = strangers.take(range(count))
     cohort = Cohort.embed("FairFace's training faces", embedder, strangers, embedder(strangers).vectors[0])
-    return cohort.without(repeated_people(strangers))
+    return replace(cohort.without(repeated_people(strangers)), studio=studio_cohort(recognizer, data))
+
+
+def studio_cohort(recognizer: Recognizer, data: Path) -> Cohort:
+    """FairFace has few whole portraits. Blurred or masked, those are alike in ways that its crops do not show."""
+    embedder, rng = Embedder(recognizer, Journal(None)), np.random.default_rng(0)
+    held_out = set(map(str, validation_files(data, "london")))
+    photos = [
+        path for path in find_media(data / "london") if path not in held_out and "profile" not in Path(path).parent.name
+    ]
+    samples = Samples(photos, [Path(path).name[:3] for path in photos], root=str(data / "london"))
+    odds = np.array([2.0 if "front" in Path(path).parent.name else 1.0 for path in photos])
+    parts = [(embedder(samples).vectors[0], UNALTERED, samples.people())]
+    for index, condition in enumerate(CONDITIONS):
+        if condition.level != KINDS[condition.kind].levels[0]:
+            rows = np.sort(rng.choice(len(photos), STUDIO_PHOTOS, replace=False, p=odds / odds.sum()))
+            parts.append(
+                (embedder(samples.take(rows), [DEGRADED.views[index]]).vectors[0], index, samples.people()[rows])
+            )
+    vectors, people = (np.concatenate([part[column] for part in parts]) for column in (0, 2))
+    conditions, has_face = np.concatenate([np.full(len(rows), index) for _, index, rows in parts]), vectors.any(axis=1)
+    return Cohort("the London Set's training people", vectors[has_face], conditions[has_face], people[has_face])
 
 
 def write_spec(name: str, calibration: fp.Calibration, figures: dict[str, float]) -> None:
@@ -54,6 +80,7 @@ def write_spec(name: str, calibration: fp.Calibration, figures: dict[str, float]
 def main(data: Path, name: str = "dlib") -> None:
     recognizer = fp.Recognizer(name, robust=name in ROBUST_MODELS.values(), workers=None)
     title, samples = read_people(data / "lfw")
+    samples = capped(samples)
     vectors, people = faces_and_people(samples, Embedder(recognizer, Journal(None))(samples).vectors[0])
     # A release's flat thresholds stay as they are, because --flat-threshold promises its decisions.
     is_released = name.startswith("dlib")

@@ -47,6 +47,7 @@ from faceproof.recognition.writers.completions import WrittenCompletion, write_c
 from faceproof.recognition.writers.crops import WrittenCrops, write_crops
 from faceproof.runtime.calibration import Calibration
 from faceproof.runtime.export import export_model
+from faceproof.runtime.normalisation import Normalisation
 from faceproof.runtime.spec import Ancestor, ModelSpec
 from faceproof.storage.cache_contents import CacheContents, CacheEntry, cache_contents, clear_cache
 
@@ -125,6 +126,7 @@ __all__ = [
     "ModelError",
     "ModelSpec",
     "NoFaceError",
+    "Normalisation",
     "OutputError",
     "Person",
     "Recognizer",

@@ -89,6 +89,27 @@ def test_a_gallery_of_one_kind_names_few_strangers_of_that_kind(spec, tmp_path):
     assert alarms[False] <= 0.01 < 0.5 < alarms[True]
 
 
+def test_a_gallery_names_the_person_who_matches_though_another_is_more_similar(spec, tmp_path):
+    own, own_again = faces(COMMON, 1, seed=8, photos_each=2)
+    with fp.Gallery(tmp_path / "g.db", fp.Recognizer(spec)) as gallery:
+        gallery.add_embeddings(["Ada", "Masked"], [own, KINDS[MASKED]])
+        probes = [
+            unit(share * own_again[None] + 0.9 * KINDS[MASKED] + faces(COMMON, 1, 9)) for share in (0.9, 1.0, 1.1)
+        ]
+        for probe in probes:
+            (found,), (alone,) = gallery.search(probe), gallery.search(probe, top=1)
+            assert found.name == alone.name == "Ada"
+        (found,) = gallery.search(probes[0])
+        assert found.candidates[0].similarity < found.candidates[1].similarity
+
+
+def test_vectors_of_another_model_are_searched_at_the_flat_threshold(tmp_path):
+    with fp.Gallery(tmp_path / "g.db") as gallery:
+        gallery.add_embeddings(["a", "b"], np.eye(2, 512))
+        assert gallery.search(np.eye(1, 512))[0].name == "a"
+    assert (tmp_path / "g.db").stat().st_size < 100_000
+
+
 def test_a_saved_spec_decides_alike_and_a_damaged_one_is_refused(spec, tmp_path):
     spec.save(file := tmp_path / "site.toml")
     assert fp.Recognizer(file).spec.calibration == spec.calibration
@@ -150,7 +171,7 @@ def test_east_asian_strangers_match_no_more_often_than_asked(recognizer, data):
 
 @pytest.mark.slow
 def test_calibrate_builds_a_normalisation_once_the_cohort_is_large_enough(model_files, data, here, cli):
-    for path in sorted((data / "london").glob("*_front/0[0-1]*.jpg")):
+    for path in sorted((data / "london").glob("*_front/0[0-2]*.jpg")):
         Path("people", path.name[:3]).mkdir(parents=True, exist_ok=True)
         shutil.copy(path, Path("people", path.name[:3]))
     Path("strangers").mkdir()
@@ -161,6 +182,7 @@ def test_calibrate_builds_a_normalisation_once_the_cohort_is_large_enough(model_
     assert "too few for a cohort" in small.err
     assert "out of reach; 3,874 people would measure it" in small.out
     assert fp.Recognizer("site.toml").spec.calibration.normalisation is None
+    assert "only the labelled photos" in cli(*command, "--cohort", "people", status=1).err
     assert "is not a folder" in cli(*command, "--cohort", "nowhere", status=1).err
 
     large = cli(*command, "--cohort", "strangers", "--json").json

@@ -49,10 +49,14 @@ def calibrate(
     if run.why_flat:
         note(f"note: {run.why_flat}")
     if run.aliases:
-        note(f"note: {run.aliases} of the names seem to be a second name of someone, and are counted as that person.")
+        note(f"note: {run.aliases_text}")
     if as_json:
         facts = measured.model_dump(exclude={"witness": True, "detector_sha256": True, "normalisation": {"summary"}})
-        say_json({"out": target, "failed": run.failed} | facts | {"levels": [vars(level) for level in run.levels]})
+        say_json(
+            {"out": target, "failed": run.failed, "aliases": run.aliases}
+            | facts
+            | {"levels": [vars(level) for level in run.levels]}
+        )
         return
     note_failures(run.failed)
     say(f"{measured.photos:,} photos of {measured.people:,} people give {measured.impostor_pairs:,} impostor pairs.")

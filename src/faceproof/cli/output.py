@@ -155,8 +155,9 @@ def evidence_text(evidence: float, calibration: Calibration) -> str:
     if evidence > 0.5:
         return "Most strangers score this high."
     is_measured = evidence >= calibration.fmr[-1]
-    strangers = float(f"{1 / max(evidence, calibration.fmr[-1]):.1g}")
-    return f"{'About' if is_measured else 'Fewer than'} 1 stranger in {strangers:,.0f} scores this high."
+    strangers = round(1 / max(evidence, calibration.fmr[-1]))
+    strangers -= strangers % 10 ** (len(str(strangers)) - 1)  # One digit is kept, and never rounded up.
+    return f"{'About' if is_measured else 'Fewer than'} 1 stranger in {strangers:,} scores this high."
 
 
 def _write(text: str, stream: TextIO) -> None:

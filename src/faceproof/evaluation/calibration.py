@@ -31,7 +31,7 @@ from faceproof.storage.journal import cached_journal
 _MIN_PEOPLE = 5
 _PHOTOS_PER_PERSON = 10  # A few much-photographed people must not set everyone's threshold.
 _MAX_PHOTOS = 20_000  # These make 200 million pairs.
-_LAXEST_RATE = 0.5
+_LAXEST_RATE, _LAXEST_RATE_FOR_COHORT = 0.5, 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +40,12 @@ class CalibrationRun:
     levels: list[Level]
     failed: list[Failure]
     why_flat: str  # If the calibration has no normalisation, these sentences say why.
-    aliases: int  # This many names were taken for a second name of someone else.
+    aliases: list[list[str]]  # The names in each of these lists were taken for one person.
+
+    @property
+    def aliases_text(self) -> str:
+        listed = "; ".join(" and ".join(names) for names in self.aliases)
+        return f"These names seem to be one person each, and are counted so: {listed}."
 
 
 def calibrate(recognizer: Recognizer, data: PathLike, *, cohort: PathLike | None = None) -> ModelSpec:
@@ -72,6 +77,8 @@ def calibrate(recognizer: Recognizer, data: PathLike, *, cohort: PathLike | None
     run = run_calibration(recognizer, data, cohort)
     if run.failed:
         warn(f"{len(run.failed)} photos are left out. {run.failed[0].error}")
+    if run.aliases:
+        warn(run.aliases_text)
     if run.why_flat and cohort is not None:
         warn(run.why_flat)
     return run.spec
@@ -79,8 +86,9 @@ def calibrate(recognizer: Recognizer, data: PathLike, *, cohort: PathLike | None
 
 def run_calibration(recognizer: Recognizer, data: PathLike, cohort: PathLike | None = None) -> CalibrationRun:
     """Run `calibrate`, but return all that a user should be told instead of warning about it."""
-    name, samples = read_people(data)
-    strangers = None if cohort is None else read_cohort(cohort, known=samples.paths)
+    name, everyone = read_people(data)
+    samples = capped(everyone)
+    strangers = None if cohort is None else read_cohort(cohort, known=everyone.paths)
     with cached_journal("calibrate", os.fspath(data), recognizer.spec.name) as journal:
         embedder = Embedder(recognizer, journal)
         labelled = embedder(samples)
@@ -88,21 +96,25 @@ def run_calibration(recognizer: Recognizer, data: PathLike, cohort: PathLike | N
         calibration = measure_calibration(recognizer, vectors, people, name)
         parts = [(name, samples, labelled)]
         if strangers:
-            parts.append((Path(strangers.root).name, strangers, embedder(strangers, label="Embedding the cohort")))
+            try:
+                parts.append((Path(strangers.root).name, strangers, embedder(strangers, label="Embedding the cohort")))
+            except DatasetError as error:
+                raise DatasetError(f"The cohort {cohort} cannot be used. {error}") from error
         count = sum(len(set(part.people()[found.vectors[0].any(axis=1)])) for _, part, found in parts)
-        why_flat = _why_flat(count, vectors.shape[1])
+        why_flat = _why_flat(calibration, count, vectors.shape[1])
         if not why_flat:
             cohorts = (Cohort.embed(title, embedder, part, found.vectors[0]) for title, part, found in parts)
             calibration = normalised(calibration, reduce(operator.add, cohorts), vectors, people)
     measured = {"calibration": calibration, "detector": _detector_for_spec(recognizer)}
     spec = ModelSpec.model_validate(recognizer.spec.model_dump() | measured)
     failed = [failure for _, _, found in parts for failure in found.failed]
-    aliases = len(set(samples.people()[labelled.vectors[0].any(axis=1)])) - calibration.people
+    names = np.array(samples.identities)[labelled.vectors[0].any(axis=1)]
+    aliases = [own for rows in rows_by_label(people) if len(own := sorted(set(names[rows].tolist()))) > 1]
     return CalibrationRun(spec, levels(spec, vectors, people), failed, why_flat, aliases)
 
 
 def read_people(data: PathLike) -> tuple[str, Samples]:
-    """Return the name of a labelled set, and those of its photos that a calibration uses."""
+    """Return the name and the photos of a labelled set."""
     protocol = read_dataset(data, own_pairs=False)[0]
     samples = protocol.samples
     if samples.identities is None or samples.embeddings is not None:
@@ -110,7 +122,7 @@ def read_people(data: PathLike) -> tuple[str, Samples]:
             f"{data} holds {len(samples)} photos and no sub-folder with any. Expected one for each person."
         )
     _check_people(len(set(samples.identities)), f"{data} has")
-    return protocol.name, _capped(samples)
+    return protocol.name, samples
 
 
 def read_cohort(folder: PathLike, known: Sequence[str] = (), limit: int = _MAX_PHOTOS) -> Samples:
@@ -123,6 +135,8 @@ def read_cohort(folder: PathLike, known: Sequence[str] = (), limit: int = _MAX_P
         raise DatasetError(f"The cohort {folder} holds no photos.")
     used = set(map(os.path.realpath, known))
     photos = [path for path in photos if os.path.realpath(path) not in used]
+    if not photos:
+        raise DatasetError(f"The cohort {folder} holds only the labelled photos, which count anyway. Leave it out.")
     count = min(len(photos), limit)
     return Samples([photos[index * len(photos) // count] for index in range(count)], root=root)
 
@@ -133,7 +147,7 @@ def faces_and_people(samples: Samples, vectors: np.ndarray) -> tuple[np.ndarray,
     return vectors[has_face], without_aliases(vectors[has_face], samples.people()[has_face])
 
 
-def _why_flat(people: int, dimensions: int) -> str:
+def _why_flat(calibration: Calibration, people: int, dimensions: int) -> str:
     consequence = "So one flat threshold decides all pairs, and its rate may not hold for every kind of face."
     if dimensions > MAX_DIMENSIONS:
         return f"A cohort cannot be summarised for embeddings of more than {MAX_DIMENSIONS} numbers. {consequence}"
@@ -141,6 +155,10 @@ def _why_flat(people: int, dimensions: int) -> str:
         return (
             f"{people} people are too few for a cohort, which takes {MIN_COHORT}. {consequence} Add unlabelled photos "
             "of other people with --cohort."
+        )
+    if calibration.fmr[-1] > _LAXEST_RATE_FOR_COHORT:
+        return (
+            f"{calibration.people} labelled people are too few to measure a cohort's scores by. {consequence} Label 20."
         )
     return ""
 
@@ -199,7 +217,7 @@ def _check_people(count: int, subject: str) -> None:
         )
 
 
-def _capped(samples: Samples) -> Samples:
+def capped(samples: Samples) -> Samples:
     """Take up to ten photos of each person, spread over their folder, or fewer of each if the set is very large."""
     ranked = []  # Sorted by rank, everyone's first photo comes before anyone's second.
     for person_rows in rows_by_label(samples.people()):

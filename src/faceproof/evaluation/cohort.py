@@ -1,12 +1,14 @@
 """Build a calibration's normalisation: embed a cohort of strangers, summarise it, and measure the scores to ask for."""
 
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
 from faceproof.datasets.protocols import Samples
 from faceproof.degrade.conditions import KINDS, Degradation
+from faceproof.errors import DatasetError
 from faceproof.evaluation.embedding import Embedder
 from faceproof.evaluation.mixture import MIN_FACES, fit_mixture, looks
 from faceproof.evaluation.views import OneOf, View
@@ -18,27 +20,29 @@ from faceproof.runtime.normalisation import Mixture, Normalisation
 MIN_COHORT = 300  # With fewer people, a summary would describe them and not their kinds.
 
 # Each photo joins the cohort once more, in one of the conditions that the default audit's kinds and levels give.
-_CONDITIONS = [
+CONDITIONS = [
     Degradation(name, level, region)
     for name, kind in KINDS.items()
     for region in kind.regions
     for level in kind.levels
     if region != "outside"
 ]
-DEGRADED = OneOf(views=tuple(View(condition, KINDS[condition.kind].needs_crop) for condition in _CONDITIONS))
+DEGRADED = OneOf(views=tuple(View(condition, KINDS[condition.kind].needs_crop) for condition in CONDITIONS))
 UNALTERED = -1  # This is the condition of a face that was not degraded.
 
 # At the hardest level of a kind, strangers' scores have a heavier tail than a Gaussian's, so its component is widened.
 # The last entry is that of unaltered faces.
-_WIDTHS = np.array([1.06 if one.level == KINDS[one.kind].levels[-1] else 1 for one in _CONDITIONS] + [1])
+_WIDTHS = np.array([1.06 if one.level == KINDS[one.kind].levels[-1] else 1 for one in CONDITIONS] + [1])
 _FACES_PER_CONDITION = 2 * MIN_FACES
 _HELD_OUT = 4  # One in this many people is left out of a second summary, to see how it scores faces that it never saw.
 _MAX_LOOK_ALIKES = 1000  # This many faces of each look are compared.
 _ANCHOR_RATE = 0.01  # Even a small cohort measures this rate, and a few repeated people do not move it.
 _REPEATED = 5  # A pair is taken for one person if it lies this many times as far above the median as one in ten do.
-# Scores are asked to be this many times those of the cohort's look-alikes. With that, the worst group by race and sex
-# in FairFace's validation faces has about the asked rate for `mobileface`. Weaker models need less.
-MARGIN = 1.15
+# A margin multiplies the scores of the cohort's look-alikes. For the worst groups by race and sex of the validation
+# data to keep the rate, `mobileface` needs the first of these, and the far weaker `dlib` only the last.
+_MARGINS = (1.15, 1.1, 1.05, 1.0, 0.95, 0.9)
+# The largest is taken that, at this rate, rejects at most twice the flat threshold's share of genuine pairs plus this.
+_USUAL_RATE, _AFFORDABLE_FNMR = 1e-3, 0.01
 _SCORE_LIMIT = 64
 
 
@@ -50,6 +54,7 @@ class Cohort:
     vectors: np.ndarray  # (N, D)
     conditions: np.ndarray  # (N,): the index among the views of `DEGRADED`, or `UNALTERED`.
     people: np.ndarray  # (N,): a number for each person. Each unlabelled photo counts as one.
+    studio: "Cohort | None" = None  # Photos of one studio share so much that they get components of their own.
 
     @classmethod
     def embed(cls, name: str, embedder: Embedder, samples: Samples, unaltered: np.ndarray) -> "Cohort":
@@ -57,7 +62,9 @@ class Cohort:
         is_video = np.array([has_video_name(path) for path in samples.paths], bool)
         rows = np.flatnonzero(unaltered.any(axis=1) & ~is_video)
         photos = samples.take(rows)
-        degraded = embedder(photos, [DEGRADED], f"Degrading {name}").vectors[0] if len(rows) else unaltered[:0]
+        degraded = np.zeros_like(unaltered[rows])
+        with suppress(DatasetError):  # Of a handful of degraded photos, none may show a face.
+            degraded = embedder(photos, [DEGRADED], f"Degrading {name}").vectors[0]
         conditions = np.r_[
             np.full(len(samples), UNALTERED), [DEGRADED.index(photos.key(row)) for row in range(len(rows))]
         ]
@@ -73,7 +80,7 @@ class Cohort:
         is_unaltered = self.conditions == UNALTERED
         names = np.empty(len(self.vectors), object)
         names[is_unaltered] = [f"look {look}" for look in looks(self.vectors[is_unaltered])]
-        degradations = [_CONDITIONS[index] for index in self.conditions[~is_unaltered]]
+        degradations = [CONDITIONS[index] for index in self.conditions[~is_unaltered]]
         chosen = [repr(degradation) for degradation in degradations]
         for coarser in ([degradation.kind for degradation in degradations], ["other"] * len(chosen)):
             sizes = Counter(chosen)
@@ -98,7 +105,7 @@ class Cohort:
 
 
 def normalised(
-    calibration: Calibration, cohort: Cohort, embeddings: np.ndarray, people: np.ndarray, margin: float = MARGIN
+    calibration: Calibration, cohort: Cohort, embeddings: np.ndarray, people: np.ndarray, margin: float | None = None
 ) -> Calibration:
     """Add a normalisation to a calibration that was measured on these embeddings (N, D) of these people (N,).
 
@@ -106,11 +113,14 @@ def normalised(
     rate must hold among strangers who look alike, and not only among strangers at large.
     """
     classes = cohort.classes()
-    mixture = fit_mixture(cohort.vectors, classes, _WIDTHS[cohort.conditions])
+    whole, all_classes = cohort, classes
+    if cohort.studio:
+        whole, all_classes = cohort + cohort.studio, np.r_[classes, np.char.add("studio ", cohort.studio.classes())]
+    mixture = fit_mixture(whole.vectors, all_classes, _WIDTHS[whole.conditions])
     components = len(mixture.residuals)
     table = Normalisation(
-        cohort=cohort.name,
-        faces=len(cohort.vectors),
+        cohort=whole.name,
+        faces=len(whole.vectors),
         components=components,
         axes=(len(mixture.weights) - 1) // components - 2,
         dimensions=embeddings.shape[1],
@@ -126,10 +136,17 @@ def normalised(
     curve = all_scores_curve(scores, people, _SCORE_LIMIT)
     reached = curve.thresholds[(np.searchsorted(curve.fmr, [_ANCHOR_RATE, *calibration.fmr], side="right") - 1).clip(1)]
     anchor, median = reached[0], curve.thresholds[np.searchsorted(curve.fmr, 0.5)]
-    stretch = max(1, (margin * _look_alike_score(cohort, classes) - median) / max(anchor - median, 1e-3))
-    needed = np.maximum(reached[1:], median + stretch * (reached[1:] - median))
-    needed = (needed + 1e-3 * np.arange(len(needed))).round(4)  # Two rates may share a bin, and the scores must rise.
-    fnmr = np.interp(needed, curve.thresholds[:0:-1], curve.fnmr[:0:-1]).round(5).tolist() if curve.genuines else []
+    look_alike, usual = (
+        _look_alike_score(cohort, classes),
+        int(np.argmin(np.abs(np.array(calibration.fmr) - _USUAL_RATE))),
+    )
+    for factor in [margin] if margin else _MARGINS:
+        stretch = max(1, (factor * look_alike - median) / max(anchor - median, 1e-3))
+        needed = np.maximum(reached[1:], median + stretch * (reached[1:] - median))
+        needed = (needed + 1e-3 * np.arange(len(needed))).round(4)  # Two rates may share a bin, and scores must rise.
+        fnmr = np.interp(needed, curve.thresholds[:0:-1], curve.fnmr[:0:-1]).round(5).tolist() if curve.genuines else []
+        if not (fnmr and calibration.fnmr) or fnmr[usual] <= 2 * calibration.fnmr[usual] + _AFFORDABLE_FNMR:
+            break
     table = table.model_copy(update={"score": tuple(needed.tolist()), "fnmr": tuple(fnmr)})
     return calibration.model_copy(update={"normalisation": table})
 

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
@@ -28,6 +29,8 @@ from faceproof.recognition.recognizer import Recognizer, backend_of
 from faceproof.storage.files import PathLike, write_csv
 
 DEFAULT_TOP = 3
+
+_OWN_THRESHOLD_DEPTH = 5  # A less similar person may match where a more similar one does not, so this many are tried.
 
 
 class Gallery:
@@ -332,7 +335,12 @@ class Gallery:
         check_model(self._store.path, contents.model, backend, *{len(query.embedding) for query in queries})
         faces = contents.faces
         point = backend.operating_point(fpir, threshold, len(faces.people))
-        nearest = nearest_people(faces, np.array([query.embedding for query in queries]), top)
+        if point.mixture and point.mixture.weights.shape[1] != faces.embeddings.shape[1]:
+            point = replace(
+                point, score=None
+            )  # `add_embeddings` takes any vectors, but a cohort fits only its model's.
+        depth = max(top, _OWN_THRESHOLD_DEPTH) if point.mixture else top
+        nearest = nearest_people(faces, np.array([query.embedding for query in queries]), depth)
         results = []
         for query, rows, thresholds in zip(
             queries, nearest, thresholds_of(point, faces, queries, nearest), strict=True
@@ -345,6 +353,7 @@ class Gallery:
                 )
                 for row, needed in zip(rows, thresholds.tolist(), strict=True)
             ]
+            candidates = sorted(candidates, key=lambda candidate: not candidate.match)[:top]
             name = candidates[0].name if candidates and candidates[0].match else None
             details = (query.face, query.time, query.times, query.track, query.inpainted)
             results.append(Identification(name, candidates, point.rate, point.extrapolated, *details))

@@ -12,6 +12,7 @@ from faceproof.errors import warn
 from faceproof.gallery.contents import StoredModel
 from faceproof.recognition.aligner import NO_DETECTOR
 from faceproof.recognition.backend import Backend
+from faceproof.runtime.catalog import RECOGNIZERS
 from faceproof.runtime.spec import ModelSpec
 
 
@@ -37,10 +38,12 @@ def describe_model(backend: Backend, dimensions: int) -> StoredModel:
         elif isinstance(argument, Mapping):
             given_keys |= set(argument)
     model_file = _absolute(options.model)
+    # A named model always brings its own calibration, so the long summary of its cohort need not be stored.
+    is_plain_name = isinstance(options.model, str) and options.model in RECOGNIZERS and options.spec is None
     record = RecognizerRecord(
         detector=detector,
         detector_sha256=checksum,
-        spec=spec.model_dump(),
+        spec=spec.model_dump(exclude={"calibration": {"normalisation"}} if is_plain_name else None),
         model_file=model_file if model_file and model_file.lower().endswith(".toml") else None,
         spec_file=_absolute(options.spec),
         given_keys=sorted(given_keys),

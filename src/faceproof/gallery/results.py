@@ -100,7 +100,7 @@ class Identification:
 
     Attributes:
         name: The best candidate's name if that candidate matches, and None for a stranger.
-        candidates: The most similar enrolled people, best first.
+        candidates: The most similar enrolled people. Those who match come first, and then the more similar.
         fpir: The share of strangers who would get a name. It is None for a threshold that no calibration covers.
         extrapolated: Whether that rate lies beyond those that the model's calibration measured.
         face: The detection; in a video, the best view. It is None if no detector ran.

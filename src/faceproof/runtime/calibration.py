@@ -107,7 +107,7 @@ class Calibration(BaseModel):
         """Return rising scores and falling log rates. The tail is taken to be exponential, which errs to be strict."""
         assert self.normalisation
         scores, rates = np.array(self.normalisation.score), np.log(self.fmr)
-        anchor = min(rates[-1] + _TAIL_DECADES * math.log(10), rates[0])
+        anchor = min(rates[-1] + math.log(10), rates[0])
         slope = (scores[-1] - np.interp(-anchor, -rates, scores)) / (anchor - rates[-1])
         reach = math.log(MAX_EXTRAPOLATION)
         lowest = scores[0] - _SCORES_BELOW_LAXEST * slope

@@ -14,7 +14,7 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from faceproof.errors import ModelError, check_format
+from faceproof.errors import CalibrationError, ModelError, check_format
 
 NORMALISATION_FORMAT = 1
 MAX_DIMENSIONS = 2048  # The summary of longer embeddings would not fit into a spec.
@@ -58,7 +58,12 @@ class Mixture:
     def statistics(self, means: np.ndarray) -> FaceStatistics:
         """Describe faces (N, D). Each is a unit vector, or the mean of several that were pooled."""
         count, centre = len(self.residuals), self.weights[0]
-        means = np.asarray(means, np.float32).reshape(-1, len(centre))
+        means = np.atleast_2d(np.asarray(means, np.float32))
+        if means.shape[1] != len(centre):
+            raise CalibrationError(
+                f"The calibration is for embeddings of {len(centre)} numbers, and these have {means.shape[1]}. "
+                "Calibrate this model again."
+            )
         _, logits, products, axes = np.split(means @ self.weights.T + self.offsets, [1, 1 + count, 1 + 2 * count], 1)
         memberships = np.exp((logits - logits.max(axis=1, keepdims=True)).clip(min=-30))  # Tiny floats are slow.
         variances = (axes**2).reshape(len(means), count, axes.shape[1] // count).sum(axis=2)

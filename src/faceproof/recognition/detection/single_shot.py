@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from faceproof.geometry.faces import Face
-from faceproof.recognition.detection.pyramid import Pyramid
+from faceproof.recognition.detection.pyramid import WINDOW, Pyramid
 from faceproof.runtime.detector_files import STRIDES
 from faceproof.runtime.engines import Network
 
@@ -90,7 +90,7 @@ class SingleShotNetwork:
 
 def smallest_wanted(image: np.ndarray, min_face: float) -> float:
     """Return the side of the smallest face to look for. A face that fills a tiny picture is always wanted."""
-    return float(min(min_face, min(image.shape[:2]) / 2))
+    return float(max(WINDOW, min(min_face, min(image.shape[:2]) / 2)))
 
 
 def is_large_enough(face: Face, min_face: float) -> bool:
