@@ -43,6 +43,7 @@ _REPEATED = 5  # A pair is taken for one person if it lies this many times as fa
 _MARGINS = (1.15, 1.1, 1.05, 1.0, 0.95, 0.9)
 # The largest is taken that, at this rate, rejects at most twice the flat threshold's share of genuine pairs plus this.
 _USUAL_RATE, _AFFORDABLE_FNMR = 1e-3, 0.01
+_STUDIO_LOG_PRIOR = -8  # A studio's components stand for few people, so they take only faces that surely belong there.
 _SCORE_LIMIT = 64
 
 
@@ -116,7 +117,8 @@ def normalised(
     whole, all_classes = cohort, classes
     if cohort.studio:
         whole, all_classes = cohort + cohort.studio, np.r_[classes, np.char.add("studio ", cohort.studio.classes())]
-    mixture = fit_mixture(whole.vectors, all_classes, _WIDTHS[whole.conditions])
+    log_priors = _STUDIO_LOG_PRIOR * (np.arange(len(all_classes)) >= len(classes))
+    mixture = fit_mixture(whole.vectors, all_classes, _WIDTHS[whole.conditions], log_priors)
     components = len(mixture.residuals)
     table = Normalisation(
         cohort=whole.name,

@@ -14,10 +14,13 @@ _SHARPNESS = 2  # With sharper memberships than a Gaussian's, fewer genuine pair
 _ITERATIONS = 20
 
 
-def fit_mixture(vectors: np.ndarray, classes: np.ndarray, widths: np.ndarray) -> Mixture:
+def fit_mixture(
+    vectors: np.ndarray, classes: np.ndarray, widths: np.ndarray, log_priors: np.ndarray | float = 0.0
+) -> Mixture:
     """Summarise unit vectors (N, D), with a component for each of their classes (N,) that is large enough.
 
-    Each component's deviations are multiplied by the mean of its faces' `widths` (N,).
+    Each component's deviations are multiplied by the mean of its faces' `widths` (N,), and the mean of their
+    `log_priors` is added to its logit.
     """
     _, labels, sizes = np.unique(classes, return_inverse=True, return_counts=True)
     is_kept = sizes[labels] >= min(MIN_FACES, sizes.max())
@@ -30,6 +33,7 @@ def fit_mixture(vectors: np.ndarray, classes: np.ndarray, widths: np.ndarray) ->
     precision = _SHARPNESS / np.mean(((vectors - means[labels]) @ directions) ** 2).clip(min=1e-12)
     logits = precision * places @ directions.T
     logit_offsets = -logits @ centre - precision * (places**2).sum(axis=1) / 2
+    logit_offsets += _means(np.broadcast_to(log_priors, is_kept.shape)[is_kept, None], labels)[:, 0]
 
     dimensions = vectors.shape[1]
     axis_count = max(1, min(_AXIS_NUMBERS // dimensions, dimensions // 4, _MAX_AXES))
