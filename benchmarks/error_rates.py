@@ -28,7 +28,7 @@ MODELS = {
 FMR, FPIR = 1e-3, 0.01
 REPEATED = 0.55  # Two unlabelled photos are taken for one person if `mobileface` finds them this alike.
 UTKFACE_RACES = ("White", "Black", "Asian", "Indian")
-UTKFACE_PER_GROUP, DEGRADED_FACES = 1000, 250
+UTKFACE_PER_GROUP, DEGRADED_FACES = 1000, 200
 
 
 @cache
@@ -138,11 +138,19 @@ def london(name):
 def both_degraded(name):
     """Put both faces into the hardest level of each kind of the default audit."""
     hardest = {condition.kind: condition for condition in plan_conditions(None, quick=True, generated=False)}
-    paths, _ = fairface()
-    paths = tuple(np.array(paths)[distinct(paths)][-DEGRADED_FACES:].tolist())
     views = tuple(View(condition, kind == "misalignment") for kind, condition in hardest.items())
+    paths, _ = fairface()
+    one_each = list({Path(path).parent.name: path for path in find_media(data_folder() / "lfw")}.values())
+    sets = {
+        "fairface": np.array(paths)[distinct(paths)][-DEGRADED_FACES:].tolist(),
+        "lfw": one_each[:: len(one_each) // DEGRADED_FACES][:DEGRADED_FACES],
+    }
     return {
-        kind: times_asked(name, vectors) for kind, vectors in zip(hardest, embedded(name, paths, views), strict=True)
+        title: {
+            kind: times_asked(name, vectors)
+            for kind, vectors in zip(hardest, embedded(name, tuple(photos), views), strict=True)
+        }
+        for title, photos in sets.items()
     }
 
 

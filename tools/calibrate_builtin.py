@@ -15,7 +15,7 @@ from faceproof.datasets.protocols import Samples
 from faceproof.datasets.validation_split import validation_files
 from faceproof.degrade.conditions import KINDS
 from faceproof.evaluation.calibration import capped, faces_and_people, measure_calibration, read_cohort, read_people
-from faceproof.evaluation.cohort import CONDITIONS, DEGRADED, UNALTERED, Cohort, normalised
+from faceproof.evaluation.cohort import CONDITIONS, DEGRADED, Cohort, normalised
 from faceproof.evaluation.embedding import Embedder
 from faceproof.media.discovery import find_media
 from faceproof.recognition.recognizer import Recognizer
@@ -31,6 +31,8 @@ RECIPES = {
     "mobileface-small": (12_000, 1.0),
 }
 STUDIO_PHOTOS = 48  # This many London photos are degraded in each of the two harder levels of a condition.
+# Components for milder kinds would also take unaltered portraits, and reject many of their genuine pairs.
+STUDIO_KINDS = ("patch", "mask", "sunglasses", "motion_blur", "defocus", "low_resolution", "underexposure")
 REPEATED = 0.5  # Two photos are taken for one person if `mobileface` finds them this alike.
 
 
@@ -57,10 +59,12 @@ def studio_cohort(recognizer: Recognizer, data: Path) -> Cohort:
     ]
     samples = Samples(photos, [Path(path).name[:3] for path in photos], root=str(data / "london"))
     odds = np.array([2.0 if "front" in Path(path).parent.name else 1.0 for path in photos])
-    parts = [(embedder(samples).vectors[0], UNALTERED, samples.people())]
+    parts = []
     for index, condition in enumerate(CONDITIONS):
         if condition.level != KINDS[condition.kind].levels[0]:
             rows = np.sort(rng.choice(len(photos), STUDIO_PHOTOS, replace=False, p=odds / odds.sum()))
+            if condition.kind not in STUDIO_KINDS:
+                continue
             parts.append(
                 (embedder(samples.take(rows), [DEGRADED.views[index]]).vectors[0], index, samples.people()[rows])
             )

@@ -80,7 +80,8 @@ class Cohort:
         """
         is_unaltered = self.conditions == UNALTERED
         names = np.empty(len(self.vectors), object)
-        names[is_unaltered] = [f"look {look}" for look in looks(self.vectors[is_unaltered])]
+        if is_unaltered.any():
+            names[is_unaltered] = [f"look {look}" for look in looks(self.vectors[is_unaltered])]
         degradations = [CONDITIONS[index] for index in self.conditions[~is_unaltered]]
         chosen = [repr(degradation) for degradation in degradations]
         for coarser in ([degradation.kind for degradation in degradations], ["other"] * len(chosen)):
