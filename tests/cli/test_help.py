@@ -5,11 +5,12 @@ import pytest
 from tests.surface.interface import commands
 
 COMMANDS = [name.removeprefix("faceproof").strip() for name in commands()]
-EMBEDDING = {"--pool", "--complete", "--completer", "--spotter", "--precision"}
+EMBEDDING = {"--pool", "--complete", "--completer", "--spotter", "--precision", "--flat-threshold"}
 HIDDEN = {
-    "detect": EMBEDDING | {"--model", "--spec", "--aligned", "--crop-template"},
+    "detect": EMBEDDING | {"--spec", "--aligned", "--crop-template"},
     "align": EMBEDDING,
-    "aggregate": {"--complete"},
+    "aggregate": {"--complete", "--flat-threshold"},
+    **{command: {"--flat-threshold"} for command in ("embed", "calibrate", "evaluate", "gallery add")},
 }
 
 

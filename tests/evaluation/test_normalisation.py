@@ -103,6 +103,14 @@ def test_a_gallery_names_the_person_who_matches_though_another_is_more_similar(s
         assert found.candidates[0].similarity < found.candidates[1].similarity
 
 
+def test_vectors_that_are_unlike_any_face_do_not_match_each_other(recognizer, tmp_path):
+    enrolled, strangers = np.random.default_rng(0).standard_normal((2, 100, 128))
+    with fp.Gallery(tmp_path / "g.db", recognizer) as gallery:
+        gallery.add_embeddings([str(number) for number in range(100)], enrolled)
+        assert {found.name for found in gallery.search(strangers)} == {None}
+        assert gallery.search(enrolled[7])[0].name == "7"
+
+
 def test_vectors_of_another_model_are_searched_at_the_flat_threshold(tmp_path):
     with fp.Gallery(tmp_path / "g.db") as gallery:
         gallery.add_embeddings(["a", "b"], np.eye(2, 512))
@@ -121,6 +129,13 @@ def test_a_saved_spec_decides_alike_and_a_damaged_one_is_refused(spec, tmp_path)
         file.write_text(text.replace(old, new))
         with pytest.raises(fp.ModelError, match=cause):
             fp.Recognizer(file)
+
+
+def test_thresholds_that_a_user_has_edited_decide_in_place_of_the_normalisation(recognizer, here):
+    shipped = recognizer.spec.calibration
+    edited = shipped.model_copy(update={"threshold": tuple(value - 0.01 for value in shipped.threshold)})
+    verdict = fp.Recognizer(spec={"calibration": edited}).verify("grace.png", "eileen.png")
+    assert verdict.threshold == pytest.approx(recognizer.threshold() - 0.01)
 
 
 def test_levels_say_what_is_measured_and_how_many_people_would_measure_the_rest(spec, labelled):

@@ -12,6 +12,7 @@ import onnx
 import pytest
 
 import faceproof as fp
+from faceproof.recognition.recognizer import backend_of
 from faceproof.runtime.catalog import SHIPPED, named_settings
 from tests.support.models import expected, write_onnx
 
@@ -48,6 +49,12 @@ def calibrated(spec, threshold):
 def enrol(recognizer, dimensions=128):
     with fp.Gallery("g.db", recognizer) as gallery:
         gallery.add_embeddings(["Ada"], np.ones(dimensions))
+
+
+def own_threshold(recognizer, probe):
+    """The threshold that a recogniser gives the pair of a probe and the face that `enrol` stores."""
+    point = backend_of(recognizer).operating_point(0.01, None)
+    return round(point.thresholds(probe[None] / np.linalg.norm(probe), np.ones((1, 128)) / 128**0.5).item(), 3)
 
 
 def threshold(path="g.db", dimensions=128):
@@ -117,7 +124,7 @@ def test_a_calibration_given_in_python_is_kept_but_a_shipped_one_is_not(recogniz
     enrol(fp.Recognizer(spec={"calibration": calibrated(recognizer.spec, 0.5).calibration}))
     assert threshold() == 0.5
     change_record(given_keys=[])  # as if an earlier release had shipped that calibration
-    assert threshold() == round(recognizer.threshold(0.01), 3)
+    assert threshold() == own_threshold(recognizer, np.ones(128))
 
 
 def test_a_model_file_that_is_calibrated_after_the_enrolment_decides():
@@ -139,8 +146,8 @@ def test_flags_win_over_the_record(recognizer, cli):
 
     assert identify() == (0.5, "")
     assert identify("--spec", "other.toml") == (0.7, "")
-    assert identify("--model", "dlib") == (round(recognizer.threshold(0.01), 3), "")
-    hardened, notes = identify("--robust")
+    assert identify("--model", "dlib", "--flat-threshold") == (round(recognizer.threshold(0.01), 3), "")
+    hardened, notes = identify("--robust", "--flat-threshold")
     assert hardened == round(fp.Recognizer(robust=True).threshold(0.01), 3)
     assert "--robust takes another model" in notes
 
@@ -243,7 +250,7 @@ def test_a_damaged_record_loses_no_faces(recognizer):
     enrol(recognizer)
     sql("UPDATE recognizer SET record = '[1'")
     with pytest.warns(fp.FaceproofWarning, match="damaged"):
-        assert threshold() == round(recognizer.threshold(0.01), 3)
+        assert threshold() == own_threshold(recognizer, np.ones(128))
 
 
 @pytest.mark.slow

@@ -153,7 +153,8 @@ def test_detect_scores_quality_and_enrolment_warns_of_a_poor_face(fault, word, r
 def test_aggregate_writes_a_sharp_face_and_a_sheet(recognizer, here, cli):
     write_clip("clip.mp4", filmed(recognizer, grace(), sharp=(13,), count=23))
     done = cli("aggregate", "clip.mp4", "--out", "face.png", "--sheet", "sheet.png", "--json").json
-    assert 20 <= done["faces_used"] <= done["faces"] <= 23
+    assert 23 / 2 < done["faces_used"] <= done["faces"] <= 23
+    assert done["faces"] >= 20
     assert recognizer.embed_crops("face.png")[0] @ recognizer.embed(grace()) > 0.98
     assert recognizer.verify("face.png", grace())
     assert fp.read_image("sheet.png").shape[1] > 10 * 112

@@ -19,7 +19,8 @@ def test_the_same_person_matches_and_another_does_not(recognizer):
     assert same.match is bool(same) is True
     assert other.match is bool(other) is False
     assert other.similarity == pytest.approx(recognizer.embed(grace()) @ recognizer.embed(eileen()), abs=1e-6)
-    assert (other.fmr, other.extrapolated, other.threshold) == (1e-3, False, recognizer.threshold(1e-3))
+    assert (other.fmr, other.extrapolated) == (1e-3, False)
+    assert same.evidence < other.fmr < other.evidence
 
 
 def test_paths_bytes_pil_images_and_arrays_give_one_vector(recognizer, here):
@@ -82,7 +83,8 @@ def test_a_folder_is_pooled_without_its_strays_and_its_threshold_rises(recognize
     write_image("set/wall.png", blank())
     verdict = recognizer.verify("set", "grace.png")
     assert verdict.similarity == pytest.approx(mean @ recognizer.embed("grace.png") / np.linalg.norm(mean), abs=1e-4)
-    assert verdict.threshold == pytest.approx(recognizer.threshold() / np.linalg.norm(mean), abs=1e-4)
+    flat = fp.Recognizer(flat_threshold=True).verify("set", "grace.png")
+    assert flat.threshold == pytest.approx(recognizer.threshold() / np.linalg.norm(mean), abs=1e-4)
     assert {Path(failure.path).name for failure in verdict.a.left_out} == {"stranger.png", "wall.png"}
 
 

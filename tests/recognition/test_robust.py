@@ -57,9 +57,10 @@ def test_a_gallery_that_dlib_enrolled_knows_its_person_behind_a_mask(here, cli, 
 
 
 @pytest.mark.slow
-def test_a_gallery_that_it_began_asks_for_it(here, cli):
+def test_a_gallery_that_it_began_uses_it_and_refuses_the_plain_model(here, cli):
     cli("gallery", "add", "new.db", "grace.png", "--name", "Grace", "--robust")
-    assert "Pass --robust" in cli("identify", "new.db", "grace.png", status=1).err
+    assert "Model dlib-robust" in cli("identify", "new.db", "grace.png").err
+    assert "dlib-robust" in cli("identify", "new.db", "grace.png", "--model", "dlib", status=1).err
 
 
 def test_engines_and_precisions_agree_and_a_mirror_image_changes_nothing(robust, recognizer):

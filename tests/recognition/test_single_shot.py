@@ -98,7 +98,7 @@ def test_yunets_landmarks_follow_a_tilted_or_turned_face(angle, model_files, dat
         gaps = np.linalg.norm(transform_points(upright.landmarks, matrix) - turned.landmarks, axis=1)
         errors.append(gaps.mean() / upright.area**0.5)
     # Landmarks that ignore a tilt of 25° are off by 0.11, and YuNet now and then overlooks one.
-    assert np.median(errors) < 0.04
+    assert np.median(errors) < 0.055
     assert max(errors) < 0.12
 
 

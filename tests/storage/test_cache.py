@@ -79,7 +79,9 @@ def plant(folder, *names):
 
 
 def files(cache):
-    return {path for path in cache.rglob("*") if path.is_file() and path.stat().st_size and path.suffix != ".onnx"}
+    return {
+        path for path in cache.rglob("*") if path.is_file() and path.stat().st_size and path.parent.name != "graphs"
+    }
 
 
 @pytest.mark.slow

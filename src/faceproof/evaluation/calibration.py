@@ -31,7 +31,7 @@ from faceproof.storage.journal import cached_journal
 _MIN_PEOPLE = 5
 _PHOTOS_PER_PERSON = 10  # A few much-photographed people must not set everyone's threshold.
 _MAX_PHOTOS = 20_000  # These make 200 million pairs.
-_LAXEST_RATE, _LAXEST_RATE_FOR_COHORT = 0.5, 0.02
+_LAXEST_RATE, _LAXEST_RATE_FOR_COHORT = 0.5, 0.05
 
 
 @dataclass(frozen=True, eq=False)

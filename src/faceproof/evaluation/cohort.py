@@ -122,6 +122,7 @@ def normalised(
     mixture = fit_mixture(whole.vectors, all_classes, _WIDTHS[whole.conditions], log_priors)
     components = len(mixture.residuals)
     table = Normalisation(
+        curve=calibration.curve_digest,
         cohort=whole.name,
         faces=len(whole.vectors),
         components=components,

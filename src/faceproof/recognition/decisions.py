@@ -47,14 +47,20 @@ class OperatingPoint:
         """Do the same for faces whose `mixture.statistics` are known, which saves time if they are used often."""
         assert self.score is not None
         mean, deviation = first.expected(second, paired=paired)
-        return np.minimum(mean + self.score * deviation, max(self.threshold, HIGHEST_THRESHOLD))
+        return np.clip(mean + self.score * deviation, self._lowest_threshold, max(self.threshold, HIGHEST_THRESHOLD))
+
+    @property
+    def _lowest_threshold(self) -> float:
+        """A cohort knows nothing of vectors that are unlike any face's. They too must beat the typical stranger."""
+        assert self.calibration
+        return min(self.threshold, self.calibration.threshold[0])
 
     def evidence(self, first: np.ndarray, second: np.ndarray) -> float | None:
         """Return the share of strangers who would score as high as these two faces (D,), if a calibration tells."""
         if self.calibration is None:
             return None
         product, lowest = float(first @ second), self.calibration.fmr[-1] / MAX_EXTRAPOLATION
-        if (mixture := self.mixture) is None:
+        if (mixture := self.mixture) is None or product < self._lowest_threshold:
             return self.calibration.fmr_at(product) or lowest
         if product >= max(self.threshold, HIGHEST_THRESHOLD):
             return lowest

@@ -1,5 +1,6 @@
 """A model's measured thresholds, and the way from a false match rate to a threshold and back."""
 
+import hashlib
 import math
 from itertools import pairwise
 from typing import Annotated, Self
@@ -62,13 +63,23 @@ class Calibration(BaseModel):
             raise ValueError("fmr, threshold and fnmr must be equally long")
         if any(a <= b for a, b in pairwise(self.fmr)) or any(a >= b for a, b in pairwise(self.threshold)):
             raise ValueError("fmr must fall and threshold must rise")
-        if (table := self.normalisation) and (
-            len(table.score) != len(self.fmr)
-            or len(table.fnmr) not in (0, len(self.fmr))
-            or any(a >= b for a, b in pairwise(table.score))
+        table = self.normalisation
+        if (
+            table
+            and table.curve == self.curve_digest
+            and (
+                len(table.score) != len(self.fmr)
+                or len(table.fnmr) not in (0, len(self.fmr))
+                or any(a >= b for a, b in pairwise(table.score))
+            )
         ):
             raise ValueError("the normalisation needs a score and an fnmr for each fmr, and its scores must rise")
         return self
+
+    @property
+    def curve_digest(self) -> str:
+        """A hash of the rates and their flat thresholds."""
+        return hashlib.sha256(np.array([self.fmr, self.threshold], "<f8").tobytes()).hexdigest()[:16]
 
     def is_extrapolated(self, fmr: float) -> bool:
         """Return whether this false match rate lies outside the range that was measured."""

@@ -216,6 +216,9 @@ def _warn_of_convention(spec: ModelSpec, remedy: str) -> None:
 def _without_stale_calibration(model: Model) -> Model:
     """Thresholds and figures hold only for the weights and pre-processing that they were measured with."""
     calibration = model.spec.calibration
+    if calibration and calibration.normalisation and calibration.normalisation.curve != calibration.curve_digest:
+        calibration = calibration.model_copy(update={"normalisation": None})  # Whoever edits thresholds wants those.
+        model = replace(model, spec=model.spec.model_copy(update={"calibration": calibration}))
     if calibration is None or model.is_model(calibration.fingerprint, calibration.witness):
         return model
     return replace(model, spec=model.spec.model_copy(update={"calibration": None, "figures": {}}))

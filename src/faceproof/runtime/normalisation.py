@@ -84,6 +84,7 @@ class Normalisation(BaseModel):
 
     Attributes:
         format: The version of this table's format.
+        curve: The `Calibration.curve_digest` that it was measured with. If that curve is edited, this is not used.
         cohort: The names of the data sets that the cohort came from.
         faces: The number of faces in the cohort, with their degraded copies.
         components: The number of components of the mixture, each of which stands for dozens of faces or more.
@@ -97,6 +98,7 @@ class Normalisation(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     format: int = NORMALISATION_FORMAT
+    curve: str
     cohort: str
     faces: int
     components: Annotated[int, Field(ge=1)]
