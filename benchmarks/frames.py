@@ -17,7 +17,7 @@ from benchmarks.common import FACEPROOF, data_folder, publish
 from faceproof.datasets.validation_split import validation_files
 from faceproof.media.video import Frame, write_video
 
-WIDTH, HEIGHT, RATE, FRAMES = 1920, 1080, 30, 600
+WIDTH, HEIGHT, RATE, FRAMES = 1920, 1080, 30, 450
 ENGINES = {"default": {}, "onnxruntime": {"engine": "onnxruntime"}}
 SMALLEST_FACE = 60
 FACE_WIDTHS = (60, 140, 90, 200)  # In pixels. The first face is the smallest that is wanted.

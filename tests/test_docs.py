@@ -51,6 +51,7 @@ def made_once(tmp_path_factory, own_cache):
 @pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md"])
 def test_the_examples_run(page, made_once, tmp_path, monkeypatch, cli):
     monkeypatch.chdir(shutil.copytree(made_once, tmp_path / "work"))
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))  # An example stores a default model.
     manual = (ROOT / page).read_text("utf-8")
     if data := os.environ.get("FACEPROOF_DATA"):
         monkeypatch.setenv("FACEPROOF_MODELS", str(Path(data, "models")))
