@@ -228,7 +228,7 @@ def test_the_built_in_models_load_into_pytorch_unchanged(model, recognizer):
 def test_what_cannot_be_hardened_is_refused_before_training(mine, cli):
     exported(nn.Sequential(nn.Conv2d(3, 4, 8, 8), nn.Flatten(), nn.Linear(64, 10), nn.Softmax(1)), "classes.onnx")
     exported(nn.Sequential(nn.Conv2d(3, 4, 3), nn.Conv2d(4, 4, 3)), "maps.onnx")
-    exported(nn.Sequential(iresnet(), nn.GELU()), "gelu.onnx")
+    exported(nn.Sequential(iresnet(), nn.Softplus()), "softplus.onnx")
     Path("int8.onnx").write_bytes(built_in_graph(RECOGNIZERS["dlib"].location, RECOGNIZERS["dlib"].sha256, int8=True))
     write_people("few", 3, 4)
     write_bytes("audited/results.csv", b"")
@@ -237,7 +237,7 @@ def test_what_cannot_be_hardened_is_refused_before_training(mine, cli):
     for more, status, message in [
         (("--model", "classes.onnx"), 1, "is no recogniser"),
         (("--model", "maps.onnx"), 1, "A recogniser gives one vector"),
-        (("--model", "gelu.onnx"), 1, "not supported: Erf"),
+        (("--model", "softplus.onnx"), 1, "not supported: Softplus"),
         (("--model", "int8.onnx"), 1, "is quantised"),
         (("--model", "coarse_backbone:Coarse"), 1, "only an ONNX graph"),
         (("--data", "few"), 1, "has 12 faces. At least 40"),

@@ -101,7 +101,12 @@ def test_an_operator_in_a_rarer_form_is_onnxruntimes(operator, inputs, attribute
 @pytest.mark.parametrize(
     ("operator", "attributes", "message"),
     [
-        ("Erf", {}, "not supported: Erf"),
+        ("Det", {}, "not supported: Det"),
+        ("Resize", {"mode": "cubic"}, r"this form of Resize \(mode is cubic\)"),
+        ("Resize", {"antialias": 1}, "this form of Resize"),
+        ("Resize", {"coordinate_transformation_mode": "tf_crop_and_resize"}, "this form of Resize"),
+        ("Pad", {"mode": "wrap"}, "this form of Pad"),
+        ("AveragePool", {"kernel_shape": [2, 2], "dilations": [2, 2]}, "this form of AveragePool"),
         ("Relu", {"leak": 1}, "this form of Relu"),
         ("DynamicQuantizeLinear", {}, "is quantised"),
     ],

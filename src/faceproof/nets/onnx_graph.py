@@ -13,13 +13,15 @@ from onnx import numpy_helper
 from torch import Tensor, nn
 
 from faceproof.errors import ModelError
-from faceproof.nets.onnx_operators import OPERATORS, UNUSED_ATTRIBUTES
+from faceproof.nets.onnx_constants import computed_from_values, settings
+from faceproof.nets.onnx_operators import CHOICES, OPERATORS, UNUSED_ATTRIBUTES, on_one_device, without_sequences
 from faceproof.nets.weight_delta import WeightDelta
 from faceproof.runtime.convert.graph import HEAD, is_head
 from faceproof.runtime.onnx_files import traced_batch
 
 _QUANTISED = re.compile("QuantizeLinear|^QLinear|^QGemm|Integer|NBits|Dequantize")
 _LAYERS = ("Conv", "Gemm", "MatMul")
+_MAX_WHITENED_INPUTS = 2048  # Each training step multiplies by a square matrix of this side.
 
 
 class _Step(NamedTuple):
@@ -44,15 +46,19 @@ class OnnxGraph(nn.Module):
         needed = {self.output}
         nodes: list[onnx.NodeProto] = []
         for node in reversed(graph.node):
-            if node.output[0] in needed and node.output[0] not in constants:
-                needed.update(node.input)
+            if not needed.isdisjoint(node.output) and node.output[0] not in constants:
+                needed.update(filter(None, node.input))
                 nodes.insert(0, node)
-        self._steps = _checked_steps(nodes, name)
+        opset = next((entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx")), 1)
+        self._steps = _checked_steps(nodes, needed, opset, name)
+        self._from_pixels = computed_from_values(nodes, self.input)
 
-        layers = [index for index, node in enumerate(nodes) if node.op_type in _LAYERS and not is_head(node)]
+        layer_outputs = {node.output[0] for node in nodes if node.op_type in _LAYERS and not is_head(node)}
+        layers = [index for index, step in enumerate(self._steps) if step.output in layer_outputs]
         if frozen >= len(layers):
             raise ModelError(f"{name} has {len(layers)} layers with weights, and {frozen} are to stay as they are.")
         self._origins, fixed = _trace_constants(self._steps, list(constants), first_trained=layers[frozen])
+        fixed |= settings(nodes, constants, self._from_pixels)
         self._integers: dict[str, Tensor] = {}  # Shapes and indices stay on the CPU.
         self._buffer_names: dict[str, str] = {}
         self._deltas: dict[str, WeightDelta] = {}
@@ -84,9 +90,13 @@ class OnnxGraph(nn.Module):
         for index, step in enumerate(self._steps):
             inputs: list[Any] = [activations.get(key, constants.get(key)) for key in step.inputs]
             if step.operator == "Reshape" and step.inputs[0] in activations and step.inputs[1] in constants:
-                inputs[1] = self._shape_for_batch(inputs[1], inputs[0], len(batch))
+                # A table that is made from the batch's shape may have one row for the whole batch.
+                if step.inputs[0] in self._from_pixels or inputs[0].shape[:1] == batch.shape[:1]:
+                    inputs[1] = self._shape_for_batch(inputs[1], inputs[0], len(batch))
+            elif step.operator == "Resize" and any(step.inputs[3:]) and len(inputs[3]) == inputs[0].ndim:
+                inputs[3] = self._shape_for_batch(inputs[3], inputs[0], len(inputs[0]))
             try:
-                result = OPERATORS[step.operator](*inputs, **step.attributes)
+                result = OPERATORS[step.operator](*on_one_device(step.operator, inputs), **step.attributes)
             except (RuntimeError, ValueError, IndexError) as error:
                 message = f"The {step.operator} that gives `{step.output}` in {self._name} fails: {error}"
                 raise ModelError(message) from error
@@ -101,21 +111,38 @@ class OnnxGraph(nn.Module):
         """If a constant shape begins with the batch size that the graph was traced with, put in the real one."""
         if not reshaped.is_floating_point() or shape[:1].tolist() != [self._traced_batch]:
             return shape
-        return torch.cat([torch.tensor([batch_size]), shape[1:]])
+        return torch.cat([torch.tensor([batch_size]), shape[1:].cpu()])
 
     def outputs_of(self, operator: str) -> list[str]:
         """Return the names of this operator's outputs, except in a head that was put in front of the model."""
         return [step.output for step in self._steps if step.operator == operator and not step.output.startswith(HEAD)]
 
     @torch.no_grad()
-    def whiten(self, batch: Tensor) -> None:
-        """Before training, precondition each ungrouped convolution for its inputs in this typical batch."""
+    def whiten(self, batch: Tensor, *, linear: bool = False) -> None:
+        """Before training, precondition each ungrouped convolution for its inputs in this typical batch.
+
+        With `linear`, do the same for the weights of MatMul and Gemm. That adds buffers to the state, so a checkpoint
+        loads only into a graph that was whitened in the same way.
+        """
         for step, inputs, _ in self._run(batch):
+            if linear and step.operator in ("Gemm", "MatMul"):
+                self._whiten_linear(step, inputs[0])
             if step.operator != "Conv" or step.attributes.get("group", 1) != 1:
                 continue
             kernel = self._deltas.get(self._origins.get(step.inputs[1], ""))  # It may lie behind a Cast.
             if kernel is not None and kernel.original.shape == inputs[1].shape:
                 kernel.whiten(inputs[0])
+
+    def _whiten_linear(self, layer: _Step, inputs: Tensor) -> None:
+        key, axis = layer.inputs[1], layer.attributes.get("transB", 0)
+        for step in reversed(self._steps):  # An export without constant folding transposes the stored matrix.
+            if step.output == key and step.operator in ("Cast", "Identity", "Transpose"):
+                key = step.inputs[0]
+                if step.operator == "Transpose" and step.attributes.get("perm") != [0, 1]:
+                    axis = 1 - axis
+        matrix = self._deltas.get(key)
+        if matrix is not None and matrix.original.ndim == 2 and matrix.original.shape[axis] <= _MAX_WHITENED_INPUTS:
+            matrix.whiten_linear(inputs.T if layer.attributes.get("transA") else inputs, axis)
 
     def to_onnx(self) -> onnx.ModelProto:
         """Return a copy of the original graph with the trained weights."""
@@ -155,7 +182,7 @@ def _trace_constants(steps: list[_Step], constants: list[str], first_trained: in
     return origins, {origins[key] for key in fixed_inputs if key in origins}
 
 
-def _checked_steps(nodes: list[onnx.NodeProto], name: str) -> list[_Step]:
+def _checked_steps(nodes: list[onnx.NodeProto], needed: set[str], opset: int, name: str) -> list[_Step]:
     if quantised := sorted({node.op_type for node in nodes if _QUANTISED.search(node.op_type)}):
         raise ModelError(
             f"{name} is quantised ({', '.join(quantised)}), and integers cannot be trained. "
@@ -163,17 +190,37 @@ def _checked_steps(nodes: list[onnx.NodeProto], name: str) -> list[_Step]:
         )
     steps = []
     unknown = set()
-    for node in nodes:
+    for node in without_sequences(nodes):
         used = (attribute for attribute in node.attribute if attribute.name not in UNUSED_ATTRIBUTES)
         attributes = {attribute.name: onnx.helper.get_attribute_value(attribute) for attribute in used}
         if node.op_type not in OPERATORS or node.domain not in ("", "ai.onnx"):
             unknown.add(f"{node.domain}.{node.op_type}".lstrip("."))
             continue
         try:
-            inspect.signature(OPERATORS[node.op_type]).bind(*node.input, **attributes)
+            steps += _steps_of(node, attributes, needed, opset)
         except TypeError as error:
             unknown.add(f"this form of {node.op_type} ({error})")
-        steps.append(_Step(node.op_type, list(node.input), attributes, node.output[0]))
     if unknown:
         raise ModelError(f"{name} cannot be trained, as it uses what is not supported: {', '.join(sorted(unknown))}.")
+    return steps
+
+
+def _steps_of(node: onnx.NodeProto, attributes: dict[str, Any], needed: set[str], opset: int) -> list[_Step]:
+    """Return a step for each of the node's outputs that is needed. Raise TypeError if its form is not supported."""
+    operator = "Upsample" if node.op_type == "Resize" and opset < 11 else node.op_type
+    if operator == "Softmax" and opset < 13:
+        attributes = {"axis": 1, "flatten": True} | attributes
+    for key, value in attributes.items():
+        if value not in CHOICES.get((operator, key), [value]):
+            raise TypeError(f"{key} is {value.decode() if isinstance(value, bytes) else value}")
+    steps = []
+    for part, output in enumerate(node.output):
+        if output not in needed:
+            continue
+        if operator == "Split":
+            attributes = attributes | {"num_outputs": len(node.output), "part": part}
+        elif part > 0:
+            raise TypeError("more than its first output is used")
+        inspect.signature(OPERATORS[operator]).bind(*node.input, **attributes)
+        steps.append(_Step(operator, list(node.input), attributes, output))
     return steps

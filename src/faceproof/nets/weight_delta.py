@@ -17,7 +17,7 @@ class WeightDelta(nn.Module):
 
     original: Tensor
     size: Tensor  # the root mean square of the weight, or of each of a kernel's filters
-    across: Tensor  # whitens across the input channels
+    across: Tensor  # whitens across the input channels, or across a matrix's inputs
     within: Tensor  # whitens across the kernel's taps
 
     def __init__(self, values: Tensor) -> None:
@@ -29,6 +29,7 @@ class WeightDelta(nn.Module):
         self.register_buffer("size", size, persistent=False)
         self.change = nn.Parameter(torch.zeros_like(values))
         self._is_whitened = False
+        self._input_axis: int | None = None  # Only a whitened matrix has one.
 
     def whiten(self, inputs: Tensor) -> None:
         """Let a convolution's kernel change as if its inputs (B, C, H, W) were uncorrelated.
@@ -45,11 +46,19 @@ class WeightDelta(nn.Module):
         self.register_buffer("within", _inverse_root((across @ patches).flatten(0, 1)))
         self._is_whitened = True
 
+    def whiten_linear(self, inputs: Tensor, axis: int) -> None:
+        """Let a matrix change as if its inputs (..., C) were uncorrelated. Its `axis` is the one of length C."""
+        rows = inputs.reshape(-1, inputs.shape[-1])
+        self.register_buffer("across", _inverse_root(rows[:: len(rows) // _MAX_PATCHES + 1].float()))
+        self._input_axis = axis
+
     def forward(self) -> Tensor:
         change: Tensor = self.change
         if self._is_whitened:
             taps = change.permute(0, 2, 3, 1)  # This is the order in memory.
             change = (self.within @ (taps @ self.across).flatten(1, 2)).view(taps.shape).permute(0, 3, 1, 2)
+        elif self._input_axis is not None:
+            change = self.across @ change if self._input_axis == 0 else change @ self.across
         return torch.addcmul(self.original, change, self.size)
 
 
