@@ -34,7 +34,7 @@ def untidy(family):
 
 def check_training(model, batch):
     graph, expected = OnnxGraph(model, "it"), run(model, batch)
-    graph.whiten(batch, linear=True)
+    graph.whiten(batch)
     np.testing.assert_allclose(graph(batch).detach(), expected, atol=1e-4)
     with torch.autocast("cpu", torch.bfloat16):
         coarse = graph(batch.contiguous(memory_format=torch.channels_last)).float()
@@ -181,14 +181,17 @@ def test_a_table_made_from_a_shape_moves_to_the_device_of_the_weights():
         (chain("y = Gemm f m", transB=1), True),
     ],
 )
-def test_a_matrix_is_whitened_along_its_inputs_and_only_on_request(nodes, is_transposed):
+def test_a_matrix_is_whitened_along_its_inputs_unless_earlier_checkpoints_may_exist(nodes, is_transposed):
     nodes = [*chain("p = GlobalAveragePool c", "f = Flatten p"), *nodes]
-    graph = OnnxGraph(after_a_convolution(nodes, m=np.outer(RAMP[:4], RAMP[2:])), "it")
-    batch, matrix = torch.randn(8, 3, 6, 6) + 1, graph.weights[1]
+    values, batch = np.outer(RAMP[:4], RAMP[2:]), torch.randn(8, 3, 6, 6) + 1
+    graph = OnnxGraph(after_a_convolution(nodes, m=values), "it")
     graph.whiten(batch)
     assert "weights.1.across" not in graph.state_dict()
 
-    graph.whiten(batch, linear=True)
+    nodes = [*chain("e = Erf c", "p = GlobalAveragePool e"), *nodes[1:]]
+    graph = OnnxGraph(after_a_convolution(nodes, m=values), "it")
+    matrix = graph.weights[1]
+    graph.whiten(batch)
     before, change = graph(batch), torch.randn(4, 4)
     matrix.change.data = change.T if is_transposed else change
     expected = graph.tensors(batch)["f"] @ matrix.across @ change * matrix.size
@@ -196,7 +199,9 @@ def test_a_matrix_is_whitened_along_its_inputs_and_only_on_request(nodes, is_tra
 
 
 def test_a_matrix_with_many_inputs_is_not_whitened():
-    model = after_a_convolution(chain("f = Flatten c", "y = MatMul f m"), m=np.ones((4 * 23 * 23, 2), np.float32))
+    model = after_a_convolution(
+        chain("e = Erf c", "f = Flatten e", "y = MatMul f m"), m=np.ones((4 * 23 * 23, 2), np.float32)
+    )
     graph = OnnxGraph(model, "it")
-    graph.whiten(torch.randn(2, 3, 23, 23), linear=True)
+    graph.whiten(torch.randn(2, 3, 23, 23))
     assert "weights.1.across" not in graph.state_dict()

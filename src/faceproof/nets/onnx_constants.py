@@ -34,9 +34,14 @@ def computed_from_values(nodes: Sequence[NodeProto], source: str) -> set[str]:
     return names
 
 
+def has_only_first_operators(nodes: Sequence[NodeProto]) -> bool:
+    """Whether checkpoints of version 0.1.0 may exist for this graph, whose tensors must then stay as they were."""
+    return _FIRST_OPERATORS.issuperset(node.op_type for node in nodes)
+
+
 def settings(nodes: Sequence[NodeProto], constants: dict[str, Tensor], activations: set[str]) -> set[str]:
     """Return the constants that are scales, exponents, bounds, epsilons, masks or tables of positions."""
-    if _FIRST_OPERATORS.issuperset(node.op_type for node in nodes):
+    if has_only_first_operators(nodes):
         return set()
     names = {key for key, values in constants.items() if values.is_floating_point() and _is_mask(values)}
     under_roots = {node.input[0] for node in nodes if node.op_type == "Sqrt"}

@@ -13,7 +13,7 @@ from onnx import numpy_helper
 from torch import Tensor, nn
 
 from faceproof.errors import ModelError
-from faceproof.nets.onnx_constants import computed_from_values, settings
+from faceproof.nets.onnx_constants import computed_from_values, has_only_first_operators, settings
 from faceproof.nets.onnx_operators import CHOICES, OPERATORS, UNUSED_ATTRIBUTES, on_one_device, without_sequences
 from faceproof.nets.weight_delta import WeightDelta
 from faceproof.runtime.convert.graph import HEAD, is_head
@@ -54,10 +54,12 @@ class OnnxGraph(nn.Module):
         self._from_pixels = computed_from_values(nodes, self.input)
 
         layer_outputs = {node.output[0] for node in nodes if node.op_type in _LAYERS and not is_head(node)}
-        layers = [index for index, step in enumerate(self._steps) if step.output in layer_outputs]
-        if frozen >= len(layers):
-            raise ModelError(f"{name} has {len(layers)} layers with weights, and {frozen} are to stay as they are.")
-        self._origins, fixed = _trace_constants(self._steps, list(constants), first_trained=layers[frozen])
+        self._layers = [index for index, step in enumerate(self._steps) if step.output in layer_outputs]
+        if frozen >= self.depth:
+            raise ModelError(f"{name} has {self.depth} layers with weights, and {frozen} are to stay as they are.")
+        self._constant_names = list(constants)
+        self._origins, fixed = _trace_constants(self._steps, self._constant_names, first_trained=self._layers[frozen])
+        self._whitens_matrices = not has_only_first_operators(nodes)
         fixed |= settings(nodes, constants, self._from_pixels)
         self._integers: dict[str, Tensor] = {}  # Shapes and indices stay on the CPU.
         self._buffer_names: dict[str, str] = {}
@@ -73,6 +75,17 @@ class OnnxGraph(nn.Module):
             else:
                 self._deltas[key] = WeightDelta(values.float())
         self.weights = nn.ModuleList(self._deltas.values())
+
+    @property
+    def depth(self) -> int:
+        """The number of layers with weights."""
+        return len(self._layers)
+
+    def freeze(self, layers: int) -> None:
+        """Let only the weights after the first `layers` layers learn. Unlike `frozen`, this keeps the state's keys."""
+        fixed = _trace_constants(self._steps, self._constant_names, first_trained=self._layers[layers])[1]
+        for key, delta in self._deltas.items():
+            delta.requires_grad_(key not in fixed)
 
     def forward(self, batch: Tensor) -> Tensor:
         return self.tensors(batch)[self.output]
@@ -118,14 +131,13 @@ class OnnxGraph(nn.Module):
         return [step.output for step in self._steps if step.operator == operator and not step.output.startswith(HEAD)]
 
     @torch.no_grad()
-    def whiten(self, batch: Tensor, *, linear: bool = False) -> None:
+    def whiten(self, batch: Tensor) -> None:
         """Before training, precondition each ungrouped convolution for its inputs in this typical batch.
 
-        With `linear`, do the same for the weights of MatMul and Gemm. That adds buffers to the state, so a checkpoint
-        loads only into a graph that was whitened in the same way.
+        Transformers hold most of their weights in MatMul and Gemm, so there those are preconditioned too.
         """
         for step, inputs, _ in self._run(batch):
-            if linear and step.operator in ("Gemm", "MatMul"):
+            if self._whitens_matrices and step.operator in ("Gemm", "MatMul"):
                 self._whiten_linear(step, inputs[0])
             if step.operator != "Conv" or step.attributes.get("group", 1) != 1:
                 continue

@@ -15,6 +15,7 @@ from onnx import NodeProto, TensorProto, helper, numpy_helper
 from torch import Tensor
 from torch.nn import functional
 
+from faceproof.nets.fast_layers import conv2d, prelu
 from faceproof.nets.onnx_resize import COORDINATES, ROUNDINGS, resize, upsample
 
 Integers: TypeAlias = Tensor | Sequence[int] | None
@@ -106,7 +107,7 @@ def _conv(
 ) -> Tensor:
     spans = [(side - 1) * dilation + 1 for side, dilation in zip(weight.shape[2:], dilations, strict=True)]
     x, padding = _padded(x, spans, strides, pads, auto_pad, 0)
-    return functional.conv2d(x, weight, bias, strides, padding, dilations, group)
+    return conv2d(x, weight, bias, strides, padding, dilations, group)
 
 
 def _pool(
@@ -140,7 +141,7 @@ def _batch_norm(x: Tensor, scale: Tensor, shift: Tensor, mean: Tensor, var: Tens
 def _prelu(x: Tensor, slope: Tensor) -> Tensor:
     by_channel = x.ndim > 1 and slope.ndim >= x.ndim - 1 and slope.shape[1 - x.ndim] == slope.numel()
     if by_channel or slope.numel() == 1:
-        return functional.prelu(x, slope.flatten().to(x.dtype))
+        return prelu(x, slope)
     return x.where(x >= 0, x * slope)
 
 
