@@ -14,11 +14,9 @@ from torch import nn
 import faceproof as fp
 from faceproof.degrade.conditions import KINDS
 from faceproof.geometry.alignment import TEMPLATES
+from faceproof.hardening.closing_audit import audit_conditions
 from faceproof.hardening.conditions import read_results, worst_conditions
-from faceproof.hardening.harden import _audit_conditions
 from faceproof.hardening.student import Student
-from faceproof.hardening.thresholds import carried_over
-from faceproof.hardening.verdict import verdict_of
 from faceproof.media.images import write_image
 from faceproof.nets.patch_aligner import PatchAligner
 from faceproof.recognition.aligner import Aligner
@@ -28,6 +26,7 @@ from faceproof.runtime.engines import Engine, Network
 from faceproof.runtime.models import Model
 from faceproof.runtime.weights import built_in_graph
 from faceproof.storage.files import write_bytes
+from faceproof.training.borders import without_border
 from faceproof.training.differentiable import load_differentiable
 from faceproof.training.identity import IdentityNetwork
 from faceproof.training.learners import Learner
@@ -43,22 +42,8 @@ pytestmark = pytest.mark.slow
 HARDEN = ("harden", "--model", "mine.onnx", "--data", "faces", "--aligned", "--precision", "float32", "--out", "run")
 
 
-@pytest.fixture
-def mine(lab):
-    """A calibrated model that sees coarse colours, 16 labelled `people`, and 150 other `faces` without labels."""
-    torch.manual_seed(0)
-    layers = [nn.Conv2d(3, 8, 2, 2), nn.Conv2d(8, 8, 2, 2), nn.LeakyReLU(0.8), nn.Flatten(), nn.Linear(512, 24)]
-    exported(nn.Sequential(*layers), "mine.onnx")
-    write_people("crowd", 166, 1)
-    write_people("people", 16, 4)
-    Path("faces").mkdir()
-    for person in range(16, 166):
-        shutil.move(f"crowd/{person}/0.png", f"faces/{person}.png")
-    fp.calibrate(fp.Recognizer("mine.onnx", spec={"licence": "MIT"}, aligned=True), "people").save("mine.toml")
-
-
 def test_a_second_round_with_the_original_as_teacher_moves_back_towards_it(mine):
-    common = {"data": "faces", "aligned": True, "precision": "float32", "invented": 0}
+    common = {"data": "faces", "aligned": True, "precision": "float32", "invented": 0, "keep_best": False}
     first = fp.train("harden", model="mine.onnx", out="first", steps=20, optimiser={"rate": 0.3}, **common)
     again = common | {"model": first.model, "steps": 40, "augment": {"degraded": 0}, "loss": {"power": 0.5}}
     again["optimiser"] = {"rate": 0.1}
@@ -79,11 +64,13 @@ def test_a_hardened_model_fails_less_keeps_its_form_and_opens_the_old_gallery(mi
     aim = ("--against", "sunglasses", "--steps", 150, "--set", "optimiser.rate=0.03", "--set", "invented=0.2")
     trained = cli(*HARDEN, *aim, "--validate", "people", "--json").json
     assert (trained["images"], trained["steps"]) == (120, 150)
-    rows = csv.DictReader(Path(trained["results"]).read_text(encoding="utf-8-sig").splitlines())
+    rows = list(csv.DictReader(Path(trained["results"]).read_text(encoding="utf-8-sig").splitlines()))
     drops = {row["model"]: float(row["similarity_drop"]) for row in rows if row["condition"] == "sunglasses"}
     assert drops["mine-hardened"] < 0.6 * drops["mine"]
     assert "All references are those of mine" in Path(trained["report"]).read_text()
-    assert "set for a false match rate of 0.01 on 720 clean impostor pairs" in Path(trained["report"]).read_text()
+    tested = {row["model"]: float(row["threshold"]) for row in rows}
+    shipped = {"mine": fp.Recognizer("mine.onnx"), "mine-hardened": fp.Recognizer(trained["model"])}
+    assert tested == pytest.approx({name: model.threshold() for name, model in shipped.items()})
 
     old, new = onnx.load("mine.onnx").graph, onnx.load(trained["model"]).graph
     assert (new.input, new.output, Path("mine.onnx").read_bytes()) == (old.input, old.output, original)
@@ -104,7 +91,7 @@ def test_a_hardened_model_fails_less_keeps_its_form_and_opens_the_old_gallery(mi
 
 
 def test_a_model_that_got_worse_is_called_so(mine, cli):
-    result = cli(*HARDEN, "--steps", 5, "--set", "optimiser.rate=5")
+    result = cli(*HARDEN, "--steps", 5, "--set", "optimiser.rate=5", "--set", "keep_best=false")
     assert result.out.startswith("The hardened model is WORSE on clean faces")
     assert '<div class="box bad"><b>The hardened model is WORSE' in Path("run/report.html").read_text()
     assert len(list(Path("run/held-out").iterdir())) == 30
@@ -117,6 +104,7 @@ def test_a_run_with_attention_resumes_exactly_and_exports_what_it_learnt(mine, m
         "aligned": True,
         "steps": 6,
         "attention_maps": 3,
+        "keep_best": False,
         "precision": "float32",
     }
     fp.train("harden", out="undisturbed", optimiser={"rate": 0.1}, **settings)
@@ -160,7 +148,7 @@ def test_a_placer_learns_to_put_a_patch_back_and_leaves_aligned_faces_alone(reco
 
 
 def test_a_run_with_a_placer_can_be_started_from_and_hardened_again(mine):
-    settings = {"data": "faces", "aligned": True, "steps": 2, "precision": "float32"}
+    settings = {"data": "faces", "aligned": True, "steps": 2, "precision": "float32", "keep_best": False}
     own = settings | {"model": "mine.onnx", "placer": True, "augment": {"degradations": "patch"}}
     first = fp.train("harden", out="first", **own)
     assert fp.train("harden", out="second", init="first", **own).figures_before == first.figures
@@ -170,7 +158,14 @@ def test_a_run_with_a_placer_can_be_started_from_and_hardened_again(mine):
     assert graphs[0].initializer != graphs[1].initializer
     assert all(one in graphs[1].initializer for one in graphs[0].initializer if one.name.startswith("faceproof/head"))
     with pytest.raises(fp.UsageError, match="moves patches by itself"):
-        fp.train("harden", out="refused", model="mine.onnx", placer=True, **settings)
+        fp.train(
+            "harden",
+            out="refused",
+            model="mine.onnx",
+            placer=True,
+            augment={"degradations": "centred_patch"},
+            **settings,
+        )
 
 
 def test_an_oblong_model_is_hardened_on_the_faces_of_its_own_detector_and_keeps_both(mine, monkeypatch):
@@ -263,7 +258,7 @@ def test_the_fewest_held_out_faces_that_are_allowed_suffice(mine):
 def test_the_closing_audit_takes_the_middle_level_of_each_kind_that_is_not_trained_on(monkeypatch):
     monkeypatch.setitem(KINDS, "jpeg", replace(KINDS["jpeg"], levels=(50, 40, 30, 20, 10)))
     recipe = load_recipe("harden", {"augment": {"degradations": "noise/12"}})
-    levels = {condition.kind: condition.level for condition in _audit_conditions(recipe)}
+    levels = {condition.kind: condition.level for condition in audit_conditions(recipe)}
     assert (levels["jpeg"], levels["noise"]) == (30, 12)
 
 
@@ -278,58 +273,11 @@ def test_an_audits_results_aim_at_its_worst_conditions(tmp_path):
     ]
 
 
-def test_thresholds_that_are_carried_over_hold_on_other_faces():
-    rng = np.random.default_rng(0)
-
-    def faces(count, spread):
-        vectors = np.ones(32) + spread * rng.standard_normal((count, 32))
-        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
-
-    def scores(spread):
-        return (faces(1500, spread) @ faces(1500, spread).T).ravel()
-
-    rates = (0.1, 0.01, 1e-3, 1e-4)
-    thresholds = tuple(np.quantile(scores(0.5), 1 - np.array(rates)))
-    calibration = fp.Recognizer().spec.calibration.model_copy(update={"fmr": rates, "threshold": thresholds})
-    old, new = faces(300, 0.5), faces(300, 0.4)
-    carried, later = carried_over(calibration, old, [(new, new), (old, old)]), scores(0.4)
-    assert np.log2([np.mean(later >= one) for one in carried.threshold]) == pytest.approx(np.log2(rates), abs=1)
-    assert np.mean(later >= thresholds[2]) > 20 * rates[2]
-
-
-@pytest.mark.parametrize(
-    ("after", "opening", "worse"),
-    [
-        ((0.1, 0.2, 0.5), "is better", False),
-        ((0.1, 0.5, 0.4), "is no better", False),
-        ((0.1, 0.6, 0.4), "is WORSE.", True),
-        ((0.2, 0, 0), "WORSE on clean", True),
-    ],
-)
-def test_the_verdict_follows_the_figures(after, opening, worse):
-    sentences, is_worse = verdict_of(audit_rows(("clean", "mask", "jpeg"), (0.1, 0.5, 0.4), after))
-    assert (opening in sentences[0], is_worse) == (True, worse)
-    text = " ".join(sentences)
-    assert ("Rejections fell under these conditions: Mask" in text) == (after[1] < 0.5)
-    assert ("Rejections rose under these conditions: JPEG" in text) == (after[2] > 0.4)
-    assert sentences[-1].startswith("With only 100 genuine pairs")
-
-
-def test_conditions_that_were_not_trained_on_do_not_dilute_a_gain():
-    rows = audit_rows(("clean", "mask", *20 * ["jpeg"]), 22 * [0.3], [0.3, 0.25, *20 * [0.3]])
-    assert "is no better" in verdict_of(rows)[0][0]
-    better = ["The hardened model is better.", "Over the 1 that it was trained on, they went from 30.0% to 25.0%."]
-    assert verdict_of(rows, {"mask"})[0][:3:2] == better
-
-
-def test_a_gain_that_lets_strangers_in_is_none():
-    rows = audit_rows(("clean", "mask"), (0.1, 0.5), (0.1, 0.1))
-    rows[-1] |= {"fmr": 0.05, "fmr_low": 0.04}
-    sentences, worse = verdict_of(rows)
-    assert (worse, sentences[-1].startswith("False matches rose under these conditions: Mask")) == (True, True)
-
-
-def audit_rows(conditions, before, after):
-    shared = {"region": "", "level": 1, "split": "", "fnmr_total": 100, "fmr_low": 0, "fmr_high": 0.003}
-    rates = zip(2 * conditions, (*before, *after), strict=True)
-    return [shared | {"condition": name, "fnmr": rate} for name, rate in rates]
+def test_a_black_border_takes_the_nearest_colours_and_black_inside_the_face_stays():
+    crop = np.broadcast_to(np.arange(1, 21, dtype=np.uint8)[None, :, None], (20, 20, 3)).copy()
+    crop[10:12, 8:10] = 0
+    assert np.array_equal(without_border(crop), crop)
+    bordered = crop.copy()
+    bordered[:4] = 0
+    assert np.array_equal(without_border(bordered), crop)
+    assert not without_border(np.zeros_like(crop)).any()

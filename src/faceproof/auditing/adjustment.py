@@ -26,13 +26,16 @@ class Adjustment:
     intercept: float
 
     @classmethod
-    def of(cls, backend: Backend, fmr: float) -> "Adjustment | None":
-        """Return the model's adjustment, or None if it decides all pairs at one flat threshold."""
+    def of(cls, backend: Backend, fmr: float, *, extrapolate: bool = False) -> "Adjustment | None":
+        """Return the model's adjustment, or None if it decides all pairs at one flat threshold.
+
+        Unless it may `extrapolate`, the nearest rate that the calibration measured stands in for `fmr`.
+        """
         spec = backend.model.spec
         if (calibration := spec.calibration) is None or calibration.normalisation is None:
             return None
-        measured_rate = min(max(fmr, calibration.fmr[-1]), calibration.fmr[0])
-        point = operating_point(spec, measured_rate, None, flat=backend.options.flat_threshold)
+        rate = fmr if extrapolate else min(max(fmr, calibration.fmr[-1]), calibration.fmr[0])
+        point = operating_point(spec, rate, None, flat=backend.options.flat_threshold)
         if point.mixture is None or point.score is None:
             return None
         slope = float(np.ptp(calibration.threshold) / np.ptp(calibration.normalisation.score))

@@ -100,9 +100,11 @@ def audit(
     fmr: float = DEFAULT_FMR,
     fpir: float = DEFAULT_FPIR,
     threshold: float | Sequence[float] | None = None,
+    calibrated: bool = False,
     metadata: PathLike | None = None,
     by: str | Sequence[str] | None = None,
     unlabelled: bool = False,
+    predict: bool = False,
     same_references: bool = False,
     pairs: PathLike | None = None,
     stride: int = 1,
@@ -126,9 +128,11 @@ def audit(
         fmr: The false match rate on clean pairs, as a fraction, for which the threshold is set.
         fpir: The false alarm rate of clean gallery searches, as a fraction, for which their threshold is set.
         threshold: The deployed cosine similarity of each recogniser, which replaces `fmr` and holds for all pairs.
+        calibrated: Decide as `verify` does at `fmr`, with the thresholds of each recogniser that is calibrated.
         metadata: A CSV file with more columns for each photo or person.
         by: The columns to split the results by, such as "camera" or "age,sex". None takes those with few values.
         unlabelled: Ignore the identities, and compare each photo with its own degraded copy.
+        predict: For photos without identities, predict the scores of other photos of the same people.
         same_references: Compare each recogniser's probes with the references of the first, from which the others
             must have been hardened.
         pairs: A pair list to use in place of the one in `data`.

@@ -10,6 +10,7 @@ import numpy as np
 
 from faceproof.auditing.options import AuditOptions
 from faceproof.auditing.rates import false_match_rate, miss_rates, rate_columns, rate_in
+from faceproof.auditing.references import Comparison, References
 from faceproof.auditing.render_conditions import CONDITIONS, MAP_YAWS, YAW_BY_LIGHT, Condition, RenderCondition
 from faceproof.auditing.results import CLEAN_KEY, MAP_CONDITION, AuditResults, Key, ModelAudit, NotablePair, Row
 from faceproof.auditing.sampling import Design, design_audit
@@ -54,7 +55,10 @@ def audit_in_service(
     for model in models:
         if not model.backend.takes_crops and any(view.on_crop for view in views.values()):
             notes.append(f"{model.name} aligns faces by itself, so misalignment moves its whole photo instead.")
-        _audit_model(model, design, views, options)
+        references = References.embed(model, design, predict=options.predict)
+        if references.note and references.note not in notes:
+            notes.append(references.note)
+        _audit_model(model, references, design, views, options)
     probes = design.probes
     if len(probes) * options.fpir < 3:
         notes.append(
@@ -62,25 +66,24 @@ def audit_in_service(
             "search's threshold lies just above the highest clean false alarm."
         )
     are_crops = design.samples.template or any(model.backend.aligner.aligned for model in models)
+    genuine = f"{models[0].rows[0]['fnmr_total']:,} {'predicted ' if options.predict else ''}genuine"
     summary = (
         f"{len(probes):,} probes against {len(design.references):,} clean references, from {design.available:,} "
-        f"photos: {design.same.sum():,} genuine and {(~design.same).sum():,} impostor pairs. Only the probe is degraded"
+        f"photos: {genuine} and {(~design.same).sum():,} impostor pairs. Only the probe is degraded"
         f"{', and as it is a crop already, no detector is tested' if are_crops else ', before detection'}."
     )
     return AuditResults(options, protocol.name, design.samples, summary, models, views, probes.tolist(), notes)
 
 
-def _audit_model(model: ModelAudit, design: Design, views: dict[Key, View], options: AuditOptions) -> None:
+def _audit_model(
+    model: ModelAudit, references: References, design: Design, views: dict[Key, View], options: AuditOptions
+) -> None:
     samples, same = design.samples, design.same
-    embed_references = model.reference_embedder or model.embedder
-    enrolled = embed_references(samples.take(design.references), label=f"{model.name}: references")
     probes = model.embedder(samples.take(design.probes), list(views.values()), f"{model.name}: {len(views)} conditions")
-    model.failures = list({failure.path: failure for failure in enrolled.failed + probes.failed}.values())
-    references = enrolled.vectors[0]
-    clean = score_matrix(probes.vectors[0], references)
+    model.failures = list({failure.path: failure for failure in references.failed + probes.failed}.values())
+    clean, adjusted, *_ = references.compare(probes.vectors[0], same)
     if not np.isfinite(clean[same]).any() or not np.isfinite(clean[~same]).any():
         raise DatasetError(f"Too few faces were found to compare any. {model.failures[0].error}")
-    adjusted = model.adjusted(clean, probes.vectors[0], references)
     model.choose_threshold(adjusted[~same], options.fmr, labels_are_sure=not samples.people_inferred)
     alarms = search(adjusted, design.probe_people, design.reference_people).other
     alarms = alarms[alarms > -np.inf]
@@ -89,12 +92,12 @@ def _audit_model(model: ModelAudit, design: Design, views: dict[Key, View], opti
 
     conditions = progress(zip(views, probes.vectors, strict=True), "Scoring", total=len(views), unit="condition")
     for key, vectors in conditions:
-        scores = score_matrix(vectors, references)
-        adjusted, has_face = model.adjusted(scores, vectors, references), vectors.any(axis=1)
+        compared, has_face = references.compare(vectors, same), vectors.any(axis=1)
         probe_matches = model.adjusted(score_matrix(vectors, vectors), vectors, vectors) >= np.float64(model.threshold)
         both = _ProbePairs(strangers & has_face[:, None] & has_face, probe_matches)
-        scored = _Scored(design, scores, adjusted, clean, has_face, model.threshold, search_threshold, both)
-        eer = model.keep_distribution(key, scores.ravel(), adjusted.ravel(), same.ravel())
+        scored = _Scored(design, compared, clean, has_face, model.threshold, search_threshold, both)
+        eer = model.keep_distribution(key, compared.scores.ravel(), compared.adjusted.ravel(), same.ravel())
+        model.keep_rejections(key, compared.genuine, design.probe_people[compared.genuine_probes])
         model.add(key, scored.overall() | {"eer": eer})
         for split in design.splits:
             for row in scored.by_group(split):
@@ -114,9 +117,8 @@ def _audit_model(model: ModelAudit, design: Design, views: dict[Key, View], opti
         cells = _map_views(views)
         embedded = model.embedder(samples.take(map_design.probes), list(cells.values()), f"{model.name}: map")
         for key, vectors in zip(cells, embedded.vectors, strict=True):
-            scores = score_matrix(vectors, references)
-            adjusted = model.adjusted(scores, vectors, references)
-            scored = _Scored(map_design, scores, adjusted, clean[usable], vectors.any(axis=1), model.threshold)
+            compared = references.compare(vectors, map_design.same)
+            scored = _Scored(map_design, compared, clean[usable], vectors.any(axis=1), model.threshold)
             model.add(key, scored.overall())
 
 
@@ -148,11 +150,10 @@ class _ProbePairs:
 
 @dataclass(frozen=True, eq=False)
 class _Scored:
-    """The comparisons under one condition. Scores are (probes, references), and -inf where a face is missing."""
+    """The comparisons under one condition."""
 
     design: Design
-    scores: np.ndarray
-    adjusted: np.ndarray  # The thresholds are applied to these.
+    compared: Comparison
     clean_scores: np.ndarray
     has_face: np.ndarray  # This holds a boolean for each probe.
     threshold: float
@@ -162,25 +163,27 @@ class _Scored:
     @cached_property
     def correct(self) -> np.ndarray:
         pairs = self.design.balanced_pairs
-        return cross_validated(self.scores[tuple(pairs.indices.T)], pairs.genuine, pairs.folds)
+        return cross_validated(self.compared.scores[tuple(pairs.indices.T)], pairs.genuine, pairs.folds)
 
     @cached_property
     def searches(self) -> Searches:
-        return search(self.adjusted, self.design.probe_people, self.design.reference_people)
+        return search(self.compared.adjusted, self.design.probe_people, self.design.reference_people)
 
     @cached_property
     def ranks(self) -> np.ndarray:
-        return search(self.scores, self.design.probe_people, self.design.reference_people).rank
+        return search(self.compared.scores, self.design.probe_people, self.design.reference_people).rank
 
     def figures(self, probes: np.ndarray, references: np.ndarray) -> Row:
         """Return the figures of the probes in one mask. False matches count against the references in the other."""
         design, searches = self.design, self.searches
+        scores, adjusted, genuine_scores, genuine_probes = self.compared
         people, reference_people = design.probe_people, design.reference_people
         genuine = np.nonzero(design.same & probes[:, None])
         row = self.probe_pairs.false_matches(probes, people) if self.probe_pairs else {}
         rows, columns = np.nonzero(~design.same & probes[:, None] & references)
-        row |= miss_rates(self.adjusted[genuine], people[genuine[0]], self.threshold)
-        row |= false_match_rate(self.adjusted[rows, columns], people[rows], reference_people[columns], self.threshold)
+        counted = probes[genuine_probes]
+        row |= miss_rates(genuine_scores[counted], people[genuine_probes[counted]], self.threshold)
+        row |= false_match_rate(adjusted[rows, columns], people[rows], reference_people[columns], self.threshold)
         row |= rate_columns("no_face", ~self.has_face[probes], people[probes])
 
         first, second = design.balanced_pairs.indices.T
@@ -194,7 +197,7 @@ class _Scored:
             # Each probe also plays a stranger, against the gallery without its own person.
             searched = probes & self.has_face
             row |= rate_columns("fpir", searches.other[searched] >= np.float64(self.search_threshold), people[searched])
-        degraded, clean = self.scores[genuine], self.clean_scores[genuine]
+        degraded, clean = scores[genuine], self.clean_scores[genuine]
         both = np.isfinite(degraded) & np.isfinite(clean)
         drop = float(np.mean(clean[both] - degraded[both])) if both.any() else None
         return row | {"similarity_drop": drop, "search_threshold": self.search_threshold}

@@ -31,6 +31,7 @@ class AuditOptions:
         tuple[float, ...] | None,
         Flag("SIMILARITY", "Use this flat deployed threshold. Give one for each model.", parsed_as=Sequence[float]),
     ] = None
+    calibrated: Annotated[bool, Flag("", "Decide as `verify` does at --fmr, with each model's own thresholds.")] = False
     metadata: Annotated[
         PathLike | None, Flag("F.csv", "Read more columns for each photo or person from this file.", parsed_as=str)
     ] = None
@@ -39,6 +40,7 @@ class AuditOptions:
         Flag("COLUMN[,COLUMN]", "Split the results by these columns. It may be repeated.", parsed_as=Sequence[str]),
     ] = None
     unlabelled: Annotated[bool, Flag("", "Do not take the sub-folders for people.")] = False
+    predict: Annotated[bool, Flag("", "Without labels, predict the scores of other photos of each person.")] = False
     same_references: Annotated[bool, Flag("", "Compare each model's probes with the first model's references.")] = False
     pairs: Annotated[
         PathLike | None, Flag("FILE", "Use this pair list in place of the one in DATA.", parsed_as=str)
@@ -74,10 +76,12 @@ class AuditOptions:
             check_threshold(threshold)
         if self.threshold and len(self.threshold) != models:
             raise UsageError(f"{models} models need {models} thresholds, in their order, not {len(self.threshold)}.")
-        if self.suite and (self.conditions or self.by or self.metadata or self.unlabelled or self.probes):
+        if self.threshold and self.calibrated:
+            raise UsageError("--threshold and --calibrated each set the threshold. Leave out one of them.")
+        if self.suite and any((self.conditions, self.by, self.metadata, self.unlabelled, self.predict, self.probes)):
             raise UsageError(
                 "A suite fixes its conditions and pairs: leave out --condition, --by, "
-                "--metadata, --probes and --unlabelled."
+                "--metadata, --predict, --probes and --unlabelled."
             )
         if self.same_references and (self.suite or models < 2):
             raise UsageError("--same-references needs two models or more, and no --suite.")

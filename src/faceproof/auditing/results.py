@@ -72,10 +72,13 @@ class ModelAudit:
     deployed_threshold: float | None
     adjustment: Adjustment | None  # It is None if one flat threshold holds for all pairs.
     reference_embedder: Embedder | None = None  # It is set if another model embeds the references.
+    calibrated: bool = False  # Whether the model's own thresholds decide, if it has any.
     threshold: float = 0.0
     threshold_origin: str = ""  # These words follow "The threshold is 0.9, ".
     rows: list[Row] = field(default_factory=list)
     distributions: dict[Key, Distribution] = field(default_factory=dict)
+    rejections: dict[Key, np.ndarray] = field(default_factory=dict)  # Each person's rejected genuine pairs,
+    genuine_pairs: np.ndarray = field(default_factory=lambda: np.zeros(0))  # of these under each condition.
     worst_genuine: list[NotablePair] = field(default_factory=list)
     worst_impostor: list[NotablePair] = field(default_factory=list)
     label_errors: list[NotablePair] = field(default_factory=list)
@@ -123,7 +126,7 @@ class ModelAudit:
         if self.deployed_threshold is not None:
             self.threshold = self.deployed_threshold
             self.threshold_origin = "the deployed one, as given"
-        elif is_calibrated and not labels_are_sure:
+        elif (calibration and self.calibrated) or (is_calibrated and not labels_are_sure):
             self.threshold = recognizer.threshold(fmr)
             self.threshold_origin = f"from the model's calibration for a false match rate of {fmr:g}"
         elif is_supported(fmr, len(scores)):
@@ -145,6 +148,12 @@ class ModelAudit:
         curve = error_curve(scores, genuine)
         self.distributions[key] = Distribution(curve, np.linspace(*bounds, _HISTOGRAM_BINS + 1), *counts)
         return curve.equal_error_rate()
+
+    def keep_rejections(self, key: Key, genuine: np.ndarray, people: np.ndarray) -> None:
+        """Count the genuine pairs by person, from their adjusted scores, so that models can be compared in pairs."""
+        codes = np.unique(people, return_inverse=True)[1]
+        self.genuine_pairs = np.bincount(codes)
+        self.rejections[key] = np.bincount(codes, genuine < np.float64(self.threshold))
 
     def keep_worst_pairs(self, scores: np.ndarray, genuine: np.ndarray, pairs: np.ndarray) -> None:
         """Keep the least alike genuine pairs and the most alike impostor pairs. `pairs` (N, 2) are rows of samples."""

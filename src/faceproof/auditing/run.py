@@ -75,8 +75,9 @@ def _model_audits(recognizers: Sequence[Recognizer], options: AuditOptions, jour
     thresholds = options.threshold or [None] * len(recognizers)
     models = []
     for name, recognizer, threshold in zip(distinct_labels(recognizers), recognizers, thresholds, strict=True):
-        adjustment = Adjustment.of(backend_of(recognizer), options.fmr) if threshold is None else None
-        models.append(ModelAudit(name, Embedder(recognizer, journal, options.seed), threshold, adjustment))
+        backend, embedder = backend_of(recognizer), Embedder(recognizer, journal, options.seed)
+        adjustment = Adjustment.of(backend, options.fmr, extrapolate=options.calibrated) if threshold is None else None
+        models.append(ModelAudit(name, embedder, threshold, adjustment, calibrated=options.calibrated))
     if options.same_references:
         first, *others = models
         for model in others:

@@ -12,7 +12,7 @@ import numpy as np
 from faceproof.auditing.options import AuditOptions
 from faceproof.datasets.csv_tables import with_metadata
 from faceproof.datasets.protocols import Pairs, Protocol, Samples
-from faceproof.errors import DatasetError
+from faceproof.errors import DatasetError, UsageError
 from faceproof.media.discovery import has_video_name
 from faceproof.storage.text_tables import column_name, decimal_number
 
@@ -21,6 +21,14 @@ _MAX_AUTOMATIC_GROUPS = 12
 _RANGES = 4
 _MAX_REFERENCES = 4000
 _PROBES, _QUICK_PROBES = 1000, 300
+_OWN_COPIES = (
+    "These photos have no identities, so a genuine pair is a photo and its own degraded copy. That flatters: "
+    "another photo of the person would be missed far more often, as --predict shows."
+)
+_PREDICTED = (
+    "These photos have no identities, so the genuine pairs are a prediction: each degraded photo is compared with "
+    "simulated embeddings of other photos of its person."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,10 +77,9 @@ def design_audit(protocol: Protocol, options: AuditOptions) -> tuple[Design, lis
     if options.unlabelled:
         samples = replace(samples, identities=None, is_reference=None)
     if samples.identities is None:
-        notes.append(
-            "These photos have no identities, so a genuine pair is a photo and its own degraded copy. That flatters: "
-            "another photo of the person would be missed far more often. Two photos of one person count as impostors."
-        )
+        notes.append(f"{_PREDICTED if options.predict else _OWN_COPIES} Two photos of one person count as impostors.")
+    elif options.predict:
+        raise UsageError(f"{protocol.name} has real genuine pairs. Leave out --predict, or add --unlabelled.")
     elif samples.people_inferred:
         notes.append(
             "This list names nobody, so photos that no genuine pair joins count as different people. If a person is in "

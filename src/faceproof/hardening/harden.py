@@ -7,20 +7,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
-from faceproof.auditing.audit import Audit, audit
+from faceproof.auditing.audit import Audit
 from faceproof.auditing.sampling import choose_photos
 from faceproof.datasets.layouts import read_dataset
-from faceproof.degrade.conditions import KINDS, Degradation
 from faceproof.errors import DatasetError, Failure, OutputError, UsageError, warn
 from faceproof.evaluation.calibration import calibrate
 from faceproof.geometry.alignment import central_window
+from faceproof.hardening.closing_audit import audit_conditions, closing_audit
 from faceproof.hardening.conditions import degradations_against
 from faceproof.hardening.recipe import HardeningRecipe
-from faceproof.hardening.verdict import verdict_of
 from faceproof.media.discovery import list_folder
 from faceproof.media.earlier_outputs import refuse_users_file
 from faceproof.media.images import write_image
-from faceproof.recognition.decisions import DEFAULT_FMR
 from faceproof.recognition.detection.finder import DEFAULT_MIN_FACE
 from faceproof.recognition.detection.registry import DetectorArgument
 from faceproof.recognition.options import DetectionOptions, RecognizerOptions
@@ -29,7 +27,7 @@ from faceproof.report.folder import check_report_folder
 from faceproof.storage.files import PathLike
 from faceproof.storage.journal import Journal
 from faceproof.training.recipe_files import load_recipe
-from faceproof.training.train import Announce, Run, RunOptions
+from faceproof.training.train import Announce, Run, RunOptions, recipe_for_run
 
 if TYPE_CHECKING:
     from faceproof.hardening.task import HardeningTask
@@ -37,10 +35,10 @@ if TYPE_CHECKING:
 _FACES_PER_MINUTE = 500  # More could be aligned in a minute, but not learnt from.
 _MIN_TRAINING_SHARE = 0.25  # Training gets this share of the minutes, however slow the rest is.
 _PROBES_PER_MINUTE, _MIN_PROBES, _MAX_PROBES = 10, 30, 300
-_MIN_FALSE_MATCHES, _COARSE_FMR = 10, 0.01
 # These estimate the closing audit's time. Both models embed each probe, and degrading and detecting add half to that.
 _AUDIT_CROPS_PER_PROBE = 2 * 1.5
 _FACE_MAP_CROPS, _REPORT_SECONDS = 2 * 49 * 30, 10
+_EXPORT_CROPS_PER_FACE = 2 * 8  # The export embeds each held-out face and its degraded copy about eight times.
 
 
 @dataclass(frozen=True)
@@ -53,8 +51,8 @@ class Hardened:
         results: The CSV file of that audit's figures.
         curves: The PNG file of the training curves.
         verdict: Sentences that say what got better and what got worse. The first is the conclusion.
-        worse: Whether the hardened model rejects more genuine pairs than the original, on clean faces or on average
-            over the conditions, or lets more strangers match under most of them.
+        worse: Whether the hardened model surely rejects more genuine pairs than the original, on clean faces or on
+            average over the conditions, or lets more strangers match under most of them.
         steps: The length of the whole training.
         resumed_from: The step at which this call began, which is 0 for a new run.
         samples_per_second: The mean speed of training, or None if no time was measured.
@@ -111,7 +109,7 @@ def harden(
         against: The conditions to train on, such as `["mask", "word/eyes"]`. For an `Audit`, its folder or its
             `results.csv`, they are its six worst. The default is the recipe's mix of occlusions and camera faults.
         minutes: The time for the whole run. The default is the recipe's, which is 30.
-        validate: Labelled photos for the closing audit. By default, it uses faces that are held out of `data`.
+        validate: Labelled photos for the closing audit. By default, it predicts pairs from faces held out of `data`.
         recipe: A recipe whose task is "hardening", such as a TOML file with `base = "harden"`.
         spec: The model's spec file, if the model holds none and none lies beside it.
         detector: The face detector, as for `Recognizer`. The default is the one that the model's spec names.
@@ -144,7 +142,7 @@ def harden(
         >>> recognizer = faceproof.Recognizer(hardened.model)
     """
     started = time.monotonic()
-    chosen = _load_recipe(recipe, settings, against, model=model, spec=spec, minutes=minutes)
+    chosen = _load_recipe(recipe, settings, against, out, model=model, spec=spec, minutes=minutes)
     _check_output_folder(Path(out), Path(chosen.model))
     journal = Journal(Path(out, "audit.partial"))
     if validate is not None:
@@ -156,12 +154,13 @@ def harden(
     detection = DetectionOptions(detector, min_face, min_score, aligned)
     task = cast("HardeningTask", run.prepare(data, validate, detection))
 
-    # Training gets the time that preparing has left over and that the closing audit will not need.
-    conditions, minutes = _audit_conditions(chosen), chosen.minutes or math.inf
+    # Training gets the time that preparing has left over and that the export and the closing audit will not need.
+    conditions, minutes = audit_conditions(chosen), chosen.minutes or math.inf
     probes = int(min(_MAX_PROBES, max(_MIN_PROBES, _PROBES_PER_MINUTE * minutes)))
     audit_crops = _AUDIT_CROPS_PER_PROBE * probes * len(conditions) + _FACE_MAP_CROPS
-    audit_seconds = audit_crops * _seconds_per_crop(task) + _REPORT_SECONDS
-    seconds_left = 60 * minutes - (time.monotonic() - started) - audit_seconds
+    closing_crops = _EXPORT_CROPS_PER_FACE * len(task.held_out) + audit_crops
+    closing_seconds = closing_crops * _seconds_per_crop(task) + _REPORT_SECONDS
+    seconds_left = 60 * minutes - (time.monotonic() - started) - closing_seconds
     trained = run.train(task, max(seconds_left, 60 * minutes * _MIN_TRAINING_SHARE), announce)
     if trained is None:
         return None
@@ -170,13 +169,12 @@ def harden(
         for number, crop in enumerate(task.held_out):
             write_image(Path(audit_data, f"{number:04}.png"), central_window(crop.pixels, task.original.spec.shape))
         detection = replace(detection, aligned=True)
-    # The original's normalisation is not carried over, so only flat thresholds judge both models alike.
-    flat = RecognizerOptions(chosen.model, chosen.spec, detection, workers=workers, flat_threshold=True)
-    original, hardened = build_recognizer(flat), build_recognizer(replace(flat, model=trained.model, spec=None))
+    options = RecognizerOptions(chosen.model, chosen.spec, detection, workers=workers)
+    original, hardened = build_recognizer(options), build_recognizer(replace(options, model=trained.model, spec=None))
     models = [original, _with_thresholds(hardened, validate)]
-    options: dict[str, Any] = {"fmr": _measurable_fmr(audit_data, probes), "conditions": conditions, "probes": probes}
-    result = audit(models, audit_data, quick=True, same_references=True, checkpoint=journal, **options)
-    verdict, worse = verdict_of(result.rows, {choice.kind for choice in chosen.degradations})
+    result, verdict, worse = closing_audit(models, audit_data, chosen, probes, journal)
+    if trained.kept_step < trained.steps:
+        verdict.insert(1, _kept_weights(trained.kept_step, trained.steps))
     result = result.with_verdict(verdict, is_bad=worse)
     report = result.save(out)
     return Hardened(
@@ -196,14 +194,18 @@ def harden(
 
 
 def _load_recipe(
-    source: PathLike, settings: dict[str, Any], against: PathLike | Audit | Sequence[str] | None, **given: object
+    source: PathLike,
+    settings: dict[str, Any],
+    against: PathLike | Audit | Sequence[str] | None,
+    out: PathLike,
+    **given: object,
 ) -> HardeningRecipe:
     if not isinstance(load_recipe(source, {}), HardeningRecipe):
         raise UsageError(f'{source} is no recipe for hardening. Start yours with base = "harden".')
     settings |= {key: value for key, value in given.items() if value is not None}
     if against:
         settings["augment"] = {**settings.get("augment", {}), "degradations": degradations_against(against)}
-    recipe = cast(HardeningRecipe, load_recipe(source, settings))
+    recipe = cast(HardeningRecipe, recipe_for_run(source, settings, out))
     if recipe.faces is None and recipe.minutes:
         return recipe.model_copy(update={"faces": int(_FACES_PER_MINUTE * max(1, recipe.minutes))})
     return recipe
@@ -233,19 +235,10 @@ def _check_labelled(data: PathLike) -> None:
     choose_photos(protocol.samples, _MIN_PROBES, 0, protocol.name)
 
 
-def _measurable_fmr(data: PathLike, limit: int) -> float:
-    """A threshold that rests on the one or two highest impostor scores would decide the verdict by chance."""
-    protocol = read_dataset(data, own_pairs=False)[0]
-    references, probes = choose_photos(protocol.samples, limit, 0, protocol.name)
-    return DEFAULT_FMR if len(probes) * len(references) * DEFAULT_FMR >= _MIN_FALSE_MATCHES else _COARSE_FMR
-
-
-def _audit_conditions(recipe: HardeningRecipe) -> list[Degradation]:
-    """Return each kind that is trained on, and each kind of a default audit to show any loss, at a middle level."""
-    levels = {name: (kind.levels[len(kind.levels) // 2], "") for name, kind in KINDS.items() if kind.levels}
-    for choice in recipe.degradations:
-        levels[choice.kind] = (float(f"{choice.at(0.5, 0).level:.2g}"), choice.region)
-    return [Degradation(name, level, region or KINDS[name].regions[0]) for name, (level, region) in levels.items()]
+def _kept_weights(step: int, steps: int) -> str:
+    if step == 0:
+        return "On the held-out faces no checkpoint beat the weights that training began with, so the model has those."
+    return f"The model comes from step {step:,} of {steps:,}, which was the best on the held-out faces."
 
 
 def _seconds_per_crop(task: "HardeningTask") -> float:

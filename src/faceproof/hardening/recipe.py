@@ -1,6 +1,6 @@
 """The keys of a recipe for hardening, which docs/harden.md explains."""
 
-from typing import Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, StrictInt, model_validator
 
@@ -23,8 +23,10 @@ class HardeningRecipe(Recipe):
     spec: str | None = None
     teacher: str | None = None
     faces: FaceCount | None = None
-    frozen_layers: StrictInt = Field(default=1, ge=0)
+    frozen_layers: Annotated[StrictInt, Field(ge=0)] | Literal["auto"] = 1
+    keep_best: bool = False
     invented: Share = 0
+    filled_borders: Share = 0
     attention_maps: StrictInt = Field(default=0, ge=0, le=64)
     placer: bool = False
     loss: Loss = Loss()

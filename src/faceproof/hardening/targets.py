@@ -37,7 +37,10 @@ def teacher_targets(teacher: Model, crops: Crops, rows: np.ndarray, workers: Wor
     aligned_by = crops.store.path.name if isinstance(crops, CachedCrops) else ""
     # The first features show whatever else has changed, such as the engine or its precision.
     sample = _table(job(rows[:_CHUNK].tolist()))
-    inputs = (crops.fingerprint, aligned_by, teacher.spec.fingerprint, rows.tobytes(), sample.tobytes())
+    inputs: tuple[object, ...] = (crops.fingerprint, aligned_by, teacher.spec.fingerprint, rows.tobytes())
+    inputs += (sample.tobytes(),)
+    if isinstance(crops, CachedCrops) and crops.filled_share:
+        inputs += (crops.filled_share,)
     store = CachedStore(cache_path("crops/targets-", *inputs), _Target)
     store.fill(numbered_keys(len(rows)), compute, record_bytes=sample[0].nbytes)
     return _table(store[position] if row else None for position, row in enumerate(store.rows))

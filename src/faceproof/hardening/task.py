@@ -1,5 +1,7 @@
 """A student sees a degraded crop, and learns the embedding that the frozen original gives for the clean one."""
 
+import math
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,10 +11,12 @@ import torch
 from faceproof.datasets.crops import Crop
 from faceproof.errors import DatasetError, Failure, ModelError
 from faceproof.hardening.batches import DistillationBatch, DistillationJob
+from faceproof.hardening.depth import frozen_layers, warn_of_few_steps
+from faceproof.hardening.held_out import HeldOutJudge, merit_of
 from faceproof.hardening.recipe import MIN_HELD_OUT, HardeningRecipe
 from faceproof.hardening.student import Student
 from faceproof.hardening.targets import teacher_targets
-from faceproof.hardening.thresholds import carried_over
+from faceproof.hardening.thresholds import Embeddings, carried_over
 from faceproof.nets.attention import diversity_loss
 from faceproof.nets.distillation import distillation_losses
 from faceproof.nets.patch_aligner import PatchAligner
@@ -23,6 +27,7 @@ from faceproof.runtime.loading import load_model
 from faceproof.runtime.models import Model, unit_vectors
 from faceproof.runtime.spec import Ancestor
 from faceproof.training.augment import augmented
+from faceproof.training.crop_cache import CachedCrops
 from faceproof.training.differentiable import load_differentiable
 from faceproof.training.export import checked_recognizer, write_with_spec
 from faceproof.training.recipe import Optimiser
@@ -35,6 +40,7 @@ _PATCH_ALIGNER_RATE = 0.006
 _MAX_NEGATIVES = 2**15
 _ROOT_OFFSET = 0.003  # It keeps the slope of a root finite at zero.
 _WHITENING_FACES = 96
+_SHARES_OF_CHANGE = (1, 0.75, 0.5, 0.25)
 
 
 class HardeningTask(UnlabelledTask[HardeningRecipe, DistillationBatch]):
@@ -46,7 +52,8 @@ class HardeningTask(UnlabelledTask[HardeningRecipe, DistillationBatch]):
     """
 
     def __init__(self, recipe: HardeningRecipe, inputs: TaskInputs) -> None:
-        self.original, network = load_differentiable(recipe.model, recipe.spec, recipe.frozen_layers)
+        always_frozen = 1 if recipe.frozen_layers == "auto" else recipe.frozen_layers
+        self.original, network = load_differentiable(recipe.model, recipe.spec, always_frozen)
         spec = self.original.spec
         if recipe.placer and (spec.layout, self.original.input_type) != ("nchw", np.float32):
             raise ModelError(f'The `placer` needs 32-bit floats, channels first, which "{spec.name}" does not take.')
@@ -54,6 +61,8 @@ class HardeningTask(UnlabelledTask[HardeningRecipe, DistillationBatch]):
         self._student = Student(network, recipe.attention_maps)
         self._teacher = _load_teacher(recipe, self.original)
         crops = inputs.sources.open(inputs.data, spec, labelled=False, limit=recipe.faces, without=inputs.validate)
+        if isinstance(crops, CachedCrops):
+            crops.filled_share = recipe.filled_borders
         super().__init__(recipe, crops, max_faces=recipe.faces, recognizer=spec)
         self.parts, self.may_skip_parameters = {_STUDENT: self._student}, True
         self._patch_aligner = PatchAligner(*spec.shape) if recipe.placer else None
@@ -64,6 +73,8 @@ class HardeningTask(UnlabelledTask[HardeningRecipe, DistillationBatch]):
         always = recipe.staged[-1].augment.model_copy(update={"degraded": 1, "flip": 0})
         rngs = (random_for("held out", 0, index) for index in range(len(self.held_out)))
         self._degraded = [augmented(crop, always, rng) for crop, rng in zip(self.held_out, rngs, strict=True)]
+        references = self._teacher.embed_crops([crop.pixels for crop in self.held_out])
+        self._judge = HeldOutJudge(self._teacher.spec, references, unit_vectors(self._held_out_targets))
         samples = np.linspace(0, len(self.rows) - 1, _WHITENING_FACES).astype(int).tolist()
         typical = self.batch_job(recipe.staged[0]).batch(0, list(enumerate(samples)))
         self._student.graph.whiten(self._student.preprocess(torch.from_numpy(typical.pixels)))
@@ -87,6 +98,25 @@ class HardeningTask(UnlabelledTask[HardeningRecipe, DistillationBatch]):
         if np.median(np.linalg.norm(unit_vectors(self._targets) - self._centre, axis=1)) < 1e-4:
             raise DatasetError(f'To "{self._teacher.spec.name}", the faces of {crops.name} all look the same.')
         self._negatives = torch.from_numpy(self._centred(self._targets))
+
+    def choose(self, seconds: float, seconds_per_face: Callable[[], float]) -> None:
+        def seconds_with(frozen: int) -> float:
+            self.choices = {"frozen_layers": frozen}
+            return seconds_per_face()
+
+        if self.recipe.frozen_layers == "auto":
+            self.choices = {"frozen_layers": frozen_layers(self._student.graph.depth, seconds, seconds_with)}
+        if math.isfinite(seconds):
+            warn_of_few_steps(seconds, seconds_per_face() * self.recipe.batch)
+
+    def begin(self, stage: HardeningRecipe) -> None:
+        if self.choices:
+            self._student.graph.freeze(self.choices["frozen_layers"])
+
+    def merit(self, figures: Mapping[str, float]) -> float | None:
+        if not self.recipe.keep_best or "clean_rejections" not in figures:
+            return None
+        return merit_of(figures["clean_rejections"], figures["degraded_rejections"])
 
     def batch_job(self, stage: HardeningRecipe) -> DistillationJob:
         teacher, targets = self._teacher, self._targets
@@ -118,15 +148,21 @@ class HardeningTask(UnlabelledTask[HardeningRecipe, DistillationBatch]):
 
     def validate(self) -> dict[str, float]:
         """A likeness is the centred cosine between the student's embedding and the teacher's of the clean face."""
-        clean, degraded = map(self._embed, ([crop.pixels for crop in self.held_out], self._degraded))
+        clean, degraded = embeddings = self._embed_held_out(self._embed)
+        clean_rejections, degraded_rejections = self._judge.rejections(embeddings)
         targets, gallery = self._centred(self._held_out_targets), unit_vectors(self._held_out_targets)
         return {
             "clean_likeness": float(np.mean(np.sum(self._centred(clean) * targets, axis=1))),
             "degraded_likeness": float(np.mean(np.sum(self._centred(degraded) * targets, axis=1))),
             "degraded_rank1": float(np.mean((degraded @ gallery.T).argmax(axis=1) == np.arange(len(gallery)))),
+            "clean_rejections": clean_rejections,
+            "degraded_rejections": degraded_rejections,
         }
 
     def export(self, path: Path) -> None:
+        old = self._embed_held_out(self.original.embed_crops)
+        if self.recipe.keep_best:
+            self._keep_best_share(old)
         original, model = self.original.spec, self._student.to_onnx()
         if self._patch_aligner:
             model = self._patch_aligner.before(model, self._student.graph.input, original)
@@ -137,12 +173,30 @@ class HardeningTask(UnlabelledTask[HardeningRecipe, DistillationBatch]):
         unmirrored = spec.model_copy(update={"mirror": False})  # The student embeds no mirror images.
         with checked_recognizer(model, unmirrored, clean, self._embed(clean)) as (recognizer, _):
             if original.calibration:
-                old = self.original.embed_crops(clean)
-                hardened = replace(backend_of(recognizer).model, spec=spec)
-                new, degraded = map(hardened.embed_crops, (clean, self._degraded))
-                calibration = carried_over(original.calibration, old, [(new, new), (old, new), (old, degraded)])
-                spec = spec.model_copy(update={"calibration": calibration})
+                new = self._embed_held_out(replace(backend_of(recognizer).model, spec=spec).embed_crops)
+                spec = spec.model_copy(update={"calibration": carried_over(original.calibration, old, new)})
         write_with_spec(path, model, spec)
+
+    def _keep_best_share(self, old: Embeddings) -> None:
+        """Take back a part of the weights' change, if that is better at the thresholds that the model will have.
+
+        The drift on clean faces grows faster with the change than the gain on degraded ones does.
+        """
+        changes = {weight: weight.detach().clone() for weight in self._student.graph.parameters()}
+
+        def apply(share: float) -> None:
+            for weight, change in changes.items():
+                weight.detach().copy_(share * change)
+
+        def merit(share: float) -> float:
+            apply(share)
+            new = self._embed_held_out(self._embed)
+            return merit_of(*self._judge.rejections_as_shipped(self.original.spec, old, new))
+
+        apply(max(_SHARES_OF_CHANGE, key=merit))
+
+    def _embed_held_out(self, embed: Callable[[list[np.ndarray]], np.ndarray]) -> Embeddings:
+        return Embeddings(embed([crop.pixels for crop in self.held_out]), embed(self._degraded))
 
     def _embed(self, crops: list[np.ndarray]) -> np.ndarray:
         if self._patch_aligner is None:

@@ -1,68 +1,99 @@
-"""Say in plain sentences whether the second model of an audit is better than the first."""
+"""Say in plain sentences whether the second model of an audit is better than the first, or that it cannot be told."""
 
 from collections.abc import Collection, Sequence
-from statistics import fmean
+from typing import NamedTuple
 
-from faceproof.auditing.results import MAPS, Row, key_of
+import numpy as np
+
+from faceproof.auditing.results import CLEAN_KEY, Key, ModelAudit, key_of
 from faceproof.auditing.wording import label
+from faceproof.metrics.intervals import paired_difference
 from faceproof.report.wording import percent
 
-# A change counts if it exceeds this share of the genuine pairs, and concerns at least this many of them.
-_MIN_CHANGE, _MIN_CHANGED_PAIRS = 0.02, 2
-_RELIABLE_PAIRS = 200
+# Both are shares of the genuine pairs. A change counts if it is sure and exceeds the first, and there is said to be
+# none only if one as large as the second is ruled out.
+_MIN_CHANGE, _MAX_UNSEEN_CHANGE = 0.01, 0.03
+_MAX_FALSE_MATCH_FACTOR = 3  # Two faces under the same condition may match this many times as often as clean ones.
 _REMEDY = "Keep the original, or add faces and time."
 
 
-def verdict_of(rows: Sequence[Row], trained_kinds: Collection[str] = ()) -> tuple[list[str], bool]:
-    """Return the verdict's sentences, and whether the second model is worse on clean faces or over all conditions.
+class _Change(NamedTuple):
+    """The share of genuine pairs that each model rejects, and the 95% interval of the second less the first."""
 
-    `rows` holds the original's results, clean faces first, and then the hardened model's in the same order. Only the
-    conditions of `trained_kinds` count towards a gain, as the others would dilute it.
+    before: float
+    after: float
+    low: float
+    high: float
+
+    @classmethod
+    def over(cls, keys: Sequence[Key], old: ModelAudit, new: ModelAudit) -> "_Change":
+        before, after = (np.mean([model.rejections[key] for key in keys], axis=0) for model in (old, new))
+        pairs = old.genuine_pairs
+        return cls(before.sum() / pairs.sum(), after.sum() / pairs.sum(), *paired_difference(before, after, pairs))
+
+    @property
+    def rose(self) -> bool:
+        return self.low > 0 and self.after - self.before > _MIN_CHANGE
+
+    @property
+    def fell(self) -> bool:
+        return self.high < 0 and self.before - self.after > _MIN_CHANGE
+
+    def __str__(self) -> str:
+        return f"from {percent(self.before)} to {percent(self.after)}"
+
+    def with_interval(self) -> str:
+        return f"{self} (a change of {100 * self.low:+.1f} to {100 * self.high:+.1f} points)"
+
+
+def verdict_of(
+    old: ModelAudit, new: ModelAudit, trained_kinds: Collection[str] = (), *, predicted: bool = False
+) -> tuple[list[str], bool]:
+    """Return the verdict's sentences, and whether the new model is surely worse.
+
+    Only the conditions of `trained_kinds` count towards a gain, as the others would dilute it.
     """
-    rows = [row for row in rows if not row["split"] and row["condition"] not in MAPS]
-    (old_clean, new_clean), *degraded = zip(rows[: len(rows) // 2], rows[len(rows) // 2 :], strict=True)
-    trained = [(old, new) for old, new in degraded if old["condition"] in trained_kinds] or degraded
-    before, after = _mean_rates(degraded)
-    trained_before, trained_after = _mean_rates(trained)
-    genuine_pairs = old_clean["fnmr_total"]
-    margin = max(_MIN_CHANGE, (_MIN_CHANGED_PAIRS - 0.5) / genuine_pairs)
-    gained = [(old, new) for old, new in degraded if new["fnmr"] < old["fnmr"] - margin]
-    lost = [(old, new) for old, new in degraded if new["fnmr"] > old["fnmr"] + margin]
-    # Where the original recognised nobody it had no false matches either, so its clean rate is always allowed.
-    clean_fmr = old_clean["fmr_high"] or 0
-    risky = [new for old, new in degraded if (new["fmr_low"] or 0) > max(old["fmr_high"] or 0, clean_fmr)]
-    clean_is_worse = new_clean["fnmr"] > old_clean["fnmr"] + margin
-    worse = clean_is_worse or after > before + _MIN_CHANGE / 2 or 2 * len(risky) > len(degraded)
+    keys = [key for key in old.rejections if key != CLEAN_KEY]
+    trained_keys = [key for key in keys if key[0] in trained_kinds] or keys
+    clean, overall, trained = (_Change.over(some, old, new) for some in ([CLEAN_KEY], keys, trained_keys))
+    risky, risky_both = _false_match_rises(old, new, "fmr", 1), _false_match_rises(old, new, "fmr_both")
+    worse = clean.rose or overall.rose or 2 * len(risky) > len(keys)
 
-    if clean_is_worse:
-        opening = f"The hardened model is WORSE on clean faces. {_REMEDY}"
-    elif worse:
-        opening = f"The hardened model is WORSE. {_REMEDY}"
-    elif trained_before - trained_after > margin / len(trained) ** 0.5:
+    if worse:
+        opening = f"The hardened model is WORSE{' on clean faces' if clean.rose else ''}. {_REMEDY}"
+    elif trained.fell and clean.high < _MAX_UNSEEN_CHANGE:
         opening = "The hardened model is better."
-    else:
+    elif not trained.fell and trained.low > -_MAX_UNSEEN_CHANGE:
         opening = f"The hardened model is no better. {_REMEDY}"
+    else:
+        doubt = "has lost on clean faces, though it gained on degraded ones" if trained.fell else "is better"
+        people = len(old.genuine_pairs)
+        opening = f"This audit of {people} people cannot tell whether the hardened model {doubt}. Audit more people."
     sentences = [
         opening,
-        f"Rejections of genuine pairs went {_change(old_clean['fnmr'], new_clean['fnmr'])} on clean faces, and "
-        f"{_change(before, after)} on average over {len(degraded)} conditions.",
+        f"{'Predicted rejections' if predicted else 'Rejections'} of genuine pairs went {clean.with_interval()} on "
+        f"clean faces, and {overall.with_interval()} on average over {len(keys)} conditions.",
     ]
-    if len(trained) < len(degraded):
-        change = _change(trained_before, trained_after)
-        sentences.append(f"Over the {len(trained)} that it was trained on, they went {change}.")
-    for verb, pairs in (("fell", gained), ("rose", lost)):
-        if changes := [f"{label(key_of(old))} ({_change(old['fnmr'], new['fnmr'])})" for old, new in pairs]:
-            sentences.append(f"Rejections {verb} under these conditions: {'; '.join(changes)}.")
-    if genuine_pairs < _RELIABLE_PAIRS:
-        sentences.append(f"With only {genuine_pairs} genuine pairs, the change in any one condition may be chance.")
-    if rates := [f"{label(key_of(row))} (to {percent(row['fmr'])})" for row in risky]:
-        sentences.append(f"False matches rose under these conditions: {'; '.join(rates)}.")
-    return sentences, worse
+    if len(trained_keys) < len(keys):
+        sentences.append(f"Over the {len(trained_keys)} that it was trained on, they went {trained.with_interval()}.")
+    changes = {label(key): _Change.over([key], old, new) for key in keys}
+    for heading, named in (
+        ("Rejections fell", [f"{name} ({change})" for name, change in changes.items() if change.fell]),
+        ("Rejections rose", [f"{name} ({change})" for name, change in changes.items() if change.rose]),
+        ("False matches rose", risky),
+        ("False matches of two equally degraded faces rose", risky_both),
+    ):
+        if named:
+            sentences.append(f"{heading} under these conditions: {'; '.join(named)}.")
+    return sentences, bool(worse)
 
 
-def _mean_rates(pairs: Sequence[tuple[Row, Row]]) -> tuple[float, float]:
-    return fmean(old["fnmr"] for old, _ in pairs), fmean(new["fnmr"] for _, new in pairs)
-
-
-def _change(before: float, after: float) -> str:
-    return f"from {percent(before)} to {percent(after)}"
+def _false_match_rises(old: ModelAudit, new: ModelAudit, rate: str, factor: int = _MAX_FALSE_MATCH_FACTOR) -> list[str]:
+    """Name the conditions under which this rate surely rose, and exceeds `factor` times the original's clean rate."""
+    (clean, _), *degraded = zip(old.overall_rows, new.overall_rows, strict=True)
+    allowed = factor * clean.get("fmr_high", 0)  # Where the original recognised nobody, it had no false matches either.
+    return [
+        f"{label(key_of(after))} (to {percent(after[rate])})"
+        for before, after in degraded
+        if after.get(f"{rate}_low", 0) > max(before.get(f"{rate}_high", 0), allowed)
+    ]

@@ -15,7 +15,7 @@ from faceproof.storage.files import write_bytes
 CHECKPOINT = "checkpoint.safetensors"
 CHECKPOINT_FORMAT = 1
 _METADATA_KEY = "faceproof.checkpoint"
-WEIGHTS, OPTIMISERS = "weights.", "optimisers."
+WEIGHTS, OPTIMISERS, BEST = "weights.", "optimisers.", "best."
 
 
 @dataclass
@@ -33,6 +33,7 @@ class State:
     loss_scaler: dict[str, Any] = field(default_factory=dict)
     mean_crops: list[float] = field(default_factory=list)  # They show whether a user's own detector has changed.
     backbone: str = ""  # A hash of the source files of a user's own backbone.
+    choices: dict[str, int] = field(default_factory=dict)  # What the task chose to fit the time on the first machine.
 
 
 def save_checkpoint(path: Path, state: State, tensors: dict[str, Tensor]) -> None:

@@ -29,6 +29,7 @@ from faceproof.recognition.aligner import AlignedFace, Aligner
 from faceproof.recognition.jobs import AlignerJob, no_face
 from faceproof.storage.cache import RELEASED_CROP_FILES, CachedStore, cache_path, remove_unused_stores
 from faceproof.storage.records import fingerprint, key_array
+from faceproof.training.borders import without_border
 
 _FORMAT = 1
 _SINGLE_USE = "crops/single-use-"
@@ -47,6 +48,8 @@ _NO_FACE = CropRecord(b"", np.zeros(0), np.zeros(0))
 
 class CachedCrops(Crops):
     """The most prominent face of each sample, in the template of the aligner."""
+
+    filled_share = 0.0  # This share of the crops is read without a black border.
 
     def __init__(self, name: str, samples: Samples, aligner: Aligner, workers: Workers) -> None:
         self.name = name
@@ -82,7 +85,8 @@ class CachedCrops(Crops):
 
     def read(self, row: int) -> Crop:
         record = self.store.read(self._rows[row], CropRecord)
-        return Crop(record.pixels, record.landmarks)
+        is_filled = int((row + 1) * self.filled_share) > int(row * self.filled_share)
+        return Crop(without_border(record.pixels) if is_filled else record.pixels, record.landmarks)
 
     def mean_crop(self) -> list[float]:
         """Average all crops at 4×4 pixels. That shows another alignment, and hardly moves with rounding errors."""

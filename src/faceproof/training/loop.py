@@ -17,10 +17,11 @@ from faceproof.errors import InferenceError
 from faceproof.parallel.progress import progress
 from faceproof.parallel.workers import map_chunks
 from faceproof.training.batches import Batch, share_of
-from faceproof.training.checkpoints import OPTIMISERS, WEIGHTS, State, diverged, load_weights, with_prefix
+from faceproof.training.checkpoints import BEST, OPTIMISERS, WEIGHTS, State, diverged, load_weights, with_prefix
 from faceproof.training.learners import Learner
 from faceproof.training.machine import Machine, move_to
 from faceproof.training.outputs import Outputs
+from faceproof.training.pace import seconds_per_face
 from faceproof.training.recipe import Recipe
 from faceproof.training.sampling import random_for, sample_batches
 from faceproof.training.task import Losses, Task
@@ -41,6 +42,7 @@ class Loop:
         # Parameters that a user's backbone has frozen by itself stay frozen in every stage.
         self._trainable = [value for part in task.parts.values() for value in part.parameters() if value.requires_grad]
         self._failed: set[int] = set()
+        self._best: dict[str, Tensor] = {}  # The weights of `best_row`, if the task scores its rows.
         self._saved_at = time.monotonic()
         # Only the first process reads the folder and sends what it found, so other machines need not see it.
         start = outputs.starting_point(task.fingerprint) if machine.rank == 0 else (State({}, ""), {})
@@ -51,8 +53,17 @@ class Loop:
     def steps(self) -> int:
         return self.state.ends[-1]
 
+    @property
+    def best_row(self) -> dict[str, float] | None:
+        """The row of the log with the highest merit, or None if the task scores none. The later of equals counts."""
+        scored = [(merit, row) for row in self.state.log[::-1] if (merit := self._task.merit(row)) is not None]
+        return max(scored, key=lambda pair: pair[0])[1] if scored else None
+
     def run(self, seconds: float = math.inf) -> None:
-        """Train to the end. The stages shrink to fit into `seconds`, which include the time before a resumption."""
+        """Train to the end, and leave the best weights in the task.
+
+        The stages shrink to fit into `seconds`, which include the time before a resumption.
+        """
         task, state, fabric = self._task, self.state, self._fabric
         seconds = fabric.broadcast(seconds)  # All processes must plan with the same limit.
         for module in (*task.parts.values(), *task.teachers):
@@ -60,11 +71,15 @@ class Loop:
         for teacher in task.teachers:
             teacher.eval().requires_grad_(False)
         if self._stored:
-            for name, part in task.parts.items():
-                load_weights(part, with_prefix(f"{WEIGHTS}{name}.", self._stored), self._outputs.checkpoint)
+            task.choices, weights = state.choices, with_prefix(WEIGHTS, self._stored)
+            self._load(weights)
+            self._best = (with_prefix(BEST, self._stored) or weights) if self.best_row else {}
             if state.loss_scaler:
                 fabric.strategy.precision.load_state_dict(state.loss_scaler)
         else:
+            threads = torch.get_num_threads()
+            task.choose(seconds, lambda: fabric.broadcast(seconds_per_face(task, self._machine, threads)))
+            state.choices = dict(task.choices)
             self._log(validate=True)
             self._save()
 
@@ -94,6 +109,8 @@ class Loop:
                     self._save()
                 if stop:
                     raise KeyboardInterrupt
+        if self._best:
+            self._load(self._best)
 
     def _steps(self) -> Generator[tuple[Losses, float], None, None]:
         """Update the parts, and yield their losses and the learning rate. The caller counts the step."""
@@ -159,9 +176,19 @@ class Loop:
             except InferenceError as error:
                 raise diverged("the network's output", state.step) from error
         state.log.append(row)
+        if validate and self.best_row is row:
+            self._best = {name: tensor.clone() for name, tensor in self._weights().items()}
         state.unlogged = []
         self._outputs.log(row)
         return row
+
+    def _weights(self) -> dict[str, Tensor]:
+        parts = self._task.parts.items()
+        return {f"{name}.{key}": tensor for name, part in parts for key, tensor in part.state_dict().items()}
+
+    def _load(self, weights: dict[str, Tensor]) -> None:
+        for name, part in self._task.parts.items():
+            load_weights(part, with_prefix(f"{name}.", weights), self._outputs.checkpoint)
 
     def _save(self) -> None:
         failed = [self._failed] * self._machine.processes
@@ -169,9 +196,9 @@ class Loop:
             distributed.all_gather_object(failed, self._failed)
         self.state.failed_rows = sorted(set(self.state.failed_rows).union(*failed))
         self.state.loss_scaler = self._fabric.strategy.precision.state_dict()
-        tensors: dict[str, Tensor] = {}
-        for name, part in self._task.parts.items():
-            tensors |= {f"{WEIGHTS}{name}.{key}": value for key, value in part.state_dict().items()}
+        tensors = {WEIGHTS + name: tensor for name, tensor in self._weights().items()}
+        if (best := self.best_row) and best["step"] < self.state.step:
+            tensors |= {BEST + name: tensor for name, tensor in self._best.items()}
         for name, learner in self._learners.items():
             tensors |= {f"{OPTIMISERS}{name}.{key}": value for key, value in learner.state().items()}
         self._outputs.save(self.state, tensors)

@@ -14,7 +14,7 @@ _DTYPES = {"bf16": torch.bfloat16, "float16": torch.float16}
 
 
 def seconds_per_face(task: Task, machine: Machine, threads: int) -> float:
-    """Time a forward and a backward pass of the last stage. The task cannot be trained afterwards."""
+    """Time a forward and a backward pass of the last stage. That moves any statistics of batch normalisation."""
     stage = task.recipe.staged[-1]
     threads_before = torch.get_num_threads()
     for module in (*task.parts.values(), *task.teachers):
@@ -41,4 +41,6 @@ def seconds_per_face(task: Task, machine: Machine, threads: int) -> float:
             is_quick = pace * stage.min_pass_size < _QUICK_SECONDS
             return timed(stage.batch // stage.accumulate) if is_quick else pace
     finally:
+        for part in task.parts.values():
+            part.zero_grad()
         torch.set_num_threads(threads_before)

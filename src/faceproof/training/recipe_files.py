@@ -16,6 +16,7 @@ from faceproof.training.recipe import Recipe
 from faceproof.training.registry import TASKS
 
 _SHIPPED = Path(__file__).with_name("recipes")
+_EARLIER = _SHIPPED / "earlier"
 _MAX_BASES = 16
 INVALID = "The recipe is not valid"
 
@@ -34,10 +35,15 @@ def recipes() -> dict[str, str]:
     return {file.stem: load_recipe(file, {}).description for file in sorted(_SHIPPED.glob("*.toml"))}
 
 
-def load_recipe(source: PathLike, changes: Mapping[str, Any], folder: Path = Path()) -> Recipe:
-    """Read a shipped recipe or a TOML file, and apply `changes`. Relative paths in both start at `folder`."""
+def load_recipe(
+    source: PathLike, changes: Mapping[str, Any], folder: Path = Path(), *, earlier: bool = False
+) -> Recipe:
+    """Read a shipped recipe or a TOML file, and apply `changes`. Relative paths in both start at `folder`.
+
+    With `earlier`, the shipped recipes are as version 0.1.0 had them.
+    """
     file = find_settings(source, folder, _SHIPPED, "recipe")
-    settings = _with_bases(file, ()) | {"name": _read(file).get("name", file.stem)}
+    settings = _with_bases(file, (), earlier) | {"name": _read(file).get("name", file.stem)}
     for key in changes.keys() & {"base", "task"}:
         raise UsageError(f"`{key}` is a key of a recipe's file. Name the recipe to start from as RECIPE.")
     try:
@@ -61,7 +67,9 @@ def _read(file: Path) -> dict[str, Any]:
     return settings
 
 
-def _with_bases(file: Path, descendants: tuple[Path, ...]) -> dict[str, Any]:
+def _with_bases(file: Path, descendants: tuple[Path, ...], earlier: bool) -> dict[str, Any]:
+    if earlier and file.parent == _SHIPPED and (_EARLIER / file.name).exists():
+        file = _EARLIER / file.name
     if file.resolve() in descendants or len(descendants) > _MAX_BASES:
         raise ConfigError(f"{file} is its own base, or the last of more than {_MAX_BASES}.")
     settings = _with_absolute_paths(file.parent, _read(file))
@@ -70,7 +78,7 @@ def _with_bases(file: Path, descendants: tuple[Path, ...]) -> dict[str, Any]:
     if not isinstance(base, str):
         raise ConfigError(f"The `base` of {file} is not the name of one recipe.")
     base_file = find_settings(base, file.parent, _SHIPPED, "recipe")
-    return _with_changes(_with_bases(base_file, (*descendants, file.resolve())), settings)
+    return _with_changes(_with_bases(base_file, (*descendants, file.resolve()), earlier), settings)
 
 
 def _with_changes(base: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -15,7 +15,15 @@ from faceproof.datasets.crops import Crops
 from faceproof.errors import Failure
 from faceproof.runtime.spec import ModelSpec
 from faceproof.training.batches import Batch, BatchJob
-from faceproof.training.checkpoints import CHECKPOINT, WEIGHTS, load_weights, read_state, read_tensors, with_prefix
+from faceproof.training.checkpoints import (
+    BEST,
+    CHECKPOINT,
+    WEIGHTS,
+    load_weights,
+    read_state,
+    read_tensors,
+    with_prefix,
+)
 from faceproof.training.recipe import Optimiser, Recipe
 from faceproof.training.sampling import hold_out_faces
 
@@ -37,6 +45,7 @@ class Task(ABC, Generic[AnyRecipe, AnyBatch]):
         failed: The images that are left out.
         people: The number of people to train on, or 0 if the task has no labels.
         may_skip_parameters: Whether a loss may leave some parameters of its part without a gradient.
+        choices: What `choose` has decided. Checkpoints hold it, so that a run resumes as it began.
     """
 
     recipe: AnyRecipe
@@ -50,6 +59,7 @@ class Task(ABC, Generic[AnyRecipe, AnyBatch]):
     people = 0
     held_out_people = 0
     may_skip_parameters = False
+    choices: Mapping[str, int] = {}
 
     @abstractmethod
     def losses(self, part: str, batch: AnyBatch, stage: AnyRecipe, progress: float) -> Losses:
@@ -62,6 +72,13 @@ class Task(ABC, Generic[AnyRecipe, AnyBatch]):
     @abstractmethod
     def export(self, path: Path) -> None:
         """Write the trained network as an ONNX file."""
+
+    def choose(self, seconds: float, seconds_per_face: Callable[[], float]) -> None:
+        """Set `choices` for a new run of at most `seconds`. The function times a step with the present choices."""
+
+    def merit(self, figures: Mapping[str, float]) -> float | None:
+        """Score a row of the log, so that the weights of the best are exported. With None, the last ones are."""
+        return None
 
     def begin(self, stage: AnyRecipe) -> None:
         """Freeze what is not to learn in this stage. The loop has just undone what the last stage froze."""
@@ -118,7 +135,7 @@ def load_initial_weights(recipe: Recipe, modules: Mapping[str, nn.Module], *, re
     read_state(file)  # This refuses a file that is no checkpoint.
     tensors = read_tensors(file)
     for name, module in modules.items():
-        load_weights(module, with_prefix(f"{WEIGHTS}{name}.", tensors), file)
+        load_weights(module, with_prefix(f"{BEST}{name}.", tensors) or with_prefix(f"{WEIGHTS}{name}.", tensors), file)
 
 
 def with_total(terms: Losses, weights: Mapping[str, float]) -> Losses:

@@ -1,6 +1,7 @@
 """Train any network, from a recipe and data to an ONNX file."""
 
 import math
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -51,11 +52,12 @@ class Trained:
         people: The number of people that a recogniser was trained on. It is 0 for other tasks.
         held_out_people: The number of people that a recogniser was validated on. It is 0 for other tasks.
         failed: The images that could not be read or show no face, each with its error.
-        figures: The task's figures on held-out data after the last step, as fractions.
+        figures: The task's figures on held-out data at `kept_step`, as fractions.
         figures_before: The same figures before the first step.
         accuracy: A recogniser's verification accuracy on the held-out people. It is None for other tasks.
         eer: A recogniser's equal error rate on them, or None.
         accuracy_before: A recogniser's accuracy before the first step, or None.
+        kept_step: The step that the model comes from. It is the last, unless hardening found an earlier one better.
     """
 
     model: Path
@@ -74,6 +76,7 @@ class Trained:
     accuracy: float | None
     eer: float | None
     accuracy_before: float | None
+    kept_step: int = 0
 
 
 def train(
@@ -129,9 +132,22 @@ def train(
         >>> trained = faceproof.train("resnet18-cpu", data="people/", out="run/", epochs=4)
         >>> recognizer = faceproof.Recognizer(trained.model)
     """
-    run = Run(load_recipe(recipe, settings), out, RunOptions(device, precision, workers, checkpoint_seconds))
+    run = Run(recipe_for_run(recipe, settings, out), out, RunOptions(device, precision, workers, checkpoint_seconds))
     task = run.prepare(data, validate, DetectionOptions(detector, min_face, min_score, aligned))
     return run.train(task, 60 * (task.recipe.minutes or math.inf), announce)
+
+
+def recipe_for_run(source: PathLike, settings: dict[str, Any], out: PathLike) -> Recipe:
+    """Load a recipe. If version 0.1.0 began a hardening in `out`, its defaults hold, so that the same call resumes."""
+    recipe = load_recipe(source, settings)
+    if recipe.task != "hardening" or not os.path.isdir(out):  # noqa: PTH112 (never raises)
+        return recipe
+    import faceproof.training.machine  # noqa: F401 (it names the extra that is missing)
+    from faceproof.training.checkpoints import CHECKPOINT, read_state
+
+    state = read_state(file) if (file := Path(out, CHECKPOINT)).exists() else None
+    is_earlier = state and state.step and "keep_best" not in state.recipe
+    return load_recipe(source, settings, earlier=True) if is_earlier else recipe
 
 
 def prepare(sources: Sources, data: PathLike, validate: PathLike | None, *, resuming: bool) -> "Task":
@@ -191,7 +207,8 @@ class Run:
             if export and not (was_finished and outputs.model.exists()):
                 task.export(outputs.model)
         before = {name: value for name, value in state.log[0].items() if name != "step"}
-        figures = {name: state.log[-1][name] for name in before}
+        kept = loop.best_row or state.log[-1]
+        figures = {name: kept[name] for name in before}
         spans = zip([0, *state.ends], state.ends, recipe.staged, strict=False)
         samples = sum((end - start) * stage.batch for start, end, stage in spans)
         return Trained(
@@ -211,6 +228,7 @@ class Run:
             accuracy=figures.get("accuracy"),
             eer=figures.get("eer"),
             accuracy_before=before.get("accuracy"),
+            kept_step=int(kept["step"]),
         )
 
     def _announcement(self, task: "Task", state: "State", seconds: float) -> str:
