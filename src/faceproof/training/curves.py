@@ -20,7 +20,7 @@ def curves_picture(log: Sequence[Mapping[str, float]]) -> bytes:
         "Learning rate": ["rate"],
     }
     panels = {title: shown for title, shown in panels.items() if shown}
-    with styled_figure(3.5 * len(panels), 3.2) as figure:
+    with styled_figure(3.5 * len(panels), 3.8) as figure:
         for axes, (title, shown) in zip(figure.subplots(1, len(panels), sharex=True), panels.items(), strict=True):
             for index, name in enumerate(shown):
                 points = {row["step"]: row[name] for row in log if name in row}
@@ -30,10 +30,10 @@ def curves_picture(log: Sequence[Mapping[str, float]]) -> bytes:
             axes.set(title=title, xlabel="Step", ylim=(min(0, axes.dataLim.ymin), None))
             axes.locator_params("x", integer=True, nbins=5)
             if len(shown) > 1:
-                axes.legend()
+                axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.2), ncols=2, fontsize="small")
             if shown is held_out:
                 axes.set_ylim(0, 1.02)
                 axes.yaxis.set_major_formatter(lambda value, _: f"{value:.0%}")
         file = io.BytesIO()
-        figure.savefig(file, format="png", dpi=110)
+        figure.savefig(file, format="png", dpi=110, bbox_inches="tight")
     return file.getvalue()
