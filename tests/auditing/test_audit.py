@@ -271,6 +271,7 @@ REPEATED_RUNS = [
     {"conditions": [fp.Degradation("word", 0.4, "eyes")], "by": "sex", "seed": 4, "threshold": 0.3},
     {"conditions": ["jpeg", "noise"], "quick": True, "fmr": 0.05, "fpir": 0.2, "probes": 20, "unlabelled": True},
     {"conditions": "noise/50", "metadata": "sites.csv", "require": ["fnmr<=1", "clean:fmr<1"], "same_references": True},
+    {"conditions": "noise/50", "unlabelled": True, "predict": True, "calibrated": True},
     {"suite": "occlusion", "pairs": "pairs.csv", "stride": 2},
 ]
 
