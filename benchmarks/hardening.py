@@ -118,13 +118,13 @@ def mobileface_small(data):
 
 
 def failed_runs(data):
-    """Train with a rate that is far too low, and with one that is far too high."""
+    """Train with rates that are far too low, too high and far too high."""
     results = {}
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         os.environ["FACEPROOF_CACHE"] = str(folder / "cache")
         original = fp.export_model("mobileface-small", folder / "small.onnx")
-        for name, rate in {"useless": 1e-6, "harmful": 0.1}.items():
+        for name, rate in {"useless": 1e-6, "harmful": 0.02, "ruined": 0.1}.items():
             settings = {"faces": 1500, "steps": 30, "keep_best": False, "optimiser": {"rate": rate}}
             settings["validation"] = {"times": 1}
             hardened = fp.harden(original, data=data / "fairface/train", out=folder / name, **settings)
