@@ -231,7 +231,9 @@ def _compiled_once(graph: bytes, settings: dict[str, Any]) -> Any:
     key = hashlib.sha256(graph + repr((sys.modules["openvino"].__version__, processor)).encode()).hexdigest()[:16]
 
     def compile_graph() -> bytes:
-        return bytes(core.compile_model(core.read_model(graph), "CPU", settings).export_model().getvalue())
+        blob = io.BytesIO()
+        core.compile_model(core.read_model(graph), "CPU", settings).export_model(blob)
+        return blob.getvalue()
 
     return core.import_model(io.BytesIO(cached_graph(f"openvino-{key}", compile_graph, ".blob")), "CPU", settings)
 
