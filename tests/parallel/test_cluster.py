@@ -294,7 +294,7 @@ def test_a_job_waits_with_a_warning_while_the_cluster_has_no_workers(tmp_path, m
 
 @pytest.mark.slow
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc reads Dask's malloc setting")
-def test_a_task_reuses_freed_memory_and_leaves_the_workers_setting_as_it_was(dask):
+def test_a_task_reuses_freed_memory_and_leaves_the_workers_setting_as_it_was(tmp_path):
     def page_faults(_):
         import resource
 
@@ -303,5 +303,7 @@ def test_a_task_reuses_freed_memory_and_leaves_the_workers_setting_as_it_was(das
             bytearray(2**24)
         return [resource.getrusage(resource.RUSAGE_THREAD).ru_minflt - before]
 
-    (ours,) = map_chunks(page_faults, [[0]], workers=Cluster(dask.client))
-    assert 10 * ours < dask.client.submit(page_faults, 0).result()[0]
+    # The worker is new, as what glibc can keep also depends on what earlier tasks left in its heap.
+    with dask_cluster(tmp_path, 1) as own:
+        (ours,) = map_chunks(page_faults, [[0]], workers=Cluster(own.client))
+        assert 10 * ours < own.client.submit(page_faults, 0).result()[0]
