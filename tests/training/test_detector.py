@@ -69,3 +69,24 @@ def test_the_shipped_detector_places_occluded_landmarks_better_than_mtcnn(recogn
         for one in (recognizer, robust)
     )
     assert improved < 0.7 * plain
+
+
+@pytest.mark.slow
+def test_yunet_learns_to_place_the_landmarks_of_occluded_faces(lab, model_files):
+    rng = np.random.default_rng(0)
+    for number in range(10):
+        write_image(f"walls/{number}.png", rng.integers(0, 256, (12, 12, 3), np.uint8).repeat(8, 0).repeat(8, 1))
+    settings = {"synthetic": {"identities": 50, "per_identity": 1}, "batch": 8, "validation": {"times": 1}}
+    settings |= {"backgrounds": "walls", "augment": {"degraded": 1, "degradations": "cloth"}}
+    made = fp.train("yunet-robust", data="synthetic", out="run", steps=40, **settings)
+    assert made.figures["landmark_error"] < 0.95 * made.figures_before["landmark_error"]
+    (face,), (original,) = (fp.Recognizer(detector=one).detect(grace()) for one in (made.model, "yunet-large"))
+    assert 0 < np.abs(face.landmarks - original.landmarks).max() < 0.1 * face.area**0.5
+
+
+@pytest.mark.parametrize(
+    ("recipe", "setting", "message"),
+    [("detector", "cut_off=0.1", "only YuNet"), ("yunet-robust", 'freeze=["pnet"]', "no parts to `freeze`")],
+)
+def test_a_key_of_the_other_detector_is_refused(recipe, setting, message, lab, cli):
+    assert message in cli("train", recipe, "--data", "synthetic", "--out", "run", "--set", setting, status=2).err

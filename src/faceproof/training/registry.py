@@ -18,7 +18,7 @@ class TaskEntry(NamedTuple):
 TASKS = {
     "recognition": TaskEntry("training.recognition", "RecognitionRecipe", "RecognitionTask", takes_validate=True),
     "hardening": TaskEntry("hardening", "HardeningRecipe", "HardeningTask", takes_validate=True),
-    "detection": TaskEntry("training.detection", "DetectionRecipe", "DetectionTask"),
+    "detection": TaskEntry("training.detection", "DetectionRecipe", "detection_task"),
     "completion": TaskEntry("training.completion", "CompletionRecipe", "CompletionTask"),
     "spotting": TaskEntry("training.spotting", "SpottingRecipe", "SpottingTask"),
     "aggregation": TaskEntry("training.aggregation", "AggregationRecipe", "AggregationTask"),

@@ -25,11 +25,11 @@ from faceproof.recognition.detection.single_shot import (
 from faceproof.runtime.engines import Engine, GraphSource, Network
 
 # These lengths are in pixels of what the network sees.
-_COARSEST_LENGTH = 128  # The first search sees the whole photo with this longer side.
-_SMALLEST = 18  # The finest search sees the smallest wanted face with this side.
+COARSEST_LENGTH = 128  # The first search sees the whole photo with this longer side.
+SMALLEST = 18  # The finest search sees the smallest wanted face with this side.
 _ALWAYS_FOUND = 32  # A face with this side is hardly ever missed.
 _WELL_PLACED = 48  # From this side on, a face's landmarks are as good as they get.
-_VIEW_SIDE, _FACE_IN_VIEW = 96, 64
+VIEW_SIDE, FACE_IN_VIEW = 96, 64
 
 _SCALE_STEP = 8  # Each search finds faces over this range of sizes, and more.
 _CANDIDATE_SCORE = 0.3
@@ -134,12 +134,12 @@ class YuNet:
 
     def _in_view(self, image: np.ndarray, face: Face, angle: float, *, mirror: bool = False) -> Face | None:
         """Detect a face again in a small picture of it, which is turned clockwise by `angle` degrees."""
-        centre, scale = (face.box[:2] + face.box[2:]) / 2, _FACE_IN_VIEW / side_of(face)
+        centre, scale = (face.box[:2] + face.box[2:]) / 2, FACE_IN_VIEW / side_of(face)
         to_view = cv2.getRotationMatrix2D(centre.tolist(), -angle, scale)
-        to_view[:, 2] += _VIEW_SIDE / 2 - centre
-        view = warp(image, to_view, _VIEW_SIDE)
-        found = self._network(view[:, ::-1]).mirrored(_VIEW_SIDE) if mirror else self._network(view)
-        is_central = (np.abs(found.points[:, :2].mean(axis=1) - _VIEW_SIDE / 2) < _FACE_IN_VIEW / 3).all(axis=1)
+        to_view[:, 2] += VIEW_SIDE / 2 - centre
+        view = warp(image, to_view, VIEW_SIDE)
+        found = self._network(view[:, ::-1]).mirrored(VIEW_SIDE) if mirror else self._network(view)
+        is_central = (np.abs(found.points[:, :2].mean(axis=1) - VIEW_SIDE / 2) < FACE_IN_VIEW / 3).all(axis=1)
         if not is_central.any():
             return None
         seen = _voted(found.face(int(np.argmax(found.scores * is_central))), found)
@@ -153,7 +153,7 @@ class YuNet:
 
 def _scales(image: np.ndarray, min_face: float) -> list[float]:
     """Return the scales at which a photo is searched, the coarsest first."""
-    coarsest, finest = _COARSEST_LENGTH / max(image.shape[:2]), _SMALLEST / min_face
+    coarsest, finest = COARSEST_LENGTH / max(image.shape[:2]), SMALLEST / min_face
     if finest <= 1.15 * coarsest:
         return [coarsest]
     steps = math.ceil(math.log(finest / coarsest, _SCALE_STEP))

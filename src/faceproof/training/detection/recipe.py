@@ -1,6 +1,8 @@
 """The keys of a recipe for the detector."""
 
-from pydantic import Field, StrictInt
+from typing import Literal, Self
+
+from pydantic import Field, StrictInt, model_validator
 
 from faceproof.storage.settings import Section
 from faceproof.training.recipe import Recipe, Share, Weight
@@ -13,7 +15,18 @@ class Loss(Section):
 
 
 class DetectionRecipe(Recipe):
+    network: Literal["mtcnn", "yunet-large"] = "mtcnn"
     backgrounds: str | None = None
     faceless: Share = 0.3
+    filled_borders: Share = 0
+    cut_off: Share = 0
     windows: StrictInt = Field(default=4, ge=1, le=64)
     loss: Loss = Loss()
+
+    @model_validator(mode="after")
+    def _suits_network(self) -> Self:
+        if self.network == "mtcnn" and self.cut_off:
+            raise ValueError("only YuNet learns faces that are `cut_off`. Leave that key out for MTCNN")
+        if self.network != "mtcnn" and self.freeze:
+            raise ValueError("YuNet is one network, and has no parts to `freeze`")
+        return self
