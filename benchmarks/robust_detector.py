@@ -1,24 +1,37 @@
-"""Compare mtcnn-robust with MTCNN on the validation split, and then evaluate it with `dlib` on the test sets.
+"""Each robust detector beside its original, on the validation split: python -m benchmarks.robust_detector [PART...]
 
-Pass the work folder of `tools.build_weights` as the argument to reuse the data in it.
+A part that is not named keeps its last result.
 """
 
-import sys
 import tempfile
 from pathlib import Path
 
 import faceproof as fp
-from benchmarks.common import data_folder, publish
+from benchmarks.common import publish_parts
 from tools.robust.data import write_data
-from tools.robust.validation import detector_figures
+from tools.robust.validation import ON_PHOTOS, PARTIAL_PHOTOS, UNSEEN_MARKS, detector_figures
+
+
+def on_test_sets(data, model, detector):
+    recognizer = fp.Recognizer(model, detector=detector, workers=None)
+    tests = {name: fp.evaluate(recognizer, data / name) for name in ("lfw", "mfr2")}
+    figures = {name: {"accuracy": test.accuracy, "failed_images": test.failed_images} for name, test in tests.items()}
+    return {f"{detector} with {model}": figures}
+
+
+def mtcnn(data):
+    with tempfile.TemporaryDirectory() as scratch:
+        write_data(data, Path(scratch), validation_only=True)
+        detectors = {name: fp.Recognizer(detector=name) for name in ("mtcnn", "mtcnn-robust")}
+        results = detector_figures(detectors, data, Path(scratch, "validation"))
+    return results | on_test_sets(data, "dlib", "mtcnn-robust")
+
+
+def yunet(data):
+    detectors = {name: fp.Recognizer(detector=name) for name in ("yunet-large", "yunet-robust")}
+    results = detector_figures(detectors, data, data / "fairface/validation", ON_PHOTOS | PARTIAL_PHOTOS | UNSEEN_MARKS)
+    return results | on_test_sets(data, "mobileface", "yunet-robust")
+
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        work = Path(sys.argv[1] if sys.argv[1:] else scratch)
-        write_data(data_folder(), work)
-        detectors = {name: fp.Recognizer(detector=name) for name in ("mtcnn", "mtcnn-robust")}
-        results = detector_figures(detectors, data_folder(), work / "validation")
-    recognizer = fp.Recognizer(detector="mtcnn-robust", workers=None)
-    tests = {name: fp.evaluate(recognizer, data_folder() / name) for name in ("lfw", "mfr2")}
-    with_dlib = {name: {"accuracy": test.accuracy, "failed_images": test.failed_images} for name, test in tests.items()}
-    publish("robust_detector", results | {"mtcnn-robust with dlib": with_dlib})
+    publish_parts("robust_detector", mtcnn, yunet)

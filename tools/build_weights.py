@@ -1,7 +1,7 @@
 """Rebuild the shipped networks: python -m tools.build_weights DATA WORK [NAME...]
 
-DATA is the folder that holds `utkface`, `london`, `textures` and, for the thresholds, `lfw`. An interrupted build
-resumes from WORK. Afterwards, put the checksums that it prints into `runtime/catalog.py`, and a recogniser's
+DATA is the folder that holds `fairface`, `london`, `utkface` and `textures`. An interrupted build resumes from WORK.
+Afterwards, put the checksums that it prints into `runtime/catalog.py` or the detectors' registry, and a recogniser's
 earlier one into the `lineage` of its spec.
 """
 
@@ -14,17 +14,22 @@ import onnx
 from onnx import helper, numpy_helper
 
 from faceproof.parallel.workers import usable_cores
+from faceproof.recognition.detection.registry import DETECTORS
 from faceproof.runtime.catalog import AGGREGATOR, COMPLETER, SHIPPED, SPOTTER
+from faceproof.runtime.convert.weight_changes import without_original
+from faceproof.runtime.downloads import downloaded_file
 from faceproof.storage.files import file_sha256, write_bytes
-from tools.robust.data import write_data
+from tools.robust.changes import mobileface_change
+from tools.robust.data import write_data, write_free_data
 
-NAMES = ["mtcnn-robust", "dlib-robust", COMPLETER, SPOTTER, AGGREGATOR]
+FREE = ["yunet-robust", "mobileface-robust"]  # These learn from no data that is for research only.
+NAMES = [*FREE, "mtcnn-robust", "dlib-robust", COMPLETER, SPOTTER, AGGREGATOR]
 
 
-def train(recipe: str, work: Path, out: str, *options: str) -> onnx.ModelProto:
+def train(recipe: str, work: Path, out: str, *options: str, data: str = "faces") -> onnx.ModelProto:
     """A process on each core is faster than threads, as drawing the occluders then runs in parallel too."""
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1"]
-    command = ["-m", "faceproof", "train", recipe, "--data", work / "faces", "--out", work / out, *options]
+    command = ["-m", "faceproof", "train", recipe, "--data", work / data, "--out", work / out, *options]
     subprocess.run([*torchrun, "--nproc-per-node", str(usable_cores()), *command], check=True)
     return onnx.load(work / out / "model.onnx")
 
@@ -43,18 +48,31 @@ def with_float16_weights(model: onnx.ModelProto) -> onnx.ModelProto:
     return model
 
 
+def free_weights(name: str, work: Path) -> bytes:
+    if name == "mobileface-robust":
+        return mobileface_change(train(name, work, name, data="photos"), sorted((work / "photos").iterdir()))
+    options = ("--detector", "yunet-large", "--set", f"backgrounds={work / 'backgrounds'}")
+    original = downloaded_file(DETECTORS["yunet-large"].weights).read_bytes()
+    return without_original(train(name, work, name, *options, data="photos"), original, {})
+
+
+def research_weights(name: str, work: Path) -> bytes:
+    if name == "mtcnn-robust":
+        model = train("detector", work, name, "--set", f"backgrounds={work / 'textures'}")
+    elif name == "dlib-robust":
+        train("robust", work, "first-round")
+        model = train("robust-again", work, name, "--set", f"model={work / 'first-round' / 'model.onnx'}")
+        del model.metadata_props[:]  # Its spec lies in `runtime/specs`.
+    else:
+        model = train(name, work, name)
+    return with_float16_weights(model).SerializeToString()
+
+
 def main(data: Path, work: Path, names: list[str]) -> None:
-    write_data(data, work)
     for name in names:
-        if name == "mtcnn-robust":
-            model = train("detector", work, name, "--set", f"backgrounds={work / 'textures'}")
-        elif name in (COMPLETER, SPOTTER, AGGREGATOR):
-            model = train(name, work, name)
-        else:
-            train("robust", work, "first-round")
-            model = train("robust-again", work, name, "--set", f"model={work / 'first-round' / 'model.onnx'}")
-            del model.metadata_props[:]  # Its spec lies in `runtime/specs`.
-        write_bytes(SHIPPED / f"{name}.onnx", with_float16_weights(model).SerializeToString())
+        write, build = (write_free_data, free_weights) if name in FREE else (write_data, research_weights)
+        write(data, work)
+        write_bytes(SHIPPED / f"{name}.onnx", build(name, work), private=False)
         print(name, file_sha256(SHIPPED / f"{name}.onnx"))
 
 

@@ -19,7 +19,7 @@ from tests.support.photos import blank, both, grace
 @pytest.mark.parametrize("name", DETECTORS)
 def test_a_detector_is_listed_finds_the_faces_and_survives_pickling(name, request):
     weights = DETECTORS[name].weights
-    if weights.origin != "built-in":
+    if weights.download:
         request.getfixturevalue("model_files")
     (row,) = (row for row in fp.models() if (row["kind"], row["name"]) == ("detector", name))
     assert row["licence"] == weights.licence != ""

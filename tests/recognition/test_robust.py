@@ -4,7 +4,6 @@ import math
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -93,10 +92,10 @@ for robust in (False, True):
 
 
 def test_the_files_are_small_and_in_16_bits():
-    files = list(Path(SHIPPED).glob("*-robust.onnx"))
+    files = list(SHIPPED.glob("*.onnx"))
     kinds = {one.data_type for file in files for one in onnx.load(file).graph.initializer if len(one.dims) == 4}
-    assert (len(files), kinds) == (2, {onnx.TensorProto.FLOAT16})
-    assert sum(file.stat().st_size for file in files) < 16e6
+    assert kinds == {onnx.TensorProto.FLOAT16}
+    assert sum(file.stat().st_size for file in files) < 25e6
 
 
 @pytest.mark.slow

@@ -25,6 +25,12 @@ ON_PHOTOS = {name: ON_CROPS[name] for name in ("rectangle", "word", "cloth")} | 
     "blob": fp.Degradation("blob", 0.2),
     "sunglasses": fp.Degradation("sunglasses", 1),
 }
+PARTIAL_PHOTOS = {
+    "patch": fp.Degradation("patch", 0.3, "left_eye"),
+    "left half": lambda photo, landmarks, item: np.ascontiguousarray(photo[:, : int(landmarks[2, 0])]),
+    "upper half": lambda photo, landmarks, item: photo[: int(landmarks[2, 1])],
+}
+UNSEEN_MARKS = {kind: fp.Degradation(kind, level) for kind, level in (("fence", 0.3), ("confetti", 0.25))}
 TO_SPOT = {
     "small word": fp.Degradation("word", 0.1, "nose"),
     "large word": ON_CROPS["word"],
@@ -76,15 +82,17 @@ def filled_shares(recognizer: fp.Recognizer, paths: list) -> dict:
     return results
 
 
-def detector_figures(detectors: dict[str, fp.Recognizer], data: Path, portraits: Path) -> dict:
+def detector_figures(
+    detectors: dict[str, fp.Recognizer], data: Path, portraits: Path, conditions: dict = ON_PHOTOS
+) -> dict:
     """Measure the share of faces that each detector finds, and the share of textures in which it sees a face.
 
-    The error is the landmarks' median distance from those of plain MTCNN on the clean photo, as a share of the box.
+    The error is the landmarks' median distance from the first detector's on the clean photo, as a share of the box.
     Textures are tried as they are, and in seven mirrored, turned and recoloured forms.
     """
     paths = [*list(find_media(portraits))[:150], *validation_files(data, "london")[::3]]
     photos = [fp.read_image(path) for path in paths]
-    references = backend_of(fp.Recognizer()).aligner.finder.find(photos, prominent_only=True)
+    references = backend_of(next(iter(detectors.values()))).aligner.finder.find(photos, prominent_only=True)
     known = [(photo, faces[0]) for photo, faces in zip(photos, references, strict=True) if faces]
     textures = [fp.read_image(path) for path in validation_files(data, "textures")]
     varied = [
@@ -95,7 +103,7 @@ def detector_figures(detectors: dict[str, fp.Recognizer], data: Path, portraits:
         for order in (1, -1)
     ]
     results: dict = {name: {} for name in detectors}
-    for condition, degrade in ({"clean": lambda photo, *_, **__: photo} | ON_PHOTOS).items():
+    for condition, degrade in ({"clean": lambda photo, *_, **__: photo} | conditions).items():
         shown = [degrade(photo, face.landmarks, item=index) for index, (photo, face) in enumerate(known)]
         for name, recognizer in detectors.items():
             found = backend_of(recognizer).aligner.finder.find(shown, prominent_only=True)

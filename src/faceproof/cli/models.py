@@ -83,14 +83,15 @@ def _list(device: str, as_json: bool) -> None:
         status = "calibrated" if row["calibrated"] else "run `calibrate`"
         thresholds = status if row["kind"] == "recognizer" else ""
         present = "yes" if row["present"] else "no"
-        rows.append([name, row["kind"], row["origin"], present, row["licence"], thresholds, figures])
+        origin = "built-in + download" if row["origin"] == "built-in" and row["url"] else row["origin"]
+        rows.append([name, row["kind"], origin, present, row["licence"], thresholds, figures])
     say_table(["Name", "Kind", "From", "Here", "Licence", "Thresholds", "Measured"], rows)
     if default and default not in RECOGNIZERS:
         say(f"The default is {default}.")
     say("A model that is not here is downloaded at its first use. `faceproof models NAME --set-default` chooses one.")
     say(
         "--complete uses the completer, and `aggregate` and --pool pifan use the aggregator. --robust uses both, "
-        "with the spotter, dlib-robust and mtcnn-robust. All five learnt from research data. For "
-        "other uses, make your own from your photos with `faceproof harden` and `faceproof train`."
+        "with the spotter and the robust forms of the model and its detector. Where a licence is for research only, "
+        "make your own network from your photos with `faceproof harden` or `faceproof train`."
     )
     say(f"Networks are run by {device}.")

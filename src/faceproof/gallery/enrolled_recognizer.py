@@ -168,7 +168,7 @@ def _model(gallery: Path, stored: StoredModel) -> str | Path:
 def _detector(gallery: Path, stored: StoredModel, record: RecognizerRecord) -> str | Path | None:
     """Return the gallery's detector, or None for the model's own. That also stands in for code, and for crops."""
     if record.detector is None:  # The first release recorded none, and --robust was its way to a hardened model.
-        return ROBUST_DETECTORS[DEFAULT_DETECTOR] if stored.source in ROBUST_MODELS.values() else None
+        return ROBUST_DETECTORS[DEFAULT_DETECTOR] if stored.source == ROBUST_MODELS["dlib"] else None
     if not record.detector_sha256:
         return record.detector if record.detector in DETECTORS else None
     file, cause = Path(record.detector), "is no longer there. Pass it"

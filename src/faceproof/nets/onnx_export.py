@@ -9,7 +9,7 @@ from onnx import compose, version_converter
 from torch import Tensor, nn
 
 from faceproof.errors import TrainingError
-from faceproof.runtime.convert.graph import HEAD
+from faceproof.runtime.convert.graph import HEAD, put_in_front
 
 _OPSET = 18
 
@@ -48,16 +48,7 @@ def prepend(network: nn.Module, example: Tensor, model: onnx.ModelProto, input_n
     """Change `model` so that its input passes through `network` first, and return it. Its opset stays as it is."""
     opset = next(entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx"))
     head = _at_opset(to_onnx(network, example, "input", "output"), opset).graph
-    head = compose.add_prefix_graph(head, f"{HEAD}{len(model.graph.node)}/")
-    for node in model.graph.node:
-        node.input[:] = [head.output[0].name if name == input_name else name for name in node.input]
-    for node in head.node:
-        node.input[:] = [input_name if name == head.input[0].name else name for name in node.input]
-    nodes = [*head.node, *model.graph.node]
-    del model.graph.node[:]
-    model.graph.node.extend(nodes)
-    model.graph.initializer.extend(head.initializer)
-    return model
+    return put_in_front(compose.add_prefix_graph(head, f"{HEAD}{len(model.graph.node)}/"), model, input_name)
 
 
 def _at_opset(model: onnx.ModelProto, opset: int) -> onnx.ModelProto:

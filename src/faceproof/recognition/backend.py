@@ -68,10 +68,11 @@ class Backend:
             self.require_crops(f"any pooling but {' or '.join(POOLS_WITHOUT_CROPS)}")
         # An export lists its original, of the same name, in its lineage. Only hardening gives a model a new name.
         if options.robust and all(ancestor.name == self.model.spec.name for ancestor in self.model.spec.lineage):
-            warn(
-                f'--robust leaves "{self.model.spec.name}" as it is, and changes only what it is shown. '
-                "`faceproof harden` makes a robust form of an ONNX model."
-            )
+            name = self.model.spec.name
+            remedy = "`faceproof harden` makes a robust form of an ONNX model."
+            if name in ROBUST_MODELS:
+                remedy = f"For its robust form, give it by its name and not as a file: --model {name}"
+            warn(f'--robust leaves "{name}" as it is, and changes only what it is shown. {remedy}')
 
     @property
     def label(self) -> str:

@@ -21,14 +21,15 @@ def models() -> list[dict[str, Any]]:
     Returns:
         A dictionary for each network, with its `name`; its `kind` ("recognizer", "detector", "completer", "aggregator"
         or "spotter"); the `origin` ("built-in", "hub" or "github"), `location`, `sha256` and `licence` of its weights;
-        their `url`, or None if they are built in; whether they are `present` on this machine; whether it comes
-        `calibrated`; and the `figures` that were measured for it, as fractions.
+        the `url` of the makers' file that it needs, or None; whether all is `present` on this machine; whether it comes
+        `calibrated`; and the `figures` that were measured for it, as fractions. Built-in weights with a `url` are only
+        a change to that file's.
     """
     rows = []
     for name, (kind, weights) in named_networks().items():
         settings = named_settings(name) if kind == "recognizer" else {}
         source = {key: getattr(weights, key) for key in ("origin", "location", "sha256", "licence")}
-        url = None if weights.origin == "built-in" else download_url(weights)
+        url = download_url(weights.download) if weights.download else None
         measured = {"calibrated": "calibration" in settings, "figures": settings.get("figures", {})}
         rows.append({"name": name, "kind": kind} | source | {"url": url, "present": _is_present(weights)} | measured)
     return rows
@@ -74,9 +75,9 @@ def download_model(model: ModelArgument) -> list[Path]:
     else:
         spec = model_spec(model)
         names = [spec.source, spec.detector]
-    needed = [networks[name][1] for name in names if name in networks]
+    needed = [networks[name][1].download for name in names if name in networks]
     with naming_missing_detector(RecognizerOptions(model)):
-        return [downloaded_file(weights) for weights in needed if weights.origin != "built-in"]
+        return [downloaded_file(weights) for weights in needed if weights]
 
 
 def named_networks() -> dict[str, tuple[str, Weights]]:
@@ -112,8 +113,8 @@ def naming_missing_detector(options: RecognizerOptions) -> Iterator[None]:
         if detector is None and isinstance(options.model, str) and options.model in RECOGNIZERS:
             detector = named_settings(options.model).get("detector")
         if isinstance(detector, str) and detector in DETECTORS:
-            weights = DETECTORS[detector].weights
-            if weights.file_name not in str(error) and not _is_present(weights):
+            weights = DETECTORS[detector].weights.download
+            if weights and weights.file_name not in str(error) and not _is_present(weights):
                 also = f"The detector's file, {weights.file_name}, belongs there too. Its address is"
                 raise DownloadError(f"{error}\n{also}\n  {download_url(weights)}") from error.__cause__
         raise
@@ -121,7 +122,7 @@ def naming_missing_detector(options: RecognizerOptions) -> Iterator[None]:
 
 def _is_present(weights: Weights) -> bool:
     try:
-        return weights.origin == "built-in" or local_file(weights) is not None
+        return weights.download is None or local_file(weights.download) is not None
     except ModelError as error:
         warn(str(error))
         return False

@@ -47,11 +47,12 @@ class Recognizer:
         model: A name ("dlib", "mobileface", "mobileface-small", "sface", "auraface"), an ONNX file, the folder of an
             InsightFace pack, a spec or its file, a PyTorch module, a function, or "module:function". A function takes
             one whole photo, or batches of crops if it has a `spec`.
-        detector: A name ("mtcnn", "mtcnn-robust", "yunet", "yunet-large"), the ONNX file of a YuNet, an SCRFD or a
-            detector that `train` made, or a function (or "module:function") from an RGB photo to its faces. None takes
-            the detector that the model's spec names, or else "mtcnn".
-        robust: Use the networks for occluded and partial faces: the hardened forms of "dlib" and "mtcnn", the
-            spotter of thin occlusions, and "pifan" for pooling. All are for non-commercial research only.
+        detector: A name from `models()`, the ONNX file of a YuNet, an SCRFD or a detector that `train` made, or a
+            function (or "module:function") from an RGB photo to its faces. None takes the detector that the model's
+            spec names, or else "mtcnn".
+        robust: Use the networks for occluded and partial faces: the hardened forms of "mobileface" and "dlib" and of
+            their detectors, the spotter of thin occlusions, and "pifan" for pooling. Some are for non-commercial
+            research only; `models()` gives their licences.
         complete: Fill in captions, scribbles and blocks before the model sees a face. True takes the built-in network,
             which is for non-commercial research only. A path takes one that `train` made.
         spotter: Fill in only the thin occlusions, such as words, that this network finds. It is "spotter" (for

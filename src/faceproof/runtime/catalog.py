@@ -15,7 +15,7 @@ class Weights:
 
     For "built-in" ones, `location` is "package/path" in an installed package. For those on the Hugging Face "hub", it
     is "owner/repository/file", and on "github" it is "owner/repository/path". For both, `revision` is the commit that
-    holds the file with this checksum.
+    holds the file with this checksum. A built-in file with a `base` holds only its difference from those weights.
     """
 
     origin: Literal["built-in", "hub", "github"]
@@ -23,16 +23,24 @@ class Weights:
     sha256: str
     licence: str
     revision: str = ""
+    base: "Weights | None" = None
 
     @property
     def file_name(self) -> str:
         """The name that the makers gave the file."""
         return self.location.rpartition("/")[2]
 
+    @property
+    def download(self) -> "Weights | None":
+        """The makers' file that the network needs: its own or its base's. It is None if all is built in."""
+        return self.base if self.origin == "built-in" else self
 
-def shipped(name: str, sha256: str) -> Weights:
-    """Describe a network in faceproof's own wheel. Its licence is that of UTKFace, which these networks learnt from."""
-    return Weights("built-in", f"faceproof/runtime/shipped/{name}.onnx", sha256, "Non-commercial research only")
+
+def shipped(
+    name: str, sha256: str, licence: str = "Non-commercial research only", base: Weights | None = None
+) -> Weights:
+    """Describe a network in faceproof's own wheel. The default licence is UTKFace's, for those that learnt from it."""
+    return Weights("built-in", f"faceproof/runtime/shipped/{name}.onnx", sha256, licence, base=base)
 
 
 def _espressif(file: str, sha256: str) -> Weights:
@@ -40,6 +48,9 @@ def _espressif(file: str, sha256: str) -> Weights:
     return Weights("github", location, sha256, "MIT", revision="12c0616de145b704e1149c474b9a1e852e631d67")
 
 
+_MOBILEFACE = _espressif(
+    "human_face_feat_mbf_s8_v1.espdl", "0cd2629f7111b821f419531d0d3ff33d81018391fa57039acd1022a4531cfd48"
+)
 DEFAULT_MODEL = "dlib"
 RECOGNIZERS = {
     "dlib": Weights(
@@ -49,9 +60,7 @@ RECOGNIZERS = {
         "CC0-1.0",
     ),
     "dlib-robust": shipped("dlib-robust", "813bce4e1d331b92f3d539a7e4d75a88f3a7b210f2eb1dada111907bff043b52"),
-    "mobileface": _espressif(
-        "human_face_feat_mbf_s8_v1.espdl", "0cd2629f7111b821f419531d0d3ff33d81018391fa57039acd1022a4531cfd48"
-    ),
+    "mobileface": _MOBILEFACE,
     "mobileface-small": _espressif(
         "human_face_feat_mfn_s8_v1.espdl", "a90cbb14ddc731921931751581df9e5dfa32354435e5daf7cfb4a5dd47058945"
     ),
@@ -70,7 +79,8 @@ RECOGNIZERS = {
         revision="af6d057c9b0ec4071d4c49c80e3539258798b609",
     ),
 }
-ROBUST_MODELS = {"dlib": "dlib-robust"}  # --robust replaces each key by its value.
+# --robust replaces each key by its value.
+ROBUST_MODELS = {"dlib": "dlib-robust"}
 
 COMPLETER = "c2f-dan-cpu"
 COMPLETERS = {COMPLETER: shipped(COMPLETER, "fd14b2a0a0bb57b3270ddc3a17a9b5d81a21d6af8b59abb50d884bce9636c372")}

@@ -84,18 +84,19 @@ def _load_named(name: str, overrides: Settings, engine: Engine, file: Path | Non
         spec = _carried_over(_for_weights(defaults | overrides, name, overrides["sha256"]), shipped)
     else:
         spec = _for_weights(defaults | overrides, str(file or name), weights.sha256)
-    if weights.origin == "built-in":
+    download = weights.download
+    if download is None:
         graph = partial(built_in_graph, weights.location, weights.sha256)
-    elif weights.location.endswith(".espdl"):  # The file is small, so it travels with a job and workers need no copy.
-        graph = partial(espdl_graph, name, (file or downloaded_file(weights)).read_bytes())
+    elif download.location.endswith(".espdl"):  # The file is small, so it travels with a job and workers need no copy.
+        graph = partial(espdl_graph, name, weights, (file or downloaded_file(download)).read_bytes())
     else:
-        path = downloaded_file(weights)
+        path = downloaded_file(download)
         return _graph_model(path, _inspect(path), spec, engine)
     _check_shape(spec, {"size": shipped.size, "layout": "nchw"})
     # The 8-bit ranges were measured with the shipped pre-processing, and hold for no other.
     int8_graph = partial(graph, int8=True) if shipped.fingerprint in spec.space else None
     model = Model(spec, Network(f'"{name}"', graph, engine, int8_graph))
-    is_wide = weights.location.endswith(".espdl") and not engine.uses_cuda
+    is_wide = download is not None and not engine.uses_cuda
     return replace(model, batch_size=_WIDE_BATCH) if is_wide else model
 
 

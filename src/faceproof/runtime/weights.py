@@ -1,6 +1,5 @@
 """Find the weights inside installed packages, and give the ONNX graph of each named network."""
 
-import hashlib
 import importlib.util
 from pathlib import Path
 
@@ -46,29 +45,39 @@ def built_in_graph(location: str, sha256: str, *, int8: bool = False) -> bytes:
     return cached_graph(f"{stem}-int8" if int8 else stem, build)
 
 
-def espdl_graph(name: str, file: bytes, *, int8: bool = False) -> bytes:
-    """Return the ONNX graph of a named recogniser whose makers publish it in ESP-DL's format."""
+def espdl_graph(name: str, weights: Weights, file: bytes, *, int8: bool = False) -> bytes:
+    """Return the ONNX graph of a named recogniser that is made from `file`, which is in ESP-DL's format."""
 
     def build() -> bytes:
         from faceproof.runtime.convert import espdl, quantization
 
-        graph = espdl.build(file)
+        graph = _with_changes(weights, espdl.build(file))
         return quantization.quantize_int8(name, graph) if int8 else graph
 
-    return cached_graph(f"{name}-int8" if int8 else name, build)
+    stem = f"{name}-{weights.sha256[:8]}" if weights.base else name
+    return cached_graph(f"{stem}-int8" if int8 else stem, build)
 
 
-def yunet_graph(file: bytes) -> bytes:
-    """Return the graph that our engines run for the ONNX file of a named YuNet."""
+def yunet_graph(weights: Weights, file: bytes) -> bytes:
+    """Return the graph that our engines run for a named YuNet, which is made from the ONNX file `file`."""
 
     def build() -> bytes:
         import onnx
 
         from faceproof.runtime.convert import single_shot
 
-        return single_shot.wrap(onnx.load_from_string(file), "yunet")
+        return single_shot.wrap(onnx.load_from_string(_with_changes(weights, file)), "yunet")
 
-    return cached_graph(f"yunet-{hashlib.sha256(file).hexdigest()[:8]}", build)
+    return cached_graph(f"yunet-{weights.sha256[:8]}", build)
+
+
+def _with_changes(weights: Weights, original: bytes) -> bytes:
+    """Add the shipped changes to the makers' graph, if these weights are such changes."""
+    from faceproof.runtime.convert.weight_changes import with_original
+
+    if weights.base is None:
+        return original
+    return with_original(package_file(weights.location, weights.sha256).read_bytes(), original)
 
 
 def shipped_detector_graph(weights: Weights, network: str) -> bytes:

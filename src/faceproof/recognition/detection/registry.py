@@ -13,6 +13,7 @@ from faceproof.errors import ModelError
 from faceproof.recognition.detection.custom import CustomDetector
 from faceproof.recognition.detection.interface import Detector
 from faceproof.recognition.detection.mtcnn import Mtcnn
+from faceproof.recognition.detection.robust_yunet import RobustYuNet
 from faceproof.recognition.detection.scrfd import Scrfd
 from faceproof.recognition.detection.yunet import YuNet
 from faceproof.runtime.catalog import Weights, shipped
@@ -33,11 +34,18 @@ class DetectorEntry:
     weights: Weights
 
 
-def _named_yunet(weights: Weights, engine: Engine) -> Detector:
+def _named_yunet(weights: Weights, engine: Engine) -> YuNet:
     # The file is small, so it travels with a job and workers need no copy.
-    return YuNet("YuNet", partial(yunet_graph, downloaded_file(weights).read_bytes()), engine)
+    return YuNet("YuNet", partial(yunet_graph, weights, downloaded_file(weights.base or weights).read_bytes()), engine)
 
 
+_YUNET_LARGE = Weights(
+    "github",
+    "ShiqiYu/libfacedetection.train/onnx/yunet_n_dynamic.onnx",
+    "104ee26c71d5c270ce79a6b3dced91c91013260d29a6bf18f9296c5b8c4c2b12",
+    "Apache-2.0",
+    revision="0047ac24afb1a50a0c6105001c89d1b5b805dbf1",
+)
 DETECTORS = {
     "mtcnn": DetectorEntry(
         lambda _, engine: Mtcnn(engine),
@@ -57,19 +65,20 @@ DETECTORS = {
             revision="3cc26e7f1014a5ee5d74a42acee58bafc9d0a310",
         ),
     ),
-    "yunet-large": DetectorEntry(
-        _named_yunet,
-        Weights(
-            "github",
-            "ShiqiYu/libfacedetection.train/onnx/yunet_n_dynamic.onnx",
-            "104ee26c71d5c270ce79a6b3dced91c91013260d29a6bf18f9296c5b8c4c2b12",
-            "Apache-2.0",
-            revision="0047ac24afb1a50a0c6105001c89d1b5b805dbf1",
+    "yunet-large": DetectorEntry(_named_yunet, _YUNET_LARGE),
+    "yunet-robust": DetectorEntry(
+        lambda weights, engine: RobustYuNet(_named_yunet(_YUNET_LARGE, engine), _named_yunet(weights, engine)),
+        shipped(
+            "yunet-robust",
+            "75af561e604dd32137afdec66c484a7fb8029019ce4e43fe2b404cf8efa7ccbf",
+            "Apache-2.0 AND CC-BY-4.0",
+            base=_YUNET_LARGE,
         ),
     ),
 }
 DEFAULT_DETECTOR = "mtcnn"
-ROBUST_DETECTORS = {"mtcnn": "mtcnn-robust"}  # --robust replaces each key by its value.
+# --robust replaces each key by its value.
+ROBUST_DETECTORS = {"mtcnn": "mtcnn-robust", "yunet-large": "yunet-robust"}
 
 
 def load_detector(source: DetectorArgument, engine: Engine) -> tuple[Detector, str, str]:

@@ -40,7 +40,7 @@ _TILT_GAIN = 1.5  # The network sees only a part of a tilt, so a face is turned 
 _TRIAL_TILT, _TRIAL_MARGIN = 25, 0.003
 _STRONG_TILT = 30  # A face that lies on its side may seem to be tilted by only this much.
 _SCORE_NOISE = 0.005
-_BEYOND_DOUBT = 0.915  # No face that is upside down scores this high.
+BEYOND_DOUBT = 0.915  # No face that is upside down scores this high.
 
 
 class YuNet:
@@ -93,34 +93,34 @@ class YuNet:
     def _checked(self, image: np.ndarray, face: Face, scale: float) -> Face | None:
         """Return a face that was found at this scale with its final landmarks and score, or None if it is no face."""
         is_well_placed = side_of(face) * scale >= _WELL_PLACED
-        if not is_well_placed or face.score < _BEYOND_DOUBT:
+        if not is_well_placed or face.score < BEYOND_DOUBT:
             closer = self._in_view(image, face, 0)
             if closer and (not is_well_placed or closer.score > face.score - _SCORE_NOISE):
                 face = closer
             elif not is_well_placed:
                 return None
-        if face.score < _BEYOND_DOUBT:
+        if face.score < BEYOND_DOUBT:
             # The network is sure of many faces that are upside down, and puts their landmarks upright.
             inverted = self._in_view(image, face, 180)
             if inverted and inverted.score > max(face.score, self.sure_score):
                 return self._doubted(face)
         upright, angle = self._seen_upright(image, face)
         # The landmarks of a hard face, such as a masked one, get better when those of its mirror image are added.
-        if upright.score < _BEYOND_DOUBT and (mirrored := self._in_view(image, upright, angle, mirror=True)):
+        if upright.score < BEYOND_DOUBT and (mirrored := self._in_view(image, upright, angle, mirror=True)):
             upright = replace(upright, landmarks=(upright.landmarks + mirrored.landmarks) / 2)
         may_lie_on_its_side = abs(angle) > _STRONG_TILT or face.score < self.sure_score
         return self._doubted(upright) if may_lie_on_its_side else upright
 
     def _doubted(self, face: Face) -> Face:
         """Bring a score below the sure one, so that the face is searched in all four turns, and the best one counts."""
-        is_barely_sure = self.sure_score <= face.score < _BEYOND_DOUBT
-        return replace(face, score=face.score * self.sure_score / _BEYOND_DOUBT) if is_barely_sure else face
+        is_barely_sure = self.sure_score <= face.score < BEYOND_DOUBT
+        return replace(face, score=face.score * self.sure_score / BEYOND_DOUBT) if is_barely_sure else face
 
     def _seen_upright(self, image: np.ndarray, face: Face) -> tuple[Face, float]:
         """Return a face as the network sees it when the view follows its tilt, and that view's angle."""
         angle, first = 0.0, face
         # A tilt that the network overlooks lowers its score, so such a face is tried leaning either way.
-        for trial in (-_TRIAL_TILT, _TRIAL_TILT) if first.score < _BEYOND_DOUBT else ():
+        for trial in (-_TRIAL_TILT, _TRIAL_TILT) if first.score < BEYOND_DOUBT else ():
             leaning = self._in_view(image, first, trial)
             if leaning and leaning.score > face.score + _TRIAL_MARGIN:
                 face, angle = leaning, trial

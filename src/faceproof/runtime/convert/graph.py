@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 Shape = Sequence[int | str]
 
@@ -17,6 +17,19 @@ HEAD = "faceproof/head"
 def is_head(node: NodeProto) -> bool:
     """Whether the node was put in front of a model, to prepare that model's input."""
     return bool(node.name.startswith(HEAD))
+
+
+def put_in_front(head: GraphProto, model: ModelProto, input_name: str) -> ModelProto:
+    """Change `model` so that its input passes through `head` first, and return it. Their names must not clash."""
+    for node in model.graph.node:
+        node.input[:] = [head.output[0].name if name == input_name else name for name in node.input]
+    for node in head.node:
+        node.input[:] = [input_name if name == head.input[0].name else name for name in node.input]
+    nodes = [*head.node, *model.graph.node]
+    del model.graph.node[:]
+    model.graph.node.extend(nodes)
+    model.graph.initializer.extend(head.initializer)
+    return model
 
 
 class Graph:

@@ -34,6 +34,10 @@ class PictureJob(SceneJob):
 
     def _picture(self, crop: Crop, rng: np.random.Generator, *, is_close: bool) -> tuple[np.ndarray, np.ndarray, bool]:
         clean, corrupted, has_face = self.scene(crop, rng)
+        if has_face and rng.random() < self.recipe.neighbours:
+            (other,), _, _ = self.read([(0, int(rng.integers(len(self.rows))))])
+            pixels, alpha = _neighbour(other.pixels, rng)
+            clean, corrupted = (cv2.blendLinear(pixels, scene, alpha, 1 - alpha) for scene in (clean, corrupted))
         if rng.random() < self.recipe.cut_off:
             corrupted = _cut_off(corrupted, rng)
         if is_close:
@@ -52,6 +56,19 @@ class PictureJob(SceneJob):
             return cv2.warpAffine(small, matrix, (side, side), background.copy(), borderMode=cv2.BORDER_TRANSPARENT)
 
         return placed(clean), placed(corrupted), has_face
+
+
+def _neighbour(scene: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Move another scene's head beside the middle, in front of the face there or behind it. Return it and its alpha.
+
+    A network that only ever saw occluders beside a face would draw one box around two faces that touch.
+    """
+    head: np.ndarray = np.zeros((SCENE, SCENE), np.float32)
+    cv2.ellipse(head, ((SCENE / 2, SCENE / 2), (1.05 * FACE, 1.4 * FACE), 0), 1, -1)
+    matrix = cv2.getRotationMatrix2D((SCENE / 2, SCENE / 2), rng.normal(0, 9), rng.uniform(0.8, 1.15))
+    matrix[:, 2] = matrix[:, 2] + FACE * np.array([rng.choice([-1, 1]) * rng.uniform(0.55, 0.95), rng.normal(0, 0.15)])
+    pixels, alpha = (cv2.warpAffine(image, matrix, (SCENE, SCENE)) for image in (scene, head))
+    return pixels, cv2.blur(alpha * (1 - head) if rng.random() < 0.5 else alpha, (3, 3))
 
 
 def _cut_off(scene: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -20,13 +20,14 @@ class DetectionRecipe(Recipe):
     faceless: Share = 0.3
     filled_borders: Share = 0
     cut_off: Share = 0
+    neighbours: Share = 0
     windows: StrictInt = Field(default=4, ge=1, le=64)
     loss: Loss = Loss()
 
     @model_validator(mode="after")
     def _suits_network(self) -> Self:
-        if self.network == "mtcnn" and self.cut_off:
-            raise ValueError("only YuNet learns faces that are `cut_off`. Leave that key out for MTCNN")
+        if self.network == "mtcnn" and (self.cut_off or self.neighbours):
+            raise ValueError("only YuNet takes `cut_off` and `neighbours`. Leave them out for MTCNN")
         if self.network != "mtcnn" and self.freeze:
             raise ValueError("YuNet is one network, and has no parts to `freeze`")
         return self

@@ -20,7 +20,7 @@ SCENE_SPEC = spec_of_points((TEMPLATES["arcface"].landmarks - (56, 66)) * 0.68 +
 FACE_BOX = (SCENE + FACE * np.array([-1, -1, 1, 1])) / 2
 _TURNED_SHARE = 0.08  # The detector tries quarter turns of a photo, and relies on turned faces scoring lower.
 _TIGHT_SHARE = 0.15  # Some photos end right beside the face, and the detector pads them with black.
-_MAX_BACKGROUND = 512
+_MAX_BACKGROUND = 384
 
 
 class Scene(NamedTuple):
@@ -69,7 +69,7 @@ class SceneJob(BatchJob):
         return cv2.warpAffine(pixels, matrix, (side, side), borderMode=cv2.BORDER_REFLECT)
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=1024)
 def _read_background(path: str) -> np.ndarray:
     image = read_image(path)
     scale = min(1, _MAX_BACKGROUND / max(image.shape))

@@ -25,7 +25,10 @@ from faceproof.training.task import Losses, load_initial_weights, with_total
 
 # A cell's row holds its score, its box's centre and log size, and its landmarks. Lengths are in cells.
 _SCORE, _CENTRE, _LOG_SIZE, _LANDMARKS = 0, slice(1, 3), slice(3, 5), slice(5, None)
+_FROZEN_LAYERS = 7  # These work on large feature maps, and would take half of the time.
 _WHITENING_PICTURES = 96
+_SURENESS_WEIGHT = 0.3
+_LOGIT_GAIN = 0.1  # A copy is less sure of its best cell than its original is. This makes up for that.
 
 
 class YuNetTask(SceneTask[PictureBatch]):
@@ -33,7 +36,8 @@ class YuNetTask(SceneTask[PictureBatch]):
         self._file = downloaded_file(DETECTORS[recipe.network].weights).read_bytes()
         super().__init__(recipe, inputs)
         graph = wrap(onnx.load_from_string(self._file), "yunet")
-        self._student, self._original = (OnnxGraph(onnx.load_from_string(graph), recipe.network) for _ in range(2))
+        self._student = OnnxGraph(onnx.load_from_string(graph), recipe.network, frozen=_FROZEN_LAYERS)
+        self._original = OnnxGraph(onnx.load_from_string(graph), recipe.network)
         self.parts, self.teachers = {"yunet": self._student}, (self._original,)
         self._held_out: list[PictureBatch] = [self.held_out_batch(step) for step in range(2)]
         typical = self.batch_job(recipe.staged[0]).batch_of(np.arange(_WHITENING_PICTURES) % len(self.rows), step=1)
@@ -45,17 +49,19 @@ class YuNetTask(SceneTask[PictureBatch]):
 
     def losses(self, part: str, batch: PictureBatch, stage: DetectionRecipe, progress: float) -> Losses:
         output, target, has_face = self._outputs(batch)
-        entropy = functional.binary_cross_entropy_with_logits(
-            output[..., _SCORE].logit(1e-7), target[..., _SCORE], reduction="none"
-        )
+        logit, target_logit = (rows[..., _SCORE].logit(1e-7) for rows in (output, target))
+        entropy = functional.binary_cross_entropy_with_logits(logit, target[..., _SCORE], reduction="none")
         score = (entropy.sum(dim=1) * torch.where(has_face, 1, stage.loss.false_alarms)).mean()
         # Only cells that see a face have a box and landmarks. Their errors are shares of the face's side.
         weights, side = target[..., _SCORE] ** 3, target[..., _LOG_SIZE].mean(dim=-1).exp().clamp(min=1)
         errors = (output - target).abs()
         box = errors[..., _CENTRE].mean(dim=-1) / side + errors[..., _LOG_SIZE].mean(dim=-1) / 2
         landmarks = errors[..., _LANDMARKS].mean(dim=-1) / side
-        terms = {name: (term * weights).sum(dim=1).mean() for name, term in (("box", box), ("landmarks", landmarks))}
-        return with_total({"score": score} | terms, dict(stage.loss) | {"score": 1})
+        # The search saves time on faces that score 0.92 and not 0.90, which the cross-entropy hardly tells apart.
+        sureness = (logit - target_logit - _LOGIT_GAIN).abs()
+        by_cell = {"box": box, "landmarks": landmarks, "sureness": sureness}
+        terms = {name: (term * weights).sum(dim=1).mean() for name, term in by_cell.items()}
+        return with_total({"score": score} | terms, dict(stage.loss) | {"score": 1, "sureness": _SURENESS_WEIGHT})
 
     @torch.no_grad()
     def validate(self) -> dict[str, float]:
