@@ -9,6 +9,7 @@ import numpy as np
 import faceproof as fp
 from faceproof.datasets.protocols import Samples
 from faceproof.degrade.jitter import jittered_crop
+from faceproof.degrade.video_compression import compressed
 from faceproof.evaluation.clips import ClipView
 from faceproof.evaluation.embedding import Embedder
 from faceproof.media.video import Frame, write_video
@@ -37,12 +38,18 @@ def distances(recognizer: fp.Recognizer, paths: list, pools: list[str], clips: d
     return {pool: dict(zip(clips, row, strict=True)) for pool, row in zip(pools, table, strict=True)}
 
 
-def write_blurred(file: Path, frames: list[np.ndarray], landmarks: np.ndarray, blurred: int, number: int) -> Path:
-    """Write an H.264 file in which `blurred` of every ten frames are blurred. `number` varies which, and how."""
-    shown = (
+def write_blurred(
+    file: Path, frames: list[np.ndarray], landmarks: np.ndarray, blurred: int, number: int, rate_factor: float = 0
+) -> Path:
+    """Write an H.264 file in which `blurred` of every ten frames are blurred. `number` varies which, and how.
+
+    The file has the rate factor 20. With a higher one, the frames are compressed by that first.
+    """
+    shown = [
         BLUR(frame, landmarks, item=f"{number}/{index}") if (index + number) % 10 < blurred else frame
         for index, frame in enumerate(frames)
-    )
+    ]
+    shown = compressed(shown, rate_factor) if rate_factor else shown
     write_video(file, (Frame(index / 25, frame) for index, frame in enumerate(shown)))
     return file
 
@@ -50,7 +57,12 @@ def write_blurred(file: Path, frames: list[np.ndarray], landmarks: np.ndarray, b
 def mean_vector(recognizer: fp.Recognizer, source) -> np.ndarray:
     """Return the vector that `verify` scores: the unit vector times its coherence, or zeros without a face."""
     table = recognizer.embed_many([source])
-    return table.embeddings[0] * table.coherence[0] if len(table) else np.zeros(128, np.float32)
+    return table.embeddings[0] * table.coherence[0] if len(table) else no_vector(recognizer)
+
+
+def no_vector(recognizer: fp.Recognizer) -> np.ndarray:
+    side = recognizer.spec.alignment.size
+    return np.zeros_like(recognizer.embed_crops([np.zeros((side, side, 3), np.uint8)])[0])
 
 
 @dataclass(frozen=True)
@@ -58,13 +70,14 @@ class StillAndVideoJob:
     """Gives each recogniser's vectors of a still and of a video of it, in which nine of ten frames are blurred."""
 
     recognizers: list[fp.Recognizer]
+    rate_factor: float = 0
 
     def __call__(self, item):
         number, path = item
         photo, rng = fp.read_image(path), np.random.default_rng(number)
         if not (faces := self.recognizers[0].detect(photo)):
-            return np.zeros((len(self.recognizers), 2, 128))
+            return np.array([[no_vector(model)] * 2 for model in self.recognizers])
         frames = [jittered_crop(photo, np.eye(2, 3), len(photo), rng) for _ in range(10)]
         with tempfile.TemporaryDirectory() as folder:
-            file = write_blurred(Path(folder, "clip.mp4"), frames, faces[0].landmarks, 9, number)
+            file = write_blurred(Path(folder, "clip.mp4"), frames, faces[0].landmarks, 9, number, self.rate_factor)
             return np.array([[mean_vector(model, source) for source in (photo, file)] for model in self.recognizers])

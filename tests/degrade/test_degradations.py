@@ -3,6 +3,7 @@ import pytest
 
 from faceproof import Degradation
 from faceproof.degrade.conditions import KINDS
+from faceproof.degrade.video_compression import compressed
 from faceproof.geometry.alignment import TEMPLATES, align, alignment_matrix
 from tests.support.photos import grace
 
@@ -140,3 +141,13 @@ def test_a_cloth_covers_the_mouth_and_spares_the_eyes():
     points = tuple(np.rint(LANDMARKS[[0, 1, 3, 4]]).astype(int).T[::-1])
     for item in range(20):
         assert changed(Degradation("cloth", 0.6), item=item)[points].tolist() == [False, False, True, True]
+
+
+def test_h264_keeps_the_order_and_an_odd_size_and_loses_more_at_a_higher_rate_factor():
+    frames = [np.roll(grace()[:101, :75], 9 * step, axis=1) for step in range(6)]
+    errors = {
+        factor: np.abs(np.array(compressed(frames, factor), float)[:, None] - frames).mean(axis=(2, 3, 4))
+        for factor in (18, 35)
+    }
+    assert all(table.argmin(axis=1).tolist() == list(range(6)) for table in errors.values())
+    assert 0 < errors[18].diagonal().max() < errors[35].diagonal().min()

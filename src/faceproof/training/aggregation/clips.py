@@ -9,6 +9,7 @@ from faceproof.datasets.crops import Crop
 from faceproof.datasets.training_videos import Clips
 from faceproof.degrade.conditions import Degradation
 from faceproof.degrade.jitter import jittered_crop
+from faceproof.degrade.video_compression import compressed
 from faceproof.geometry.alignment import align, transform_points
 from faceproof.geometry.registration import registration, resampled
 from faceproof.synth.dataset import GeneratedFaces
@@ -21,6 +22,7 @@ from faceproof.training.sampling import random_for
 # These are the standard deviations, in degrees, of the change over a rendered clip.
 _DRIFTS = {"yaw": 12, "pitch": 5, "light": 30}
 _SHAKE_RANGE = (0.3, 1.8)
+_RATE_FACTORS = (18, 32)  # x264 makes good files at the first, and poor ones at the second.
 _RENDERED = -1  # This stands for the person of a rendered clip.
 
 
@@ -79,6 +81,10 @@ class ClipJob(BatchJob):
         clean = [jittered_crop(pixels[crop], matrix, size, rng, 0 if is_real_video else shake) for crop in crops]
         landmarks = transform_points(self.recipe.alignment.landmarks + (side - size) / 2, matrix).astype(np.float32)
         frames = self._degraded(clean, landmarks, rng)
+        if settings.compressed and rng.random() < settings.compressed:
+            order = rng.permutation(count)  # The one frame that is spared may come anywhere in a file.
+            encoded = compressed([frames[index] for index in order], rng.uniform(*_RATE_FACTORS))
+            frames = [encoded[place] for place in order.argsort()]
         if settings.registered:
             matrices = registration(frames)
             frames, clean = (list(map(resampled, images, matrices)) for images in (frames, clean))

@@ -20,6 +20,7 @@ class Clips(Section):
     frames: tuple[Frames, ...] = Field(default=(10,), min_length=1)  # Each step draws one of these lengths.
     registered: bool = False
     reframed: Share = 0
+    compressed: Share = 0
     generated: Share = 0
     stranger: Share = 0
     same_fault: Share = 0
