@@ -44,18 +44,18 @@ def false_match_rates(recognizer, vectors, people):
     return {"people": len(set(people)), "pairs": len(scores)} | rates
 
 
-def both(**options):
+def both(model="dlib", **options):
     options["flat_threshold"] = True  # This compares the networks, and not their cohorts.
-    return {"built-in": fp.Recognizer(**options), "robust": fp.Recognizer(robust=True, **options)}
+    return {"built-in": fp.Recognizer(model, **options), "robust": fp.Recognizer(model, robust=True, **options)}
 
 
-def accuracy(data):
+def accuracy(data, model_name="dlib"):
     def figures(recognizer, test):
         result = fp.evaluate(recognizer, data / test)
         return {"accuracy": result.accuracy, "failed_images": result.failed_images}
 
-    models = both(workers=None).items()
-    return {test: {name: figures(model, test) for name, model in models} for test in ("lfw", "mfr2")}
+    models = both(model_name, workers=None).items()
+    return {test: {label: figures(model, test) for label, model in models} for test in ("lfw", "mfr2")}
 
 
 def suite(data, name):
@@ -90,12 +90,13 @@ def partial(data):
     }
 
 
-def marks(data):
+def marks(data, model_name="dlib"):
     """Draw marks on the probe's photo before detection. An error is a wrong decision on balanced pairs."""
     conditions = [fp.Degradation(kind, level) for kind, levels in UNSEEN.items() for level in levels]
     conditions += [fp.Degradation(*spec) for spec in SEEN.values()]
-    audit = fp.audit(list(both(workers=None).values()), data / "lfw", conditions=conditions, probes=600, quick=True)
-    audit.save(REPORTS / "marks")
+    models = list(both(model_name, workers=None).values())
+    audit = fp.audit(models, data / "lfw", conditions=conditions, probes=600, quick=True)
+    audit.save(REPORTS / f"marks-{model_name}")
     results = {}
     for name, kinds in ({kind: [kind] for kind in ("clean", *UNSEEN, *SEEN)} | {"unseen": UNSEEN}).items():
         by_model = [
@@ -111,8 +112,8 @@ def marks(data):
     return results
 
 
-def old_gallery(data):
-    """Enrol 1,000 clean photos with dlib, and search them with both models at the thresholds of `identify`."""
+def old_gallery(data, model_name="dlib"):
+    """Enrol 1,000 clean photos without --robust, and search them with both at the thresholds of `identify`."""
     people = {}
     for path in find_media(data / "lfw"):
         people.setdefault(Path(path).parent.name, []).append(path)
@@ -128,10 +129,10 @@ def old_gallery(data):
     views["sticker"] = View(fp.Degradation("sticker", 0.1))
     results = {condition: {} for condition in views}
     with tempfile.TemporaryDirectory() as scratch:
-        with fp.Gallery(Path(scratch, "g.db"), fp.Recognizer()) as gallery:
+        with fp.Gallery(Path(scratch, "g.db"), fp.Recognizer(model_name)) as gallery:
             for name in mates + others[:600]:
                 gallery.add(name, people[name][0])
-        for model, recognizer in both(workers=None).items():
+        for model, recognizer in both(model_name, workers=None).items():
             embedder = Embedder(recognizer, Journal(None))
             vectors = [
                 embedder(Samples(paths, root=str(data)), list(views.values())).vectors for paths in probes.values()
@@ -153,21 +154,21 @@ def searched(gallery, names, mates, *strangers):
     }
 
 
-def error_rates(data):
+def error_rates(data, model_name="dlib"):
     fronts = [path for path in validation_files(data, "london") if "_front" in str(path)]
     sets = {
         "london_front": (fronts, lambda path: path.name[:3]),
         "utkface": (validation_files(data, "utkface"), lambda path: path.name),
         "mfr2": (list(find_media(data / "mfr2")), lambda path: path.parent.name),
     }
-    models = both(workers=None).items()
+    models = both(model_name, workers=None).items()
     return {
         name: {label: false_match_rates(model, *embed(*labelled, model)) for label, model in models}
         for name, labelled in sets.items()
     }
 
 
-def speed(_):
+def speed(_, model_name="dlib"):
     """Time a photo in milliseconds on one core, as it is and with a word on its face. The models take turns."""
     results = {}
     paths, finder, word = lfw_photos(384), fp.Recognizer(), fp.Degradation(*SEEN["word"])
@@ -177,7 +178,7 @@ def speed(_):
             write_image(Path(scratch, f"{index}.jpg"), occluded)
         words = list(find_media(scratch))
         for engine in ("openvino", "onnxruntime"):
-            models = both(engine=engine).values()
+            models = both(model_name, engine=engine).values()
             _, robust = models
             robust.embed_many(paths[:2])
             # The completer loads when the first thin occlusion is seen.

@@ -105,10 +105,10 @@ def suite(data):
     }
 
 
-def files(data):
+def files(data, model_name="dlib"):
     """Verify the suite's pairs from end to end with --robust, with video files on both sides."""
     design = design_suite(read_dataset(data / "lfw")[0], STRIDE, 0, quick=False)
-    job, pairs = StillAndVideoJob([fp.Recognizer(robust=True)]), design.pairs
+    job, pairs = StillAndVideoJob([fp.Recognizer(model_name, robust=True)]), design.pairs
     stills, clips = np.array(on_each(job, list(enumerate(design.samples.paths)), "Files"))[:, 0].transpose(1, 0, 2)
     return {
         name: cross_validated(pair_scores(vectors, pairs.indices), pairs.genuine, pairs.folds).mean()

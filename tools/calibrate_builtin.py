@@ -28,6 +28,7 @@ RECIPES = {
     "dlib": (14_000, 0.88),
     "dlib-robust": (8000, 0.88),
     "mobileface": (14_000, 1.15),
+    "mobileface-robust": (14_000, 1.15),
     "mobileface-small": (12_000, 1.0),
 }
 STUDIO_PHOTOS = 48  # This many London photos are degraded in each of the two harder levels of a condition.

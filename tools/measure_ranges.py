@@ -16,7 +16,7 @@ import faceproof as fp
 from faceproof.datasets.validation_split import validation_files
 from faceproof.media.discovery import find_media
 from faceproof.recognition.recognizer import backend_of
-from faceproof.runtime.catalog import COMPLETERS, RECOGNIZERS, Weights
+from faceproof.runtime.catalog import COMPLETERS, RECOGNIZERS, ROBUST_MODELS, Weights
 from faceproof.runtime.convert.graph import is_head
 from faceproof.runtime.convert.quantization import ranges_file
 from faceproof.runtime.weights import built_in_graph
@@ -30,6 +30,7 @@ OCCLUSIONS = [
 
 FAIRFACE_PHOTOS = 150
 MASKS = [fp.Degradation("mask", 0.7), fp.Degradation("sunglasses", 1)]
+PATCHES = [fp.Degradation("patch", size, region) for size in (0.1, 0.3) for region in ("left_eye", "nose", "mouth")]
 
 Ranges = list[list[float] | list[list[float]] | None]
 
@@ -73,9 +74,11 @@ def mobileface_ranges(data: Path, name: str, rng: np.random.Generator) -> Ranges
     landmarks = recognizer.spec.alignment.landmarks
     crops += [harsh(crop, rng) for crop in crops[:20]]
     crops += [MASKS[index % len(MASKS)](crop, landmarks, item=index) for index, crop in enumerate(crops[20:60])]
+    if name in ROBUST_MODELS.values():
+        crops += [PATCHES[index % len(PATCHES)](crop, landmarks) for index, crop in enumerate(crops[60:100])]
     model = backend_of(recognizer).model
     graph = model.network.graph()
-    nodes = onnx.load_from_string(graph).graph.node
+    nodes = [node for node in onnx.load_from_string(graph).graph.node if not is_head(node)]
     # OpenVINO fails on a step for each channel after a Concat.
     joined = {node.output[0] for node in nodes if node.op_type == "Concat"}
     shapes = {tensor.name: tensor.dims for tensor in onnx.load_from_string(graph).graph.initializer}

@@ -127,6 +127,7 @@ def test_models_lists_licences_and_prints_a_spec_that_loads(cli):
         "dlib": "CC0-1.0",
         "dlib-robust": "Non-commercial research only",
         "mobileface": "MIT",
+        "mobileface-robust": "MIT AND CC-BY-4.0",
         "mobileface-small": "MIT",
         "sface": "Apache-2.0",
         "auraface": "Apache-2.0",
@@ -137,6 +138,7 @@ def test_models_lists_licences_and_prints_a_spec_that_loads(cli):
         "spotter": "Non-commercial research only",
         "yunet": "MIT",
         "yunet-large": "Apache-2.0",
+        "yunet-robust": "Apache-2.0 AND CC-BY-4.0",
     }
     Path("copy.toml").write_text(cli("models", "dlib").out)
     assert tomllib.loads(Path("copy.toml").read_text())["channel_order"] == "rgb"

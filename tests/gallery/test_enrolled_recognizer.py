@@ -343,7 +343,7 @@ def test_a_mobileface_gallery_keeps_its_stack(model_files, run, cli):
     listing = cli("gallery", "list", "g.db", "--json").json
     assert (listing["model"], listing["detector"]) == ("mobileface", named_settings("mobileface")["detector"])
     for flags in ([], ["--robust"], ["--detector", "mtcnn"]):
-        result = run("identify", *flags)
-        assert ("Grace at" in result.out, "Model mobileface," in result.err) == (True, True)
+        result, model = run("identify", *flags), "mobileface-robust" if "--robust" in flags else "mobileface"
+        assert ("Grace at" in result.out, f"Model {model}," in result.err) == (True, True)
     refusal = run("identify", "--model", "dlib", status=1).err
     assert 'g.db was enrolled with model "mobileface", not "dlib". Leave out --model, or' in refusal

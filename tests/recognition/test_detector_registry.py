@@ -53,5 +53,5 @@ def test_a_class_and_an_entry_are_all_that_a_new_detector_needs(recognizer, monk
     monkeypatch.setitem(DETECTORS, "fixed", DetectorEntry(lambda *_: Fixed(), Weights("built-in", "", "", "MIT")))
     np.testing.assert_array_equal(fp.Recognizer(detector="fixed").align(grace()), recognizer.align(grace()))
     assert "fixed" in [row["name"] for row in fp.models()]
-    with pytest.raises(fp.ModelError, match="yunet-large, fixed"):
+    with pytest.raises(fp.ModelError, match="yunet-robust, fixed"):
         fp.Recognizer(detector="unknown")

@@ -53,11 +53,10 @@ def test_a_clip_and_a_set_are_pooled_without_their_stranger(pool):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("option", ["robust", "complete"])
-@pytest.mark.filterwarnings("ignore:--robust leaves")
+@pytest.mark.parametrize("option", [{"spotter": "spotter"}, {"complete": True}], ids=["spotter", "complete"])
 def test_inpainting_leaves_a_clean_face_as_it_is(option, london):
     photos = sorted(london.glob("*/neutral_front.jpg"))
-    plain, inpainted = (fp.Recognizer("mobileface", **{option: on}).embed_many(photos) for on in (False, True))
+    plain, inpainted = (fp.Recognizer("mobileface", **options).embed_many(photos) for options in ({}, option))
     assert np.sum(plain.embeddings * inpainted.embeddings, axis=1).min() > 0.99
 
 
@@ -78,11 +77,10 @@ def test_an_audit_of_two_stacks_is_repeated_by_the_command_in_its_report(london,
     assert Path("DIR/results.csv").read_text() == Path("first/results.csv").read_text()
 
 
-@pytest.mark.filterwarnings("ignore:--robust leaves")
 def test_the_flags_of_two_robust_stacks_leave_each_its_detector():
     backends = [backend_of(fp.Recognizer(model, robust=True)) for model in ("dlib", "mobileface")]
     assert " ".join(command_line_flags(backends)) == (
-        "--model dlib-robust --model mobileface --spotter spotter --min-face 32 --robust"
+        "--model dlib-robust --model mobileface-robust --spotter spotter --min-face 32 --robust"
     )
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import http.server
+import itertools
 import os
 import re
 import signal
@@ -201,9 +202,9 @@ def test_a_failed_download_gives_its_cause_and_address_and_leaves_nothing(
 def test_offline_one_error_names_both_files_of_a_stack(hub, monkeypatch):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     detector = DETECTORS[fp.model_spec("mobileface").detector].weights.file_name
-    for call in (fp.Recognizer, fp.download_model):
+    for call, model in itertools.product((fp.Recognizer, fp.download_model), ("mobileface", "mobileface-robust")):
         with pytest.raises(fp.DownloadError, match=rf"(?s)http://\S+mbf_s8_v1\.espdl.*http://\S+{detector}"):
-            call("mobileface")
+            call(model)
     with pytest.raises(fp.DownloadError, match=r"espdl$"):
         fp.Recognizer("mobileface", detector="mtcnn")
     assert not hub.requests

@@ -19,7 +19,7 @@ def run_alone(file, batch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["dlib", "dlib-robust", "mobileface", "mobileface-small"])
+@pytest.mark.parametrize("name", ["dlib", "dlib-robust", "mobileface", "mobileface-robust", "mobileface-small"])
 def test_an_export_has_the_embeddings_detector_thresholds_and_galleries_of_its_original(name, here, cli, request):
     if name.startswith("mobileface"):
         request.getfixturevalue("model_files")

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnxruntime
+from onnx import numpy_helper
 
 import faceproof as fp
 from faceproof.datasets.crops import Crop
@@ -15,17 +16,23 @@ from faceproof.training.augment import augmented
 from faceproof.training.recipe_files import load_recipe
 
 RANK = 144  # In full, the last layer's change would be nearly half of the file.
+SHARE = 0.7  # On the validation split, this share of the change keeps its gains, and costs half as much on clean faces.
 PHOTOS = 2500
 
 
 def mobileface_change(tuned: onnx.ModelProto, photos: list[Path]) -> bytes:
-    """Of the last layer's change, keep the directions in which it moves the embeddings of training crops most."""
+    """Take back a part of the change. Of the last layer's, keep the directions that move embeddings most."""
     recognizer = fp.Recognizer("mobileface", precision="float32")
     model, augment = backend_of(recognizer).model, load_recipe("mobileface-robust", {}).augment
     original = model.network.graph()
+    before = weights_of(onnx.load_from_string(original))
+    for tensor in tuned.graph.initializer:
+        if tensor.name in before:
+            blend = (1 - SHARE) * before[tensor.name] + SHARE * numpy_helper.to_array(tensor)
+            tensor.CopyFrom(numpy_helper.from_array(blend, tensor.name))
     (last,) = (node for node in tuned.graph.node if node.op_type == "Gemm")
     features, matrix = last.input[:2]
-    change = weights_of(tuned)[matrix] - weights_of(onnx.load_from_string(original))[matrix]
+    change = weights_of(tuned)[matrix] - before[matrix]
 
     probe = onnx.load_from_string(tuned.SerializeToString())
     probe.graph.output.append(onnx.helper.make_empty_tensor_value_info(features))

@@ -61,6 +61,12 @@ RECOGNIZERS = {
     ),
     "dlib-robust": shipped("dlib-robust", "813bce4e1d331b92f3d539a7e4d75a88f3a7b210f2eb1dada111907bff043b52"),
     "mobileface": _MOBILEFACE,
+    "mobileface-robust": shipped(
+        "mobileface-robust",
+        "a348fa45135d2bb4a266b0c6bb4ad13bc025b873961df877f2227206b357c231",
+        "MIT AND CC-BY-4.0",
+        base=_MOBILEFACE,
+    ),
     "mobileface-small": _espressif(
         "human_face_feat_mfn_s8_v1.espdl", "a90cbb14ddc731921931751581df9e5dfa32354435e5daf7cfb4a5dd47058945"
     ),
@@ -80,7 +86,7 @@ RECOGNIZERS = {
     ),
 }
 # --robust replaces each key by its value.
-ROBUST_MODELS = {"dlib": "dlib-robust"}
+ROBUST_MODELS = {"dlib": "dlib-robust", "mobileface": "mobileface-robust"}
 
 COMPLETER = "c2f-dan-cpu"
 COMPLETERS = {COMPLETER: shipped(COMPLETER, "fd14b2a0a0bb57b3270ddc3a17a9b5d81a21d6af8b59abb50d884bce9636c372")}

@@ -6,6 +6,7 @@ were put in front of the original.
 """
 
 from collections.abc import Mapping
+from functools import reduce
 
 import numpy as np
 import onnx
@@ -41,11 +42,10 @@ def with_original(changes: bytes, original: bytes) -> bytes:
     file, model = onnx.load_from_string(changes), onnx.load_from_string(original)
     stored = weights_of(file)
     for tensor in model.graph.initializer:
-        if (left := stored.pop(f"left/{tensor.name}", None)) is not None:
-            change = left.astype(np.float64) @ stored.pop(f"right/{tensor.name}").astype(np.float64)
-        elif (change := stored.pop(f"change/{tensor.name}", None)) is None:
-            continue
-        tensor.CopyFrom(*_tensors({tensor.name: numpy_helper.to_array(tensor) + change}, np.float32))
+        keys = [f"{part}/{tensor.name}" for part in ("change", "left", "right")]
+        if factors := [stored.pop(key).astype(np.float64) for key in keys if key in stored]:
+            values = numpy_helper.to_array(tensor) + reduce(np.matmul, factors)
+            tensor.CopyFrom(numpy_helper.from_array(values.astype(np.float32), tensor.name))
     if file.graph.node:
         del file.graph.initializer[:]
         file.graph.initializer.extend(_tensors(stored, np.float32))

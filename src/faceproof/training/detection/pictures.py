@@ -74,5 +74,5 @@ def _neighbour(scene: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray,
 def _cut_off(scene: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Let the photo end within the face, on one of the four sides. The detector sees black beyond a photo's edge."""
     cut = scene.copy()
-    np.rot90(cut, rng.integers(4))[round(SCENE / 2 + FACE * rng.uniform(*_CUT_DEPTH)) :] = 0
+    np.rot90(cut, int(rng.integers(4)))[round(SCENE / 2 + FACE * rng.uniform(*_CUT_DEPTH)) :] = 0
     return cut

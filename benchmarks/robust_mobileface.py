@@ -1,0 +1,86 @@
+"""`--model mobileface` without and with `--robust`, on the same pairs: python -m benchmarks.robust_mobileface [PART...]
+
+A part that is not named keeps its last result.
+"""
+
+import shutil
+
+import numpy as np
+
+import faceproof as fp
+from benchmarks import robust
+from benchmarks.audits import REPORTS, audits
+from benchmarks.common import RESULTS, publish_parts
+from benchmarks.video import files
+from faceproof.auditing.suites import design_suite
+from faceproof.auditing.video_suite import video_views
+from faceproof.datasets.layouts import read_dataset
+from faceproof.evaluation.embedding import Embedder
+from faceproof.metrics.pair_scores import pair_scores
+from faceproof.metrics.verification import cross_validated
+from faceproof.storage.journal import Journal
+
+MODEL = "mobileface"
+VIDEO_STRIDE = 2
+
+
+def accuracy(data):
+    return robust.accuracy(data, MODEL)
+
+
+def suite(data, name, label):
+    """Audit one of the stacks, and return the accuracies of the thesis's means."""
+    recognizer = robust.both(MODEL, workers=None)[label]
+    audit, stem = fp.audit(recognizer, **audits(data)[name]), f"{name}-{recognizer.spec.name}"
+    shutil.copyfile(audit.save(REPORTS / stem).with_name("results.csv"), RESULTS / "audits" / f"{stem}.csv")
+    return {f"{row['condition']} {row['region']}".strip(): row["accuracy"] for row in audit.rows if not row["level"]}
+
+
+def plain_occlusion(data):
+    return suite(data, "lfw-occlusion", "built-in")
+
+
+def plain_partial(data):
+    return suite(data, "lfw-partial", "built-in")
+
+
+def occlusion(data):
+    return suite(data, "lfw-occlusion", "robust")
+
+
+def partial(data):
+    return suite(data, "lfw-partial", "robust")
+
+
+def marks(data):
+    return robust.marks(data, MODEL)
+
+
+def old_gallery(data):
+    return robust.old_gallery(data, MODEL)
+
+
+def error_rates(data):
+    return robust.error_rates(data, MODEL)
+
+
+def video(data):
+    """Take the video suite's hardest cells with each stack's own pooling, and then H.264 files from end to end."""
+    design, results = design_suite(read_dataset(data / "lfw")[0], VIDEO_STRIDE, 0, quick=False), {}
+    for label, pool in (("built-in", "quality"), ("robust", "pifan")):
+        views = {key[0]: view for key, view in video_views([pool]).items() if key[1] == pool and key[2] in (0, 19)}
+        embedder, pairs = Embedder(robust.both(MODEL, workers=None)[label], Journal(None)), design.pairs
+        results[label] = {
+            name: np.mean(cross_validated(pair_scores(vectors, pairs.indices), pairs.genuine, pairs.folds))
+            for name, vectors in zip(views, embedder(design.samples, list(views.values())).vectors, strict=True)
+        }
+    return results | {"files": files(data, MODEL)}
+
+
+def speed(data):
+    return robust.speed(data, MODEL)
+
+
+if __name__ == "__main__":
+    suites = (plain_occlusion, plain_partial, occlusion, partial)
+    publish_parts("robust_mobileface", accuracy, *suites, marks, old_gallery, error_rates, video, speed)
