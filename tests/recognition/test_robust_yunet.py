@@ -1,5 +1,8 @@
 """The detector that --robust puts in the place of `yunet-large`."""
 
+from itertools import pairwise
+
+import cv2
 import numpy as np
 import pytest
 
@@ -51,3 +54,17 @@ def test_it_loses_no_face_of_a_crowd_and_sees_none_in_textures(detectors, data):
     assert all(overlap(box, robust, of_smaller=True).max() > 0.7 for box in plain)
     assert len(robust) <= len(plain) + 3
     assert not any(detectors[1].detect(path) for path in validation_files(data, "textures")[:12])
+
+
+@pytest.mark.slow
+def test_a_face_that_another_touches_is_not_merged_with_it(detectors, data):
+    photos = [fp.read_image(path) for path in validation_files(data, "london") if "neutral_front" in str(path)]
+    faces, misplaced = [detectors[0].detect(photo)[0] for photo in photos], np.zeros(2)
+    for (photo, face), (other, neighbour) in pairwise(zip(photos, faces, strict=True)):
+        centre, size = (neighbour.box[:2] + neighbour.box[2:]) / 2, neighbour.box[2:] - neighbour.box[:2]
+        head = cv2.ellipse(np.zeros(other.shape[:2], np.uint8), (centre.tolist(), size.tolist(), 0), 1, -1)
+        scene = cv2.copyTo(*(np.roll(one, round(0.8 * size[0]), axis=1) for one in (other, head)), photo.copy())
+        for index, detector in enumerate(detectors):
+            errors = [np.linalg.norm(one.landmarks - face.landmarks, axis=1).mean() for one in detector.detect(scene)]
+            misplaced[index] += min(errors, default=np.inf) > 0.1 * face.area**0.5
+    assert misplaced[1] <= misplaced[0] + 1 < 8
