@@ -59,8 +59,8 @@ class PortraitJob:
 
 
 def write_portraits(faces: list[Path], heads: list[np.ndarray], out: Path) -> None:
-    todo = [(number, path) for number, path in enumerate(faces) if not (out / f"{path.stem}.jpg").exists()]
+    missing = [(number, path) for number, path in enumerate(faces) if not (out / f"{path.stem}.jpg").exists()]
     for _ in progress(
-        map_chunks(PortraitJob(heads, out), chunked(todo, 200), workers=None), "Portraits", total=len(todo)
+        map_chunks(PortraitJob(heads, out), chunked(missing, 200), workers=None), "Portraits", total=len(missing)
     ):
         pass

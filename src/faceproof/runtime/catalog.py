@@ -32,7 +32,7 @@ class Weights:
 
     @property
     def download(self) -> "Weights | None":
-        """The makers' file that the network needs: its own or its base's. It is None if all is built in."""
+        """The file that must be downloaded for this network, or None if it needs nothing beyond the package."""
         return self.base if self.origin == "built-in" else self
 
 

@@ -54,7 +54,7 @@ def with_original(changes: bytes, original: bytes) -> bytes:
 
 
 def _tensors(arrays: Mapping[str, np.ndarray], precision: type[np.floating]) -> list[onnx.TensorProto]:
-    """Whole numbers and single numbers, such as the limits in a head, keep their type."""
+    """Return the arrays as ONNX tensors in this precision. Integers and scalars keep their own type."""
     return [
         numpy_helper.from_array(values.astype(precision) if values.dtype.kind == "f" and values.ndim else values, name)
         for name, values in arrays.items()

@@ -57,7 +57,7 @@ class YuNetTask(SceneTask[PictureBatch]):
         errors = (output - target).abs()
         box = errors[..., _CENTRE].mean(dim=-1) / side + errors[..., _LOG_SIZE].mean(dim=-1) / 2
         landmarks = errors[..., _LANDMARKS].mean(dim=-1) / side
-        # The search saves time on faces that score 0.92 and not 0.90, which the cross-entropy hardly tells apart.
+        # The search skips its slow checks for a score of 0.92, which the cross-entropy hardly tells from 0.90.
         sureness = (logit - target_logit - _LOGIT_GAIN).abs()
         by_cell = {"box": box, "landmarks": landmarks, "sureness": sureness}
         terms = {name: (term * weights).sum(dim=1).mean() for name, term in by_cell.items()}
