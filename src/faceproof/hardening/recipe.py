@@ -26,7 +26,6 @@ class HardeningRecipe(Recipe):
     frozen_layers: Annotated[StrictInt, Field(ge=0)] | Literal["auto"] = 1
     keep_best: bool = False
     invented: Share = 0
-    filled_borders: Share = 0
     attention_maps: StrictInt = Field(default=0, ge=0, le=64)
     placer: bool = False
     loss: Loss = Loss()

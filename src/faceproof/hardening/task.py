@@ -27,7 +27,6 @@ from faceproof.runtime.loading import load_model
 from faceproof.runtime.models import Model, unit_vectors
 from faceproof.runtime.spec import Ancestor
 from faceproof.training.augment import augmented
-from faceproof.training.crop_cache import CachedCrops
 from faceproof.training.differentiable import load_differentiable
 from faceproof.training.export import checked_recognizer, write_with_spec
 from faceproof.training.recipe import Optimiser
@@ -61,8 +60,6 @@ class HardeningTask(UnlabelledTask[HardeningRecipe, DistillationBatch]):
         self._student = Student(network, recipe.attention_maps)
         self._teacher = _load_teacher(recipe, self.original)
         crops = inputs.sources.open(inputs.data, spec, labelled=False, limit=recipe.faces, without=inputs.validate)
-        if isinstance(crops, CachedCrops):
-            crops.filled_share = recipe.filled_borders
         super().__init__(recipe, crops, max_faces=recipe.faces, recognizer=spec)
         self.parts, self.may_skip_parameters = {_STUDENT: self._student}, True
         self._patch_aligner = PatchAligner(*spec.shape) if recipe.placer else None

@@ -47,12 +47,13 @@ _NO_FACE = CropRecord(b"", np.zeros(0), np.zeros(0))
 
 
 class CachedCrops(Crops):
-    """The most prominent face of each sample, in the template of the aligner."""
+    """The most prominent face of each sample, in the template of the aligner.
 
-    filled_share = 0.0  # This share of the crops is read without a black border.
+    The share `filled_share` of the crops is read without the black border that a tightly cut photo leaves.
+    """
 
-    def __init__(self, name: str, samples: Samples, aligner: Aligner, workers: Workers) -> None:
-        self.name = name
+    def __init__(self, name: str, samples: Samples, aligner: Aligner, workers: Workers, filled_share: float) -> None:
+        self.name, self.filled_share = name, filled_share
         self.detector = aligner.detector_name
         self.is_reusable = bool(aligner.aligned) or not aligner.finder.is_custom
         remove_unused_stores(_SINGLE_USE)  # Killed runs leave these.

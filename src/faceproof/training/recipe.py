@@ -134,6 +134,7 @@ class Recipe(Section):
     per_person: Count = 1
     init: str | None = None
     freeze: tuple[str, ...] = ()
+    filled_borders: Share = 0
     optimiser: Optimiser = Optimiser()
     schedule: Schedule = Schedule()
     augment: Augment = Augment()

@@ -90,7 +90,7 @@ class Sources:
     def aligned(self, name: str, samples: Samples, spec: ModelSpec) -> Crops:
         """Align photos as the model of `spec` will see them: with its detector, unless the user has chosen one."""
         aligner = Aligner.from_options(self.detection.for_model(spec).for_training(), spec.alignment)
-        crops = CachedCrops(name, samples, aligner, self.workers)
+        crops = CachedCrops(name, samples, aligner, self.workers, self.recipe.filled_borders)
         if crops.detector not in (*DETECTORS, NO_DETECTOR):  # A user's detector may change under the same name.
             self.mean_crops.extend(crops.mean_crop())
         return crops

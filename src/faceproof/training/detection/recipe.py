@@ -18,7 +18,6 @@ class DetectionRecipe(Recipe):
     network: Literal["mtcnn", "yunet-large"] = "mtcnn"
     backgrounds: str | None = None
     faceless: Share = 0.3
-    filled_borders: Share = 0
     cut_off: Share = 0
     neighbours: Share = 0
     windows: StrictInt = Field(default=4, ge=1, le=64)

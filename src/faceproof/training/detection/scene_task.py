@@ -9,7 +9,6 @@ from faceproof.media.discovery import find_media, is_folder
 from faceproof.media.images import read_image
 from faceproof.media.opening import content_digest
 from faceproof.parallel.progress import progress
-from faceproof.training.crop_cache import CachedCrops
 from faceproof.training.detection.recipe import DetectionRecipe
 from faceproof.training.detection.scenes import SCENE_SPEC
 from faceproof.training.sources import TaskInputs
@@ -22,8 +21,6 @@ class SceneTask(UnlabelledTask[DetectionRecipe, AnyBatch]):
     def __init__(self, recipe: DetectionRecipe, inputs: TaskInputs) -> None:
         backgrounds, unreadable = _read_backgrounds(recipe.backgrounds)
         crops = inputs.sources.open(inputs.data, SCENE_SPEC, labelled=False)
-        if isinstance(crops, CachedCrops):
-            crops.filled_share = recipe.filled_borders
         super().__init__(recipe, crops)
         self.failed += unreadable
         digests = b"".join(map(content_digest, backgrounds))
