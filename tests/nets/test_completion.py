@@ -41,9 +41,12 @@ def test_the_coarse_network_has_the_published_size():
 def test_every_parameter_gets_a_gradient(changes):
     torch.manual_seed(0)
     generator = Generator(GeneratorConfig(**SMALL | changes))
-    filling = generator(torch.rand(2, 3, 46, 46) * 2 - 1)
+    optimiser = torch.optim.SGD(generator.parameters(), 1e-6)
+    for _ in range(2):  # A residual network's last layer starts at zero, and passes no gradient before its first step.
+        filling = generator(torch.rand(2, 3, 46, 46) * 2 - 1)
+        filling.fine.square().sum().backward()
+        optimiser.step()
     assert filling.fine.shape == (2, 3, 46, 46)
-    filling.fine.square().sum().backward()
     assert [name for name, one in generator.named_parameters() if one.grad is None or not one.grad.any()] == []
 
 

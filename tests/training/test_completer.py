@@ -84,6 +84,20 @@ def test_a_small_network_learns_to_remove_blocks_and_its_export_does_so(train):
     assert fp.psnr(clean, done.image) > fp.psnr(clean, occluded) + 3
 
 
+@pytest.mark.slow
+def test_a_residual_network_starts_at_the_coarse_picture_and_its_output_layers_have_their_own_rate(unexported):
+    def weights(out, **optimiser):
+        settings = SMALL | {"network": NARROW, "stages": [], "loss": {"fine_occluded": 1}}
+        unexported("c2f-dan-cpu", out=out, **settings, steps=1, optimiser={"kind": "sgd"} | optimiser)
+        return tensors(out, "weights.generator.")
+
+    whole, quarter = weights("whole"), weights("quarter", outputs=0.25)
+    differing = {name.rpartition(".")[0] for name in whole if not torch.equal(whole[name], quarter[name])}
+    assert differing == {f"weights.generator.{name}.2" for name in ("coarse.ends.0", "coarse.ends.1", "fine.end")}
+    last = "weights.generator.fine.end.2.weight"
+    assert torch.allclose(whole[last], 4 * quarter[last], atol=1e-9)
+
+
 def test_what_completion_cannot_train_on_is_named(train):
     with pytest.raises(fp.UsageError, match="takes only occlusions"):
         train("c2f-dan-cpu", augment={"degradations": "noise"})

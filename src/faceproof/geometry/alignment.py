@@ -144,8 +144,13 @@ def centring_matrix(crop: np.ndarray, size: int) -> np.ndarray:
     return np.column_stack([np.eye(2) * scale, (size - 1) / 2 - scale * (np.array(crop.shape[1::-1]) - 1) / 2])
 
 
-def warp(image: np.ndarray, matrix: np.ndarray, size: int, *, border: int = 0, antialias: bool = True) -> np.ndarray:
-    """Warp an image into a square of side `size` by a similarity transform (2, 3)."""
+def warp(
+    image: np.ndarray, matrix: np.ndarray, size: int, *, border: int | None = 0, antialias: bool = True
+) -> np.ndarray:
+    """Warp an image into a square of side `size` by a similarity transform (2, 3).
+
+    `border` is the grey level of what lies outside the image. With None, the image's edge is repeated.
+    """
     scale = math.hypot(matrix[0, 0], matrix[1, 0])
     if antialias and scale < 0.9:
         low, high = source_box(image.shape, matrix, size, margin=6 / scale)  # Only this part needs to be smoothed.
@@ -155,7 +160,8 @@ def warp(image: np.ndarray, matrix: np.ndarray, size: int, *, border: int = 0, a
             image, matrix, scale = cv2.pyrDown(image), matrix * (2, 2, 1), scale * 2
         if scale < 0.9:
             image = cv2.GaussianBlur(image, (5, 5), math.sqrt(1 / scale**2 - 1) / 2)
-    return cv2.warpAffine(image, matrix, (size, size), flags=cv2.INTER_LINEAR, borderValue=(border,) * 3)
+    mode = cv2.BORDER_REPLICATE if border is None else cv2.BORDER_CONSTANT
+    return cv2.warpAffine(image, matrix, (size, size), borderMode=mode, borderValue=(border or 0,) * 3)
 
 
 def source_box(shape: tuple[int, ...], matrix: np.ndarray, size: int, margin: float) -> tuple[np.ndarray, np.ndarray]:

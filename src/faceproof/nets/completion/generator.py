@@ -34,6 +34,11 @@ class Generator(nn.Module):
         self.fine = FineNetwork(config)
         self._multiple = 4 * config.fold
 
+    @property
+    def output_layers(self) -> list[nn.Module]:
+        """The convolutions that draw the coarse picture, the mask and the fine picture."""
+        return [head[-2] for head in (*self.coarse.ends, self.fine.end)]
+
     def forward(self, occluded: Tensor, *, refine: bool = True) -> GeneratorOutput:
         side = occluded.shape[-1]
         before, odd = divmod(-side % self._multiple, 2)
@@ -92,6 +97,8 @@ class FineNetwork(nn.Module):
             conv_stack([2 * width] * config.depth, nn.ELU),
         )
         self.end = _output_head(3 * width, width, 3, config, nn.ELU)
+        if config.residual:  # A random first change does harm, and is undone fastest by saturating all other layers.
+            nn.init.zeros_(self.end[-2].get_parameter("weight"))
 
     def forward(self, coarse: Tensor, mask: Tensor, latent: Tensor) -> Tensor:
         inputs = torch.cat([coarse, mask, coarse.flip(-1), mask.flip(-1)], dim=1) if self._config.mirror else coarse

@@ -43,8 +43,9 @@ def with_smooth_gradient(picture: Tensor, deviation: float) -> Tensor:
     weights = (-((torch.arange(-radius, radius + 1).to(picture) / deviation) ** 2) / 2).softmax(0).expand(3, 1, 1, -1)
 
     def blurred(gradient: Tensor) -> Tensor:
-        across = functional.conv2d(gradient, weights, padding=(0, radius), groups=3)
-        return functional.conv2d(across, weights.mT, padding=(radius, 0), groups=3)
+        for _ in range(2):  # On a CPU, an upright kernel is many times slower than turning the picture.
+            gradient = functional.conv2d(gradient, weights, padding=(0, radius), groups=3).mT
+        return gradient
 
     picture = picture.clone()
     picture.register_hook(blurred)

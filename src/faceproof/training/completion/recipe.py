@@ -25,6 +25,7 @@ class Scenes(Section):
 
 class Optimiser(recipe.Optimiser):
     coarse: float = Field(default=1, gt=0, le=100)  # The coarse network's share of the rate.
+    outputs: float = Field(default=1, gt=0, le=100)  # The output layers' share of their network's rate.
 
 
 class Loss(Section):

@@ -51,7 +51,11 @@ class CompletionTask(UnlabelledTask[CompletionRecipe, OccludedBatch]):
             self.parts[_DISCRIMINATORS].requires_grad_(stage.is_adversarial)
 
     def rate_share(self, parameter: str, stage: CompletionRecipe) -> float:
-        return stage.optimiser.coarse if parameter.startswith("coarse.") else 1
+        if not parameter.startswith(("coarse.", "fine.")):  # It belongs to a discriminator.
+            return 1
+        share = stage.optimiser.coarse if parameter.startswith("coarse.") else 1
+        layer = self._generator.get_submodule(parameter.rpartition(".")[0])
+        return share * stage.optimiser.outputs if layer in self._generator.output_layers else share
 
     def batch_job(self, stage: CompletionRecipe) -> OcclusionJob:
         return OcclusionJob(self.crops, self.rows, stage.augment, stage.seed, stage.alignment, stage.scenes)
