@@ -22,10 +22,10 @@ from faceproof.recognition.detection.pyramid import Pyramid
 from faceproof.recognition.recognizer import backend_of
 from faceproof.runtime.engines import Engine, Network
 from faceproof.runtime.weights import mtcnn_graph
+from tools.aggregation import no_vector
 from tools.batches import on_each
 from tools.completion import figures
 from tools.completion.graphs import FILE, write_coarse
-from tools.robust.data import write_data
 from tools.robust.validation import ON_CROPS, recogniser_figures
 
 STRIDE = 6
@@ -110,18 +110,30 @@ def occlusion(data):
     return results
 
 
-def hardened(data):
-    """Measure the network that was trained on occlusions, on the same crops as `occlusion`."""
+def compared(data, models):
+    """Score named recognisers on the same occluded crops. The first is the baseline, and finds the faces."""
     design, rows = suite(data)
-    models = [fp.Recognizer(name) for name in ("dlib", "dlib-robust")]
+    plain = next(iter(models.values()))
+    pipelines = [backend_of(model).pipeline for model in models.values()]
+    no_face = np.tile(no_vector(plain), (len(models), len(CONDITIONS), 1))
 
     def embedded(row):
-        crops = occluded_crops(models[0], row)
-        if not crops:
-            return np.zeros((2, len(CONDITIONS), 128))
-        return np.array([backend_of(model).model.embed_crops(crops) for model in models])
+        if not (crops := occluded_crops(plain, row)):
+            return no_face
+        return np.array([pipeline.model.embed_crops(pipeline.inpaint(crops)) for pipeline in pipelines])
 
-    return accuracies(("none", "hardened"), np.stack(on_each(embedded, rows, "Photos"), axis=2), design.pairs)
+    return accuracies(list(models), np.stack(on_each(embedded, rows, "Photos"), axis=2), design.pairs)
+
+
+def hardened(data):
+    """Measure the network that was trained on occlusions, on the same crops as `occlusion`."""
+    return compared(data, {"none": fp.Recognizer("dlib"), "hardened": fp.Recognizer("dlib-robust")})
+
+
+def mobileface(data):
+    """Judge the completer with the recogniser whose identity losses it learnt from."""
+    remedies = {"none": False, "coarse and fine": True}
+    return compared(data, {name: fp.Recognizer("mobileface", complete=fills) for name, fills in remedies.items()})
 
 
 def completing_recognizer():
@@ -145,11 +157,8 @@ def with_robust(data):
         for name in ("built-in", "robust")
         for suffix, complete in (("", False), (" complete", True))
     }
-    with tempfile.TemporaryDirectory() as scratch:
-        conditions = {name: ON_CROPS[name] for name in ("rectangle", "word")}
-        conditions["caption"] = fp.Degradation("caption", 0.2)
-        write_data(data, Path(scratch), validation_only=True)
-        return recogniser_figures(models, data, Path(scratch, "validation"), conditions, on_crops=False)
+    conditions = {name: ON_CROPS[name] for name in ("rectangle", "word")} | {"caption": fp.Degradation("caption", 0.2)}
+    return recogniser_figures(models, data, data / "fairface/validation", conditions, on_crops=False)
 
 
 def speed(_):
@@ -172,4 +181,4 @@ def speed(_):
 
 
 if __name__ == "__main__":
-    publish_parts("completion", occlusion, hardened, captions, clean, with_robust, speed)
+    publish_parts("completion", occlusion, hardened, mobileface, captions, clean, with_robust, speed)

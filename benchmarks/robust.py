@@ -23,7 +23,6 @@ from faceproof.media.discovery import find_media
 from faceproof.media.images import write_image
 from faceproof.parallel.workers import chunked
 from faceproof.storage.journal import Journal
-from tools.robust.data import write_data
 from tools.robust.validation import filled_shares, london
 
 UNSEEN = {"sticker": (0.02, 0.05, 0.1), "fence": (0.1, 0.2, 0.3), "confetti": (0.05, 0.15, 0.25)}
@@ -192,10 +191,8 @@ def speed(_, model_name="dlib"):
 
 def spotter(data):
     """Measure the share of the validation split's crops in which --robust fills something in."""
-    with tempfile.TemporaryDirectory() as scratch:
-        write_data(data, Path(scratch), validation_only=True)
-        paths = [*list(find_media(Path(scratch, "validation")))[:300], *london(data).paths[::2]]
-        return filled_shares(fp.Recognizer(robust=True), paths)
+    paths = [*list(find_media(data / "fairface/validation"))[:300], *london(data).paths[::2]]
+    return filled_shares(fp.Recognizer(robust=True), paths)
 
 
 if __name__ == "__main__":

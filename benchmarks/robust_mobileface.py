@@ -5,20 +5,11 @@ A part that is not named keeps its last result.
 
 import shutil
 
-import numpy as np
-
 import faceproof as fp
 from benchmarks import robust
 from benchmarks.audits import REPORTS, audits
 from benchmarks.common import RESULTS, publish_parts
-from benchmarks.video import files
-from faceproof.auditing.suites import design_suite
-from faceproof.auditing.video_suite import video_views
-from faceproof.datasets.layouts import read_dataset
-from faceproof.evaluation.embedding import Embedder
-from faceproof.metrics.pair_scores import pair_scores
-from faceproof.metrics.verification import cross_validated
-from faceproof.storage.journal import Journal
+from benchmarks.video import files, hardest_cells
 
 MODEL = "mobileface"
 VIDEO_STRIDE = 2
@@ -66,14 +57,9 @@ def error_rates(data):
 
 def video(data):
     """Take the video suite's hardest cells with each stack's own pooling, and then H.264 files from end to end."""
-    design, results = design_suite(read_dataset(data / "lfw")[0], VIDEO_STRIDE, 0, quick=False), {}
+    stacks, results = robust.both(MODEL, workers=None), {}
     for label, pool in (("built-in", "quality"), ("robust", "pifan")):
-        views = {key[0]: view for key, view in video_views([pool]).items() if key[1] == pool and key[2] in (0, 19)}
-        embedder, pairs = Embedder(robust.both(MODEL, workers=None)[label], Journal(None)), design.pairs
-        results[label] = {
-            name: np.mean(cross_validated(pair_scores(vectors, pairs.indices), pairs.genuine, pairs.folds))
-            for name, vectors in zip(views, embedder(design.samples, list(views.values())).vectors, strict=True)
-        }
+        results[label] = hardest_cells(stacks[label], data, [pool], VIDEO_STRIDE)[pool]
     return results | {"files": files(data, MODEL)}
 
 

@@ -3,7 +3,6 @@
 A part that is not named keeps its last result.
 """
 
-import shutil
 import tempfile
 import time
 from functools import partial
@@ -12,23 +11,27 @@ from pathlib import Path
 import numpy as np
 
 import faceproof as fp
-from benchmarks.audits import REPORTS
-from benchmarks.common import RESULTS, SETTINGS, lfw_photos, publish_parts
+from benchmarks.common import SETTINGS, lfw_photos, publish_parts
 from benchmarks.speed import one_core
 from faceproof.auditing.suites import design_suite
+from faceproof.auditing.video_suite import video_views
 from faceproof.datasets.layouts import read_dataset
 from faceproof.datasets.validation_split import validation_files
 from faceproof.degrade.jitter import jittered_crop
+from faceproof.evaluation.embedding import Embedder
+from faceproof.media.discovery import find_media
 from faceproof.media.video import Video
 from faceproof.metrics.pair_scores import pair_scores
 from faceproof.metrics.verification import cross_validated, error_curve
 from faceproof.recognition.aligner import AlignedFace
 from faceproof.recognition.recognizer import backend_of
+from faceproof.storage.journal import Journal
 from tools.aggregation import BLUR, CLIPS, StillAndVideoJob, distances, mean_vector, write_blurred
 from tools.batches import on_each
-from tools.robust.data import write_data
 
 STRIDE = 6
+HARDEST_LEVELS = (0, 2, 19)  # These are a sharp clip, two strangers, and the longest blur.
+VALIDATION_FACES = 125
 POOLS = ["mean", "norm", "quality", "pifan"]  # within one clip, hierarchical is the mean
 
 
@@ -54,22 +57,20 @@ def against_best_frame(recognizer, item):
 
 def validation(data):
     """Distances are in thousandths. The sets are a London person's five neutral views, against the smiling ones."""
-    with tempfile.TemporaryDirectory() as scratch:
-        write_data(data, Path(scratch), validation_only=True)
-        faces = sorted(Path(scratch, "validation").iterdir())[::8]
-        results = {"clips": distances(fp.Recognizer(workers=None), faces, ["plain_mean", *POOLS])}
-        fused = partial(against_best_frame, fp.Recognizer(pool="pifan"))
-        table = np.array(on_each(fused, list(enumerate(faces)), "Best frames"), float).transpose(1, 2, 0)
-        results["best_frame"] = {
-            name: {"pifan": pifan.mean(), "best_frame": best.mean(), "pifan_is_better": np.mean(pifan < best)}
-            for name, (pifan, best) in zip([name for name in CLIPS if name.startswith("10 ")], table, strict=True)
-        }
-        models = {
-            f"{pool}{', robust' if robust else ''}": fp.Recognizer(robust=robust, pool=pool)
-            for robust in (False, True)
-            for pool in ("mean", "quality", "pifan")
-        }
-        vectors = np.array(on_each(StillAndVideoJob(list(models.values())), list(enumerate(faces)), "Files"))
+    faces = list(map(Path, find_media(data / "fairface/validation")))[:VALIDATION_FACES]
+    results = {"clips": distances(fp.Recognizer(workers=None), faces, ["plain_mean", *POOLS])}
+    fused = partial(against_best_frame, fp.Recognizer(pool="pifan"))
+    table = np.array(on_each(fused, list(enumerate(faces)), "Best frames"), float).transpose(1, 2, 0)
+    results["best_frame"] = {
+        name: {"pifan": pifan.mean(), "best_frame": best.mean(), "pifan_is_better": np.mean(pifan < best)}
+        for name, (pifan, best) in zip([name for name in CLIPS if name.startswith("10 ")], table, strict=True)
+    }
+    models = {
+        f"{pool}{', robust' if robust else ''}": fp.Recognizer(robust=robust, pool=pool)
+        for robust in (False, True)
+        for pool in ("mean", "quality", "pifan")
+    }
+    vectors = np.array(on_each(StillAndVideoJob(list(models.values())), list(enumerate(faces)), "Files"))
     units = vectors / np.linalg.norm(vectors, axis=3, keepdims=True).clip(min=1e-9)
     similarity = units.prod(axis=2).sum(axis=2)[vectors.any(axis=3).all(axis=(1, 2))]
     results["files"] = dict(zip(models, 1000 * (1 - similarity.mean(axis=0, dtype=float)), strict=True))
@@ -89,15 +90,20 @@ def validation(data):
     return results
 
 
+def hardest_cells(recognizer, data, pools, stride):
+    """Return each pooling's accuracy on the video suite's sharp clips, and at the highest level of each fault."""
+    design = design_suite(read_dataset(data / "lfw")[0], stride, 0, quick=False)
+    views = {key: view for key, view in video_views(pools).items() if key[1] and key[2] in HARDEST_LEVELS}
+    embedded, pairs = Embedder(recognizer, Journal(None))(design.samples, list(views.values())), design.pairs
+    results = {pool: {} for pool in pools}
+    for (name, pool, _), vectors in zip(views, embedded.vectors, strict=True):
+        results[pool][name] = cross_validated(pair_scores(vectors, pairs.indices), pairs.genuine, pairs.folds).mean()
+    return results
+
+
 def suite(data):
-    """Reproduce table 6.3 of Hörmann's thesis, on clips that are simulated from LFW's stills."""
-    audit = fp.audit(fp.Recognizer(workers=None), data / "lfw", suite="video", stride=STRIDE)
-    shutil.copyfile(audit.save(REPORTS / "lfw-video").with_name("results.csv"), RESULTS / "audits/lfw-video.csv")
-    accuracy = {(row["condition"], row["region"], row["level"]): row["accuracy"] for row in audit.rows}
-    hardest = {"sharp": 0, "9_of_10_blurred": 19, "10_of_10_blurred": 19, "strangers": 2}
-    results = {
-        pool: {name: accuracy[name, pool, level] for name, level in hardest.items()} for pool in ["plain_mean", *POOLS]
-    }
+    """Reproduce the ends of table 6.3 of Hörmann's thesis, on clips that are simulated from LFW's stills."""
+    results = hardest_cells(fp.Recognizer(workers=None), data, ["plain_mean", *POOLS], STRIDE)
     clean, blurred = (results["plain_mean"][name] for name in ("sharp", "9_of_10_blurred"))
     return {
         pool: row | {"regained": (row["9_of_10_blurred"] - blurred) / (clean - blurred)}

@@ -13,6 +13,7 @@ from faceproof.degrade.video_compression import compressed
 from faceproof.evaluation.clips import ClipView
 from faceproof.evaluation.embedding import Embedder
 from faceproof.media.video import Frame, write_video
+from faceproof.recognition.recognizer import backend_of
 from faceproof.storage.journal import Journal
 
 BLUR = fp.Degradation("motion_blur", 19)
@@ -62,7 +63,7 @@ def mean_vector(recognizer: fp.Recognizer, source) -> np.ndarray:
 
 def no_vector(recognizer: fp.Recognizer) -> np.ndarray:
     side = recognizer.spec.alignment.size
-    return np.zeros_like(recognizer.embed_crops([np.zeros((side, side, 3), np.uint8)])[0])
+    return np.zeros_like(backend_of(recognizer).model.embed_crops([np.zeros((side, side, 3), np.uint8)])[0])
 
 
 @dataclass(frozen=True)

@@ -22,8 +22,14 @@ from faceproof.storage.files import file_sha256, write_bytes
 from tools.robust.changes import mobileface_change
 from tools.robust.data import write_data, write_free_data
 
-FREE = ["yunet-robust", "mobileface-robust"]  # These learn from no data that is for research only.
-NAMES = [*FREE, "mtcnn-robust", "dlib-robust", COMPLETER, SPOTTER, AGGREGATOR]
+# These networks start from random weights. Each has its recipe, and the settings that it changes there.
+FROM_SCRATCH = {
+    COMPLETER: ["c2f-dan-mobileface"],
+    SPOTTER: ["spotter", "filled_borders=0.75", "faces=30000", "steps=2200"],
+    AGGREGATOR: ["pifan-mobileface"],
+}
+FREE = ["yunet-robust", "mobileface-robust", *FROM_SCRATCH]  # These learn from no data that is for research only.
+NAMES = [*FREE, "mtcnn-robust", "dlib-robust"]
 
 
 def train(recipe: str, work: Path, out: str, *options: str, data: str = "faces") -> onnx.ModelProto:
@@ -51,6 +57,10 @@ def with_float16_weights(model: onnx.ModelProto) -> onnx.ModelProto:
 def free_weights(name: str, work: Path) -> bytes:
     if name == "mobileface-robust":
         return mobileface_change(train(name, work, name, data="photos"), sorted((work / "photos").iterdir()))
+    if name in FROM_SCRATCH:
+        recipe, *settings = FROM_SCRATCH[name]
+        options = ("--detector=yunet-large", *(f"--set={setting}" for setting in settings))
+        return with_float16_weights(train(recipe, work, name, *options, data="photos")).SerializeToString()
     options = ("--detector", "yunet-large", "--set", f"backgrounds={work / 'backgrounds'}")
     original = downloaded_file(DETECTORS["yunet-large"].weights).read_bytes()
     return without_original(train(name, work, name, *options, data="photos"), original, {})
@@ -59,12 +69,10 @@ def free_weights(name: str, work: Path) -> bytes:
 def research_weights(name: str, work: Path) -> bytes:
     if name == "mtcnn-robust":
         model = train("detector", work, name, "--set", f"backgrounds={work / 'textures'}")
-    elif name == "dlib-robust":
+    else:
         train("robust", work, "first-round")
         model = train("robust-again", work, name, "--set", f"model={work / 'first-round' / 'model.onnx'}")
         del model.metadata_props[:]  # Its spec lies in `runtime/specs`.
-    else:
-        model = train(name, work, name)
     return with_float16_weights(model).SerializeToString()
 
 

@@ -98,6 +98,22 @@ def test_nothing_under_a_users_mask_reaches_the_result(recognizer):
         aligned.complete(crop, mask=mask[1:])
 
 
+def test_a_block_at_the_edge_of_another_templates_crop_is_not_filled_with_black():
+    crop = np.maximum(fp.Recognizer().align(grace(), template="arcface", size=112), 120)
+    covered = crop.copy()
+    covered[80:, 40:72] = 20, 200, 60
+    done = fp.Recognizer(aligned="arcface").complete(covered)
+    assert done.image[-3:, 44:68].mean() == pytest.approx(crop[-3:, 44:68].mean(), abs=35)
+
+
+def test_the_grid_in_a_filled_block_is_for_recognisers_alone(recognizer):
+    covered, completing = recognizer.align(grace()), fp.Recognizer(aligned=True, complete=True)
+    covered[60:125, 40:110] = 20, 200, 60
+    shown, (embedded,) = completing.complete(covered).image, backend_of(completing).pipeline.inpaint([covered])
+    roughness = [np.abs(np.diff(crop[75:110, 55:95].astype(int), 2, axis=1)).mean() for crop in (shown, embedded)]
+    assert roughness[0] < 1 < 3 < roughness[1]
+
+
 def test_the_command_writes_picture_mask_and_strip_and_says_that_they_are_invented(here, cli):
     write_image("a/x.png", captioned(grace()))
     write_image("a/x.jpg", eileen())

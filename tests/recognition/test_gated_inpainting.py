@@ -40,9 +40,9 @@ def test_thin_occlusions_are_filled_in(occlusion, robust, crops):
     )
 
 
-@pytest.mark.parametrize(("photo", "alarms"), [(grace, range(5, 8)), (eileen, range(1))], ids=["grace", "eileen"])
-def test_clean_faces_blocks_and_masks_stay_even_after_a_false_alarm(photo, alarms, robust, recognizer, monkeypatch):
-    """The spotter errs on most of these seven crops of one portrait. That costs time, and must change no pixel."""
+@pytest.mark.parametrize("photo", [grace, eileen], ids=["grace", "eileen"])
+def test_clean_faces_blocks_and_masks_stay_even_after_a_false_alarm(photo, robust, recognizer, monkeypatch):
+    """A false alarm of the spotter costs time, and must change no pixel."""
     clean = [recognizer.align(photo())]
     without_thin = [*clean, *occluded(clean, BLOCK, robust), *occluded(clean, fp.Degradation("mask", 0.55), robust)]
     words = occluded(clean, WORD, robust)
@@ -55,7 +55,11 @@ def test_clean_faces_blocks_and_masks_stay_even_after_a_false_alarm(photo, alarm
 
     monkeypatch.setattr(Completer, "inpaint", recording_inpaint)
     np.testing.assert_array_equal(inpainter.inpaint(without_thin, template), without_thin)
-    assert len(completed) in alarms
+    assert not completed
+    with monkeypatch.context() as patch:
+        patch.setattr("faceproof.recognition.inpainting.gated.GATE_PROBABILITY", -1)
+        np.testing.assert_array_equal(inpainter.inpaint(without_thin, template), without_thin)
+    assert len(completed) == len(without_thin)
 
     completed.clear()
     results = inpainter.inpaint(words, template)

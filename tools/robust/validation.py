@@ -46,14 +46,14 @@ def london(data: Path) -> Samples:
 
 
 def recogniser_figures(
-    models: dict[str, fp.Recognizer], data: Path, portraits: Path, conditions: dict = ON_CROPS, *, on_crops: bool = True
+    models: dict[str, fp.Recognizer], data: Path, folder: Path, conditions: dict = ON_CROPS, *, on_crops: bool = True
 ) -> dict:
     """Measure each model under each condition, against dlib's embeddings of the clean photos.
 
-    The figures are the rank-1 rate of 400 UTKFace faces among all 1,000, and the London people's equal error rate.
+    The figures are the rank-1 rate of 400 of the folder's faces among 1,000, and the London people's equal error rate.
     """
     views = {"clean": CLEAN} | {name: View(condition, on_crops) for name, condition in conditions.items()}
-    faces, people = Samples(list(find_media(portraits)), root=str(portraits)), london(data)
+    faces, people = Samples(list(find_media(folder))[:1000], root=str(folder)), london(data)
     gallery, references = (Embedder(fp.Recognizer(), Journal(None))(part).vectors[0] for part in (faces, people))
     same, apart = people.people()[:, None] == people.people(), ~np.eye(len(people), dtype=bool)
     results = {}
@@ -83,14 +83,14 @@ def filled_shares(recognizer: fp.Recognizer, paths: list) -> dict:
 
 
 def detector_figures(
-    detectors: dict[str, fp.Recognizer], data: Path, portraits: Path, conditions: dict = ON_PHOTOS
+    detectors: dict[str, fp.Recognizer], data: Path, folder: Path, conditions: dict = ON_PHOTOS
 ) -> dict:
     """Measure the share of faces that each detector finds, and the share of textures in which it sees a face.
 
     The error is the landmarks' median distance from the first detector's on the clean photo, as a share of the box.
     Textures are tried as they are, and in seven mirrored, turned and recoloured forms.
     """
-    paths = [*list(find_media(portraits))[:150], *validation_files(data, "london")[::3]]
+    paths = [*list(find_media(folder))[:150], *validation_files(data, "london")[::3]]
     photos = [fp.read_image(path) for path in paths]
     references = backend_of(next(iter(detectors.values()))).aligner.finder.find(photos, prominent_only=True)
     known = [(photo, faces[0]) for photo, faces in zip(photos, references, strict=True) if faces]

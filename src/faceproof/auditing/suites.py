@@ -8,7 +8,7 @@ import numpy as np
 from faceproof.auditing.options import AuditOptions
 from faceproof.auditing.rates import false_match_rate, miss_rates, rate_columns
 from faceproof.auditing.results import CLEAN_KEY, AuditResults, Key, ModelAudit, Row
-from faceproof.auditing.video_suite import PIFAN_NOTE, pooling_methods, simulation_caveat, video_views
+from faceproof.auditing.video_suite import STRANGERS_NOTE, pooling_methods, simulation_caveat, video_views
 from faceproof.datasets.derived_pairs import all_pairs
 from faceproof.datasets.frame_clips import as_clips
 from faceproof.datasets.protocols import Pairs, Protocol, Samples
@@ -120,7 +120,7 @@ def audit_suite(suite: str, models: list[ModelAudit], protocol: Protocol, option
     for model in models:
         _audit_model(model, design, suite, conditions, options.fmr)
     views = {key: variations[0][0] for key, variations in conditions.items()}
-    notes, caveat = ([PIFAN_NOTE], simulation_caveat(design.samples)) if suite == "video" else ([], "")
+    notes, caveat = ([STRANGERS_NOTE], simulation_caveat(design.samples)) if suite == "video" else ([], "")
     examples = range(len(design.samples))
     return AuditResults(options, protocol.name, design.samples, design.summary, models, views, examples, notes, caveat)
 

@@ -14,7 +14,7 @@ from faceproof.recognition.recognizer import Recognizer, backend_of
 SHARP, STRANGERS = "sharp", "strangers"
 BLURRED = {f"{count}_of_10_blurred": count for count in (9, 10)}
 SIZES = range(3, 20, 2)  # These are the lengths of the motion blur, in pixels of a 112 px crop.
-PIFAN_NOTE = "The weights of pifan are for non-commercial research only. All methods but the plain mean drop strangers."
+STRANGERS_NOTE = "All methods but the plain mean drop strangers."
 
 _POOLED = ", pooled by {region}"
 _BLUR_LEVEL = KINDS["motion_blur"].level

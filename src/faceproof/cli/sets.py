@@ -20,10 +20,7 @@ def aggregate(
     sheet: Annotated[str | None, Flag("F.png", "Also write a contact sheet of the frames that were used.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Make one face from a video or a set of frames.
-
-    The built-in weights are for non-commercial research only.
-    """
+    """Make one face from a video or a set of frames."""
     recognizer = flags.build_without_completion()
     result = write_aggregate(recognizer, paths[0] if len(paths) == 1 else paths, out, sheet=sheet)
     used = sum(len(frames) for _, frames in result.groups)

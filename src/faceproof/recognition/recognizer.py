@@ -51,14 +51,14 @@ class Recognizer:
             function (or "module:function") from an RGB photo to its faces. None takes the detector that the model's
             spec names, or else "mtcnn".
         robust: Use the networks for occluded and partial faces: the hardened forms of "mobileface" and "dlib" and of
-            their detectors, the spotter of thin occlusions, and "pifan" for pooling. Some are for non-commercial
-            research only; `models()` gives their licences.
+            their detectors, the spotter of thin occlusions, and "pifan" for pooling. The hardened forms of "dlib" and
+            "mtcnn" are for non-commercial research only.
         complete: Fill in captions, scribbles and blocks before the model sees a face. True takes the built-in network,
-            which is for non-commercial research only. A path takes one that `train` made.
-        spotter: Fill in only the thin occlusions, such as words, that this network finds. It is "spotter" (for
-            non-commercial research only) or a file that `train` made. `complete` may name the network that fills them.
+            and a path takes one that `train` made.
+        spotter: Fill in only the thin occlusions, such as words, that this network finds. It is "spotter" or a
+            file that `train` made. `complete` may name the network that fills them.
         pool: How the faces of a video or a set become one embedding: "quality" (the default), "mean", "norm",
-            "hierarchical", "pifan" (for non-commercial research only), or the file of an aggregator that `train` made.
+            "hierarchical", "pifan", or the file of an aggregator that `train` made.
         spec: A TOML file, a dictionary or a `ModelSpec` whose keys override those of the model's own spec.
         aligned: True if the inputs are aligned crops already, or the name of the template that they follow.
         engine: "auto" (the fastest that is installed), "onnxruntime" or "openvino".
@@ -255,7 +255,7 @@ class Recognizer:
         return person.embedding
 
     def aggregate(self, sources: Sources) -> Aggregate:
-        """Fuse the frames of one person into one face, with PIFAN. Its weights are for non-commercial research only.
+        """Fuse the frames of one person into one face, with PIFAN.
 
         Args:
             sources: A video, or photos that are frames of one.

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from faceproof.runtime.spec import read_settings
 
 SHIPPED = Path(__file__).with_name("shipped")
+RESEARCH_ONLY = "Non-commercial research only"  # These are the terms of UTKFace.
 
 
 @dataclass(frozen=True)
@@ -36,10 +37,8 @@ class Weights:
         return self.base if self.origin == "built-in" else self
 
 
-def shipped(
-    name: str, sha256: str, licence: str = "Non-commercial research only", base: Weights | None = None
-) -> Weights:
-    """Describe a network in faceproof's own wheel. The default licence is UTKFace's, for those that learnt from it."""
+def shipped(name: str, sha256: str, licence: str = "CC-BY-4.0", base: Weights | None = None) -> Weights:
+    """Describe a network in faceproof's own wheel. The default licence is that of FairFace and the London Set."""
     return Weights("built-in", f"faceproof/runtime/shipped/{name}.onnx", sha256, licence, base=base)
 
 
@@ -59,7 +58,9 @@ RECOGNIZERS = {
         "55533b28a95800a551ba546ba62fe69625c7e95a7061c338adffead08719da30",
         "CC0-1.0",
     ),
-    "dlib-robust": shipped("dlib-robust", "813bce4e1d331b92f3d539a7e4d75a88f3a7b210f2eb1dada111907bff043b52"),
+    "dlib-robust": shipped(
+        "dlib-robust", "813bce4e1d331b92f3d539a7e4d75a88f3a7b210f2eb1dada111907bff043b52", RESEARCH_ONLY
+    ),
     "mobileface": _MOBILEFACE,
     "mobileface-robust": shipped(
         "mobileface-robust",
@@ -89,13 +90,13 @@ RECOGNIZERS = {
 ROBUST_MODELS = {"dlib": "dlib-robust", "mobileface": "mobileface-robust"}
 
 COMPLETER = "c2f-dan-cpu"
-COMPLETERS = {COMPLETER: shipped(COMPLETER, "fd14b2a0a0bb57b3270ddc3a17a9b5d81a21d6af8b59abb50d884bce9636c372")}
+COMPLETERS = {COMPLETER: shipped(COMPLETER, "689ab7509611a687aff9169b0f9fe80751355e32a23f519926dfe56e0cfc87ae")}
 
 SPOTTER = "spotter"
-SPOTTERS = {SPOTTER: shipped(SPOTTER, "59b13c77a32431f95557401cb6d043f53af7c9b1c306f264aa6169021d399b7c")}
+SPOTTERS = {SPOTTER: shipped(SPOTTER, "d6f6bdc9f3383d31c0c56c131a62cf79e8031c6612d82cc75e2701640c6d45cc")}
 
 AGGREGATOR = "pifan-cpu"
-AGGREGATORS = {AGGREGATOR: shipped(AGGREGATOR, "350f478f5b555261f0c6c93dc44e758e4414268bad694af3af385d7e5d6c42de")}
+AGGREGATORS = {AGGREGATOR: shipped(AGGREGATOR, "b1588d73a8c5606d54620ffb9774998eb3c9552fb5e5845218eb7557871e685c")}
 
 
 def spec_file(name: str) -> Path:

@@ -10,6 +10,7 @@ from faceproof.errors import MediaError
 from faceproof.geometry.alignment import Template, alignment_matrix, centring_matrix, source_box, warp
 from faceproof.geometry.faces import Face
 from faceproof.parallel.workers import chunked
+from faceproof.runtime.catalog import COMPLETER
 from faceproof.runtime.crop_networks import COMPLETERS
 from faceproof.runtime.engines import Engine
 from faceproof.storage.files import PathLike
@@ -21,7 +22,8 @@ _LIKELY, _FULLY_FILLED, _SURE = 0.25, 0.7, 0.97
 _MIN_SURE_IN_REGION, _MIN_SURE_IN_FACE = 2e-4, 1e-3
 _FACE_RADII = (1.0, 1.35)  # These are a face's half width and half height, in distances between the eyes.
 _MARKER_COLOUR = np.array([0, 255, 0], np.uint8)  # No face is pure green, so the network takes it for an occlusion.
-_EDGE_PADDING = 4
+# The grid fades in between these distances from an occlusion's edge, and this blur removes it. All are in pixels.
+_GRID_DEPTHS, _GRID_BLUR = (4, 8), 3
 # A photo has room for the brow and the cheeks, which dlib's template cuts off, so the face is shrunk and lowered.
 _PHOTO_SCALE, _PHOTO_SHIFT = 0.82, 0.08
 
@@ -95,7 +97,7 @@ class Completer:
         for number, matrix in enumerate(matrices):
             crop = self._warp(completion.image, matrix)
             if mask_levels is None:
-                output = self._network(crop[None])[0]
+                output = self._output_to_show(crop)
                 # In a photo, the signs, flags and clothes beside a face look like occlusions too.
                 if not faces or _is_occluded(output, _face_oval(self._photo_template)):
                     _fill_occlusions(completion, matrix, crop, output)
@@ -121,12 +123,24 @@ class Completer:
         return alignment_matrix(landmarks, self._photo_template)
 
     def _warp(self, image: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-        return warp(image, matrix, self._template.size, border=self._template.border)
+        """A black border would bleed into the filling of an occlusion that touches the image's edge."""
+        return warp(image, matrix, self._template.size, border=None)
+
+    def _output_to_show(self, crop: np.ndarray) -> np.ndarray:
+        """Deep within a block, the shipped network draws a grid, which helps recognisers and would disturb people."""
+        output = self._network(crop[None])[0]
+        if self.name != COMPLETER:
+            return output
+        depth = cv2.distanceTransform((output[..., 3] > 255 * _FULLY_FILLED).astype(np.uint8), cv2.DIST_L2, 5)
+        weights = np.interp(depth, _GRID_DEPTHS, (0, 1))[..., None]
+        filling = output[..., :3]
+        smooth = cv2.GaussianBlur(filling, (0, 0), _GRID_BLUR)
+        return np.dstack([filling + weights * (smooth - filling), output[..., 3]])
 
     def _fill_marked(self, crop: np.ndarray, marked: np.ndarray) -> np.ndarray:
         """The network takes no mask, so it is shown an occlusion of that shape. What it misses is interpolated."""
         painted = np.where(marked[..., None], _MARKER_COLOUR, crop)
-        output = self._network(painted[None])[0]
+        output = self._output_to_show(painted)
         missed = marked & (output[..., 3] < 255 * _FULLY_FILLED)
         return cv2.inpaint(_blend(painted, output[..., :3], marked), missed.astype(np.uint8), 3, cv2.INPAINT_TELEA)
 
@@ -176,9 +190,7 @@ def _paste(
     to_box = cv2.invertAffineTransform(matrix)
     to_box[:, 2] = to_box[:, 2] - (box[1].start, box[0].start)
     # The filling must go on beyond the crop, or its edge would turn dark where the mask fades.
-    padded = np.pad(crop, [(_EDGE_PADDING, _EDGE_PADDING)] * 2 + [(0, 0)], "edge")
-    padded_to_box = np.c_[to_box[:, :2], to_box @ [-_EDGE_PADDING, -_EDGE_PADDING, 1]]
-    filled = warp(padded, padded_to_box, max(width, height))[:height, :width]
+    filled = warp(crop, to_box, max(width, height), border=None)[:height, :width]
     mask = warp(changed * np.uint8(255), to_box, max(width, height))[:height, :width]
     # In a larger photo, an occlusion's sharp edge may lie anywhere in the crop's last pixel, so the mask is doubled.
     mask = cv2.add(mask, mask)

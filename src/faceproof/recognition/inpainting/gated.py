@@ -1,4 +1,4 @@
-"""Fill in only thin occlusions. The face behind a word can be inferred, whereas a filled block misleads a model."""
+"""Fill in only thin occlusions. The face behind a word can be inferred, whereas a block is left to a hardened model."""
 
 from collections.abc import Sequence
 
