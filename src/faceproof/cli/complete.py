@@ -38,7 +38,7 @@ def complete(
 ) -> None:
     """Remove captions, scribbles and blocks from faces.
 
-    The default detector is for non-commercial research only, and yunet-robust is not.
+    The default detector is for non-commercial research only. For other uses, pass --detector yunet-robust.
     """
     engine = Engine(compute.engine, compute.threads, compute.precision)
     aligner = Aligner.from_options(detection.options(), TEMPLATES["dlib"], engine)

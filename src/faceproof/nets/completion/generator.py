@@ -97,7 +97,7 @@ class FineNetwork(nn.Module):
             conv_stack([2 * width] * config.depth, nn.ELU),
         )
         self.end = _output_head(3 * width, width, 3, config, nn.ELU)
-        if config.residual:  # A random first change does harm, and is undone fastest by saturating all other layers.
+        if config.residual:  # With random weights here, the network learns to saturate its layers to silence them.
             nn.init.zeros_(self.end[-2].get_parameter("weight"))
 
     def forward(self, coarse: Tensor, mask: Tensor, latent: Tensor) -> Tensor:
