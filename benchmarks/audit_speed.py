@@ -1,21 +1,60 @@
-"""How long a quick audit takes, and the share of an audit of aligned crops that is spent inside the network."""
+"""How long an audit takes, beside embedding as many photos: python -m benchmarks.audit_speed [PART...]
+
+A part that is not named keeps its last result.
+"""
 
 import csv
+import shutil
 import tempfile
 from pathlib import Path
 
 import faceproof as fp
-from benchmarks.common import ENGINES, FACEPROOF, data_folder, publish
+from benchmarks.common import ENGINES, FACEPROOF, data_folder, publish_parts
 from benchmarks.speed import run, seconds
 from faceproof.recognition.recognizer import backend_of
 from faceproof.runtime.engines import Network
+from faceproof.storage.files import write_csv
+
+PEOPLE = 102
+AUDITS = {"one condition": (["--condition", "mask/0.55"], 1), "quick": (["--quick"], 28)}
 
 
-def quick(engine, out):
+def quick(_):
+    with tempfile.TemporaryDirectory() as folder:
+        return {engine: quick_audit(engine, Path(folder, engine)) for engine in ENGINES}
+
+
+def quick_audit(engine, out):
     elapsed = seconds(run, [*FACEPROOF, "audit", data_folder() / "lfw", "--quick", "--out", out, "--engine", engine])
     with (out / "results.csv").open(newline="") as file:
-        kinds = {row["condition"] for row in csv.DictReader(file)} - {"clean", "square"}
+        kinds = {row["condition"] for row in csv.DictReader(file)} - {"clean"}
     return {"seconds": elapsed, "kinds": len(kinds)}
+
+
+def against_embedding(data):
+    """Time the commands `audit` and `embed`, each on as many pictures as the audit shows to the model."""
+    people = [sorted(path.glob("*.jpg"))[:2] for path in sorted((data / "lfw").iterdir())]
+    pairs, results = [pair for pair in people if len(pair) == 2][:PEOPLE], {}
+    photos = [photo for pair in pairs for photo in pair]
+    with tempfile.TemporaryDirectory() as folder:
+        table = Path(folder, "photos.csv")
+        write_csv(table, ["path", "identity"], ([str(photo), photo.parent.name] for photo in photos))
+        for name, (flags, conditions) in AUDITS.items():
+            copies = Path(folder, name)
+            copies.mkdir()
+            pictures = PEOPLE * (2 + conditions)  # These are the reference, and the probe unaltered and degraded.
+            for number in range(pictures):
+                shutil.copy(photos[number % len(photos)], copies / f"{number}.jpg")
+            model = ["--model", "mobileface"]
+            audit = seconds(run, [*FACEPROOF, "audit", table, "--out", f"{copies}-report", *model, *flags])
+            embed = seconds(run, [*FACEPROOF, "embed", copies, "--out", f"{copies}.npz", *model])
+            results[name] = {"pictures": pictures, "audit": audit, "embed": embed, "ratio": audit / embed}
+    return results
+
+
+def aligned(_):
+    with tempfile.TemporaryDirectory() as folder:
+        return network_share(Path(folder))
 
 
 def network_share(scratch):
@@ -39,6 +78,4 @@ def network_share(scratch):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        results = {"quick": {engine: quick(engine, Path(folder, engine)) for engine in ENGINES}}
-        publish("audit_speed", results | {"aligned": network_share(Path(folder))})
+    publish_parts("audit_speed", quick, against_embedding, aligned)

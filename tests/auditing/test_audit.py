@@ -14,27 +14,10 @@ from faceproof.auditing.selectors import plan_conditions
 from faceproof.media.images import write_image
 from faceproof.recognition import jobs
 from tests.support.models import write_onnx
-from tests.support.people import write_people
+from tests.support.people import PEOPLE, write_people
 from tests.support.photos import blank, eileen, grace, resized, variant
 
 pytestmark = pytest.mark.slow
-
-PEOPLE = 40
-
-
-@pytest.fixture
-def model(here):
-    """With people.csv: photo 0 is the reference, and even people are one group."""
-    write_people("people", PEOPLE, spread=130)
-    rows = [
-        f"people/{person}/{photo}.png,{person},{'probe' if photo else 'reference'},"
-        f"{'MF'[person % 2]},cam{photo},{20 + person}"
-        for person in range(PEOPLE)
-        for photo in range(3)
-    ]
-    Path("people.csv").write_text("\n".join(["path,identity,role,sex,camera,age", *rows]))
-    Path("toy.toml").write_text("")
-    return fp.Recognizer(write_onnx(Path("toy.onnx")), aligned=True)
 
 
 def by_key(audit):
@@ -127,7 +110,7 @@ def test_the_map_shows_the_part_that_a_model_looks_at(model):
     def left_eye_only(batch):
         return batch[:, :, 44:60, 30:46].reshape(len(batch), -1)
 
-    audit = fp.audit(fp.Recognizer(left_eye_only, spec={}, aligned=True), "people", conditions=[])
+    audit = fp.audit(fp.Recognizer(left_eye_only, spec={}, aligned=True), "people", conditions=[], face_map=True)
     cells = {row["region"]: row["similarity_drop"] for row in audit.rows if row["condition"] == "square"}
     assert max(cells, key=cells.get) == "r2c2"
     assert cells["r5c5"] == pytest.approx(0, abs=1e-6)
@@ -264,14 +247,18 @@ def test_models_are_compared_on_the_same_pairs_and_requirements_gate_the_run(mod
     assert "other has 0." in run.err
     assert "for rectangle/nose/0.6" in run.err
     assert "no row has this figure" in run.err
-    assert {path.name for path in Path("out").iterdir()} == {"report.html", "results.csv"}
+    assert {path.name for path in Path("out").iterdir()} == {
+        *("report.html", "results.csv", "summary.json", "summary.md", "baseline.json")
+    }
 
 
 REPEATED_RUNS = [
     {"conditions": [fp.Degradation("word", 0.4, "eyes")], "by": "sex", "seed": 4, "threshold": 0.3},
     {"conditions": ["jpeg", "noise"], "quick": True, "fmr": 0.05, "fpir": 0.2, "probes": 20, "unlabelled": True},
     {"conditions": "noise/50", "metadata": "sites.csv", "require": ["fnmr<=1", "clean:fmr<1"], "same_references": True},
-    {"conditions": "noise/50", "unlabelled": True, "predict": True, "calibrated": True},
+    {"conditions": "noise/50", "unlabelled": True, "predict": True, "deployed": True, "threshold": 0.3},
+    {"conditions": "clean", "face_map": True, "max_fnmr": 0.2, "probes": 9},
+    {"conditions": "mask/0.5+noise/9", "baseline": "old", "baseline_model": "toy", "tolerance": 0.1},
     {"suite": "occlusion", "pairs": "pairs.csv", "stride": 2},
 ]
 
@@ -280,6 +267,8 @@ REPEATED_RUNS = [
 def test_the_reports_command_repeats_the_run(options, model, cli):
     Path("sites.csv").write_text("identity,site\n" + "".join(f"{p},site {p % 3}\n" for p in range(PEOPLE)))
     Path("pairs.csv").write_text("".join(f"{p}/0.png,{p}/1.png,1\n{p}/0.png,{p + 1}/1.png,0\n" for p in range(12)))
+    if "baseline" in options:
+        fp.audit(model, "people.csv", conditions=options["conditions"]).save("old")
     models = [model, model] if "same_references" in options else model
     audit = fp.audit(models, "people" if "pairs" in options else "people.csv", **options)
     command = command_of(audit.save("first"))

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 import faceproof as fp
-from faceproof.auditing import in_service
 from faceproof.media.images import write_image
 from faceproof.recognition.recognizer import backend_of
 
@@ -23,9 +22,8 @@ def mobileface(**options):
 
 
 @pytest.fixture
-def crops(data, model_files, here, monkeypatch):
+def crops(data, model_files, here):
     """Two photos each of some people in faces.csv. They are cut roughly, which makes for errors of both kinds."""
-    monkeypatch.setattr(in_service, "_map_views", lambda views: {("square", "r2c2", 0.25): in_service.CLEAN})
     folders = (folder for folder in sorted((data / "lfw").iterdir()) if len(list(folder.iterdir())) > 1)
     rows = ["path,identity,role"]
     for person, folder in zip(range(PEOPLE), folders, strict=False):
@@ -92,3 +90,18 @@ def test_a_given_threshold_is_flat(crops):
     row = fp.audit(model, "faces.csv", conditions=[], threshold=0.1).rows[0]
     matches = embedded(model, "probe") @ embedded(model, "reference").T >= 0.1
     assert row["fmr_count"] == np.sum(matches) - matches.trace() > 0
+
+
+@pytest.mark.parametrize("flat", [False, True])
+def test_a_deployed_audit_decides_as_verify_and_identify_do(flat, crops):
+    model = mobileface(flat_threshold=flat)
+    clean, blurred = fp.audit(model, "faces.csv", conditions=BLUR, fmr=0.1, fpir=0.3, deployed=True).rows
+    probes, references = embedded(model, "probe", BLUR), embedded(model, "reference")
+    assert (blurred["fnmr_count"], blurred["fmr_count"]) == errors(model, 0.1, probes, references)
+    with fp.Gallery("g.db", model) as gallery:
+        for person in range(PEOPLE):
+            gallery.add(str(person), f"{person}-reference.png")
+        names = [found.name for found in gallery.search(probes, fpir=0.3)]
+    assert blurred["fnir_count"] == sum(name != str(person) for person, name in enumerate(names)) > 0
+    if flat:
+        assert clean["search_threshold"] == pytest.approx(model.threshold(1 - 0.7 ** (1 / PEOPLE)))

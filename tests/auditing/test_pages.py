@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import faceproof as fp
-from tests.support.models import features
+from tests.support.models import features, write_onnx
 from tests.support.people import write_people
 
 HOSTILE = '=<img src=x onerror="document.title=1">$a_$ 李' + "long" * 20
@@ -35,6 +35,7 @@ def reports(tmp_path_factory):
         "faceless": audit.save(folder / "faceless", faces=False),
         "suite": fp.audit(models[0], folder / "people", suite="partial", stride=6).save(folder / "suite"),
         "evaluation": fp.save_evaluations(fp.evaluate(models[0], folder / "<b>set.csv"), folder / "evaluation"),
+        "evaluations": fp.save_evaluations(fp.evaluate_many(models, [folder / "<b>set.csv"]), folder / "evaluations"),
     }
 
 
@@ -49,7 +50,7 @@ def browser():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("width", [1280, 375])
-@pytest.mark.parametrize("name", ["audit", "faceless", "suite", "evaluation"])
+@pytest.mark.parametrize("name", ["audit", "faceless", "suite", "evaluation", "evaluations"])
 def test_a_report_is_self_contained_fits_the_screen_and_shows_names_as_text(name, width, reports, browser):
     page, requests, errors = browser.new_page(viewport={"width": width, "height": 800}), [], []
     page.on("request", lambda request: requests.append(request.url))
@@ -65,16 +66,26 @@ def test_a_report_is_self_contained_fits_the_screen_and_shows_names_as_text(name
     page.close()
 
 
-def test_findings_come_first_and_the_worst_leads(reports):
-    before, _, after = reports["audit"].read_text(encoding="utf-8").partition("<h2>Findings</h2>")
-    assert "<h2>" not in before
-    assert "Requirements not met" in before
-    shares = [
-        float(part.rpartition(", ")[2].partition("%")[0])
-        for part in after.partition("</ol>")[0].split(" of genuine pairs are")[:-1]
-    ]
-    assert len(shares) >= 2
-    assert shares == sorted(shares, reverse=True)
+def test_the_decision_comes_first(reports):
+    before = reports["audit"].read_text(encoding="utf-8").partition("<h2>")[0]
+    assert '<div class="box bad"><b>Do not release any of these models.</b>' in before
+
+
+@pytest.mark.slow
+def test_the_first_screen_of_three_models_under_every_kind_prints_to_one_page(model, browser):
+    others = [fp.Recognizer(write_onnx(Path(f"model-{seed}.onnx"), seed=seed), spec={}, aligned=True) for seed in (1, 2)]
+    report = fp.audit([model, *others], "people.csv", quick=True, fmr=0.2, max_fnmr=0.2, by="sex", probes=30).save(
+        "out"
+    )
+    page = browser.new_page(viewport={"width": 703, "height": 1032})  # This is an A4 sheet within its margins.
+    page.emulate_media(media="print")
+    page.goto(report.absolute().as_uri())
+    screen = page.locator(".first-screen")
+    assert screen.locator(".limits img:visible").count() == 14
+    assert screen.bounding_box()["y"] + screen.bounding_box()["height"] <= 1032
+    assert page.evaluate("document.documentElement.scrollWidth") <= 703
+    assert "clean" not in page.inner_text("body").lower()
+    page.close()
 
 
 @pytest.mark.parametrize("name", ["audit", "evaluation"])

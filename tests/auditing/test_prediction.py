@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import faceproof as fp
-from faceproof.auditing import in_service
 from faceproof.evaluation.second_photos import GenuineScores, predicted_rejections, second_photos
 from faceproof.media.images import write_image
 from faceproof.runtime.models import unit_vectors
@@ -41,8 +40,7 @@ def test_the_genuine_scores_follow_the_calibration_or_say_that_they_are_assumed(
 
 
 @pytest.mark.slow
-def test_real_photos_without_labels_predict_the_labelled_audit(data, model_files, here, monkeypatch):
-    monkeypatch.setattr(in_service, "_map_views", lambda views: {("square", "r2c2", 0.25): in_service.CLEAN})
+def test_real_photos_without_labels_predict_the_labelled_audit(data, model_files, here):
     aligner = fp.Recognizer("mobileface-small")
     folders = (folder for folder in sorted((data / "lfw").iterdir()) if len(list(folder.iterdir())) > 1)
     for person, folder in zip(range(80), folders, strict=False):
@@ -50,7 +48,7 @@ def test_real_photos_without_labels_predict_the_labelled_audit(data, model_files
             write_image(Path("people", str(person), f"{number}.png"), crop := aligner.align(photo))
         write_image(Path("faces", f"{person}.png"), crop)
     model = fp.Recognizer("mobileface-small", aligned=True)
-    options = {"conditions": "low_resolution/16", "calibrated": True}
+    options = {"conditions": "low_resolution/16", "deployed": True}
     audits = (
         fp.audit(model, "people", **options),
         fp.audit(model, "faces", predict=True, **options),
@@ -63,5 +61,3 @@ def test_real_photos_without_labels_predict_the_labelled_audit(data, model_files
     assert "8,000 predicted genuine" in audits[1].notes[0]
     with pytest.raises(fp.UsageError, match="has real genuine pairs"):
         fp.audit(model, "people", predict=True)
-    with pytest.raises(fp.UsageError, match="each set the threshold"):
-        fp.audit(model, "people", calibrated=True, threshold=0.3)

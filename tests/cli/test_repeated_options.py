@@ -19,6 +19,11 @@ def test_evaluate_runs_every_model_and_tells_those_of_one_name_apart(here, cli):
     assert [(line["model"], line["threshold"]) for line in both.lines] == [("m (1)", alone[0]), ("m (2)", alone[1])]
     with (here / "out/roc.csv").open(encoding="utf-8") as file:
         assert {row["model"] for row in csv.DictReader(file)} == {"m (1)", "m (2)"}
+    header, _, eer, *_ = cli("evaluate", "people", "--aligned", "--model", models[0], "--model", models[1]).out.split(
+        "\n"
+    )
+    assert header.endswith("m (2)")
+    assert eer.split() == ["people", "EER", *(f"{line['eer']:.2%}" for line in both.lines)]
 
 
 def test_a_repeated_option_that_takes_one_value_is_pointed_out(here, cli):

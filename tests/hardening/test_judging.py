@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 
 import faceproof as fp
+from faceproof.auditing.tallies import Ledger, Trials
 from faceproof.hardening.thresholds import Embeddings, carried_over
 from faceproof.hardening.verdict import verdict_of
+from faceproof.metrics.paired import ThresholdNoise
 from faceproof.recognition.decisions import OperatingPoint
 from faceproof.runtime.models import unit_vectors
 
@@ -61,10 +63,12 @@ def test_the_normalisation_is_carried_over_and_lets_no_more_strangers_pass():
 
 def audited(rates, people=1000):
     """A model that rejects the first so many people under each condition."""
-    keys = [(name, "", 0 if name == "clean" else 1) for name in rates]
     rows = [{"condition": name, "region": "", "level": 1, "fmr_low": 0, "fmr_high": 0.003} for name in rates]
-    rejections = {key: 1.0 * (np.arange(people) < rates[key[0]] * people) for key in keys}
-    return SimpleNamespace(rejections=rejections, genuine_pairs=np.ones(people), overall_rows=rows)
+    ledger, everyone = Ledger(0, ThresholdNoise(0, np.zeros(people))), np.arange(people)
+    for name, rate in rates.items():
+        genuine = Trials(np.where(everyone < rate * people, -1, 1), (everyone,))
+        ledger.add((name, "", 0 if name == "clean" else 1), genuine, Trials(np.zeros(0), (everyone[:0],) * 2))
+    return SimpleNamespace(ledger=ledger, overall_rows=rows)
 
 
 def three(rates, people=1000):
@@ -77,7 +81,7 @@ def three(rates, people=1000):
         ((0.1, 0.2, 0.5), "is better", False),
         ((0.1, 0.5, 0.4), "is no better", False),
         ((0.1, 0.6, 0.4), "is WORSE.", True),
-        ((0.12, 0, 0), "WORSE on clean", True),
+        ((0.12, 0, 0), "WORSE on unaltered", True),
     ],
 )
 def test_the_verdict_follows_the_figures(after, opening, worse):
@@ -88,7 +92,9 @@ def test_the_verdict_follows_the_figures(after, opening, worse):
     assert ("Rejections rose under these conditions: JPEG" in text) == (after[2] > 0.4)
 
 
-@pytest.mark.parametrize(("after", "doubt"), [((0.1, 0.1, 0.1), "has lost on clean"), ((0.1, 0.45, 0.4), "is better")])
+@pytest.mark.parametrize(
+    ("after", "doubt"), [((0.1, 0.1, 0.1), "has lost on unaltered"), ((0.1, 0.45, 0.4), "is better")]
+)
 def test_a_small_audit_says_that_it_cannot_tell(after, doubt):
     sentences, worse = verdict_of(three((0.1, 0.5, 0.4), 30), three(after, 30))
     assert sentences[0].startswith(f"This audit of 30 people cannot tell whether the hardened model {doubt}")

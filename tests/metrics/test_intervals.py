@@ -4,7 +4,7 @@ from scipy.stats import binomtest
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 import faceproof as fp
-from faceproof.metrics.intervals import Rate, paired_difference, rate_with_interval, worst_to_geometric_mean
+from faceproof.metrics.intervals import Rate, rate_with_interval, worst_to_geometric_mean
 from tests.support.photos import grace, variant
 
 
@@ -53,15 +53,3 @@ def test_psnr_and_ssim_are_scikit_images(grey):
     assert fp.psnr(first, second) == pytest.approx(peak_signal_noise_ratio(first, second))
     assert fp.ssim(first, second) == pytest.approx(structural_similarity(first, second, **options), abs=1e-6)
     assert (fp.psnr(first, first), fp.ssim(first, first)) == (np.inf, pytest.approx(1))
-
-
-def test_the_interval_of_a_paired_difference_covers_the_true_change_though_each_persons_trials_go_together():
-    rng, trials, covered = np.random.default_rng(0), np.full(60, 5), 0
-    for _ in range(500):
-        hardness = rng.random(60)
-        before, after = rng.binomial(trials, hardness), rng.binomial(trials, hardness * (rng.random(60) < 0.8))
-        low, high = paired_difference(before, after, trials)
-        covered += low <= -0.1 <= high
-    assert 0.92 < covered / 500 < 0.98
-    low, high = paired_difference(trials, trials, trials)
-    assert low < 0 < high

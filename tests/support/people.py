@@ -4,6 +4,8 @@ import numpy as np
 
 from faceproof.media.images import write_image
 
+PEOPLE = 40  # The fixture `model` of the audit's tests has so many.
+
 
 def write_people(folder, people=12, photos=3, spread=20):
     """Aligned crops `folder/PERSON/N.png`."""

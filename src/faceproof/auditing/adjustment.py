@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from faceproof.recognition.backend import Backend
-from faceproof.recognition.decisions import HIGHEST_THRESHOLD, operating_point
+from faceproof.recognition.decisions import HIGHEST_THRESHOLD, OperatingPoint, operating_point
 from faceproof.runtime.calibration import MAX_EXTRAPOLATION, Calibration
 from faceproof.runtime.normalisation import Mixture
 
@@ -23,7 +23,8 @@ class Adjustment:
     calibration: Calibration
     mixture: Mixture
     slope: float
-    intercept: float
+    anchor_threshold: float  # This flat threshold stands for
+    anchor_score: float  # this normalised score.
 
     @classmethod
     def of(cls, backend: Backend, fmr: float, *, extrapolate: bool = False) -> "Adjustment | None":
@@ -39,7 +40,12 @@ class Adjustment:
         if point.mixture is None or point.score is None:
             return None
         slope = float(np.ptp(calibration.threshold) / np.ptp(calibration.normalisation.score))
-        return cls(calibration, point.mixture, slope, point.threshold - slope * point.score)
+        return cls(calibration, point.mixture, slope, point.threshold, point.score)
+
+    def threshold_of(self, point: OperatingPoint) -> float:
+        """Return the threshold on adjusted similarities that decides as this operating point does."""
+        assert point.score is not None
+        return self.anchor_threshold + self.slope * (point.score - self.anchor_score)
 
     def matrix(self, scores: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """Adjust the similarities (N, M) of the faces (N, D) and (M, D)."""
@@ -57,9 +63,12 @@ class Adjustment:
 
     def rate_at(self, threshold: float) -> float | None:
         """Return the `fmr` at which `verify` decides as this threshold does, or None if it takes no such rate."""
-        rate = self.calibration.fmr_at_score((threshold - self.intercept) / self.slope)
+        rate = self.calibration.fmr_at_score(self.anchor_score + (threshold - self.anchor_threshold) / self.slope)
         return rate if 1.1 * self.calibration.fmr[-1] / MAX_EXTRAPOLATION < rate < 0.99 else None
 
     def _adjusted(self, scores: np.ndarray, mean: np.ndarray, deviation: np.ndarray) -> np.ndarray:
-        adjusted = self.intercept + self.slope * (scores - mean) / deviation
+        adjusted = self.anchor_threshold + self.slope * ((scores - mean) / deviation - self.anchor_score)
+        # As in `verify`, no pair's threshold lies below the laxest of the calibration, or above the highest.
+        too_low = scores < min(self.anchor_threshold, self.calibration.threshold[0])
+        np.minimum(adjusted, self.anchor_threshold - 1e-6, out=adjusted, where=too_low)
         return np.maximum(adjusted, scores, out=adjusted, where=scores >= HIGHEST_THRESHOLD)

@@ -1,14 +1,17 @@
-"""Put an audit's findings into plain sentences, worst first."""
+"""Put an audit's findings into plain sentences, starting with the conditions that do harm at their mildest."""
 
-from faceproof.auditing.results import CLEAN_KEY, AuditResults, ModelAudit, Row, key_of
+from faceproof.auditing.groups import group_findings
+from faceproof.auditing.keys import CLEAN_KEY
+from faceproof.auditing.operating_range import harm_bound, limits_of
+from faceproof.auditing.results import AuditResults, ModelAudit, Row, key_of
+from faceproof.auditing.tallies import Measure
 from faceproof.auditing.video_suite import BLURRED, SHARP, STRANGERS
-from faceproof.auditing.wording import label, phrase
-from faceproof.report.wording import percent, title, with_interval
+from faceproof.auditing.wording import kind_words, label, listed, phrase
+from faceproof.metrics.paired import differences
+from faceproof.report.wording import percent, with_interval
 
-_SLIGHT_RISE = 0.05  # A condition is harmless if rejections rise by less than this, and may not have risen at all.
 _GRAVE_FACTOR = 3  # False matches lead the findings if they rise to this many times their clean or asked rate.
 _LAXER_FACTOR = 1.5  # A finding says so if the audit decides as `verify` does at this many times the asked rate.
-_RATE_NAMES = {"fnmr": "rejected genuine pairs", "fmr": "false matches"}
 
 
 def worst_of_each_kind(results: AuditResults, model: ModelAudit) -> list[Row]:
@@ -24,14 +27,13 @@ def findings(results: AuditResults, model: ModelAudit) -> list[str]:
     """Return sentences on where the model fails."""
     if results.suite == "video":
         return _video_findings(model)
-    worst = worst_of_each_kind(results, model)
     if results.suite:
-        return _suite_findings(model, worst[0])
-    sentences = _service_findings(model, worst)
+        return _suite_findings(model, worst_of_each_kind(results, model)[0])
+    sentences = _service_findings(model, results.options.max_fnmr)
     if both := _both_finding(results, model):
         sentence, is_grave = both
         sentences.insert(0 if is_grave else len(sentences), sentence)
-    return sentences + _group_findings(model)
+    return sentences + group_findings(model, results.options.max_fnmr)
 
 
 def threshold_meaning(model: ModelAudit) -> str:
@@ -46,49 +48,49 @@ def threshold_meaning(model: ModelAudit) -> str:
     )
 
 
-def baseline(results: AuditResults, model: ModelAudit) -> str:
-    """Return a sentence on how the model does on clean photos."""
+def on_unaltered(results: AuditResults, model: ModelAudit) -> str:
+    """Return a sentence on how the model does on the photos as they are."""
     clean = model.rows[0]
     if results.suite:
-        return f"On clean crops, {model.name} has an accuracy of {with_interval(clean, 'accuracy')}."
+        accuracy = with_interval(clean, "accuracy")
+        return f"On unaltered crops, {model.name} has an accuracy of {accuracy}, at the best threshold for them."
     return (
-        f"On clean photos, {model.name} rejects {with_interval(clean, 'fnmr')} of genuine pairs and accepts "
+        f"On unaltered photos, {model.name} rejects {with_interval(clean, 'fnmr')} of genuine pairs and accepts "
         f"{with_interval(clean, 'fmr')} of impostor pairs."
     )
 
 
 def comparison(results: AuditResults) -> list[str]:
-    """Compare each further model with the first. A difference counts only if the two intervals do not overlap."""
+    """Compare each further model's rejections with those of the first."""
     first, *others = results.models
-    figure = "accuracy" if results.suite else "fnmr"
+    measures = {Measure("fnmr", key) for key in first.ledger.conditions}
     sentences = []
     for other in others:
-        rows = list(zip(first.overall_rows, other.overall_rows, strict=True))
-        lower = sum(b[f"{figure}_high"] < a[f"{figure}_low"] for a, b in rows)
-        higher = sum(b[f"{figure}_low"] > a[f"{figure}_high"] for a, b in rows)
-        better, worse = (higher, lower) if results.suite else (lower, higher)
-        what = "accuracy" if results.suite else "rejected genuine pairs, each at its own threshold"
+        found = results.by_condition[first.name, other.name]
+        better, worse = (len(measures.intersection(some)) for some in (found.better(), found.worse()))
         sentences.append(
-            f"Against {first.name}, {other.name} is clearly better in {better} and clearly worse in {worse} of "
-            f"{len(rows)} conditions (by {what})."
+            f"Against {first.name}, {other.name} is surely better in {better} and surely worse in {worse} of "
+            f"{len(measures)} conditions (by rejected genuine pairs, each at its own threshold)."
         )
     return sentences
 
 
-def _service_findings(model: ModelAudit, worst_rows: list[Row]) -> list[str]:
-    clean = model.rows[0]
-    sentences, harmless = [], []
-    for row in worst_rows:
-        unsure = row["fnmr_low"] <= clean["fnmr_high"]
-        if unsure and row["fnmr"] <= clean["fnmr"] + _SLIGHT_RISE:
-            harmless.append(title(row["condition"]).lower().replace("jpeg", "JPEG"))
-            continue
+def _service_findings(model: ModelAudit, max_fnmr: float) -> list[str]:
+    clean, limits = model.rows[0], limits_of(model, max_fnmr)
+    harmful = [(limit.harmful, limit.rows[-1]) for limit in limits if limit.harmful]
+    unaltered = model.ledger[Measure("fnmr", CLEAN_KEY)]
+    rises = differences([(unaltered, model.ledger[Measure("fnmr", key_of(row))]) for row, _ in harmful])
+    sentences = []
+    for (row, harshest), rise in zip(harmful, rises, strict=True):
         sentence = f"With {phrase(key_of(row))}, {with_interval(row, 'fnmr')} of genuine pairs are rejected."
-        if unsure:
+        if rise.low <= 0:
             sentence += " More people are needed to be sure of that rise."
         if row["no_face_low"] > clean["no_face_high"]:
             sentence += f" No face is found in {percent(row['no_face'])} of the probes."
+        if harshest is not row:
+            sentence += f" At the level {harshest['level']:g}, it is {percent(harshest['fnmr'])}."
         sentences.append(sentence)
+    harmless = [kind_words(key_of(limit.rows[0])) for limit in limits if not limit.harmful]
     risky = [row for row in model.overall_rows if row.get("fmr_low", 0) > clean["fmr_high"]]
     if risky:
         row = max(risky, key=lambda row: row["fmr"])
@@ -98,10 +100,11 @@ def _service_findings(model: ModelAudit, worst_rows: list[Row]) -> list[str]:
             f"{percent(clean['fmr'])} to {with_interval(row, 'fmr')}.",
         )
     if harmless:
-        sentences.append(f"This sample shows no clear harm from {', '.join(harmless)}.")
+        bound = percent(harm_bound(model, max_fnmr))
+        sentences.append(f"Rejections stay within {bound} with {listed(harmless, limit=len(harmless))}.")
     if model.failures:
         sentences.append(
-            f"Files that could not be read, or that show no face even when clean: {len(model.failures)}. "
+            f"Files that could not be read, or that show no face even when unaltered: {len(model.failures)}. "
             "Their genuine pairs count as rejected."
         )
     if model.label_errors:
@@ -120,9 +123,9 @@ def _both_finding(results: AuditResults, model: ModelAudit) -> tuple[str, bool] 
         largest = max(row["fmr_both_total"] for row in rows)
         return f"With both faces under the same condition, no strangers match, in up to {largest:,} pairs each.", False
     # Nobody asked for a rate if the threshold was given.
-    is_asked = model.deployed_threshold is None
+    is_asked = model.given_threshold is None
     expected = results.options.fmr if is_asked else clean["fmr_high"]
-    target = f"the asked rate of {percent(expected)}" if is_asked else "the rate on clean photos"
+    target = f"the asked rate of {percent(expected)}" if is_asked else "the rate on unaltered photos"
     figure = f"with {phrase(key_of(worst))}, {with_interval(worst, 'fmr_both')} of impostor pairs are accepted"
     grave = sum(row["fmr_both_low"] > _GRAVE_FACTOR * expected for row in rows)
     if not grave:
@@ -132,32 +135,14 @@ def _both_finding(results: AuditResults, model: ModelAudit) -> tuple[str, bool] 
         f"than {_GRAVE_FACTOR} times {target} under {grave} of {len(degraded)} conditions."
     )
     if (clean.get("fmr_both") or 0) > _GRAVE_FACTOR * expected:
-        sentence += f" Two clean probes match often too: {with_interval(clean, 'fmr_both')}."
+        sentence += f" Two unaltered probes match often too: {with_interval(clean, 'fmr_both')}."
     rate = model.adjustment.rate_at(model.threshold) if model.adjustment else None
     if rate and rate > _LAXER_FACTOR * expected:
         sentence += (
-            f" These clean photos allowed thresholds as lax as those of verify with --fmr {rate:.2g}, so verify with "
-            f"--fmr {expected:g} accepts fewer."
+            f" These unaltered photos allowed thresholds as lax as those of verify with --fmr {rate:.2g}, so verify "
+            f"with --fmr {expected:g} accepts fewer."
         )
     return sentence, True
-
-
-def _group_findings(model: ModelAudit) -> list[str]:
-    sentences = []
-    for split, groups in model.clean_rows_by_split.items():
-        for name, words in _RATE_NAMES.items():
-            rows = [row for row in groups if row.get(name) is not None]
-            if not rows or rows[0][f"{name}_ratio"] is None:
-                continue
-            worst = max(rows, key=lambda row: row[f"{name}_low"])
-            best = min(rows, key=lambda row: row[f"{name}_high"])
-            if worst[f"{name}_low"] > best[f"{name}_high"]:
-                sentences.append(
-                    f"By {split}, on clean photos, {words} are {with_interval(worst, name)} for “{worst['group']}” "
-                    f"and {with_interval(best, name)} for “{best['group']}”. Of the groups of three or more "
-                    f"people, the worst has {worst[f'{name}_ratio']:.1f} times the geometric mean."
-                )
-    return sentences
 
 
 def _video_findings(model: ModelAudit) -> list[str]:
@@ -183,6 +168,6 @@ def _suite_findings(model: ModelAudit, worst: Row) -> list[str]:
     for row in sorted(means, key=lambda row: row["accuracy"]):
         sentence = f"{label(key_of(row))}: accuracy {with_interval(row, 'accuracy')}"
         if row.get("rank1") is not None:
-            sentence += f"; rank-1 among distractors is {percent(row['rank1'])} (clean: {percent(clean['rank1'])})"
+            sentence += f"; rank-1 among distractors goes from {percent(clean['rank1'])} to {percent(row['rank1'])}"
         sentences.append(sentence + ".")
     return [*sentences, f"The mean accuracy of the whole suite is {with_interval(overall, 'accuracy')}."]

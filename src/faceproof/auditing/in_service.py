@@ -1,20 +1,31 @@
-"""Audit models as they work in service: references stay clean, and probes are degraded before detection."""
+"""Audit models as they work in service: references stay unaltered, and probes are degraded before detection."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from statistics import NormalDist
+from functools import cached_property, partial
 
 import numpy as np
 
+from faceproof.auditing.keys import CLEAN_KEY, Key
+from faceproof.auditing.label_errors import label_errors
 from faceproof.auditing.options import AuditOptions
 from faceproof.auditing.rates import false_match_rate, miss_rates, rate_columns, rate_in
-from faceproof.auditing.references import Comparison, References
-from faceproof.auditing.render_conditions import CONDITIONS, MAP_YAWS, YAW_BY_LIGHT, Condition, RenderCondition
-from faceproof.auditing.results import CLEAN_KEY, MAP_CONDITION, AuditResults, Key, ModelAudit, NotablePair, Row
-from faceproof.auditing.sampling import Design, design_audit
-from faceproof.datasets.protocols import Protocol
+from faceproof.auditing.references import ProbeScores, References
+from faceproof.auditing.render_conditions import (
+    CONDITIONS,
+    MAP_CONDITION,
+    MAP_YAWS,
+    YAW_BY_LIGHT,
+    Condition,
+    RenderCondition,
+    key_and_view,
+)
+from faceproof.auditing.results import AuditResults, ModelAudit, Row
+from faceproof.auditing.sampling import Design
+from faceproof.auditing.setup import Setup
+from faceproof.auditing.tallies import Trials
+from faceproof.auditing.thresholds import deployed_threshold, set_thresholds
 from faceproof.degrade.conditions import Degradation
 from faceproof.errors import DatasetError
 from faceproof.evaluation.views import CLEAN, View
@@ -28,28 +39,18 @@ from faceproof.recognition.decisions import HIGHEST_THRESHOLD
 _MAP_SQUARE = 0.25
 _MAP_PROBES, _QUICK_MAP_PROBES = 100, 30
 _MIN_PEOPLE_IN_RATIO = 3
-_MAX_LABEL_ERRORS = 12
-# No label is doubted if more than this share of clean genuine pairs is rejected at a false match rate of 0.01,
-_MAX_MISS_RATE = 0.25
-# or if the suspects are more than this share of the number of genuine pairs.
-_MAX_SUSPECT_SHARE = 0.05
 
 
 def service_views(conditions: Sequence[Condition]) -> dict[Key, View]:
     """Return the clean view, and then the view of each condition."""
-    views = {CLEAN_KEY: CLEAN}
-    for condition in conditions:
-        key = (condition.kind, condition.region, float(condition.level))
-        views[key] = View(condition, CONDITIONS[condition.kind].needs_crop)
-    return views
+    return {CLEAN_KEY: CLEAN} | dict(map(key_and_view, conditions))
 
 
 def audit_in_service(
-    conditions: Sequence[Condition], models: list[ModelAudit], protocol: Protocol, options: AuditOptions
+    views: dict[Key, View], models: list[ModelAudit], design: Design, setup: Setup, options: AuditOptions
 ) -> AuditResults:
     """Give each model a row for each condition and group, and for each cell of the maps."""
-    design, notes = design_audit(protocol, options)
-    views = service_views(conditions)
+    notes = list(design.notes)
     if options.same_references:
         notes.append(f"All references are those of {models[0].name}, as in a gallery that is not enrolled again.")
     for model in models:
@@ -59,20 +60,25 @@ def audit_in_service(
         if references.note and references.note not in notes:
             notes.append(references.note)
         _audit_model(model, references, design, views, options)
+        if model.rows[0]["search_threshold"] is None:
+            notes.append(
+                f"Searches are not measured for {model.name}, as `identify` would refuse a false alarm rate of "
+                f"{options.fpir:g} among so many references. Raise --fpir, or calibrate it on more people."
+            )
     probes = design.probes
-    if len(probes) * options.fpir < 3:
+    if len(probes) * options.fpir < 3 and not options.deployed:
         notes.append(
             f"{len(probes)} probes are too few to measure a false alarm rate of {options.fpir:g}, so the gallery "
-            "search's threshold lies just above the highest clean false alarm."
+            "search's threshold lies just above the highest unaltered false alarm."
         )
     are_crops = design.samples.template or any(model.backend.aligner.aligned for model in models)
     genuine = f"{models[0].rows[0]['fnmr_total']:,} {'predicted ' if options.predict else ''}genuine"
     summary = (
-        f"{len(probes):,} probes against {len(design.references):,} clean references, from {design.available:,} "
+        f"{len(probes):,} probes against {len(design.references):,} unaltered references, from {design.available:,} "
         f"photos: {genuine} and {(~design.same).sum():,} impostor pairs. Only the probe is degraded"
         f"{', and as it is a crop already, no detector is tested' if are_crops else ', before detection'}."
     )
-    return AuditResults(options, protocol.name, design.samples, summary, models, views, probes.tolist(), notes)
+    return AuditResults(options, setup, design.samples, summary, models, views, probes.tolist(), notes)
 
 
 def _audit_model(
@@ -84,10 +90,15 @@ def _audit_model(
     clean, adjusted, *_ = references.compare(probes.vectors[0], same)
     if not np.isfinite(clean[same]).any() or not np.isfinite(clean[~same]).any():
         raise DatasetError(f"Too few faces were found to compare any. {model.failures[0].error}")
-    model.choose_threshold(adjusted[~same], options.fmr, labels_are_sure=not samples.people_inferred)
-    alarms = search(adjusted, design.probe_people, design.reference_people).other
-    alarms = alarms[alarms > -np.inf]
-    search_threshold = threshold_at(alarms, options.fpir if is_supported(options.fpir, len(alarms)) else 0)
+    rows, columns = np.nonzero(~same)
+    impostor = Trials(adjusted[rows, columns], (design.probe_people[rows], design.reference_people[columns]))
+    set_thresholds(model, impostor, options.fmr, design.people.max() + 1, labels_are_sure=not samples.people_inferred)
+    if options.deployed:
+        search_threshold = deployed_threshold(model, options.fpir, int(references.vectors.any(axis=1).sum()))
+    else:
+        alarms = search(adjusted, design.probe_people, design.reference_people).other
+        alarms = alarms[alarms > -np.inf]
+        search_threshold = threshold_at(alarms, options.fpir if is_supported(options.fpir, len(alarms)) else 0)
     strangers = _stranger_pairs(design.probe_people, probes.vectors[0])
 
     conditions = progress(zip(views, probes.vectors, strict=True), "Scoring", total=len(views), unit="condition")
@@ -95,9 +106,9 @@ def _audit_model(
         compared, has_face = references.compare(vectors, same), vectors.any(axis=1)
         probe_matches = model.adjusted(score_matrix(vectors, vectors), vectors, vectors) >= np.float64(model.threshold)
         both = _ProbePairs(strangers & has_face[:, None] & has_face, probe_matches)
-        scored = _Scored(design, compared, clean, has_face, model.threshold, search_threshold, both)
+        tally = partial(model.tally, key)
+        scored = _Scored(design, compared, clean, has_face, model.threshold, search_threshold, both, tally)
         eer = model.keep_distribution(key, compared.scores.ravel(), compared.adjusted.ravel(), same.ravel())
-        model.keep_rejections(key, compared.genuine, design.probe_people[compared.genuine_probes])
         model.add(key, scored.overall() | {"eer": eer})
         for split in design.splits:
             for row in scored.by_group(split):
@@ -108,13 +119,12 @@ def _audit_model(
     if samples.identities is None:
         model.worst_genuine.clear()
     elif not samples.generated:
-        model.label_errors = _label_errors(design, clean)
+        model.label_errors = label_errors(design, clean)
 
     has_genuine_score = np.isfinite(np.where(same, clean, -np.inf).max(axis=1))
     usable = np.flatnonzero(has_genuine_score)[: _QUICK_MAP_PROBES if options.quick else _MAP_PROBES]
-    if len(usable) >= 2:
+    if len(usable) >= 2 and (cells := _map_views(views, options)):
         map_design = replace(design, probes=design.probes[usable])
-        cells = _map_views(views)
         embedded = model.embedder(samples.take(map_design.probes), list(cells.values()), f"{model.name}: map")
         for key, vectors in zip(cells, embedded.vectors, strict=True):
             compared = references.compare(vectors, map_design.same)
@@ -127,13 +137,14 @@ def _stranger_pairs(people: np.ndarray, clean: np.ndarray) -> np.ndarray:
     return np.triu((people[:, None] != people) & (clean @ clean.T < HIGHEST_THRESHOLD))
 
 
-def _map_views(audited: dict[Key, View]) -> dict[Key, View]:
+def _map_views(audited: dict[Key, View], options: AuditOptions) -> dict[Key, View]:
     cells: list[Condition] = []
     if {"yaw", "light"} <= {kind for kind, _, _ in audited}:
         lights = CONDITIONS[YAW_BY_LIGHT].regions
         cells += [RenderCondition(YAW_BY_LIGHT, yaw, light) for light in lights for yaw in MAP_YAWS]
-    cells += [Degradation(MAP_CONDITION, _MAP_SQUARE, cell) for cell in CONDITIONS[MAP_CONDITION].regions]
-    return {key: view for key, view in service_views(cells).items() if key != CLEAN_KEY}
+    if options.maps_face:
+        cells += [Degradation(MAP_CONDITION, _MAP_SQUARE, cell) for cell in CONDITIONS[MAP_CONDITION].regions]
+    return dict(map(key_and_view, cells))
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,12 +164,13 @@ class _Scored:
     """The comparisons under one condition."""
 
     design: Design
-    compared: Comparison
+    compared: ProbeScores
     clean_scores: np.ndarray
     has_face: np.ndarray  # This holds a boolean for each probe.
     threshold: float
     search_threshold: float | None = None
     probe_pairs: _ProbePairs | None = None
+    tally: Callable[[Trials, Trials, str, str], None] | None = None  # It gets the pairs of each row, and its group.
 
     @cached_property
     def correct(self) -> np.ndarray:
@@ -173,7 +185,7 @@ class _Scored:
     def ranks(self) -> np.ndarray:
         return search(self.compared.scores, self.design.probe_people, self.design.reference_people).rank
 
-    def figures(self, probes: np.ndarray, references: np.ndarray) -> Row:
+    def figures(self, probes: np.ndarray, references: np.ndarray, split: str = "", group: str = "") -> Row:
         """Return the figures of the probes in one mask. False matches count against the references in the other."""
         design, searches = self.design, self.searches
         scores, adjusted, genuine_scores, genuine_probes = self.compared
@@ -182,8 +194,11 @@ class _Scored:
         row = self.probe_pairs.false_matches(probes, people) if self.probe_pairs else {}
         rows, columns = np.nonzero(~design.same & probes[:, None] & references)
         counted = probes[genuine_probes]
-        row |= miss_rates(genuine_scores[counted], people[genuine_probes[counted]], self.threshold)
-        row |= false_match_rate(adjusted[rows, columns], people[rows], reference_people[columns], self.threshold)
+        mates = Trials(genuine_scores[counted], (people[genuine_probes[counted]],))
+        strangers = Trials(adjusted[rows, columns], (people[rows], reference_people[columns]))
+        row |= miss_rates(mates, self.threshold) | false_match_rate(strangers, self.threshold)
+        if self.tally:
+            self.tally(mates, strangers, split, group)
         row |= rate_columns("no_face", ~self.has_face[probes], people[probes])
 
         first, second = design.balanced_pairs.indices.T
@@ -200,7 +215,12 @@ class _Scored:
         degraded, clean = scores[genuine], self.clean_scores[genuine]
         both = np.isfinite(degraded) & np.isfinite(clean)
         drop = float(np.mean(clean[both] - degraded[both])) if both.any() else None
-        return row | {"similarity_drop": drop, "search_threshold": self.search_threshold}
+        return row | {
+            "split": split,
+            "group": group,
+            "similarity_drop": drop,
+            "search_threshold": self.search_threshold,
+        }
 
     def overall(self) -> Row:
         return self.figures(np.ones(len(self.design.probes), bool), np.ones(len(self.design.references), bool))
@@ -219,40 +239,13 @@ class _Scored:
                 else:
                     unshared.append(name)
             note = f"false matches against references of any {' and '.join(unshared)}" if unshared else ""
-            rows.append(self.figures(probes, references) | {"split": split, "group": ", ".join(values), "note": note})
+            rows.append(self.figures(probes, references, split, ", ".join(values)) | {"note": note})
             if len(set(design.probe_people[probes])) >= _MIN_PEOPLE_IN_RATIO:
                 rows_in_ratio.append(rows[-1])
         for name in ("fnmr", "fmr", "fmr_both"):
             ratio = worst_to_geometric_mean([rate_in(row, name) for row in rows_in_ratio])
             rows = [row | {f"{name}_ratio": ratio} for row in rows]
         return rows
-
-
-def _label_errors(design: Design, clean: np.ndarray) -> list[NotablePair]:
-    """Find strangers who are as alike as most genuine pairs, and genuine pairs as far apart as most strangers.
-
-    Where such pairs are common, they show a weak model or hard photos, and say nothing of the labels.
-    """
-    same, finite = design.same, np.isfinite(clean)
-    strangers = clean[~same & finite]
-    # The audit's threshold is of no use here, because in a small set a wrong label is what sets it.
-    if np.mean(clean[same & finite] < np.quantile(strangers, 0.99, method="lower")) > _MAX_MISS_RATE:
-        return []
-    # Among a million impostor pairs, some look-alikes are to be expected.
-    by_chance = strangers.mean() + strangers.std() * NormalDist().inv_cdf(1 - 0.1 / len(strangers))
-    alike = max(np.median(clean[same & finite]), by_chance)
-    unlike = np.quantile(strangers, 0.95)
-    suspects = []
-    for mask, sign, remark in (
-        (~same & (clean >= alike), -1, "Two names, but as alike as one person's photos"),
-        (same & finite & (clean < unlike), 1, "One name, but as unlike as strangers"),
-    ):
-        if mask.sum() > max(3, _MAX_SUSPECT_SHARE * same.sum()):
-            continue
-        for probe, reference in np.argwhere(mask)[np.argsort(sign * clean[mask])][: _MAX_LABEL_ERRORS // 2]:
-            score = float(clean[probe, reference])
-            suspects.append(NotablePair(int(design.probes[probe]), int(design.references[reference]), score, remark))
-    return suspects
 
 
 def _natural_order(group: str) -> tuple[float, str]:

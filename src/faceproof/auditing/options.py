@@ -1,7 +1,7 @@
 """The options of an audit. Their defaults, flags, help and checks are all declared here."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Annotated, Any, Self
 
 from faceproof.degrade.conditions import Degradation, selector_of
@@ -10,7 +10,14 @@ from faceproof.recognition.decisions import DEFAULT_FMR, DEFAULT_FPIR, check_rat
 from faceproof.storage.files import PathLike
 from faceproof.storage.flags import Flag, as_flags
 
+DEFAULT_MAX_FNMR, DEFAULT_TOLERANCE = 0.05, 0.01
 _MIN_PROBES, _MAX_PROBES = 3, 4000
+_CONDITION_HELP = "Audit only this condition, such as clean, mask or mask/0.55+underexposure/3. It may be repeated."
+_REQUIRE_HELP = (
+    'Exit with 3 unless a rule such as "mask:fnmr<=0.2" holds. It may end in "in each group" and in "for MODEL", '
+    "and be repeated."
+)
+_BASELINE_HELP = "Exit with 3 if a condition or a group is surely worse than in the audit that wrote this folder."
 
 
 @dataclass(frozen=True)
@@ -23,15 +30,17 @@ class AuditOptions:
     quick: Annotated[bool, Flag("", "Use fewer photos and levels, which takes about two minutes.")] = False
     conditions: Annotated[
         tuple[str | Degradation, ...] | None,
-        Flag("KIND[/REGION][/LEVEL]", "Audit only this condition. It may be repeated.", "--condition", Sequence[str]),
+        Flag("KIND[/REGION][/LEVEL]", _CONDITION_HELP, "--condition", Sequence[str]),
     ] = None
-    fmr: Annotated[float, Flag("RATE", "Set the threshold for this false match rate on clean pairs.")] = DEFAULT_FMR
-    fpir: Annotated[float, Flag("RATE", "Let clean gallery searches have this false alarm rate.")] = DEFAULT_FPIR
+    face_map: Annotated[bool, Flag("", "Map where an occlusion harms most, as the full default audit does.")] = False
+    fmr: Annotated[float, Flag("RATE", "Set the threshold for this false match rate on unaltered pairs.")] = DEFAULT_FMR
+    fpir: Annotated[float, Flag("RATE", "Let unaltered gallery searches have this false alarm rate.")] = DEFAULT_FPIR
+    max_fnmr: Annotated[float, Flag("RATE", "End the operating range at this share of rejections.")] = DEFAULT_MAX_FNMR
     threshold: Annotated[
         tuple[float, ...] | None,
         Flag("SIMILARITY", "Use this flat deployed threshold. Give one for each model.", parsed_as=Sequence[float]),
     ] = None
-    calibrated: Annotated[bool, Flag("", "Decide as `verify` does at --fmr, with each model's own thresholds.")] = False
+    deployed: Annotated[bool, Flag("", "Use exactly the thresholds that `verify` and `identify` would.")] = False
     metadata: Annotated[
         PathLike | None, Flag("F.csv", "Read more columns for each photo or person from this file.", parsed_as=str)
     ] = None
@@ -50,9 +59,10 @@ class AuditOptions:
         int | None, Flag("N", "Use at most N probes. The default is 1,000, or 400 generated, and fewer with --quick.")
     ] = None
     seed: Annotated[int, Flag("N", "Draw the photos and the degradations with this seed.")] = 0
-    require: Annotated[
-        Sequence[str], Flag("RULE", 'Exit with 3 unless a rule such as "mask:fnmr<=0.2" holds. It may be repeated.')
-    ] = ()
+    require: Annotated[Sequence[str], Flag("RULE", _REQUIRE_HELP)] = ()
+    baseline: Annotated[PathLike | None, Flag("DIR", _BASELINE_HELP, parsed_as=str)] = None
+    baseline_model: Annotated[str | None, Flag("NAME", "Compare with this model, if the baseline has several.")] = None
+    tolerance: Annotated[float, Flag("RATE", "Let a rate be worse than the baseline's by this.")] = DEFAULT_TOLERANCE
 
     @classmethod
     def from_keywords(cls, keywords: Mapping[str, Any]) -> Self:
@@ -63,6 +73,15 @@ class AuditOptions:
             if value is not None:
                 values[name] = tuple(value) if isinstance(value, Sequence) and not isinstance(value, str) else (value,)
         return cls(**values)
+
+    @property
+    def maps_face(self) -> bool:
+        return self.face_map or (self.conditions is None and not self.quick)
+
+    def for_same_pairs(self) -> Self:
+        """Return the options that audit one other pipeline on the same pairs, without a gate."""
+        gate: dict[str, Any] = {"require": (), "baseline": None, "baseline_model": None}
+        return replace(self, threshold=None, same_references=False, **gate)
 
     def flags(self) -> list[str]:
         """Return the words that give these options to `faceproof audit`."""
@@ -76,8 +95,14 @@ class AuditOptions:
             check_threshold(threshold)
         if self.threshold and len(self.threshold) != models:
             raise UsageError(f"{models} models need {models} thresholds, in their order, not {len(self.threshold)}.")
-        if self.threshold and self.calibrated:
-            raise UsageError("--threshold and --calibrated each set the threshold. Leave out one of them.")
+        if not 0 < self.max_fnmr < 1:
+            raise UsageError(f"--max-fnmr is a fraction above 0 and below 1, such as 0.05, not {self.max_fnmr:g}.")
+        if not 0 <= self.tolerance <= 1:
+            raise UsageError(f"--tolerance is a fraction from 0 to 1, such as 0.01, not {self.tolerance:g}.")
+        if self.baseline_model is not None and self.baseline is None:
+            raise UsageError("--baseline-model names a model of a stored audit. Pass that audit as --baseline.")
+        if self.suite and self.face_map:
+            raise UsageError("A suite has no face map. Leave out --face-map or --suite.")
         if self.suite and any((self.conditions, self.by, self.metadata, self.unlabelled, self.predict, self.probes)):
             raise UsageError(
                 "A suite fixes its conditions and pairs: leave out --condition, --by, "

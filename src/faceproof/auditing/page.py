@@ -1,13 +1,11 @@
 """The audit's report.
 
 To add a section, write its template as `sections/NAME.html`, and include it at its place in `page.html`. A template
-sees `results` (an `AuditResults`) and `page`. Whatever it must compute or plot is a method of `Page`.
+sees `results` (an `AuditResults`), `decision` and `page`. Whatever it must plot is a method of `Page`.
 """
 
-import hashlib
-import os
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -15,15 +13,15 @@ from typing import Any
 import numpy as np
 
 from faceproof.auditing import findings
+from faceproof.auditing.decision import Decision
+from faceproof.auditing.keys import CLEAN_KEY, Key, is_combination
 from faceproof.auditing.plots import face_map, level_card
-from faceproof.auditing.render_conditions import MAP_LIGHTS, MAP_YAWS, YAW_BY_LIGHT
-from faceproof.auditing.results import CLEAN_KEY, MAP_CONDITION, AuditResults, Key, ModelAudit, NotablePair, Row, key_of
+from faceproof.auditing.render_conditions import MAP_CONDITION, MAP_LIGHTS, MAP_YAWS, YAW_BY_LIGHT
+from faceproof.auditing.results import AuditResults, ModelAudit, NotablePair, Row, key_of
 from faceproof.auditing.video_suite import BLURRED, SHARP, SIZES, STRANGERS
-from faceproof.auditing.wording import label
+from faceproof.auditing.wording import everyday_phrase, label
 from faceproof.degrade.occlusions import GRID
-from faceproof.errors import MediaError
-from faceproof.evaluation.views import CLEAN
-from faceproof.media.opening import content_digest
+from faceproof.evaluation.views import CLEAN, View
 from faceproof.recognition.backend import command_line_flags
 from faceproof.report import plots
 from faceproof.report.pages import photo_uri, write_page
@@ -38,14 +36,32 @@ _DET_CURVES, _HISTOGRAMS = 5, 3
 class Page:
     """What the templates of the sections ask for, in the order of the page. Plots and photos are data URIs."""
 
-    results: AuditResults
-    unmet: list[str]
-    verdict: tuple[list[str], bool] | None  # These are the arguments of `Audit.with_verdict`.
+    decision: Decision
     shows_faces: bool
 
+    @property
+    def results(self) -> AuditResults:
+        return self.decision.results
+
     def write(self, path: Path) -> None:
-        template = Path(__file__).with_suffix(".html")
-        write_page(path, template, private=self.shows_faces, page=self, results=self.results, findings=findings)
+        values = {"page": self, "decision": self.decision, "results": self.results, "findings": findings}
+        write_page(path, Path(__file__).with_suffix(".html"), private=self.shows_faces, colours=plots.COLOURS, **values)
+
+    def limit_faces(self, model: ModelAudit) -> list[dict[str, Any]]:
+        """Return an example face at each limit of the model's operating range, with a caption."""
+        limits = self.decision.limits[model.name] if self.shows_faces else []
+        views = {limit.shown: self.results.views[key_of(limit.rows[0])] for limit in limits}
+        photos = self._example_faces({key: _at_level(view, key) for key, view in views.items()})
+        return [
+            {"photo": photos[limit.shown], "caption": everyday_phrase(limit.shown), "holds": bool(limit.holds_to)}
+            for limit in limits
+            if photos
+        ]
+
+    def rows_in_order(self, model: ModelAudit) -> list[Row]:
+        """Return the unaltered row, and then those of the first table, which are the same for each model."""
+        rows = {key_of(row): row for row in model.overall_rows}
+        return [rows[key] for key in (CLEAN_KEY, *self.decision.telling_conditions)]
 
     def pooling_tables(self, model: ModelAudit) -> dict[str, dict[str, dict[str, float]]]:
         """Return the video suite's table 6.3 for each share of blurred frames: accuracies by pooling and column."""
@@ -63,19 +79,18 @@ class Page:
         return [(row["group"] or label(key_of(row)), row) for row in rows]
 
     def level_cards(self) -> list[dict[str, Any]]:
-        """Return a plot and example faces for each kind of condition, worst first."""
+        """Return a plot and example faces for each kind of condition, in the order of the tables."""
         results = self.results
-        kinds = [row["condition"] for row in findings.worst_of_each_kind(results, results.models[0])]
-        examples = self._example_faces() if self.shows_faces else {}
+        kinds = [key[0] for key in self.decision.telling_conditions if not is_combination(key)]
+        examples = self._example_faces(results.views) if self.shows_faces else {}
         return [level_card(results, kind, examples) for kind in (BLURRED if results.suite == "video" else kinds)]
 
-    def _example_faces(self) -> dict[Key, str]:
-        """Show one face under every condition."""
+    def _example_faces(self, views: dict[Key, View]) -> dict[Key, str]:
+        """Show one face in each of these views."""
         results = self.results
-        for row in results.example_rows[:_EXAMPLE_CANDIDATES]:
-            pictures = results.models[0].embedder.pictures(results.samples, row, [*results.views.values()], _THUMBNAIL)
-            if pictures:
-                return dict(zip(results.views, map(photo_uri, pictures), strict=True))
+        for row in results.example_rows[: _EXAMPLE_CANDIDATES if views else 0]:
+            if pictures := results.models[0].embedder.pictures(results.samples, row, [*views.values()], _THUMBNAIL):
+                return dict(zip(views, map(photo_uri, pictures), strict=True))
         return {}
 
     def yaw_by_light(self, model: ModelAudit) -> dict[str, Any] | None:
@@ -93,16 +108,26 @@ class Page:
             return None
         return face_map(np.array(drops, float).reshape(GRID, GRID))
 
-    def score_plots(self, model: ModelAudit) -> tuple[str, dict[str, str]]:
-        """Return the DET plot, and histograms by their titles, for the clean photos and the worst conditions."""
-        keys = [CLEAN_KEY, *map(key_of, findings.worst_of_each_kind(self.results, model))]
-        det = plots.det_plot({label(key): model.distributions[key].curve for key in keys[:_DET_CURVES]})
+    def det_plots(self) -> dict[str, str]:
+        """Return DET plots by their titles: one of the first conditions or, for several models, one for each."""
+        models, keys = self.results.models, [CLEAN_KEY, *self.decision.telling_conditions]
+        if len(models) == 1:
+            curves = {label(key): models[0].distributions[key].curve for key in keys[:_DET_CURVES]}
+            return {"Trade-off (DET)": plots.det_plot(curves)}
+        return {
+            f"Trade-off (DET): {label(key)}": plots.det_plot({one.name: one.distributions[key].curve for one in models})
+            for key in keys[:_HISTOGRAMS]
+        }
+
+    def histograms(self, model: ModelAudit) -> dict[str, str]:
+        """Return plots of the scores by their titles, for the unaltered photos and the first conditions."""
+        keys, colour = [CLEAN_KEY, *self.decision.telling_conditions], self.results.models.index(model)
         shown = {label(key): model.distributions[key] for key in keys[:_HISTOGRAMS]}
         low = min(model.threshold, *(scores.edges[0] for scores in shown.values()))
         high = max(1, *(scores.edges[-1] for scores in shown.values())) if model.adjustment else 1
         span = (low - 0.02 * (high - low), high + 0.02 * (high - low))
-        return det, {
-            name: plots.scores_plot(scores.edges, scores.genuine, scores.impostor, model.threshold, span)
+        return {
+            name: plots.scores_plot(scores.edges, scores.genuine, scores.impostor, model.threshold, span, colour)
             for name, scores in shown.items()
         }
 
@@ -121,7 +146,7 @@ class Page:
 
     def provenance(self) -> dict[str, str]:
         """Return the command, weights, data and versions that repeat the audit, by their headings."""
-        results, samples = self.results, self.results.samples
+        results = self.results
         data = [results.data_path] if results.data_path else []
         flags = command_line_flags([model.backend for model in results.models]) + results.options.flags()
         facts = {"Command": shlex.join(["faceproof", "audit", *data, "--out", "DIR", *flags])}
@@ -132,12 +157,13 @@ class Page:
                 weights += f"; after {backend.inpainter.description}"
             device = backend.model.device
             facts[model.name] = f"{weights}; {spec.preprocessing}; detector {backend.detector_name}; run by {device}"
-        digest = hashlib.sha256()
-        for row, source in enumerate(samples.contents or samples.paths):
-            try:
-                digest.update(content_digest(source))
-            except MediaError:
-                digest.update(os.fsencode(samples.key(row)))
-        facts["Photos used"] = f"{len(samples):,}; SHA-256 of their contents {digest.hexdigest()[:32]}"
+        setup = results.setup
+        facts["Photos used"] = f"{setup.photos:,}; SHA-256 of their names and contents {setup.photos_sha256[:32]}"
         facts["Versions"] = ", ".join(f"{name} {version(name)}" for name in ("faceproof", "numpy", "pillow"))
         return facts
+
+
+def _at_level(view: View, key: Key) -> View:
+    """Return the view at the key's level, which may lie between those that were audited."""
+    condition: Any = view.degradation
+    return view if is_combination(key) else replace(view, degradation=replace(condition, level=key[2]))

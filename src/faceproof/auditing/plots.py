@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from faceproof.auditing.results import CLEAN_KEY, AuditResults, Key, key_of
+from faceproof.auditing.keys import CLEAN_KEY, Key
+from faceproof.auditing.results import AuditResults, key_of
 from faceproof.auditing.selectors import lower_is_harsher
 from faceproof.auditing.video_suite import SHARP
 from faceproof.auditing.wording import KNOWN_KINDS, label
@@ -29,10 +30,10 @@ def level_card(results: AuditResults, kind: str, examples: dict[Key, str]) -> di
     else:  # Each example has another level, and they go through the regions in turn.
         shown = np.unique(np.linspace(0, len(levels) - 1, _EXAMPLES_PER_KIND).astype(int))
         keys = [(kind, regions[turn % len(regions)], levels[index]) for turn, index in enumerate(shown)]
-    ticks = ["clean", *(f"{level:g}" for level in levels)]
+    ticks = ["unaltered", *(f"{level:g}" for level in levels)]
     plot = plots.rates_plot(series, ticks, described.level[0].upper() + described.level[1:], y_label, floor=floor)
     photos = [
-        (label(key).partition(", ")[2] or "clean", examples[key]) for key in (CLEAN_KEY, *keys) if key in examples
+        (label(key).partition(", ")[2] or "unaltered", examples[key]) for key in (CLEAN_KEY, *keys) if key in examples
     ]
     return {"title": title(kind), "plot": plot, "examples": photos}
 

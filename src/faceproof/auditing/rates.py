@@ -3,6 +3,7 @@
 import numpy as np
 
 from faceproof.auditing.results import Row
+from faceproof.auditing.tallies import Trials
 from faceproof.metrics.intervals import Rate, rate_with_interval
 
 
@@ -18,18 +19,16 @@ def rate_in(row: Row, name: str) -> Rate:
     return Rate(row[f"{name}_count"], row[f"{name}_total"], row.get(f"{name}_low", 0), row.get(f"{name}_high", 1))
 
 
-def miss_rates(scores: np.ndarray, people: np.ndarray, threshold: float) -> Row:
+def miss_rates(genuine: Trials, threshold: float) -> Row:
     """Return the columns for genuine pairs. `fnmr` counts a pair without a face as rejected, as a user would."""
+    scores, (people,) = genuine
     rejected = scores < np.float64(threshold)
     compared = scores > -np.inf
     return rate_columns("fnmr", rejected, people) | rate_columns("fnmr_with_face", rejected[compared], people[compared])
 
 
-def false_match_rate(scores: np.ndarray, first: np.ndarray, second: np.ndarray, threshold: float) -> Row:
-    """Return the columns for impostor pairs. Pairs without a face are left out, or they would make a model look safe.
-
-    `first` and `second` hold the person on each side of each pair.
-    """
-    compared = scores > -np.inf
-    accepted = scores[compared] >= np.float64(threshold)
-    return rate_columns("fmr", accepted, first[compared], second[compared])
+def false_match_rate(impostor: Trials, threshold: float) -> Row:
+    """Return the columns for impostor pairs. Pairs without a face are left out, or a model would look safe for them."""
+    compared = impostor.scores > -np.inf
+    accepted = impostor.scores[compared] >= np.float64(threshold)
+    return rate_columns("fmr", accepted, *(side[compared] for side in impostor.people))

@@ -12,7 +12,7 @@ from faceproof.evaluation.second_photos import GenuineScores, second_photos
 from faceproof.metrics.pair_scores import score_matrix
 
 
-class Comparison(NamedTuple):
+class ProbeScores(NamedTuple):
     """The scores of some probes. They are -inf where a face is missing."""
 
     scores: np.ndarray  # (probes, references)
@@ -45,20 +45,20 @@ class References:
         predicted[has_face] = found
         return cls(model, vectors, enrolled.failed, predicted, genuine.description(embedder.recognizer.spec.name))
 
-    def compare(self, probes: np.ndarray, same: np.ndarray) -> Comparison:
+    def compare(self, probes: np.ndarray, same: np.ndarray) -> ProbeScores:
         """Score probes (P, D). `same` (P, references) marks the genuine pairs."""
         scores = score_matrix(probes, self.vectors)
         adjusted = self.model.adjusted(scores, probes, self.vectors)
         rows, columns = np.nonzero(same)
         if self.predicted is None:
-            return Comparison(scores, adjusted, adjusted[rows, columns], rows)
+            return ProbeScores(scores, adjusted, adjusted[rows, columns], rows)
 
         pairs = [self._with_predicted(probes[[row]], column) for row, column in zip(rows, columns, strict=True)]
         plain, genuine = np.concatenate(pairs, axis=1)
         # Searches and accuracies need one reference for each person, so the predicted photos take turns.
         turns = (np.arange(len(rows)), columns % plain.shape[1])
         scores[rows, columns], adjusted[rows, columns] = plain[turns], genuine[turns]
-        return Comparison(scores, adjusted, genuine.ravel(), np.repeat(rows, plain.shape[1]))
+        return ProbeScores(scores, adjusted, genuine.ravel(), np.repeat(rows, plain.shape[1]))
 
     def _with_predicted(self, probe: np.ndarray, reference: np.integer) -> np.ndarray:
         """Return the plain and the adjusted scores (2, 1, K) of one probe (1, D) with a person's predicted photos."""

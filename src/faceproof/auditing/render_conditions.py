@@ -1,12 +1,16 @@
-"""Conditions that only generated people can be put in: another pose, light or expression."""
+"""The conditions that audits have beyond degradations: another pose, light or expression, and combinations."""
 
 from dataclasses import dataclass
 from typing import Any
 
+from faceproof.auditing.keys import Key, combined_key
 from faceproof.degrade.conditions import KINDS, Degradation, Kind
+from faceproof.evaluation.views import View
 from faceproof.synth.light import ambient
 
 YAW_BY_LIGHT = "yaw_by_light"
+MAP_CONDITION = "square"
+MAPS = (MAP_CONDITION, YAW_BY_LIGHT)  # Their rows are the cells of a heat map, measured on fewer probes.
 MAP_YAWS = (-75, -50, -25, 0, 25, 50, 75)
 MAP_LIGHTS = (-90, -60, -30, 0, 30, 60, 90)
 
@@ -53,7 +57,26 @@ class RenderCondition:
         return {self.kind: angle}
 
 
-Condition = Degradation | RenderCondition
+@dataclass(frozen=True)
+class Combination:
+    """Several conditions at once. They are applied in this order, and only the first can be a rendered one."""
+
+    first: Degradation | RenderCondition
+    afterwards: tuple[Degradation, ...]
+
+
+Condition = Degradation | RenderCondition | Combination
+
+
+def key_and_view(condition: Condition) -> tuple[Key, View]:
+    """Return the condition's key in the results, and the view that shows it to a model."""
+    first, afterwards = (
+        (condition.first, condition.afterwards) if isinstance(condition, Combination) else (condition, ())
+    )
+    parts = (first, *afterwards)
+    on_crop = any(CONDITIONS[part.kind].needs_crop for part in parts)
+    key = combined_key([(part.kind, part.region, float(part.level)) for part in parts])
+    return key, View(first, on_crop, afterwards=afterwards)
 
 
 def hard_light(azimuth: float, elevation: float) -> dict[str, Any]:

@@ -2,27 +2,31 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from faceproof.auditing.adjustment import Adjustment
+from faceproof.auditing.comparison import Comparison, compare_all
+from faceproof.auditing.keys import CLEAN_KEY, Key
 from faceproof.auditing.options import AuditOptions
-from faceproof.auditing.render_conditions import YAW_BY_LIGHT
+from faceproof.auditing.render_conditions import MAPS
+from faceproof.auditing.setup import Setup
+from faceproof.auditing.tallies import Contender, Ledger, Measure, Rule, Trials
 from faceproof.datasets.protocols import Samples
 from faceproof.errors import Failure
 from faceproof.evaluation.embedding import Embedder
 from faceproof.evaluation.views import View
-from faceproof.metrics.verification import ErrorCurve, error_curve, is_supported, threshold_at
+from faceproof.metrics.verification import ErrorCurve, error_curve
 from faceproof.recognition.backend import Backend
 from faceproof.recognition.recognizer import backend_of
 
-Row = dict[str, Any]  # The keys are among `COLUMNS`.
-Key = tuple[str, str, float | None]  # A condition, its region and its level. The mean of a suite has no level.
+if TYPE_CHECKING:
+    from faceproof.auditing.requirements import Requirement
 
-CLEAN_KEY: Key = ("clean", "", 0)
-MAP_CONDITION = "square"
-MAPS = (MAP_CONDITION, YAW_BY_LIGHT)  # Their rows are the cells of a heat map, measured on fewer probes.
+Row = dict[str, Any]  # The keys are among `COLUMNS`.
+
 RATES = ("fnmr", "fmr", "no_face", "fnmr_with_face", "accuracy", "fnir", "fpir", "rank1")
 _PARTS = ("low", "high", "count", "total")
 _FIRST_FIGURES = (
@@ -65,20 +69,20 @@ class NotablePair:
 
 @dataclass(eq=False)
 class ModelAudit:
-    """One model's results, which the run fills in. The first row is that of the clean photos."""
+    """One model's results, which the run fills in. The first row is that of the unaltered photos."""
 
     name: str
     embedder: Embedder
-    deployed_threshold: float | None
+    given_threshold: float | None
     adjustment: Adjustment | None  # It is None if one flat threshold holds for all pairs.
     reference_embedder: Embedder | None = None  # It is set if another model embeds the references.
-    calibrated: bool = False  # Whether the model's own thresholds decide, if it has any.
-    threshold: float = 0.0
+    rule: Rule | None = None  # The rows are decided by this one. If it is None, `set_thresholds` chooses.
+    ledgers: dict[Rule, Ledger] = field(default_factory=dict)  # A later audit may need the other rule.
     threshold_origin: str = ""  # These words follow "The threshold is 0.9, ".
+    seconds_per_photo: float | None = None
+    graph_bytes: int | None = None
     rows: list[Row] = field(default_factory=list)
     distributions: dict[Key, Distribution] = field(default_factory=dict)
-    rejections: dict[Key, np.ndarray] = field(default_factory=dict)  # Each person's rejected genuine pairs,
-    genuine_pairs: np.ndarray = field(default_factory=lambda: np.zeros(0))  # of these under each condition.
     worst_genuine: list[NotablePair] = field(default_factory=list)
     worst_impostor: list[NotablePair] = field(default_factory=list)
     label_errors: list[NotablePair] = field(default_factory=list)
@@ -87,6 +91,20 @@ class ModelAudit:
     @property
     def backend(self) -> Backend:
         return backend_of(self.embedder.recognizer)
+
+    @property
+    def ledger(self) -> Ledger:
+        assert self.rule
+        return self.ledgers[self.rule]
+
+    @property
+    def threshold(self) -> float:
+        return self.ledger.threshold
+
+    @property
+    def contender(self) -> Contender:
+        licence = self.backend.model.spec.licence
+        return Contender(self.name, self.ledger, licence, self.seconds_per_photo, self.graph_bytes)
 
     @property
     def overall_rows(self) -> list[Row]:
@@ -116,28 +134,9 @@ class ModelAudit:
         names = dict(zip(("condition", "region", "level"), key, strict=True))
         self.rows.append({"model": self.name, **names, "split": "", "group": "", "threshold": self.threshold} | figures)
 
-    def choose_threshold(self, impostor_scores: np.ndarray, fmr: float, *, labels_are_sure: bool = True) -> None:
-        """Set the one threshold of the whole audit. Unless one is deployed, the clean adjusted scores give it."""
-        scores = impostor_scores[impostor_scores > -np.inf]
-        recognizer = self.embedder.recognizer
-        calibration = recognizer.spec.calibration
-        is_calibrated = calibration is not None and not calibration.is_extrapolated(fmr)
-        too_few = f"{len(scores):,} impostor pairs are too few to measure a false match rate of {fmr:g}"
-        if self.deployed_threshold is not None:
-            self.threshold = self.deployed_threshold
-            self.threshold_origin = "the deployed one, as given"
-        elif (calibration and self.calibrated) or (is_calibrated and not labels_are_sure):
-            self.threshold = recognizer.threshold(fmr)
-            self.threshold_origin = f"from the model's calibration for a false match rate of {fmr:g}"
-        elif is_supported(fmr, len(scores)):
-            self.threshold = threshold_at(scores, fmr)
-            self.threshold_origin = f"set for a false match rate of {fmr:g} on {len(scores):,} clean impostor pairs"
-        elif is_calibrated:
-            self.threshold = recognizer.threshold(fmr)
-            self.threshold_origin = f"from the model's calibration, as {too_few}"
-        else:
-            self.threshold = threshold_at(scores, 0) if len(scores) else 1.0
-            self.threshold_origin = f"just above the highest clean impostor score, as {too_few}"
+    def tally(self, key: Key, genuine: Trials, impostor: Trials, split: str = "", group: str = "") -> None:
+        for ledger in self.ledgers.values():
+            ledger.add(key, genuine, impostor, split, group)
 
     def keep_distribution(self, key: Key, scores: np.ndarray, adjusted: np.ndarray, genuine: np.ndarray) -> float:
         """Keep the curve of the similarities and histograms of the adjusted ones, and return the equal error rate."""
@@ -148,12 +147,6 @@ class ModelAudit:
         curve = error_curve(scores, genuine)
         self.distributions[key] = Distribution(curve, np.linspace(*bounds, _HISTOGRAM_BINS + 1), *counts)
         return curve.equal_error_rate()
-
-    def keep_rejections(self, key: Key, genuine: np.ndarray, people: np.ndarray) -> None:
-        """Count the genuine pairs by person, from their adjusted scores, so that models can be compared in pairs."""
-        codes = np.unique(people, return_inverse=True)[1]
-        self.genuine_pairs = np.bincount(codes)
-        self.rejections[key] = np.bincount(codes, genuine < np.float64(self.threshold))
 
     def keep_worst_pairs(self, scores: np.ndarray, genuine: np.ndarray, pairs: np.ndarray) -> None:
         """Keep the least alike genuine pairs and the most alike impostor pairs. `pairs` (N, 2) are rows of samples."""
@@ -172,7 +165,7 @@ class AuditResults:
     """All that the findings and the report are made from."""
 
     options: AuditOptions
-    data_name: str
+    setup: Setup
     samples: Samples
     summary: str  # This sentence says what was compared.
     models: list[ModelAudit]
@@ -181,6 +174,28 @@ class AuditResults:
     notes: list[str]
     caveat: str = ""  # A reader must know this before any figure.
     data_path: str | None = None  # It is None for generated people.
+    requirements: Sequence["Requirement"] = ()
+    baseline: Contender | None = None
+
+    @property
+    def data_name(self) -> str:
+        return self.setup.data_name
+
+    @property
+    def rows(self) -> list[Row]:
+        """The rows of all models, each with every column."""
+        return [{column: row.get(column) for column in COLUMNS} for model in self.models for row in model.rows]
+
+    @property
+    def contenders(self) -> list[Contender]:
+        """The models, and then the baseline, so that a model has the same colour with and without one."""
+        return [model.contender for model in self.models] + ([self.baseline] if self.baseline else [])
+
+    @cached_property
+    def by_condition(self) -> dict[tuple[str, str], Comparison]:
+        """For any two names of `contenders`, the differences in rejections, and in unaltered false matches."""
+        measures = [one for one in self.models[0].ledger.counts if one.figure == "fnmr" and not one.split]
+        return compare_all(self.contenders, [*measures, Measure("fmr", CLEAN_KEY)])
 
     @property
     def suite(self) -> str | None:

@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from faceproof.auditing.options import AuditOptions
+from faceproof.auditing.setup import stable_people
 from faceproof.datasets.csv_tables import with_metadata
 from faceproof.datasets.protocols import Pairs, Protocol, Samples
 from faceproof.errors import DatasetError, UsageError
@@ -41,14 +42,24 @@ class Design:
     splits: dict[str, np.ndarray]  # This is the result of `split_groups`.
     seed: int
     available: int  # This many photos were there to choose from.
+    notes: list[str]  # These say what limits the comparisons.
+
+    @cached_property
+    def people(self) -> np.ndarray:
+        return stable_people(self.samples)
+
+    @property
+    def roles(self) -> list[tuple[str, str]]:
+        sides = {"reference": self.references, "probe": self.probes}
+        return [(role, self.samples.key(row)) for role, rows in sides.items() for row in rows]
 
     @cached_property
     def probe_people(self) -> np.ndarray:
-        return self.samples.people()[self.probes]
+        return self.people[self.probes]
 
     @cached_property
     def reference_people(self) -> np.ndarray:
-        return self.samples.people()[self.references]
+        return self.people[self.references]
 
     @cached_property
     def same(self) -> np.ndarray:
@@ -65,8 +76,7 @@ class Design:
         return Pairs.of(indices, np.arange(len(indices)) < len(genuine))
 
 
-def design_audit(protocol: Protocol, options: AuditOptions) -> tuple[Design, list[str]]:
-    """Return the comparisons to make, and notes on what limits them."""
+def design_audit(protocol: Protocol, options: AuditOptions) -> Design:
     samples = protocol.samples if protocol.probes is None else protocol.samples.take(protocol.probes)
     notes = []
     if options.metadata is not None:
@@ -90,7 +100,7 @@ def design_audit(protocol: Protocol, options: AuditOptions) -> tuple[Design, lis
     rows = np.union1d(references, probes)
     splits = {split: groups[rows] for split, groups in split_groups(samples, options.by).items()}
     references, probes = np.searchsorted(rows, references), np.searchsorted(rows, probes)
-    return Design(samples.take(rows), references, probes, splits, options.seed, len(samples)), notes
+    return Design(samples.take(rows), references, probes, splits, options.seed, len(samples), notes)
 
 
 def choose_photos(samples: Samples, limit: int, seed: int, name: str) -> tuple[np.ndarray, np.ndarray]:

@@ -1,22 +1,19 @@
-"""Conditions as users write them, `KIND[/REGION][/LEVEL]`, and requirements on their figures."""
+"""Conditions as users write them: `KIND[/REGION][/LEVEL]`, or several of those with `+` between them."""
 
-import difflib
 import math
-import operator
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 
-from faceproof.auditing.render_conditions import CONDITIONS, RENDER_KINDS, Condition, RenderCondition
-from faceproof.auditing.results import FIGURES, MAPS, Key, Row, key_of
+from faceproof.auditing.keys import CLEAN_KEY, Key, parts_of
+from faceproof.auditing.render_conditions import CONDITIONS, MAPS, RENDER_KINDS, Combination, Condition, RenderCondition
 from faceproof.degrade.conditions import KINDS, Degradation, Kind
 from faceproof.errors import UsageError
 
-_NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
-_REQUIREMENT = re.compile(
-    rf"(?:(?P<where>[^:]+):)?(?P<figure>\w+)(?P<sign><=|>=|<|>)(?P<bound>{_NUMBER})(?P<percent>%?)"
-)
-_SIGNS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}
+NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
+_PLUS = re.compile(r"\+(?![\d.])")  # One before a digit belongs to a number.
+_MAX_PARTS, _MAX_COMBINATIONS = 4, 100
 # These are audited only on request. The first does little harm, and the second mirrors the left eye.
 _LEFT_OUT_REGIONS = ("outside", "right_eye")
 
@@ -32,11 +29,12 @@ class Selector:
     @classmethod
     def parse(cls, text: str) -> "Selector":
         condition, *rest = text.strip().lower().split("/")
-        levels = [float(part) for part in rest if re.fullmatch(_NUMBER, part)]
-        regions = [part for part in rest if not re.fullmatch(_NUMBER, part)]
+        levels = [float(part) for part in rest if re.fullmatch(NUMBER, part)]
+        regions = [part for part in rest if not re.fullmatch(NUMBER, part)]
         if len(levels) > 1 or len(regions) > 1:
             raise UsageError(f'"{text}" is not a condition. Write KIND[/REGION][/LEVEL], such as rectangle/eyes/0.1.')
-        return cls(condition.replace("-", "_"), regions[0] if regions else None, levels[0] if levels else None)
+        name = CLEAN_KEY[0] if condition == "unaltered" else condition.replace("-", "_")
+        return cls(name, regions[0] if regions else None, levels[0] if levels else None)
 
     def selects(self, key: Key) -> bool:
         condition, region, level = key
@@ -48,6 +46,21 @@ class Selector:
         return condition == self.condition and self.region in (None, region) and same_level
 
 
+def selectors_of(text: str) -> tuple[Selector, ...]:
+    """Return a selector for each part of a combination, or a single one."""
+    parts = _PLUS.split(text)
+    if len(parts) > _MAX_PARTS:
+        raise UsageError(f'"{text}" combines {len(parts)} conditions, above the limit of {_MAX_PARTS}.')
+    return tuple(map(Selector.parse, parts))
+
+
+def selects(selectors: Sequence[Selector], key: Key) -> bool:
+    if len(selectors) == 1:
+        return selectors[0].selects(key)
+    parts = parts_of(key)
+    return len(parts) == len(selectors) and all(map(Selector.selects, selectors, parts))
+
+
 def plan_conditions(asked: Sequence[str | Degradation] | None, *, quick: bool, generated: bool) -> list[Condition]:
     """Return the conditions that were asked for, or those of every kind. They are sorted by kind, region and harm."""
     kinds = CONDITIONS if generated else KINDS
@@ -57,28 +70,13 @@ def plan_conditions(asked: Sequence[str | Degradation] | None, *, quick: bool, g
     for request in asked:
         if isinstance(request, Degradation):
             planned.add(request)
-            continue
-        selector = Selector.parse(request)
-        name = selector.condition or ""
-        is_rendered = name in RENDER_KINDS
-        if is_rendered and not generated:
-            raise UsageError(
-                f"Only generated people can be given another {name}. Leave out DATA, or split a column with --by."
-            )
-        if name not in kinds:
-            raise UsageError(f'There is no condition "{name}". Choose from {", ".join(kinds)}.')
-        regions = [region for region in kinds[name].regions if region not in _LEFT_OUT_REGIONS]
-        if selector.region:
-            regions = [selector.region]
-        elif quick and not is_rendered:
-            regions = regions[:1]
-        levels = kinds[name].levels[:: 2 if quick else 1] if selector.level is None else (selector.level,)
-        if not levels:
-            raise UsageError(f"{name} has no default levels. Name one, as in {name}/0.2.")
-        condition_class = RenderCondition if is_rendered else Degradation
-        planned.update([condition_class(name, level, region) for region in regions for level in levels])
+        elif (selectors := selectors_of(request)) != (Selector(CLEAN_KEY[0]),):  # That one is always audited.
+            choices = [_selected(selector, kinds, quick=quick) for selector in selectors]
+            planned.update(choices[0] if len(choices) == 1 else _combinations(request, choices))
 
-    def order(condition: Condition) -> tuple[int, int, float]:
+    def order(condition: Condition) -> tuple[float, ...]:
+        if isinstance(condition, Combination):
+            return len(kinds), *(place for part in (condition.first, *condition.afterwards) for place in order(part))
         kind = kinds[condition.kind]
         harm = -condition.level if lower_is_harsher(kind) else condition.level
         return list(kinds).index(condition.kind), kind.all_regions.index(condition.region), harm
@@ -86,53 +84,42 @@ def plan_conditions(asked: Sequence[str | Degradation] | None, *, quick: bool, g
     return sorted(planned, key=order)
 
 
+def _selected(selector: Selector, kinds: dict[str, Kind], *, quick: bool) -> list[Degradation | RenderCondition]:
+    name = selector.condition or ""
+    is_rendered = name in RENDER_KINDS
+    if is_rendered and name not in kinds:
+        raise UsageError(
+            f"Only generated people can be given another {name}. Leave out DATA, or split a column with --by."
+        )
+    if name == CLEAN_KEY[0]:
+        raise UsageError("clean stands for the unaltered photos. It has no region or level, and joins no combination.")
+    if name not in kinds:
+        raise UsageError(f'There is no condition "{name}". Choose from {CLEAN_KEY[0]}, {", ".join(kinds)}.')
+    regions = [region for region in kinds[name].regions if region not in _LEFT_OUT_REGIONS]
+    if selector.region:
+        regions = [selector.region]
+    elif quick and not is_rendered:
+        regions = regions[:1]
+    levels = kinds[name].levels[:: 2 if quick else 1] if selector.level is None else (selector.level,)
+    if not levels:
+        raise UsageError(f"{name} has no default levels. Name one, as in {name}/0.2.")
+    condition_class = RenderCondition if is_rendered else Degradation
+    return [condition_class(name, level, region) for region in regions for level in levels]
+
+
+def _combinations(text: str, choices: list[list[Degradation | RenderCondition]]) -> list[Combination]:
+    """Combine every level and region of each part with those of the others."""
+    if (count := math.prod(map(len, choices))) > _MAX_COMBINATIONS:
+        raise UsageError(f'"{text}" makes {count} combinations, above the limit of {_MAX_COMBINATIONS}. Name levels.')
+    first, *others = choices
+    later = [[part for part in parts if isinstance(part, Degradation)] for parts in others]
+    if not all(later):
+        raise UsageError(f'In "{text}", only the first condition can be a pose, a light or an expression.')
+    if isinstance(first[0], RenderCondition) and any(KINDS[parts[0].kind].needs_crop for parts in later):
+        raise UsageError(f'In "{text}", a rendered photo is combined with a condition that needs an aligned crop.')
+    return [Combination(part, afterwards) for part in first for afterwards in product(*later)]
+
+
 def lower_is_harsher(kind: Kind) -> bool:
     """Tell whether the kind's default levels fall, as JPEG's quality does. They are listed mildest first."""
     return kind.levels[:1] > kind.levels[-1:]
-
-
-@dataclass(frozen=True)
-class Requirement:
-    """A rule of the form `[CONDITION:]FIGURE<=BOUND`. Without a condition, it must hold under each of them."""
-
-    text: str
-    selector: Selector
-    figure: str
-    sign: str
-    bound: float
-
-    @classmethod
-    def parse(cls, text: str) -> "Requirement":
-        if not (match := _REQUIREMENT.fullmatch("".join(text.split()))):
-            raise UsageError(f'"{text}" is not a requirement. Write, in quotes, "fnmr<=0.05" or "mask:accuracy>=90%".')
-        if (figure := match["figure"].lower()) not in FIGURES:
-            near = difflib.get_close_matches(figure, FIGURES, n=1, cutoff=0)[0]
-            raise UsageError(f'"{text}" names no column of the results. Did you mean `{near}`?')
-        bound = float(match["bound"]) / (100 if match["percent"] else 1)
-        if bound > 1 and not figure.endswith(("_count", "_total", "_ratio", "_drop")):
-            raise UsageError(f'In "{text}", {figure} is a fraction. Write {bound / 100:g} or {bound:g}%.')
-        return cls(text, Selector.parse(match["where"]) if match["where"] else Selector(), figure, match["sign"], bound)
-
-    def check_applies(self, keys: Collection[Key]) -> None:
-        if not any(map(self.selector.selects, keys)):
-            names = ", ".join(dict.fromkeys(key[0] for key in keys))
-            raise UsageError(f'"{self.text}" names no condition, region and level of this audit, which has {names}.')
-
-    def unmet(self, rows: Sequence[Row]) -> list[str]:
-        """Return a sentence for each row that fails. A figure that could not be measured fails too."""
-        of_groups = self.figure.endswith("_ratio")
-        chosen = {
-            (row["model"], key_of(row), row["split"]): row.get(self.figure)
-            for row in rows
-            if self.selector.selects(key_of(row)) and bool(row["split"]) == of_groups
-        }
-        if not chosen:
-            return [f"{self.text}: no row has this figure."]
-        sentences = []
-        for (model, key, split), value in chosen.items():
-            if value is None or not _SIGNS[self.sign](value, self.bound):
-                shown = "no such figure" if value is None else f"{value:.4g}"
-                condition = "/".join(f"{part:g}" if isinstance(part, float) else str(part) for part in key if part)
-                by_split = f" by {split}" if split else ""
-                sentences.append(f"{self.text}: {model} has {shown} for {condition}{by_split}.")
-        return sentences

@@ -5,12 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from faceproof.auditing.keys import CLEAN_KEY, MEAN, MEAN_KEY, Key
 from faceproof.auditing.options import AuditOptions
 from faceproof.auditing.rates import false_match_rate, miss_rates, rate_columns
-from faceproof.auditing.results import CLEAN_KEY, AuditResults, Key, ModelAudit, Row
+from faceproof.auditing.results import AuditResults, ModelAudit, Row
+from faceproof.auditing.setup import Setup, stable_people
+from faceproof.auditing.tallies import Trials
+from faceproof.auditing.thresholds import set_thresholds
 from faceproof.auditing.video_suite import STRANGERS_NOTE, pooling_methods, simulation_caveat, video_views
 from faceproof.datasets.derived_pairs import all_pairs
-from faceproof.datasets.frame_clips import as_clips
 from faceproof.datasets.protocols import Pairs, Protocol, Samples
 from faceproof.degrade.conditions import KINDS, Degradation
 from faceproof.evaluation.views import CLEAN, View
@@ -20,7 +23,6 @@ from faceproof.metrics.verification import cross_validated
 from faceproof.parallel.progress import progress
 
 SUITES = ("occlusion", "partial", "video")
-MEAN = "mean"
 
 _DRAWN_PAIRS = 3000  # A set without a pair list gets this many genuine pairs and impostor pairs, as LFW has.
 _QUICK_PAIRS = 150
@@ -65,7 +67,7 @@ def summary_keys(suite: str, conditions: Iterable[Key]) -> dict[Key, list[Key]]:
     means: dict[Key, list[Key]] = {}
     for name, region, level in keys:
         means.setdefault((name, MEAN if suite == "occlusion" else region, None), []).append((name, region, level))
-    return means | {(MEAN, "", None): keys}
+    return means | {MEAN_KEY: keys}
 
 
 def suite_keys(suite: str, pools: Sequence[str]) -> list[Key]:
@@ -82,6 +84,11 @@ class SuiteDesign:
     pairs: Pairs
     distractors: Samples | None  # Without MegaFace's, the people who have only one photo serve.
     summary: str
+
+    @property
+    def roles(self) -> list[tuple[str, str, bool]]:
+        pairs = zip(self.pairs.indices.tolist(), self.pairs.genuine.tolist(), strict=True)
+        return [(self.samples.key(first), self.samples.key(second), genuine) for (first, second), genuine in pairs]
 
 
 def design_suite(protocol: Protocol, stride: int, seed: int, *, quick: bool, noun: str = "photos") -> SuiteDesign:
@@ -110,19 +117,19 @@ def design_suite(protocol: Protocol, stride: int, seed: int, *, quick: bool, nou
     return SuiteDesign(samples.take(rows), chosen, distractors, summary)
 
 
-def audit_suite(suite: str, models: list[ModelAudit], protocol: Protocol, options: AuditOptions) -> AuditResults:
+def audit_suite(
+    suite: str, models: list[ModelAudit], design: SuiteDesign, setup: Setup, options: AuditOptions
+) -> AuditResults:
     """Give each model a row for each condition of the suite, and for each of its means."""
     for model in models:
         model.backend.require_crops("--suite")
-    protocol, noun = (as_clips(protocol), "clips") if suite == "video" else (protocol, "photos")
-    design = design_suite(protocol, options.stride, options.seed, quick=options.quick, noun=noun)
     conditions = suite_conditions(suite, pooling_methods([model.embedder.recognizer for model in models]))
     for model in models:
         _audit_model(model, design, suite, conditions, options.fmr)
     views = {key: variations[0][0] for key, variations in conditions.items()}
     notes, caveat = ([STRANGERS_NOTE], simulation_caveat(design.samples)) if suite == "video" else ([], "")
     examples = range(len(design.samples))
-    return AuditResults(options, protocol.name, design.samples, design.summary, models, views, examples, notes, caveat)
+    return AuditResults(options, setup, design.samples, design.summary, models, views, examples, notes, caveat)
 
 
 def _audit_model(
@@ -133,7 +140,7 @@ def _audit_model(
     embedded = model.embedder(design.samples, views, f"{model.name}: {len(views)} views each")
     vectors = dict(zip(views, embedded.vectors, strict=True))
     model.failures = embedded.failed
-    pairs, people = design.pairs, design.samples.people()
+    pairs, people = design.pairs, stable_people(design.samples)
 
     def scores_of(first: View, second: View) -> tuple[np.ndarray, np.ndarray]:
         """Return the similarities, on which the thesis measures accuracy, and the adjusted ones."""
@@ -142,7 +149,7 @@ def _audit_model(
         return scores, model.adjustment.pairs(scores, faces, rows) if model.adjustment else scores
 
     clean, clean_adjusted = scores_of(clean_view, clean_view)
-    model.choose_threshold(clean_adjusted[~pairs.genuine], fmr)
+    set_thresholds(model, _trials(clean_adjusted, pairs, people)[1], fmr, people.max() + 1, labels_are_sure=True)
     model.keep_worst_pairs(clean, pairs.genuine, pairs.indices)
     no_face = rate_columns("no_face", ~vectors[clean_view].any(axis=1), people)
     is_probe = np.bincount(people)[people] > 1  # A search needs another photo of the same person.
@@ -164,8 +171,9 @@ def _audit_model(
             result = search_distractors(probes, people[is_probe], distractors, [len(distractors)])
             searched = result.ranks[len(distractors)] == 1, people[is_probe][result.trials[:, 0]]
         outcomes[key] = _Outcome(adjusted, correct, searched)
+        model.tally(key, *_trials(adjusted.ravel(), pairs, people))
         eer = model.keep_distribution(key, scores.ravel(), adjusted.ravel(), np.tile(pairs.genuine, len(scores)))
-        note = "" if distractors is None else f"rank1 among {len(distractors)} clean distractors"
+        note = "" if distractors is None else f"rank1 among {len(distractors)} unaltered distractors"
         model.add(key, _figures([outcomes[key]], pairs, people, model.threshold) | no_face | {"eer": eer, "note": note})
     for key, members in summary_keys(suite, conditions).items():
         parts = [outcomes[member] for member in members]
@@ -186,15 +194,19 @@ class _Outcome:
     searched: tuple[np.ndarray, np.ndarray] | None  # These say whether each search succeeded, and whose it was.
 
 
+def _trials(scores: np.ndarray, pairs: Pairs, people: np.ndarray) -> tuple[Trials, Trials]:
+    """Split the scores of the pairs, which may be listed several times over, into genuine and impostor ones."""
+    repeats = len(scores) // len(pairs.genuine)
+    genuine, (first, second) = np.tile(pairs.genuine, repeats), np.tile(people[pairs.indices].T, repeats)
+    return Trials(scores[genuine], (first[genuine],)), Trials(scores[~genuine], (first[~genuine], second[~genuine]))
+
+
 def _figures(outcomes: Sequence[_Outcome], pairs: Pairs, people: np.ndarray, threshold: float) -> Row:
     scores = np.concatenate([outcome.adjusted.ravel() for outcome in outcomes])
     correct = np.concatenate([outcome.correct.ravel() for outcome in outcomes])
-    repeats = len(scores) // len(pairs.genuine)
-    genuine = np.tile(pairs.genuine, repeats)
-    first, second = np.tile(people[pairs.indices].T, repeats)
-    row = miss_rates(scores[genuine], first[genuine], threshold)
-    row |= false_match_rate(scores[~genuine], first[~genuine], second[~genuine], threshold)
-    row |= rate_columns("accuracy", correct, first, second)
+    genuine, impostor = _trials(scores, pairs, people)
+    row = miss_rates(genuine, threshold) | false_match_rate(impostor, threshold)
+    row |= rate_columns("accuracy", correct, *np.tile(people[pairs.indices].T, len(scores) // len(pairs.genuine)))
     if searches := [outcome.searched for outcome in outcomes if outcome.searched]:
         successes, searchers = zip(*searches, strict=True)
         row |= rate_columns("rank1", np.concatenate(successes), np.concatenate(searchers))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from faceproof.auditing.results import CLEAN_KEY, Key
+from faceproof.auditing.keys import CLEAN_KEY, Key
 from faceproof.datasets.frame_clips import Frames
 from faceproof.datasets.protocols import Samples
 from faceproof.degrade.conditions import KINDS, Degradation, Kind

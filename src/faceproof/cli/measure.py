@@ -12,7 +12,7 @@ from faceproof.evaluation import calibration
 from faceproof.evaluation.levels import Level
 from faceproof.evaluation.page import save_evaluations
 from faceproof.evaluation.protocols import OTHER_SYSTEM, evaluate_many
-from faceproof.evaluation.results import Evaluation, titles, with_variants
+from faceproof.evaluation.results import Evaluation, models_side_by_side, titles, with_variants
 from faceproof.recognition.aligner import NO_DETECTOR
 from faceproof.recognition.recognizer import backend_of
 from faceproof.report.folder import check_report_folder
@@ -105,7 +105,13 @@ def evaluate(
         if any(result.model != OTHER_SYSTEM for result in results):
             for recognizer in recognizers:
                 note_model(recognizer, as_json)
-        _say_results(with_variants(results))
+        runs = with_variants(results)
+        for run in runs:
+            note_failures(run.failures)
+        if len(recognizers) > 1:
+            say_table(*models_side_by_side(runs))
+        else:
+            _say_results(runs)
     if report:
         note(f"Report: {report}")
 
@@ -116,7 +122,6 @@ def _say_results(runs: list[Evaluation]) -> None:
 
     rows = []
     for run, title in zip(runs, titles(runs), strict=True):
-        note_failures(run.failures)
         accuracy = shown(run.accuracy)
         if run.accuracy_std is not None:
             accuracy += f" ± {run.accuracy_std:.2%}"
@@ -124,12 +129,7 @@ def _say_results(runs: list[Evaluation]) -> None:
         rows.append([title, run.layout, accuracy, run.accuracy_kind, shown(run.eer), f"{run.pairs:,}", failed])
     say_table(["Data", "Layout", "Accuracy", "Kind", "EER", "Pairs", "Failed images"], rows)
     for run, title in zip(runs, titles(runs), strict=True):
-        for name, rates in (
-            ("TAR at FAR", run.tar_at_far),
-            ("found by rank", run.rank),
-            ("TPIR at FPIR", run.tpir_at_fpir),
-            ("rank-1 by distractors", run.rank1_by_distractors),
-        ):
+        for name, rates in run.rate_tables.items():
             known = [f"{key}: {rate:.2%}" for key, rate in rates.items() if rate is not None]
             beyond = [f"too few pairs for {key} and below" for key, rate in rates.items() if rate is None][:1]
             if rates:

@@ -1,6 +1,8 @@
 """Embed a sample table row for row: as it is, and under any number of degradations."""
 
+import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -74,6 +76,18 @@ class Embedder:
             return None
         template = self.recognizer.spec.alignment.resized(size)
         return [align(picture.pixels, picture.landmarks, template) for picture in job.render(item, face, views)]
+
+    def seconds_per_photo(self, samples: Samples, rows: Sequence[int]) -> float | None:
+        """Time the detector and the model on these photos in this process. Return None if they cannot be used."""
+        job, items = self._job(samples, [CLEAN]), [item_of(samples, row) for row in rows]
+        times = []
+        with suppress(*ITEM_ERRORS):
+            photos = [photo for item in items if isinstance(photo := open_media(item), np.ndarray)]
+            for _ in range(2 if items and len(photos) == len(items) else 0):  # The first turn loads the networks.
+                started = time.perf_counter()
+                job.photos(list(items), photos)
+                times.append((time.perf_counter() - started) / len(items))
+        return min(times, default=None)
 
     def _results(self, samples: Samples, views: Sequence[View], label: str) -> Iterator[ViewFeatures | Failure]:
         job = self._job(samples, views)

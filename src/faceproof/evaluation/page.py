@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from faceproof.evaluation.results import Evaluation, titles, with_variants
+from faceproof.evaluation.results import Evaluation, models_side_by_side, titles, with_variants
 from faceproof.report import plots
 from faceproof.report.folder import check_report_folder
 from faceproof.report.pages import write_page
@@ -29,7 +29,8 @@ def save_evaluations(results: Evaluation | Sequence[Evaluation], out: PathLike) 
     title_of = dict(zip(runs, titles(runs), strict=True))
     page = Path(out, "report.html")
     template = Path(__file__).with_suffix(".html")
-    write_page(page, template, private=False, runs=runs, titles=title_of, figures=_plots(runs, title_of))
+    table = models_side_by_side(runs) if len({run.model for run in runs}) > 1 else None
+    write_page(page, template, private=False, runs=runs, titles=title_of, table=table, figures=_plots(runs, title_of))
     return page
 
 

@@ -1,5 +1,6 @@
 """The result of an evaluation."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -77,6 +78,16 @@ class Evaluation:
         """The name of the data set, with the variant in brackets."""
         return f"{self.data} ({self.variant})" if self.variant else self.data
 
+    @property
+    def rate_tables(self) -> dict[str, Mapping[str, float | None]]:
+        """The rates that come as tables, by the words that stand before each of their keys."""
+        return {
+            "TAR at FAR": self.tar_at_far,
+            "found by rank": self.rank,
+            "TPIR at FPIR": self.tpir_at_fpir,
+            "rank-1 by distractors": self.rank1_by_distractors,
+        }
+
     def to_dict(self) -> dict[str, object]:
         """Return all attributes except the curves, ready for JSON."""
         lists = {name: [item.to_dict() for item in getattr(self, name)] for name in ("failures", "variants")}
@@ -98,6 +109,24 @@ def titles(runs: list[Evaluation]) -> list[str]:
     if len({run.model for run in runs}) == 1:
         return [run.label for run in runs]
     return [f"{run.label}, {run.model}" for run in runs]
+
+
+def models_side_by_side(runs: list[Evaluation]) -> tuple[list[str], list[list[str]]]:
+    """Return the header and the rows of a table with a column for each model, and a row for each set and figure."""
+    models = list(dict.fromkeys(run.model for run in runs))
+    cells: dict[tuple[int, str, str], dict[str, str]] = {}
+    for model in models:
+        for position, run in enumerate(run for run in runs if run.model == model):
+            rates = {f"Accuracy ({run.accuracy_kind})": run.accuracy, "EER": run.eer}
+            for name, by_key in run.rate_tables.items():
+                rates |= {f"{name[0].upper()}{name[1:]} {key}": rate for key, rate in by_key.items()}
+            texts = {name: f"{rate:.2%}" for name, rate in rates.items() if rate is not None}
+            for name, text in (texts | {"Failed images": f"{run.failed_images:,} of {run.images:,}"}).items():
+                cells.setdefault((position, run.label, name), {})[model] = text
+    in_order = sorted(cells, key=lambda row: row[0])
+    return ["Data", "Figure", *models], [
+        [*row[1:], *(cells[row].get(name, "n/a") for name in models)] for row in in_order
+    ]
 
 
 def with_variants(results: list[Evaluation]) -> list[Evaluation]:

@@ -3,7 +3,7 @@
 import math
 import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 import cv2
@@ -40,11 +40,13 @@ class SceneChange(Protocol):
 class View:
     """One way to show a sample: clean, degraded, or, if it is generated, rendered with a changed scene.
 
-    A degradation is applied to the photo before detection, or with `on_crop` to the aligned crop.
+    A degradation is applied to the photo before detection, or with `on_crop` to the aligned crop. Those in
+    `afterwards` are applied in their order to what it gives.
     """
 
     degradation: Degradation | SceneChange | None = None
     on_crop: bool = False
+    afterwards: tuple[Degradation, ...] = field(default=(), kw_only=True)
 
     def for_item(self, key: str) -> "View":
         return self
@@ -165,19 +167,21 @@ class ViewJob(MediaJob[ViewFeatures]):
         takes_crops = self.pipeline.takes_crops
         surroundings = None
         for view in (view.for_item(item.key) for view in views):
-            if view.degradation is None:
-                yield Picture(face.crop, face.crop_landmarks, is_aligned=True)
-            elif not isinstance(view.degradation, Degradation):
+            degradations = view.afterwards
+            if isinstance(view.degradation, Degradation):
+                degradations = (view.degradation, *degradations)
+            if view.degradation is not None and not isinstance(view.degradation, Degradation):
                 assert isinstance(item.source, RenderedImage)
-                yield Picture(*item.source.render_with(view.degradation.changes), is_aligned=False)
-            elif takes_crops and (view.on_crop or self.pipeline.aligner.aligned):
-                crop = view.degradation(face.crop, face.crop_landmarks, seed=self.seed, item=item.key)
-                yield Picture(crop, face.crop_landmarks, is_aligned=True)
+                picture = Picture(*item.source.render_with(view.degradation.changes), is_aligned=False)
+            elif not degradations or (takes_crops and (view.on_crop or self.pipeline.aligner.aligned)):
+                picture = Picture(face.crop, face.crop_landmarks, is_aligned=True)
             else:
                 surroundings = surroundings or _surroundings(face.photo, face.landmarks, cut=takes_crops)
-                photo, landmarks = surroundings
-                degraded = view.degradation(photo, landmarks, seed=self.seed, item=item.key)
-                yield Picture(degraded, landmarks, is_aligned=False)
+                picture = Picture(*surroundings, is_aligned=False)
+            for degrade in degradations:
+                pixels = degrade(picture.pixels, picture.landmarks, seed=self.seed, item=item.key)
+                picture = picture._replace(pixels=pixels)
+            yield picture
 
     def _align_unknown(self, items: list[Item], images: list[np.ndarray]) -> list[AlignedFace | None]:
         """Align the most prominent face of each image whose item brings no landmarks."""

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from faceproof.auditing.audit import Audit
+from faceproof.auditing.decision import Decision
 from faceproof.auditing.options import AuditOptions
 from faceproof.auditing.run import run_audit
 from faceproof.auditing.sampling import choose_photos
@@ -40,7 +41,7 @@ def closing_audit(
         quick=True,
         conditions=tuple(audit_conditions(recipe)),
         fmr=DEFAULT_FMR if is_calibrated or is_measurable else _COARSE_FMR,
-        calibrated=is_calibrated,
+        deployed=is_calibrated,
         predict=protocol.samples.identities is None,
         same_references=True,
         probes=probes,
@@ -48,7 +49,7 @@ def closing_audit(
     results = run_audit(models, os.fspath(data), options, journal)
     old, new = results.models
     kinds = {choice.kind for choice in recipe.degradations}
-    return Judgement(Audit(results), *verdict_of(old, new, kinds, predicted=options.predict))
+    return Judgement(Audit(Decision(results)), *verdict_of(old, new, kinds, predicted=options.predict))
 
 
 def audit_conditions(recipe: HardeningRecipe) -> list[Degradation]:

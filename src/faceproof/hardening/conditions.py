@@ -9,7 +9,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from faceproof.auditing.audit import Audit
-from faceproof.auditing.results import MAPS, Row
+from faceproof.auditing.render_conditions import MAPS
+from faceproof.auditing.results import Row
 from faceproof.degrade.conditions import KINDS
 from faceproof.errors import DatasetError, UsageError
 from faceproof.storage.files import PathLike

@@ -37,7 +37,7 @@ _MIN_TRAINING_SHARE = 0.25  # Training gets this share of the minutes, however s
 _PROBES_PER_MINUTE, _MIN_PROBES, _MAX_PROBES = 10, 30, 300
 # These estimate the closing audit's time. Both models embed each probe, and degrading and detecting add half to that.
 _AUDIT_CROPS_PER_PROBE = 2 * 1.5
-_FACE_MAP_CROPS, _REPORT_SECONDS = 2 * 49 * 30, 10
+_REPORT_SECONDS = 10
 _EXPORT_CROPS_PER_FACE = 2 * 8  # The export embeds each held-out face and its degraded copy about eight times.
 
 
@@ -157,7 +157,7 @@ def harden(
     # Training gets the time that preparing has left over and that the export and the closing audit will not need.
     conditions, minutes = audit_conditions(chosen), chosen.minutes or math.inf
     probes = int(min(_MAX_PROBES, max(_MIN_PROBES, _PROBES_PER_MINUTE * minutes)))
-    audit_crops = _AUDIT_CROPS_PER_PROBE * probes * len(conditions) + _FACE_MAP_CROPS
+    audit_crops = _AUDIT_CROPS_PER_PROBE * probes * len(conditions)
     closing_crops = _EXPORT_CROPS_PER_FACE * len(task.held_out) + audit_crops
     closing_seconds = closing_crops * _seconds_per_crop(task) + _REPORT_SECONDS
     seconds_left = 60 * minutes - (time.monotonic() - started) - closing_seconds

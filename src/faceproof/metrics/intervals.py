@@ -62,20 +62,6 @@ def rate_with_interval(events: np.ndarray, first: np.ndarray, second: np.ndarray
     return Rate(count, total, float(max(0, low)), float(min(1, high)))
 
 
-def paired_difference(before: np.ndarray, after: np.ndarray, trials: np.ndarray) -> tuple[float, float]:
-    """Return the 95% interval of the change in a rate, from each person's events in the same `trials` (people,).
-
-    As in Agresti and Min's interval, half a trial is added that changed each way, so that a doubt always remains.
-    """
-    from scipy import special
-
-    people, total = len(trials), trials.sum()
-    change = (after - before).sum() / total
-    squares = np.square(after - before - change * trials).sum() * people / max(people - 1, 1)
-    reach = special.stdtrit(max(people - 1, 1), 1 - _TAIL) * np.sqrt(squares + 1) / total
-    return float(change - reach), float(change + reach)
-
-
 def _count_by_people(first: np.ndarray, second: np.ndarray, people: int) -> Any:
     """Count the trials of each pair of people in a table (people, people), which is sparse if most have none."""
     from scipy import sparse

@@ -137,15 +137,18 @@ class Backend:
         return job.run(expand_sources(sources), label, self.workers)
 
 
+def model_argument(backend: Backend) -> str:
+    """Return the value of --model that gives this recogniser's model."""
+    model = backend._effective_options.model
+    return os.fspath(model) if isinstance(model, str | os.PathLike) else backend.model.spec.source
+
+
 def command_line_flags(backends: Sequence[Backend]) -> list[str]:
     """Return the flags that build these recognisers, which may differ only in their models and in what those bring.
 
     --robust is spelt out. A flag holds for all models, so where their detectors differ, each is left to choose its own.
     """
-    flags = []
-    for backend in backends:
-        model = backend._effective_options.model
-        flags += ["--model", os.fspath(model) if isinstance(model, str | os.PathLike) else backend.model.spec.source]
+    flags = [word for backend in backends for word in ("--model", model_argument(backend))]
     options, finder = backends[0]._effective_options, backends[0].aligner.finder
     finders = [backend.aligner.finder for backend in backends]
     has_one_detector = all(other.name == finder.name for other in finders)

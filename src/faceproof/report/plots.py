@@ -155,12 +155,15 @@ def det_plot(curves: Mapping[str, ErrorCurve]) -> str:
 
 
 def scores_plot(
-    edges: np.ndarray, genuine: np.ndarray, impostor: np.ndarray, threshold: float, span: Sequence[float]
+    edges: np.ndarray, genuine: np.ndarray, impostor: np.ndarray, threshold: float, span: Sequence[float], colour: int
 ) -> str:
     """Plot the histograms of genuine and impostor scores, whose bins have these `edges`, over the range `span`."""
     with svg_plot(4.0, 2.3) as plot:
-        for counts, name, colour in ((impostor, "impostor", COLOURS[1]), (genuine, "genuine", COLOURS[0])):
-            shape = plot.axes.stairs(counts / max(counts.max(), 1), edges, fill=True, color=colour, alpha=0.55)
+        for counts, name, fill in (
+            (impostor, "impostor", "grey"),
+            (genuine, "genuine", COLOURS[colour % len(COLOURS)]),
+        ):
+            shape = plot.axes.stairs(counts / max(counts.max(), 1), edges, fill=True, color=fill, alpha=0.55)
             plot.legend.append((shape, name))
         plot.legend.append((plot.axes.axvline(threshold, color="black", linestyle="--", linewidth=1), "threshold"))
         plot.axes.set(xlabel="Similarity", yticks=[], xlim=span)
