@@ -92,7 +92,7 @@ def test_a_hardened_model_fails_less_keeps_its_form_and_opens_the_old_gallery(mi
 
 def test_a_model_that_got_worse_is_called_so(mine, cli):
     result = cli(*HARDEN, "--steps", 5, "--set", "optimiser.rate=5", "--set", "keep_best=false")
-    assert result.out.startswith("The hardened model is WORSE on clean faces")
+    assert result.out.startswith("The hardened model is WORSE on unaltered faces")
     assert '<div class="box bad"><b>The hardened model is WORSE' in Path("run/report.html").read_text()
     assert len(list(Path("run/held-out").iterdir())) == 30
 

@@ -4,13 +4,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from faceproof.auditing import findings
+from faceproof.auditing.columns import key_of
 from faceproof.auditing.gate import Gate
 from faceproof.auditing.groups import group_findings
 from faceproof.auditing.keys import Key
 from faceproof.auditing.next_steps import Step, next_steps
 from faceproof.auditing.operating_range import Limit, limits_of
 from faceproof.auditing.recommendation import Recommendation, ranked_models, recommend
-from faceproof.auditing.results import AuditResults, ModelAudit, key_of
+from faceproof.auditing.results import AuditResults, ModelAudit
 from faceproof.auditing.side_by_side import Table, side_by_side
 from faceproof.auditing.wording import everyday_phrase, listed
 from faceproof.report.wording import percent

@@ -5,10 +5,10 @@ import os
 from pathlib import Path
 
 from faceproof.auditing.baseline import BASELINE_FILE, baseline_file, baseline_text
+from faceproof.auditing.columns import COLUMNS
 from faceproof.auditing.decision import Decision
 from faceproof.auditing.options import AuditOptions
 from faceproof.auditing.page import Page
-from faceproof.auditing.results import COLUMNS
 from faceproof.auditing.summaries import junit_of, markdown_of, summary_of
 from faceproof.errors import OutputError, warn
 from faceproof.report.folder import check_report_folder, is_users_file

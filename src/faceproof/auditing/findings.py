@@ -1,9 +1,10 @@
 """Put an audit's findings into plain sentences, starting with the conditions that do harm at their mildest."""
 
+from faceproof.auditing.columns import Row, key_of
 from faceproof.auditing.groups import group_findings
 from faceproof.auditing.keys import CLEAN_KEY
 from faceproof.auditing.operating_range import harm_bound, limits_of
-from faceproof.auditing.results import AuditResults, ModelAudit, Row, key_of
+from faceproof.auditing.results import AuditResults, ModelAudit
 from faceproof.auditing.tallies import Measure
 from faceproof.auditing.video_suite import BLURRED, SHARP, STRANGERS
 from faceproof.auditing.wording import kind_words, label, listed, phrase

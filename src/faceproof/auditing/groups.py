@@ -1,7 +1,8 @@
 """Sentences on how a model treats the groups of each split."""
 
+from faceproof.auditing.columns import Row
 from faceproof.auditing.keys import CLEAN_KEY, MEAN_KEY
-from faceproof.auditing.results import ModelAudit, Row
+from faceproof.auditing.results import ModelAudit
 from faceproof.auditing.tallies import Measure
 from faceproof.auditing.wording import listed
 from faceproof.report.wording import percent, with_interval

@@ -7,6 +7,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from faceproof.auditing.columns import Row
 from faceproof.auditing.keys import CLEAN_KEY, Key
 from faceproof.auditing.label_errors import label_errors
 from faceproof.auditing.options import AuditOptions
@@ -21,7 +22,7 @@ from faceproof.auditing.render_conditions import (
     RenderCondition,
     key_and_view,
 )
-from faceproof.auditing.results import AuditResults, ModelAudit, Row
+from faceproof.auditing.results import AuditResults, ModelAudit
 from faceproof.auditing.sampling import Design
 from faceproof.auditing.setup import Setup
 from faceproof.auditing.tallies import Trials

@@ -4,9 +4,10 @@ import os
 import shlex
 from dataclasses import dataclass
 
+from faceproof.auditing.columns import Row, key_of
 from faceproof.auditing.keys import CLEAN_KEY, parts_of
 from faceproof.auditing.operating_range import Limit
-from faceproof.auditing.results import AuditResults, ModelAudit, Row, key_of
+from faceproof.auditing.results import AuditResults, ModelAudit
 from faceproof.auditing.wording import kind_words, listed
 from faceproof.degrade.conditions import KINDS
 from faceproof.recognition.backend import model_argument

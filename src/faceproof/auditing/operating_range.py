@@ -5,9 +5,10 @@ from itertools import pairwise
 
 import numpy as np
 
+from faceproof.auditing.columns import Row, key_of
 from faceproof.auditing.keys import Key, is_combination, parts_of
 from faceproof.auditing.render_conditions import CONDITIONS
-from faceproof.auditing.results import ModelAudit, Row, key_of
+from faceproof.auditing.results import ModelAudit
 from faceproof.auditing.selectors import lower_is_harsher
 
 

@@ -13,11 +13,12 @@ from typing import Any
 import numpy as np
 
 from faceproof.auditing import findings
+from faceproof.auditing.columns import Row, key_of
 from faceproof.auditing.decision import Decision
 from faceproof.auditing.keys import CLEAN_KEY, Key, is_combination
 from faceproof.auditing.plots import face_map, level_card
 from faceproof.auditing.render_conditions import MAP_CONDITION, MAP_LIGHTS, MAP_YAWS, YAW_BY_LIGHT
-from faceproof.auditing.results import AuditResults, ModelAudit, NotablePair, Row, key_of
+from faceproof.auditing.results import AuditResults, ModelAudit, NotablePair
 from faceproof.auditing.video_suite import BLURRED, SHARP, SIZES, STRANGERS
 from faceproof.auditing.wording import everyday_phrase, label
 from faceproof.degrade.occlusions import GRID

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from faceproof.auditing.columns import key_of
 from faceproof.auditing.keys import CLEAN_KEY, Key
-from faceproof.auditing.results import AuditResults, key_of
+from faceproof.auditing.results import AuditResults
 from faceproof.auditing.selectors import lower_is_harsher
 from faceproof.auditing.video_suite import SHARP
 from faceproof.auditing.wording import KNOWN_KINDS, label

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from faceproof.auditing.results import Row
+from faceproof.auditing.columns import Row
 from faceproof.auditing.tallies import Trials
 from faceproof.metrics.intervals import Rate, rate_with_interval
 

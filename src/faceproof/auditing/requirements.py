@@ -6,8 +6,8 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
+from faceproof.auditing.columns import FIGURES, RATES, Row, key_of
 from faceproof.auditing.keys import Key, key_text
-from faceproof.auditing.results import FIGURES, RATES, Row, key_of
 from faceproof.auditing.selectors import NUMBER, Selector, selectors_of, selects
 from faceproof.errors import UsageError
 

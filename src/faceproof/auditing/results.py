@@ -1,17 +1,18 @@
-"""The rows of an audit's results, and what each model's run keeps for the report."""
+"""What each model's run keeps for the comparisons and the report."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from faceproof.auditing.adjustment import Adjustment
+from faceproof.auditing.columns import COLUMNS, Row, key_of
 from faceproof.auditing.comparison import Comparison, compare_all
 from faceproof.auditing.keys import CLEAN_KEY, Key
 from faceproof.auditing.options import AuditOptions
 from faceproof.auditing.render_conditions import MAPS
+from faceproof.auditing.requirements import Requirement
 from faceproof.auditing.setup import Setup
 from faceproof.auditing.tallies import Contender, Ledger, Measure, Rule, Trials
 from faceproof.datasets.protocols import Samples
@@ -22,27 +23,6 @@ from faceproof.metrics.verification import ErrorCurve, error_curve
 from faceproof.recognition.backend import Backend
 from faceproof.recognition.recognizer import backend_of
 
-if TYPE_CHECKING:
-    from faceproof.auditing.requirements import Requirement
-
-Row = dict[str, Any]  # The keys are among `COLUMNS`.
-
-RATES = ("fnmr", "fmr", "no_face", "fnmr_with_face", "accuracy", "fnir", "fpir", "rank1")
-_PARTS = ("low", "high", "count", "total")
-_FIRST_FIGURES = (
-    *RATES,
-    *("eer", "similarity_drop", "fnmr_ratio", "fmr_ratio"),
-    *(f"{rate}_{part}" for rate in RATES for part in _PARTS),
-)
-# New columns go last, as programs may read the others by their position.
-_LAST_FIGURES = ("fmr_both", *(f"fmr_both_{part}" for part in _PARTS), "fmr_both_ratio")
-FIGURES = (*_FIRST_FIGURES, *_LAST_FIGURES)
-COLUMNS = (
-    *("model", "condition", "region", "level", "split", "group"),
-    *_FIRST_FIGURES,
-    *("threshold", "search_threshold", "note"),
-    *_LAST_FIGURES,
-)
 _WORST_PAIRS = 6
 _HISTOGRAM_BINS = 60
 
@@ -174,7 +154,7 @@ class AuditResults:
     notes: list[str]
     caveat: str = ""  # A reader must know this before any figure.
     data_path: str | None = None  # It is None for generated people.
-    requirements: Sequence["Requirement"] = ()
+    requirements: Sequence[Requirement] = ()
     baseline: Contender | None = None
 
     @property
@@ -200,7 +180,3 @@ class AuditResults:
     @property
     def suite(self) -> str | None:
         return self.options.suite
-
-
-def key_of(row: Row) -> Key:
-    return row["condition"], row["region"], row["level"]

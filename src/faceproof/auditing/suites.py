@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from faceproof.auditing.columns import Row
 from faceproof.auditing.keys import CLEAN_KEY, MEAN, MEAN_KEY, Key
 from faceproof.auditing.options import AuditOptions
 from faceproof.auditing.rates import false_match_rate, miss_rates, rate_columns
-from faceproof.auditing.results import AuditResults, ModelAudit, Row
+from faceproof.auditing.results import AuditResults, ModelAudit
 from faceproof.auditing.setup import Setup, stable_people
 from faceproof.auditing.tallies import Trials
 from faceproof.auditing.thresholds import set_thresholds

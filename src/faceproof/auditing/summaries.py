@@ -5,12 +5,13 @@ from dataclasses import asdict
 from typing import Any
 from xml.etree import ElementTree
 
+from faceproof.auditing.columns import Row, key_of
 from faceproof.auditing.comparison import Comparison
 from faceproof.auditing.decision import Decision
 from faceproof.auditing.groups import worst_group
 from faceproof.auditing.keys import CLEAN_KEY, MEAN_KEY, key_text
 from faceproof.auditing.operating_range import Limit
-from faceproof.auditing.results import ModelAudit, Row, key_of
+from faceproof.auditing.results import ModelAudit
 from faceproof.auditing.side_by_side import Cell
 from faceproof.auditing.tallies import Measure
 

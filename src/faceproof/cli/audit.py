@@ -28,7 +28,7 @@ def audit(
     junit: Annotated[str | None, Flag("FILE", "Write the checks of --require and --baseline as JUnit XML.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Find the conditions under which a model fails, choose between models, or gate a release.
+    """Find where a model fails, compare models, or gate a release.
 
     After an interruption, the same command goes on from where it stopped.
     """

@@ -9,8 +9,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from faceproof.auditing.audit import Audit
+from faceproof.auditing.columns import Row
 from faceproof.auditing.render_conditions import MAPS
-from faceproof.auditing.results import Row
 from faceproof.degrade.conditions import KINDS
 from faceproof.errors import DatasetError, UsageError
 from faceproof.storage.files import PathLike

@@ -4,8 +4,9 @@ from collections.abc import Collection, Sequence
 from functools import reduce
 from operator import add
 
+from faceproof.auditing.columns import key_of
 from faceproof.auditing.keys import CLEAN_KEY, Key
-from faceproof.auditing.results import ModelAudit, key_of
+from faceproof.auditing.results import ModelAudit
 from faceproof.auditing.tallies import Measure
 from faceproof.auditing.wording import change_words, label
 from faceproof.metrics.paired import Difference, Tally, differences

@@ -81,8 +81,8 @@ def differences(pairs: Sequence[tuple[Tally, Tally]]) -> list[Difference]:
         people = min(before.people, after.people)
         if not people:
             reach = 2.0
-        elif abs(change) <= reach:  # Where nobody differed, a person who was not drawn still might.
-            reach = max(reach, NEEDED_ERRORS / people**before.sides)
+        elif abs(change) <= reach:  # Where no pair differed, a pair that was not drawn still might.
+            reach = max(reach, NEEDED_ERRORS * before.sides / float(before.trials.sum()))
         low, high = max(change - reach, -1.0), min(change + reach, 1.0)
         detectable = (max(critical, _SURE_DEVIATIONS) + _POWER_DEVIATIONS) * deviation
         results.append(Difference(before.rate, after.rate, low, high, people, detectable))

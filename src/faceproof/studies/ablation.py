@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from faceproof.auditing.audit import audit
+from faceproof.auditing.columns import key_of
 from faceproof.auditing.keys import Key
-from faceproof.auditing.results import key_of
 from faceproof.auditing.selectors import Selector
 from faceproof.auditing.suites import suite_keys
 from faceproof.datasets.generated_crops import GENERATED, GeneratedCrops
