@@ -10,11 +10,12 @@ from pathlib import Path
 
 import faceproof as fp
 from benchmarks.common import data_folder, publish
+from faceproof.media.discovery import find_media
 from faceproof.parallel.workers import chunked, map_chunks
 from tools.aggregation import CLIPS, distances
 from tools.robust.data import write_data
 
-STEPS = 250
+STEPS, FACES = 250, 3000
 NO_BLEND = {"blend": False}
 DESIGNS = {
     "as published": NO_BLEND,
@@ -30,10 +31,17 @@ DESIGNS = {
 
 def train_and_measure(work, out, names):
     (name,) = names
-    settings = {"steps": STEPS, "stages": [], "network": DESIGNS[name], "validation": {"people": 8, "times": 1}}
-    trained = fp.train("pifan-cpu", data=work / "faces", out=out / name, workers=1, **settings)
+    settings = {
+        "steps": STEPS,
+        "faces": FACES,
+        "filled_borders": 0.75,
+        "stages": [],
+        "network": DESIGNS[name],
+        "validation": {"people": 8, "times": 1},
+    }
+    trained = fp.train("pifan-cpu", data=work / "photos", out=out / name, detector="yunet-large", workers=1, **settings)
     clips = {key: CLIPS[key] for key in ("clean", "9 blurred", "10 blurred")}
-    faces = sorted((work / "validation").iterdir())[::10]
+    faces = list(map(Path, find_media(data_folder() / "fairface/validation")))[::30]
     return list(distances(fp.Recognizer(), faces, [str(trained.model)], clips).values())
 
 

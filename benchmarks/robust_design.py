@@ -8,7 +8,7 @@ from pathlib import Path
 
 import faceproof as fp
 from benchmarks.common import publish_parts
-from tools.build_weights import train
+from tools.build_weights import ALIGNMENT, train
 from tools.robust.data import write_data
 from tools.robust.validation import recogniser_figures
 
@@ -23,17 +23,15 @@ def short_runs(data):
         write_data(data, work := Path(scratch))
         for name, maps in MAPS.items():
             settings = (f"steps={STEPS}", f"attention_maps={maps}", "validation.times=1", *AS_ROBUST)
-            train("harden", work, name, *(f"--set={setting}" for setting in settings))
+            train("harden", work, name, ALIGNMENT, *(f"--set={setting}" for setting in settings))
         models = {name: fp.Recognizer(work / name / "model.onnx", workers=None) for name in MAPS}
-        return {"steps": STEPS} | recogniser_figures(models, data, work / "validation")
+        return {"steps": STEPS} | recogniser_figures(models, data, data / "fairface/validation")
 
 
 def shipped(data):
     models = {name: fp.Recognizer(name, workers=None) for name in ("dlib", "dlib-robust")}
     models["with the spotter"] = fp.Recognizer("dlib-robust", spotter="spotter", workers=None)
-    with tempfile.TemporaryDirectory() as scratch:
-        write_data(data, Path(scratch), validation_only=True)
-        return recogniser_figures(models, data, Path(scratch, "validation"))
+    return recogniser_figures(models, data, data / "fairface/validation")
 
 
 if __name__ == "__main__":

@@ -3,12 +3,8 @@
 A part that is not named keeps its last result.
 """
 
-import tempfile
-from pathlib import Path
-
 import faceproof as fp
 from benchmarks.common import publish_parts
-from tools.robust.data import write_data
 from tools.robust.validation import ON_PHOTOS, PARTIAL_PHOTOS, UNSEEN_MARKS, detector_figures
 
 
@@ -20,10 +16,8 @@ def on_test_sets(data, model, detector):
 
 
 def mtcnn(data):
-    with tempfile.TemporaryDirectory() as scratch:
-        write_data(data, Path(scratch), validation_only=True)
-        detectors = {name: fp.Recognizer(detector=name) for name in ("mtcnn", "mtcnn-robust")}
-        results = detector_figures(detectors, data, Path(scratch, "validation"))
+    detectors = {name: fp.Recognizer(detector=name) for name in ("mtcnn", "mtcnn-robust")}
+    results = detector_figures(detectors, data, data / "fairface/validation")
     return results | on_test_sets(data, "dlib", "mtcnn-robust")
 
 

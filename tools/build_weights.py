@@ -1,6 +1,6 @@
 """Rebuild the shipped networks: python -m tools.build_weights DATA WORK [NAME...]
 
-DATA is the folder that holds `fairface`, `london`, `utkface` and `textures`. An interrupted build resumes from WORK.
+DATA is the folder that holds `fairface` and `london`. An interrupted build resumes from WORK.
 Afterwards, put the checksums that it prints into `runtime/catalog.py` or the detectors' registry, and a recogniser's
 earlier one into the `lineage` of its spec.
 """
@@ -20,7 +20,7 @@ from faceproof.runtime.convert.weight_changes import without_original
 from faceproof.runtime.downloads import downloaded_file
 from faceproof.storage.files import file_sha256, write_bytes
 from tools.robust.changes import mobileface_change
-from tools.robust.data import write_data, write_free_data
+from tools.robust.data import write_data
 
 # These networks start from random weights. Each has its recipe, and the settings that it changes there.
 FROM_SCRATCH = {
@@ -28,14 +28,14 @@ FROM_SCRATCH = {
     SPOTTER: ["spotter", "filled_borders=0.75", "faces=30000", "steps=2200"],
     AGGREGATOR: ["pifan-mobileface"],
 }
-FREE = ["yunet-robust", "mobileface-robust", *FROM_SCRATCH]  # These learn from no data that is for research only.
-NAMES = [*FREE, "mtcnn-robust", "dlib-robust"]
+NAMES = ["yunet-robust", "mtcnn-robust", "mobileface-robust", "dlib-robust", *FROM_SCRATCH]
+ALIGNMENT = "--detector=yunet-large"  # It finds more of FairFace's tight crops than MTCNN does.
 
 
-def train(recipe: str, work: Path, out: str, *options: str, data: str = "faces") -> onnx.ModelProto:
+def train(recipe: str, work: Path, out: str, *options: str) -> onnx.ModelProto:
     """A process on each core is faster than threads, as drawing the occluders then runs in parallel too."""
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1"]
-    command = ["-m", "faceproof", "train", recipe, "--data", work / data, "--out", work / out, *options]
+    command = ["-m", "faceproof", "train", recipe, "--data", work / "photos", "--out", work / out, *options]
     subprocess.run([*torchrun, "--nproc-per-node", str(usable_cores()), *command], check=True)
     return onnx.load(work / out / "model.onnx")
 
@@ -54,33 +54,28 @@ def with_float16_weights(model: onnx.ModelProto) -> onnx.ModelProto:
     return model
 
 
-def free_weights(name: str, work: Path) -> bytes:
+def weights_of(name: str, work: Path) -> bytes:
+    backgrounds = f"--set=backgrounds={work / 'backgrounds'}"
     if name == "mobileface-robust":
-        return mobileface_change(train(name, work, name, data="photos"), sorted((work / "photos").iterdir()))
-    if name in FROM_SCRATCH:
-        recipe, *settings = FROM_SCRATCH[name]
-        options = ("--detector=yunet-large", *(f"--set={setting}" for setting in settings))
-        return with_float16_weights(train(recipe, work, name, *options, data="photos")).SerializeToString()
-    options = ("--detector", "yunet-large", "--set", f"backgrounds={work / 'backgrounds'}")
-    original = downloaded_file(DETECTORS["yunet-large"].weights).read_bytes()
-    return without_original(train(name, work, name, *options, data="photos"), original, {})
-
-
-def research_weights(name: str, work: Path) -> bytes:
+        return mobileface_change(train(name, work, name), sorted((work / "photos").iterdir()))
+    if name == "yunet-robust":
+        original = downloaded_file(DETECTORS["yunet-large"].weights).read_bytes()
+        return without_original(train(name, work, name, ALIGNMENT, backgrounds), original, {})
     if name == "mtcnn-robust":
-        model = train("detector", work, name, "--set", f"backgrounds={work / 'textures'}")
-    else:
-        train("robust", work, "first-round")
-        model = train("robust-again", work, name, "--set", f"model={work / 'first-round' / 'model.onnx'}")
+        model = train(name, work, name, ALIGNMENT, backgrounds)
+    elif name == "dlib-robust":
+        model = train(name, work, name, ALIGNMENT)
         del model.metadata_props[:]  # Its spec lies in `runtime/specs`.
+    else:
+        recipe, *settings = FROM_SCRATCH[name]
+        model = train(recipe, work, name, ALIGNMENT, *(f"--set={setting}" for setting in settings))
     return with_float16_weights(model).SerializeToString()
 
 
 def main(data: Path, work: Path, names: list[str]) -> None:
+    write_data(data, work)
     for name in names:
-        write, build = (write_free_data, free_weights) if name in FREE else (write_data, research_weights)
-        write(data, work)
-        write_bytes(SHIPPED / f"{name}.onnx", build(name, work), private=False)
+        write_bytes(SHIPPED / f"{name}.onnx", weights_of(name, work), private=False)
         print(name, file_sha256(SHIPPED / f"{name}.onnx"))
 
 

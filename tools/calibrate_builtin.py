@@ -87,8 +87,8 @@ def main(data: Path, name: str = "dlib") -> None:
     title, samples = read_people(data / "lfw")
     samples = capped(samples)
     vectors, people = faces_and_people(samples, Embedder(recognizer, Journal(None))(samples).vectors[0])
-    # A release's flat thresholds stay as they are, because --flat-threshold promises its decisions.
-    is_released = name.startswith("dlib")
+    # The flat thresholds of dlib stay as they are, because --flat-threshold promises the first release's decisions.
+    is_released = name == "dlib"
     flat = recognizer.spec.calibration if is_released else measure_calibration(recognizer, vectors, people, title)
     count, margin = RECIPES[name]
     calibration = normalised(flat, embedded_cohort(recognizer, data, count), vectors, people, margin)

@@ -73,7 +73,9 @@ def test_the_decision_comes_first(reports):
 
 @pytest.mark.slow
 def test_the_first_screen_of_three_models_under_every_kind_prints_to_one_page(model, browser):
-    others = [fp.Recognizer(write_onnx(Path(f"model-{seed}.onnx"), seed=seed), spec={}, aligned=True) for seed in (1, 2)]
+    others = [
+        fp.Recognizer(write_onnx(Path(f"model-{seed}.onnx"), seed=seed), spec={}, aligned=True) for seed in (1, 2)
+    ]
     report = fp.audit([model, *others], "people.csv", quick=True, fmr=0.2, max_fnmr=0.2, by="sex", probes=30).save(
         "out"
     )

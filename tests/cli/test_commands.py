@@ -125,14 +125,14 @@ def test_models_lists_licences_and_prints_a_spec_that_loads(cli):
     listed = {row["name"]: row["licence"] for row in cli("models", "--json").json["models"]}
     assert listed == {
         "dlib": "CC0-1.0",
-        "dlib-robust": "Non-commercial research only",
+        "dlib-robust": "CC-BY-4.0",
         "mobileface": "MIT",
         "mobileface-robust": "MIT AND CC-BY-4.0",
         "mobileface-small": "MIT",
         "sface": "Apache-2.0",
         "auraface": "Apache-2.0",
         "mtcnn": "MIT",
-        "mtcnn-robust": "Non-commercial research only",
+        "mtcnn-robust": "MIT AND CC-BY-4.0",
         "c2f-dan-cpu": "CC-BY-4.0",
         "pifan-cpu": "CC-BY-4.0",
         "spotter": "CC-BY-4.0",

@@ -36,10 +36,7 @@ def complete(
     completer: CompleterFile = None,
     as_json: Json = False,
 ) -> None:
-    """Remove captions, scribbles and blocks from faces.
-
-    The default detector is for non-commercial research only. For other uses, pass --detector yunet-robust.
-    """
+    """Remove captions, scribbles and blocks from faces."""
     engine = Engine(compute.engine, compute.threads, compute.precision)
     aligner = Aligner.from_options(detection.options(), TEMPLATES["dlib"], engine)
     network = Completer(COMPLETER if completer is None else completer, engine)

@@ -91,7 +91,6 @@ def _list(device: str, as_json: bool) -> None:
     say("A model that is not here is downloaded at its first use. `faceproof models NAME --set-default` chooses one.")
     say(
         "--complete uses the completer, and `aggregate` and --pool pifan use the aggregator. --robust uses both, "
-        "with the spotter and the robust forms of the model and its detector. Where a licence is for research only, "
-        "make your own network from your photos with `faceproof harden` or `faceproof train`."
+        "with the spotter and the robust forms of the model and its detector."
     )
     say(f"Networks are run by {device}.")

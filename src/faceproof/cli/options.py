@@ -30,7 +30,7 @@ _POOL_HELP = (
     "model.onnx that `train` made."
 )
 _FLAT_HELP = "Decide all pairs at one threshold. The error rate then holds only for people like the calibration's."
-_ROBUST_HELP = "Use the networks for occluded and partial faces. Those of dlib are for non-commercial research only."
+_ROBUST_HELP = "Use the networks for occluded and partial faces."
 _COMPLETE_HELP = "Fill in captions and blocks before the model sees a face."
 _SPOTTER_HELP = 'Fill in only the thin occlusions that this network finds: "spotter", or a file that `train` made.'
 _MIN_SCORE_HELP = "Ignore faces that score less, from 0 to 1. The default is the detector's own, and 0 for training."

@@ -51,8 +51,7 @@ class Recognizer:
             function (or "module:function") from an RGB photo to its faces. None takes the detector that the model's
             spec names, or else "mtcnn".
         robust: Use the networks for occluded and partial faces: the hardened forms of "mobileface" and "dlib" and of
-            their detectors, the spotter of thin occlusions, and "pifan" for pooling. The hardened forms of "dlib" and
-            "mtcnn" are for non-commercial research only.
+            their detectors, the spotter of thin occlusions, and "pifan" for pooling.
         complete: Fill in captions, scribbles and blocks before the model sees a face. True takes the built-in network,
             and a path takes one that `train` made.
         spotter: Fill in only the thin occlusions, such as words, that this network finds. It is "spotter" or a

@@ -7,7 +7,6 @@ from typing import Any, Literal
 from faceproof.runtime.spec import read_settings
 
 SHIPPED = Path(__file__).with_name("shipped")
-RESEARCH_ONLY = "Non-commercial research only"  # These are the terms of UTKFace.
 
 
 @dataclass(frozen=True)
@@ -58,9 +57,7 @@ RECOGNIZERS = {
         "55533b28a95800a551ba546ba62fe69625c7e95a7061c338adffead08719da30",
         "CC0-1.0",
     ),
-    "dlib-robust": shipped(
-        "dlib-robust", "813bce4e1d331b92f3d539a7e4d75a88f3a7b210f2eb1dada111907bff043b52", RESEARCH_ONLY
-    ),
+    "dlib-robust": shipped("dlib-robust", "52460c7f1ed40e13768c703b8d41ecc2a06387d7b3dd6c16904fa1246477bf97"),
     "mobileface": _MOBILEFACE,
     "mobileface-robust": shipped(
         "mobileface-robust",

@@ -16,7 +16,7 @@ from faceproof.recognition.detection.mtcnn import Mtcnn
 from faceproof.recognition.detection.robust_yunet import RobustYuNet
 from faceproof.recognition.detection.scrfd import Scrfd
 from faceproof.recognition.detection.yunet import YuNet
-from faceproof.runtime.catalog import RESEARCH_ONLY, Weights, shipped
+from faceproof.runtime.catalog import Weights, shipped
 from faceproof.runtime.detector_files import MTCNN_NETWORKS, detector_family, extract_network
 from faceproof.runtime.downloads import downloaded_file
 from faceproof.runtime.engines import Engine, Network
@@ -53,7 +53,9 @@ DETECTORS = {
     ),
     "mtcnn-robust": DetectorEntry(
         lambda weights, engine: Mtcnn(engine, partial(shipped_detector_graph, weights)),
-        shipped("mtcnn-robust", "fdd24e05f8ff8f9504b6b5edeee354c9d3fc06c6f915103a2d24e599ea0931f9", RESEARCH_ONLY),
+        shipped(
+            "mtcnn-robust", "f8b5f59b4184a4bf9bd36113f65212e44b4c571878692864e350e8661a95b974", "MIT AND CC-BY-4.0"
+        ),
     ),
     "yunet": DetectorEntry(
         _named_yunet,
