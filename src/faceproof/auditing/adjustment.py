@@ -23,8 +23,8 @@ class Adjustment:
     calibration: Calibration
     mixture: Mixture
     slope: float
-    anchor_threshold: float  # This flat threshold stands for
-    anchor_score: float  # this normalised score.
+    anchor_threshold: float
+    anchor_score: float  # This normalised score is rescaled to `anchor_threshold`.
 
     @classmethod
     def of(cls, backend: Backend, fmr: float, *, extrapolate: bool = False) -> "Adjustment | None":

@@ -33,7 +33,7 @@ class Comparison:
 
 
 def compare(pairs: Sequence[tuple[Contender, Contender]], measures: Sequence[Measure]) -> list[Comparison]:
-    """Compare each pair of models in each measure. Of all these differences, 95% of audits get none wrong."""
+    """Compare each pair of models in each measure. In 95% of audits, all of the intervals hold."""
     found = iter(differences([(a.ledger[measure], b.ledger[measure]) for a, b in pairs for measure in measures]))
     return [Comparison(*pair, {measure: next(found) for measure in measures}) for pair in pairs]
 

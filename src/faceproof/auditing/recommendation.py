@@ -16,7 +16,7 @@ from faceproof.report.wording import percent, with_interval
 _UNALTERED, _AVERAGE = Measure("fnmr", CLEAN_KEY), Measure("fnmr", MEAN_KEY)
 _WHERE = {_UNALTERED: "on unaltered photos", _AVERAGE: "on average over the conditions"}
 _FALSE_MATCH_FACTOR = 3  # False matches count against a model at this many times the asked rate.
-_MIN_GAP = 0.005  # Nobody is asked for the people that a smaller difference would take.
+_MIN_GAP = 0.005  # The number of people needed is never estimated for a smaller difference than this.
 _SHOWN_FAILURES = 3
 
 

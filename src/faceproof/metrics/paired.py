@@ -112,8 +112,8 @@ def _critical_value(shares: np.ndarray) -> float:
 class ThresholdNoise(NamedTuple):
     """How much a threshold that was set on some impostor pairs depends on the choice of their people."""
 
-    deviation: float  # This is the threshold's standard deviation,
-    shares: np.ndarray  # and this unit vector (people,) says who raises it.
+    deviation: float  # This is the threshold's standard deviation.
+    shares: np.ndarray  # This unit vector (people,) says how much each person raises the threshold.
 
     @classmethod
     def of(cls, scores: np.ndarray, first: np.ndarray, second: np.ndarray, fmr: float, people: int) -> "ThresholdNoise":
