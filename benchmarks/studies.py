@@ -1,5 +1,7 @@
 """The bias paper's nine experiments and the thesis's comparison of losses and pooling, at the cpu preset.
 
+The experiments behind the paper's second and third finding are also run at the converged preset.
+
 Each leaves its tables in `results/studies`, with the plots that the manual shows. Finished runs come from the cache.
 """
 
@@ -42,18 +44,30 @@ def experiments(_):
     return {name: _run(name, settings={"seeds": SEEDS.get(name, 1)}) for name in names}
 
 
+def converged(_):
+    """Run the experiments on light and on VGG-16's lead with three seeds, until the training loss has vanished."""
+    both = {"seeds": 3, "architectures": ["alexnet", "vgg16"]}
+    return {
+        "exp-5": _run("exp-5", "converged", settings={"seeds": 3}),
+        "exp-1": _run("exp-1", "converged", settings=both),
+        "exp-3": _run("exp-3", "converged", settings=both),
+        "exp-4": _run("exp-4", "converged", settings=both, only="No shadows"),
+    }
+
+
 def losses_and_pooling(_):
     return _run("table-3-6", only=LOSSES_AND_POOLING, settings={"seeds": 2})
 
 
-def _run(name, **arguments):
+def _run(name, preset="cpu", **arguments):
+    folder = name if preset == "cpu" else f"{name}-{preset}"
     with tempfile.TemporaryDirectory() as out:
-        studied = fp.study(name, out=out, announce=print, **arguments)
-        shown_plots = re.findall(rf"results/studies/{name}/(plots/[\w-]+\.svg)", FINDINGS.read_text("utf-8"))
+        studied = fp.study(name, out=out, preset=preset, announce=print, **arguments)
+        shown_plots = re.findall(rf"results/studies/{folder}/(plots/[\w-]+\.svg)", FINDINGS.read_text("utf-8"))
         for file in ("results.csv", "totals.csv", *shown_plots):
-            write_bytes(RESULTS / "studies" / name / file, Path(out, file).read_bytes(), private=False)
+            write_bytes(RESULTS / "studies" / folder / file, Path(out, file).read_bytes(), private=False)
     return {"title": studied.title, "notes": studied.notes, "totals": studied.totals}
 
 
 if __name__ == "__main__":
-    publish_parts("studies", from_nothing, experiments, losses_and_pooling)
+    publish_parts("studies", from_nothing, experiments, converged, losses_and_pooling)

@@ -35,7 +35,7 @@ def study(
     name: Annotated[str | None, Argument(metavar="NAME", help="Run this study of --list, or this TOML file.")] = None,
     out: Annotated[str | None, Flag("DIR", "Write report.html, results.csv and the plots to this folder.")] = None,
     show: Annotated[bool, Flag("", "Show the shipped studies, or the file of NAME.", "--list")] = False,
-    preset: Annotated[str, Flag("NAME", "Run at this scale: cpu, or paper, which needs a GPU.")] = "cpu",
+    preset: Annotated[str, Flag("NAME", "Run at this scale: cpu, converged, or paper, which needs a GPU.")] = "cpu",
     seeds: Annotated[int | None, Flag("N", "Train each network N times.")] = None,
     architecture: Annotated[Sequence[str], Flag("NAME", _ARCHITECTURE_HELP)] = (),
     case: Annotated[Sequence[str], Flag("NAME", "Run only this case. It may be repeated.")] = (),

@@ -106,7 +106,7 @@ class BiasPlan:
 
 
 def _recipe(architecture: str, changes: Mapping[str, Any], options: StudyOptions) -> ClassificationRecipe:
-    suffix = "-cpu" if options.preset == "cpu" else ""
+    suffix = "" if options.preset == "paper" else f"-{options.preset}"
     kind = architecture.casefold().replace("-", "")
     if kind in get_args(Kind):
         base, network = f"{'resnet-classifier' if kind.startswith('resnet') else kind}{suffix}", {"kind": kind}

@@ -9,7 +9,8 @@ from faceproof.storage.files import PathLike
 from faceproof.storage.settings import find_settings, merged, read_settings, validated
 from faceproof.studies.settings import Ablation, BiasStudy, Design
 
-PRESETS = ("cpu", "paper")
+# Each preset applies these tables of a study's `presets`, in order.
+PRESETS = {"cpu": ("cpu",), "converged": ("cpu", "converged"), "paper": ("paper",)}
 _SHIPPED = Path(__file__).with_name("shipped")
 _DEPTH = 4  # Changes are merged down to the sections of a case's recipe.
 
@@ -44,8 +45,10 @@ def load_study(file: Path, preset: str, changes: Mapping[str, Any]) -> Design:
     settings, heading = read_settings(file), f"{file} is not a valid study"
     presets = settings.pop("presets", {})
     if not isinstance(presets, dict) or not all(name in PRESETS and type(presets[name]) is dict for name in presets):
-        raise ConfigError(f"{heading}: `presets` holds the tables {' and '.join(PRESETS)}.")
-    settings = _with_changes({"title": file.stem} | settings, presets.get(preset, {}))
+        raise ConfigError(f"{heading}: `presets` holds the tables {', '.join(PRESETS)}.")
+    settings = {"title": file.stem} | settings
+    for table in PRESETS[preset]:
+        settings = _with_changes(settings, presets.get(table, {}))
     try:
         return _as_study(_with_changes(settings, changes), "The study is not valid", UsageError)
     except UsageError:

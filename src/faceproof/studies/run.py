@@ -74,7 +74,8 @@ def study(
     Args:
         name: A name from `shipped_studies`, or the path of a TOML file.
         out: The folder for `report.html`, `results.csv`, `totals.csv` and the plots.
-        preset: "cpu" for small networks, or "paper" for the published sizes, which need a GPU.
+        preset: "cpu" for small networks, "converged" for a bias study's small networks trained until they stop
+            improving, or "paper" for the published sizes, which need a GPU.
         data: The study's photos, a folder that holds its data sets by name, or a path for each data set's name.
             What is not given is looked for beside the study, and in the folder that FACEPROOF_DATA names.
         only: The names of the cases to run. By default all are run.
@@ -111,6 +112,8 @@ def study(
     check_writable(run_options.folder / "run")
     options = StudyOptions(preset, _data_paths(data), run_options, executor)
     file, design, options = _load_for_data(find_study(name), settings or {}, options)
+    if preset == "converged" and isinstance(design, Ablation):
+        raise UsageError('The preset "converged" is for bias studies. Give an ablation more steps with --steps.')
     design = _select_cases(design, [only] if isinstance(only, str) else only)
     plan = BiasPlan(design, options) if isinstance(design, BiasStudy) else AblationPlan(design, options)
 

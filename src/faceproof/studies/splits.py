@@ -17,7 +17,7 @@ from faceproof.synth.config_files import with_paths_from
 
 GROUP = "group"
 _MAX_UNBINNED_VALUES, _BINS = 40, 15
-_BACKGROUNDS = {"cpu": (20, 4), "paper": (50, 50)}  # for training and for tests
+_BACKGROUNDS = {"cpu": (20, 4), "converged": (20, 4), "paper": (50, 50)}  # for training and for tests
 
 
 @dataclass(frozen=True, eq=False)
