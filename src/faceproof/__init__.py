@@ -28,9 +28,21 @@ from faceproof.evaluation.page import save_evaluations
 from faceproof.evaluation.protocols import evaluate, evaluate_many
 from faceproof.evaluation.results import Evaluation
 from faceproof.gallery.gallery import Gallery
-from faceproof.gallery.grouping import GroupedFace, Groups, group
-from faceproof.gallery.results import Candidate, Enrolled, Enrolment, Identification, Identified
-from faceproof.gallery.store import Person
+from faceproof.gallery.grouping.results import GroupedFace, Groups
+from faceproof.gallery.grouping.sorting import group
+from faceproof.gallery.migration import Migrated
+from faceproof.gallery.results import (
+    Candidate,
+    Doubt,
+    Enrolled,
+    Enrolment,
+    Identification,
+    Identified,
+    Person,
+    StoredFace,
+)
+from faceproof.gallery.syncing import SyncChange, Synced
+from faceproof.gallery.watching import WatchEvent
 from faceproof.geometry.faces import Face
 from faceproof.media.images import read_image
 from faceproof.metrics.image_quality import psnr, ssim
@@ -102,6 +114,7 @@ __all__ = [
     "DatasetError",
     "Degradation",
     "Detections",
+    "Doubt",
     "DownloadError",
     "Embeddings",
     "Enrolled",
@@ -122,6 +135,7 @@ __all__ = [
     "Identification",
     "Identified",
     "MediaError",
+    "Migrated",
     "MissingExtraError",
     "ModelError",
     "ModelSpec",
@@ -131,11 +145,15 @@ __all__ = [
     "Person",
     "Recognizer",
     "Side",
+    "StoredFace",
     "Studied",
+    "SyncChange",
+    "Synced",
     "Trained",
     "TrainingError",
     "UsageError",
     "Verdict",
+    "WatchEvent",
     "WrittenCompletion",
     "WrittenCrops",
     "audit",

@@ -116,7 +116,7 @@ def test_files_that_are_no_gallery_are_named_and_left_alone(gallery):
     gallery.add_embeddings([str(n) for n in range(99)], unit_vectors(99))
     gallery.close()
     Path("cut.db").write_bytes(Path("staff.db").read_bytes()[:9000])
-    for name, statement in (("other.db", "CREATE TABLE t (x)"), ("staff.db", "PRAGMA user_version = 2")):
+    for name, statement in (("other.db", "CREATE TABLE t (x)"), ("staff.db", "PRAGMA user_version = 3")):
         with closing(sqlite3.connect(name)) as db:
             db.execute(statement)
     causes = {"grace.png": "not a database", "other.db": "another program", "staff.db": "Upgrade", "cut.db": "damaged"}

@@ -8,8 +8,8 @@ from scipy.cluster import hierarchy
 
 import faceproof as fp
 from faceproof.evaluation.cohort import UNALTERED, Cohort, normalised
-from faceproof.gallery import grouping
-from faceproof.gallery.clustering import Faces, cluster
+from faceproof.gallery.grouping import crops
+from faceproof.gallery.grouping.clustering import Faces, cluster
 from faceproof.media.images import write_image
 from faceproof.recognition.jobs import ScanJob
 from tests.support.photos import eileen, grace, scene, variant, write_clip
@@ -147,7 +147,7 @@ def test_an_album_becomes_folders_that_enrol(album, cli):
     assert sorted(Path(one["path"]).name for one in done["failed"]) == ["blank.png", "broken.jpg"]
     out = Path("album/sorted")
     rows = list(csv.DictReader((out / "groups.csv").read_text().splitlines()))
-    assert {out / row["crop"] for row in rows} | {out / "groups.csv"} == {
+    assert {out / row["crop"] for row in rows} | {out / "groups.csv", out / ".groups.npz"} == {
         one for one in out.rglob("*") if one.is_file()
     }
     assert [float(row["time"]) > 0.25 for row in rows if row["time"]] == [True, False]
@@ -165,7 +165,7 @@ def test_an_interrupted_call_goes_on(album, recognizer, monkeypatch):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
-        patch.setattr(grouping, "write_bytes", interrupt)
+        patch.setattr(crops, "write_bytes", interrupt)
         fp.group(recognizer, album, "out")
     monkeypatch.setattr(ScanJob, "video", interrupt)
     assert list(fp.group(recognizer, album, "out").sizes.values()) == [5, 2]

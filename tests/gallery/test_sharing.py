@@ -327,10 +327,10 @@ def test_a_read_without_writing_is_repeated_if_a_writer_came_and_went(owner):
 
 def test_faces_that_were_read_while_a_writer_came_and_went_are_not_kept(owner, monkeypatch):
     database = owner._store.database
-    state, read_faces, counts = database.file_state(), contents._read_faces, []
+    state, read_faces, counts = database.file_state(), contents.fill_faces, []
 
-    def read_beside_a_writer(db, width):
-        faces = read_faces(db, width)
+    def read_beside_a_writer(*arguments):
+        faces = read_faces(*arguments)
         counts.append(len(faces.people))
         if len(counts) == 1:
             run_python(script("fp.Gallery('g.db').remove('Ada')"))
@@ -338,7 +338,7 @@ def test_faces_that_were_read_while_a_writer_came_and_went_are_not_kept(owner, m
 
     monkeypatch.setattr(database, "file_state", lambda: state)
     monkeypatch.setattr(database, "_may_write", lambda: False)
-    monkeypatch.setattr(contents, "_read_faces", read_beside_a_writer)
+    monkeypatch.setattr(contents, "fill_faces", read_beside_a_writer)
     assert names(owner) == names(owner) == [None, "Ben", None, None]
     assert counts == [2, 1]
 

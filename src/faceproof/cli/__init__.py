@@ -9,22 +9,42 @@ from typing import Annotated
 import typer
 
 from faceproof import __version__
-from faceproof.cli import audit, cache, complete, demo, faces, gallery, generate, measure, models, sets, study, train
+from faceproof.cli import (
+    audit,
+    cache,
+    complete,
+    demo,
+    faces,
+    gallery,
+    gallery_upkeep,
+    generate,
+    measure,
+    models,
+    sets,
+    study,
+    train,
+    watch,
+)
 from faceproof.cli.command import add_command
 from faceproof.cli.output import note, say
 from faceproof.errors import FaceproofError, FaceproofWarning, UsageError
 
 _EMBEDDING_FLAGS = ("--pool", "--complete", "--completer", "--spotter", "--precision", "--flat-threshold")
+_PHOTO_FLAGS = (
+    *("--pool", "--complete", "--completer", "--spotter", "--min-face", "--min-score", "--aligned", "--crop-template"),
+    *("--engine", "--precision", "--workers", "--cluster", "--threads"),
+)
 # A command accepts these flags as part of a group, but they do not act in it.
 _HIDDEN_FLAGS = {
     "detect": (*_EMBEDDING_FLAGS, "--spec", "--aligned", "--crop-template"),
     "align": _EMBEDDING_FLAGS,
+    "watch": ("--workers", "--cluster"),
     "aggregate": ("--complete", "--flat-threshold"),
     **dict.fromkeys(("embed", "calibrate", "evaluate"), ("--flat-threshold",)),
 }
 _COMMANDS: list[Callable[..., None]] = [
-    *(demo.demo, faces.detect, faces.align, faces.embed, faces.verify, gallery.identify, sets.group, sets.aggregate),
-    *(measure.calibrate, measure.evaluate, audit.audit, generate.generate, train.train, train.harden),
+    *(demo.demo, faces.detect, faces.align, faces.embed, faces.verify, gallery.identify, watch.watch, sets.group),
+    *(sets.aggregate, measure.calibrate, measure.evaluate, audit.audit, generate.generate, train.train, train.harden),
     *(complete.complete, study.study, models.models, cache.cache),
 ]
 
@@ -33,10 +53,15 @@ for _command in _COMMANDS:
     add_command(app, _command, hidden=_HIDDEN_FLAGS.get(_command.__name__, ()))
 
 _gallery_app = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
-add_command(_gallery_app, gallery.add, hidden=("--flat-threshold",))
+add_command(_gallery_app, gallery.add)
 add_command(_gallery_app, gallery.list_people, "list")
-add_command(_gallery_app, gallery.remove)
+for _command in (gallery_upkeep.show, gallery_upkeep.rename, gallery_upkeep.merge, gallery_upkeep.move, gallery.remove):
+    add_command(_gallery_app, _command)
+add_command(_gallery_app, gallery_upkeep.check, hidden=_PHOTO_FLAGS)
+add_command(_gallery_app, gallery_upkeep.sync)
+add_command(_gallery_app, gallery_upkeep.migrate, hidden=("--flat-threshold",))
 add_command(_gallery_app, gallery.export)
+add_command(_gallery_app, gallery_upkeep.import_faces, "import", hidden=(*_PHOTO_FLAGS, "--flat-threshold"))
 app.add_typer(_gallery_app, name="gallery", help="Enrol people, and manage the gallery file.")
 
 

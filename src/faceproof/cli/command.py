@@ -8,6 +8,7 @@ import functools
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from inspect import Parameter, Signature, signature
+from itertools import chain
 from types import GenericAlias
 from typing import Annotated, Any, get_args, get_origin
 
@@ -15,6 +16,8 @@ import typer
 from typer.core import TyperCommand, TyperOption
 
 from faceproof.cli.output import note, only_results_on_stdout
+from faceproof.errors import MediaError
+from faceproof.media.addresses import is_address, needs_watch
 from faceproof.storage.flags import Flag
 
 
@@ -66,8 +69,17 @@ def _call(target: Callable[..., Any], values: dict[str, Any]) -> Any:
 
 class _Command(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        """Point out a repeated flag that takes one value, because only its last value counts."""
-        values, _, given = self.make_parser(ctx).parse_args(list(args))
+        """Point out a repeated flag that takes one value, because only its last value counts.
+
+        A URL in the place of a file is refused here, before any message can show its password.
+        """
+        values, surplus, given = self.make_parser(ctx).parse_args(list(args))
+        files = [
+            values.get(str(one.name)) for one in given if not isinstance(one, TyperOption) and one.name != "stream"
+        ]
+        for text in chain(surplus, *(file if isinstance(file, tuple | list) else [file] for file in files)):
+            if isinstance(text, str) and is_address(text):
+                raise MediaError(needs_watch(text))
         for option, count in Counter(given).items():
             if count > 1 and isinstance(option, TyperOption) and not (option.multiple or option.is_flag):
                 note(f'note: {option.opts[0]} takes one value, so only the last is used: "{values[str(option.name)]}".')

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Argument
 
 from faceproof.cli import output
-from faceproof.cli.options import Draw, Every, Json, Paths, RecognizerFlags, Threshold
+from faceproof.cli.options import Check, Draw, Every, Json, Paths, RecognizerFlags, Threshold
 from faceproof.cli.output import counted, note_failures, say, say_json
 from faceproof.errors import Failure, MediaError, UsageError
 from faceproof.gallery.annotate import annotate
@@ -101,11 +101,12 @@ def verify(
     b: Annotated[str, Argument(metavar="B", help="Compare it with this photo, video or folder.")],
     fmr: Annotated[float, Flag("RATE", "Let at most this fraction of strangers match.")] = DEFAULT_FMR,
     threshold: Threshold = None,
+    check: Check = None,
     as_json: Json = False,
 ) -> None:
     """Decide whether A and B show the same person."""
     recognizer = flags.build()
-    verdict = recognizer.verify(a, b, fmr=fmr, threshold=threshold)
+    verdict = recognizer.verify(a, b, fmr=fmr, threshold=threshold, check=check)
     output.note_model(recognizer, as_json)
     if as_json:
         say_json(verdict.to_dict() | output.model_facts(recognizer))
@@ -113,9 +114,11 @@ def verify(
     decision = "Match" if verdict.match else "No match"
     rate = output.rate_text(verdict.fmr, verdict.extrapolated)
     say(f"{decision}: similarity {verdict.similarity:.4f}, threshold {verdict.threshold:.4f} (false match rate {rate})")
-    if verdict.evidence is not None and (calibration := recognizer.spec.calibration):
+    if not verdict.veto and verdict.evidence is not None and (calibration := recognizer.spec.calibration):
         say(output.evidence_text(verdict.evidence, calibration))
     for side in (verdict.a, verdict.b):
+        if side.veto:
+            say(f"{side.path} was vetoed: {side.veto}")
         if side.faces_pooled > 1:
             say(f"{side.path}: {side.faces_pooled} faces were pooled.")
         if side.faces_seen > 1:

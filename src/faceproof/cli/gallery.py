@@ -1,29 +1,33 @@
-"""The command `identify`, and the subcommands of `gallery`."""
+"""The command `identify`, and the subcommands of `gallery` that enrol, list, erase and export."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
+import numpy as np
 from typer import Argument
 
 from faceproof.cli import output
-from faceproof.cli.options import Draw, Every, Json, Paths, RecognizerFlags, Threshold
+from faceproof.cli.options import Check, Draw, Every, Json, Paths, RecognizerFlags, Threshold
 from faceproof.cli.output import counted, note, note_failures, say, say_json, say_result, say_table
 from faceproof.errors import GalleryError, MediaError, UsageError
 from faceproof.gallery.annotate import annotate
 from faceproof.gallery.enrolled_recognizer import enrolled_recognizer
 from faceproof.gallery.gallery import DEFAULT_TOP, Gallery
-from faceproof.gallery.results import Identification
+from faceproof.gallery.results import Enrolment, Identification
 from faceproof.gallery.store import stored_model
 from faceproof.media.output_tree import OutputTree
 from faceproof.recognition.aligner import NO_DETECTOR
+from faceproof.recognition.boxes import checked_box
 from faceproof.recognition.decisions import DEFAULT_FPIR
 from faceproof.recognition.jobs import DEFAULT_EVERY
 from faceproof.recognition.recognizer import Recognizer
 from faceproof.storage.flags import Flag
 
 Database = Annotated[str, Argument(metavar="DB", help="Use this gallery file.")]
+Strict = Annotated[bool, Flag("", "Refuse a face that does not match the person's others, or matches someone else.")]
+KeepCrops = Annotated[bool, Flag("", "Store a picture of each face, so that `migrate` needs no photos.")]
 
 
 def add(
@@ -31,6 +35,11 @@ def add(
     database: Database,
     paths: Paths,
     name: Annotated[str | None, Flag("NAME", "Enrol all under this name. By default, sub-folders are names.")] = None,
+    box: Annotated[str | None, Flag("X1,Y1,X2,Y2", "Enrol the face in this box of one photo, in pixels.")] = None,
+    from_xmp: Annotated[bool, Flag("", "Enrol the faces that the photos' XMP regions name.")] = False,
+    strict: Strict = False,
+    keep_crops: KeepCrops = False,
+    check: Check = None,
     as_json: Json = False,
 ) -> None:
     """Enrol photos and videos.
@@ -38,27 +47,55 @@ def add(
     After an interruption, the same command goes on from where it stopped. Without --model, the model and detector of
     the gallery's first enrolment are used.
     """
-    recognizer = _recognizer(flags, database, may_be_new=True)
+    if from_xmp and (name is not None or box is not None):
+        raise UsageError("--from-xmp takes the names and boxes from the files. Leave out --name and --box.")
+    if box is not None and name is None:
+        raise UsageError("--box needs the --name of the person in it.")
+    edges = None if box is None else _box_edges(box)
+    recognizer = gallery_recognizer(flags, database, may_be_new=True)
     if not any(Path(path).exists() for path in paths):  # A mistyped call must not leave an empty gallery behind.
         raise MediaError(f"{paths[0]} does not exist.")
-    with Gallery(database, recognizer) as gallery:
+    with Gallery(database, recognizer, check=check) as gallery:
         output.note_model(recognizer, as_json)
-        report = gallery.add_folders(*paths) if name is None else gallery.add(name, paths)
-    output.note_some("note", [enrolled.warning for enrolled in report.added if enrolled.warning], 5)
+        if from_xmp:
+            report = gallery.add_from_xmp(paths, strict=strict, keep_crops=keep_crops)
+        elif name is None:
+            report = gallery.add_folders(*paths, strict=strict, keep_crops=keep_crops)
+        else:
+            report = gallery.add(name, paths, box=edges, strict=strict, keep_crops=keep_crops)
+    note_enrolment(report)
     if as_json:
         say_json(report.to_dict() | output.model_facts(recognizer))
     else:
-        note_failures(report.failed)
-        for enrolled in report.added:
-            if enrolled.faces_seen > 1:
-                say(output.chosen_face_text(enrolled.path, enrolled.face, enrolled.faces_seen))
-            if enrolled.inpainted:
-                say(f"{enrolled.path}: part of the face was filled with invented pixels before it was enrolled.")
-        people = counted(len({enrolled.name for enrolled in report.added}), "person", "people")
-        others = f"{len(report.skipped)} already stored, {len(report.failed)} failed"
-        say(f"Enrolled {counted(len(report.added), 'face')} of {people}; {others}.")
+        say_enrolment(report)
     if not report.added and not report.skipped:
         raise GalleryError("None of the inputs could be enrolled.")
+
+
+def _box_edges(text: str) -> np.ndarray:
+    """Read a box as it is typed, or as `detect` prints it."""
+    try:
+        return checked_box([float(edge) for edge in text.strip("[]() ").replace(",", " ").split()])
+    except ValueError as error:
+        raise UsageError(
+            f'--box takes the left, top, right and bottom edge, such as 80,60,170,175, not "{text}".'
+        ) from error
+
+
+def note_enrolment(report: Enrolment) -> None:
+    output.note_some("note", [enrolled.warning for enrolled in report.added if enrolled.warning], 20)
+
+
+def say_enrolment(report: Enrolment) -> None:
+    note_failures(report.failed)
+    for enrolled in report.added:
+        if enrolled.faces_seen > 1:
+            say(output.chosen_face_text(enrolled.path, enrolled.face, enrolled.faces_seen))
+        if enrolled.inpainted:
+            say(f"{enrolled.path}: part of the face was filled with invented pixels before it was enrolled.")
+    people = counted(len({enrolled.name for enrolled in report.added}), "person", "people")
+    others = f"{len(report.skipped)} already stored, {len(report.failed)} failed"
+    say(f"Enrolled {counted(len(report.added), 'face')} of {people}; {others}.")
 
 
 def list_people(database: Database, as_json: Json = False) -> None:
@@ -79,16 +116,21 @@ def remove(
     database: Database,
     names: Annotated[Sequence[str], Argument(metavar="NAME", help="Erase these people.")] = (),
     name: Annotated[Sequence[str], Flag("NAME", "Erase this person too. It may be repeated.")] = (),
+    face: Annotated[
+        Sequence[int], Flag("ID", "Erase only the face with this id, from `show`. It may be repeated.")
+    ] = (),
     as_json: Json = False,
 ) -> None:
-    """Erase people and all their data from the file."""
+    """Erase people or single faces, with all their data."""
     everyone = [*names, *name]
-    if not everyone:
-        raise UsageError("Name at least one person.")
+    if not everyone and not face:
+        raise UsageError("Name at least one person, or a face with --face ID.")
+    if everyone and face:
+        raise UsageError("--face erases single faces, and a name erases all of a person's. Give only one of the two.")
     with Gallery(database, create=False) as gallery:
-        faces = gallery.remove(*everyone)
-    text = f"Erased {counted(faces, 'face')} of {', '.join(everyone)}."
-    say_result({"removed": everyone, "faces": faces}, text, as_json)
+        faces = gallery.remove_faces(*face) if face else gallery.remove(*everyone)
+    whose = f" of {', '.join(everyone)}" if everyone else ""
+    say_result({"removed": everyone, "faces": faces}, f"Erased {counted(faces, 'face')}{whose}.", as_json)
 
 
 def export(
@@ -111,15 +153,16 @@ def identify(
     threshold: Threshold = None,
     draw: Draw = None,
     every: Every = DEFAULT_EVERY,
+    check: Check = None,
     as_json: Json = False,
 ) -> None:
     """Name the people in photos and videos.
 
     Strangers are reported as unknown. Without --model, the model and detector that enrolled the gallery are used.
     """
-    recognizer = _recognizer(flags, database, may_be_new=False)
+    recognizer = gallery_recognizer(flags, database, may_be_new=False)
     tree = OutputTree(paths, draw) if draw else None
-    with Gallery(database, recognizer, create=False) as gallery:
+    with Gallery(database, recognizer, create=False, check=check) as gallery:
         inputs = tree.inputs if tree else paths
         results = gallery.identify_many(inputs, top=top, fpir=fpir, threshold=threshold, every=every, tracks=bool(tree))
         output.note_model(recognizer, as_json)
@@ -137,7 +180,7 @@ def identify(
                 annotate(found, tree, every)
 
 
-def _recognizer(flags: RecognizerFlags, database: str, *, may_be_new: bool) -> Recognizer:
+def gallery_recognizer(flags: RecognizerFlags, database: str, *, may_be_new: bool) -> Recognizer:
     """Build the recogniser that the flags describe. Without --model, the gallery supplies what they leave open."""
     stored = stored_model(database, may_be_new=may_be_new) if flags.model is None else None
     if stored is None:
@@ -161,6 +204,8 @@ def _describe(person: Identification) -> str:
         where = f" at {output.box_text(person.face)}" if person.face else ""
     if person.inpainted:
         where += ", partly filled with invented pixels"
+    if person.veto:
+        return f"unknown{where}; vetoed: {person.veto}"
     if not person.candidates:
         return f"unknown{where}; nobody is enrolled"
     nearest = ", ".join(f"{candidate.name} {candidate.similarity:.3f}" for candidate in person.candidates)

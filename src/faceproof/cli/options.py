@@ -41,6 +41,9 @@ Json = Annotated[bool, Flag("", "Print JSON, with one object on each line.", "--
 Draw = Annotated[str | None, Flag("DIR", "Write copies with the boxes drawn on them to this folder.")]
 Every = Annotated[float, Flag("SECONDS", "Search a video at least this often. With 0, every frame is searched.")]
 Threshold = Annotated[float | None, Flag("SIMILARITY", "Decide at this similarity, in place of an error rate.")]
+Check = Annotated[
+    str | None, Flag("MODULE:FUNCTION", "Let function(photo, face) veto each face, by returning a reason.")
+]
 Changes = Annotated[Sequence[str], Flag("KEY=VALUE", "Set a key or a SECTION.KEY. It may be repeated.", "--set")]
 Spec = Annotated[str | None, Flag("FILE", "Override keys of the model's spec with this TOML file.")]
 Detector = Annotated[str | None, Flag("NAME", _DETECTOR_HELP)]

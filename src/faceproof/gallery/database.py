@@ -17,7 +17,7 @@ from typing import NamedTuple, TypeVar
 
 from faceproof.errors import GalleryError
 from faceproof.gallery.connections import connect, error_code, is_writable, log_state, read_without_writing, share_log
-from faceproof.gallery.schema import check_header, mark_changed, read_header
+from faceproof.gallery.schema import check_header, mark_changed, read_header, upgrade
 
 Result = TypeVar("Result")
 
@@ -119,6 +119,7 @@ class Database:
         with self._operation(), self._transaction("BEGIN IMMEDIATE") as db:
             check_header(self._name, read_header(db))
             changes_before = db.total_changes
+            upgrade(db)
             self._writing_thread = threading.get_ident()
             yield db
             self._check_usable()

@@ -5,6 +5,7 @@ as known names or as `Path`s, neither of which can stand for code, and a spec fi
 """
 
 import os
+import shlex
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
@@ -14,7 +15,7 @@ from faceproof.errors import DownloadError, GalleryError, ModelError, warn
 from faceproof.gallery.contents import StoredModel
 from faceproof.gallery.record import RecognizerRecord, detector_of, read_record
 from faceproof.recognition.aligner import NO_DETECTOR
-from faceproof.recognition.backend import Backend
+from faceproof.recognition.backend import Backend, model_argument
 from faceproof.recognition.detection.registry import DEFAULT_DETECTOR, DETECTORS, ROBUST_DETECTORS
 from faceproof.recognition.recognizer import Recognizer, backend_of
 from faceproof.runtime.catalog import RECOGNIZERS, ROBUST_MODELS
@@ -116,7 +117,17 @@ def check_model(gallery: Path, stored: StoredModel | None, backend: Backend, *di
             remedy = f"Pass --model {stored.source}"
         else:
             remedy = "Leave out --model" if backend.options.spec is None else "Leave out --model and --spec"
-        raise GalleryError(f"{gallery} was enrolled with {cause}. {remedy}, or enrol the photos into a new gallery.")
+        migrate = [
+            "faceproof",
+            "gallery",
+            "migrate",
+            str(gallery),
+            "--model",
+            model_argument(backend),
+            "--out",
+            "new.db",
+        ]
+        raise GalleryError(f"{gallery} was enrolled with {cause}. {remedy}, or run: {shlex.join(migrate)}")
     if wrong_lengths := set(dimensions) - {stored.dimensions}:
         raise GalleryError(f"{gallery} holds embeddings of {stored.dimensions} numbers, not of {min(wrong_lengths)}.")
 

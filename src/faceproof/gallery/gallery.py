@@ -1,49 +1,51 @@
-"""Enrol people and find them again."""
+"""The gallery that users hold. It is a thin front to the other modules of this package."""
 
-import hashlib
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
-from pathlib import Path
+import os
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import Self
 
 import numpy as np
 
-from faceproof.errors import Failure, GalleryError, MediaError, NoFaceError, UsageError
-from faceproof.gallery.contents import StoredModel
-from faceproof.gallery.enrolled_recognizer import check_model, enrolled_recognizer, warn_of_other_detector
-from faceproof.gallery.record import describe_model, read_record
-from faceproof.gallery.results import Candidate, Enrolled, Enrolment, Identification, Identified, Person, join_by_name
-from faceproof.gallery.search import nearest_people, thresholds_of
-from faceproof.gallery.store import Store, name_key
-from faceproof.media.discovery import Sources, expand, is_folder, labelled_media
+from faceproof.errors import Failure, NoFaceError, UsageError
+from faceproof.gallery.corrections import erase_faces, erase_people, merge_people, move_faces, rename_person
+from faceproof.gallery.doubts import find_doubts
+from faceproof.gallery.enrolment import EnrolmentOptions, enrol, labelled_by_folders, labelled_by_regions
+from faceproof.gallery.exchange import add_embeddings, export_gallery, import_table, read_export, unit_rows
+from faceproof.gallery.matcher import Matcher
+from faceproof.gallery.migration import Migrated, migrate
+from faceproof.gallery.names import name_key
+from faceproof.gallery.pictures import picture_of, write_doubts_sheet
+from faceproof.gallery.record import read_record
+from faceproof.gallery.results import Doubt, Enrolment, Identification, Identified, Person, StoredFace, join_by_name
+from faceproof.gallery.store import Store
+from faceproof.gallery.syncing import SyncChange, Synced, sync
+from faceproof.gallery.watching import DEFAULT_WATCH_EVERY, WatchEvent, watch
+from faceproof.media.discovery import Sources, expand, is_folder
 from faceproof.media.inputs import Source, describe
-from faceproof.media.opening import content_digest
-from faceproof.parallel.progress import progress
-from faceproof.recognition.backend import Backend
+from faceproof.media.streams import Stream
+from faceproof.recognition.boxes import boxed_photo
+from faceproof.recognition.checks import CheckArgument, FaceCheck
 from faceproof.recognition.decisions import DEFAULT_FPIR
-from faceproof.recognition.embeddings import Embeddings
 from faceproof.recognition.face_templates import FaceTemplate
-from faceproof.recognition.jobs import DEFAULT_EVERY, ScanJob, check_every
-from faceproof.recognition.quality import POOR_QUALITY
+from faceproof.recognition.jobs import DEFAULT_EVERY, Paths, ScanJob, check_every
 from faceproof.recognition.recognizer import Recognizer, backend_of
-from faceproof.storage.files import PathLike, write_csv
+from faceproof.storage.files import PathLike
 
 DEFAULT_TOP = 3
 
-_OWN_THRESHOLD_DEPTH = 5  # A less similar person may match where a more similar one does not, so this many are tried.
-
 
 class Gallery:
-    """People's embeddings in one SQLite file, tied to the model that enrolled them. No photo is stored.
+    """People's embeddings in one SQLite file, tied to the model that enrolled them. No picture is stored unless asked.
 
     Threads and processes may share a gallery, and each search sees all changes that were committed before it.
 
     Args:
         path: The gallery's file.
         recognizer: The recogniser that enrols and searches. By default it has the model, spec and detector of the first
-            enrolment, and a new gallery takes the built-in one. It is loaded when it is first needed; `people`,
-            `remove` and `export` need none. A model that is code must be given, as opening a file never runs code.
+            enrolment, and a new gallery takes the built-in one. It is loaded when it is first needed; listing,
+            correcting and exporting need none. A model that is code must be given, as opening a file never runs code.
         create: Whether a missing or empty file becomes a new gallery, which only its owner may read.
+        check: A function that may veto each face that is enrolled, identified or watched, as in `Recognizer.verify`.
 
     Raises:
         GalleryError: The file is no gallery, is missing while `create` is false, or was enrolled with another model.
@@ -56,12 +58,17 @@ class Gallery:
         ...     names = [person.name for person in gallery.identify("lobby.jpg")]
     """
 
-    def __init__(self, path: PathLike, recognizer: Recognizer | None = None, *, create: bool = True) -> None:
+    def __init__(
+        self,
+        path: PathLike,
+        recognizer: Recognizer | None = None,
+        *,
+        create: bool = True,
+        check: CheckArgument | None = None,
+    ) -> None:
+        face_check = None if check is None else FaceCheck(check)
         self._store = Store(path, create=create)
-        self._given = None if recognizer is None else backend_of(recognizer)
-        self._loaded: tuple[object, Backend] | None = None  # The first is the `_identity` that it was loaded for.
-        if self._given is not None:
-            self._checked_backend(self._store.model())
+        self._matcher = Matcher(self._store, None if recognizer is None else backend_of(recognizer), face_check)
 
     def __enter__(self) -> Self:
         return self
@@ -89,7 +96,40 @@ class Gallery:
         """Return everyone who is enrolled, sorted by name."""
         return self._store.people()
 
-    def add(self, name: str, sources: Sources) -> Enrolment:
+    def faces(self, name: str) -> list[StoredFace]:
+        """Return a person's faces, in the order of their enrolment.
+
+        Args:
+            name: The person's name.
+
+        Raises:
+            GalleryError: Nobody has that name.
+        """
+        return self._store.faces(name)
+
+    def picture(self, face: int) -> np.ndarray | None:
+        """Return a face's picture, from its stored crop or from its photo if that is still there and unchanged.
+
+        Args:
+            face: The face's id.
+
+        Returns:
+            An RGB uint8 array (H, W, 3), or None. It is the whole photo if the face's place was not recorded.
+
+        Raises:
+            GalleryError: No face has that id.
+        """
+        return picture_of(self._store, face)
+
+    def add(
+        self,
+        name: str,
+        sources: Sources,
+        *,
+        box: Sequence[float] | np.ndarray | None = None,
+        strict: bool = False,
+        keep_crops: bool = False,
+    ) -> Enrolment:
         """Enrol the most prominent face of each photo, and the main person of each video, under one name.
 
         Each face is committed alone, and what is stored already is skipped. So repeating an interrupted call
@@ -98,18 +138,28 @@ class Gallery:
         Args:
             name: The person's name, of 1 to 1,000 characters.
             sources: A photo, a video or a folder of them, or a list of those.
+            box: In a single photo, the (x1, y1, x2, y2) in pixels of the face to enrol, whether or not the detector
+                finds it.
+            strict: Refuse a face that does not match the person's others, or that matches someone else. By default it
+                is enrolled with a `warning`.
+            keep_crops: Store a picture of each face, from which `migrate` can embed it if its photo is gone.
 
         Returns:
             What became of each source. Check its `failed`, as a bad photo raises nothing.
 
         Raises:
             GalleryError: The name is not valid, or the gallery was enrolled with another model.
+            UsageError: `box` is not valid, or is given with several photos.
+            CalibrationError: `strict` is set, and the model has no calibration.
         """
         name_key(name)
-        return self._enrol([(name, source) for source in expand(sources)], Enrolment())
+        photos = expand(sources) if box is None else [boxed_photo(sources, box)]
+        return enrol(
+            self._matcher, [(name, photo) for photo in photos], Enrolment(), EnrolmentOptions(strict, keep_crops)
+        )
 
-    def add_folders(self, *folders: PathLike) -> Enrolment:
-        """Enrol each sub-folder as the person whom it is named after, as `add` does.
+    def add_folders(self, *folders: PathLike, strict: bool = False, keep_crops: bool = False) -> Enrolment:
+        """Enrol each sub-folder as the person whom it is named after. `strict` and `keep_crops` are as in `add`.
 
         Args:
             *folders: Folders that hold one sub-folder of photos or videos for each person.
@@ -121,17 +171,23 @@ class Gallery:
             MediaError: A folder does not exist.
             GalleryError: A folder has no sub-folders with photos.
         """
-        labelled, report = [], Enrolment()
-        for folder in folders:
-            if not Path(folder).exists():
-                raise MediaError(f"{folder} does not exist.")
-            people, loose = labelled_media(folder) if is_folder(folder) else ([], [])
-            if not people:
-                raise GalleryError(f"{folder} has no sub-folders with photos. If it shows one person, pass --name.")
-            labelled += people
-            cause = "is in no person's folder. Move it into one, or enrol it with --name."
-            report.failed.extend(Failure(path, MediaError(f"{path} {cause}")) for path in loose)
-        return self._enrol(labelled, report)
+        report = Enrolment()
+        return enrol(self._matcher, labelled_by_folders(folders, report), report, EnrolmentOptions(strict, keep_crops))
+
+    def add_from_xmp(self, paths: Paths, *, strict: bool = False, keep_crops: bool = False) -> Enrolment:
+        """Enrol the faces that a photo manager has named. `strict` and `keep_crops` are as in `add`.
+
+        Args:
+            paths: Photos, or folders of them, with MWG face regions in a sidecar file or in their own XMP.
+
+        Returns:
+            What became of each named face. Photos that name none are passed over.
+
+        Raises:
+            GalleryError: No photo names a face.
+        """
+        report = Enrolment()
+        return enrol(self._matcher, labelled_by_regions(paths, report), report, EnrolmentOptions(strict, keep_crops))
 
     def add_embeddings(self, names: Sequence[str], embeddings: np.ndarray) -> int:
         """Enrol embeddings that this gallery's model gave. Either all of them are stored, or none.
@@ -147,21 +203,50 @@ class Gallery:
             UsageError: The names and embeddings differ in number, or an embedding is zero or not finite.
             GalleryError: A name is not valid, D is not the gallery's, or an embedding is stored under another name.
         """
-        vectors = _unit_rows(embeddings)
-        if isinstance(names, str) or len(names) != len(vectors):
-            raise UsageError(f"{len(vectors)} embeddings need a list of as many names.")
-        backend = self._checked_backend(self._store.model())
-        with self._store.database.write():
-            self._bind_model(backend, vectors.shape[1])
-            added = 0
-            for name, vector in progress(zip(names, vectors, strict=True), "Enrolling", total=len(names), unit="face"):
-                digest = hashlib.sha256(vector).digest()
-                owner = self._store.owner(digest)
-                _check_name(name, owner, "An embedding")
-                if owner is None:
-                    self._store.insert(name, digest, "<embedding>", vector, 1.0)
-                    added += 1
-        return added
+        return add_embeddings(self._matcher, names, embeddings)
+
+    def rename(self, old: str, new: str) -> None:
+        """Give a person another name.
+
+        Args:
+            old: The name under which they are enrolled.
+            new: A name that nobody else has.
+
+        Raises:
+            GalleryError: Nobody is called `old`, or someone else is called `new`.
+        """
+        rename_person(self._store, old, new)
+
+    def merge(self, name: str, into: str) -> int:
+        """Make two enrolled people one.
+
+        Args:
+            name: The person whose faces are moved, and whose name is then gone.
+            into: The person who gets them.
+
+        Returns:
+            The number of faces that were moved.
+
+        Raises:
+            GalleryError: A name is not enrolled, or both are the same.
+        """
+        return merge_people(self._store, name, into)
+
+    def move(self, faces: int | Iterable[int], name: str) -> int:
+        """Put faces under another name. Someone who is left without a face is no longer enrolled.
+
+        Args:
+            faces: The id of a face, or several.
+            name: The person who gets them, who may be new.
+
+        Returns:
+            The number of faces.
+
+        Raises:
+            GalleryError: An id is not in the gallery, and no face was moved.
+        """
+        is_several = isinstance(faces, Iterable) and not isinstance(faces, str)
+        return move_faces(self._store, faces if is_several else [faces], name)  # type: ignore[arg-type, list-item]
 
     def remove(self, *names: str) -> int:
         """Erase people, and overwrite their data on the disk. Either all of them are removed, or none.
@@ -178,7 +263,95 @@ class Gallery:
             GalleryError: A name is not enrolled, and nobody was removed. Or they were removed, but another program
                 still reads the old data, so that it cannot be overwritten yet. The message says which.
         """
-        return self._store.erase(list(names))
+        return erase_people(self._store, names)
+
+    def remove_faces(self, *faces: int) -> int:
+        """Erase single faces and their crops, as `remove` does. Someone who is left without a face is erased too.
+
+        Args:
+            *faces: Their ids.
+
+        Returns:
+            The number of faces that were erased.
+        """
+        return erase_faces(self._store, faces)
+
+    def check(self, *, threshold: float | None = None) -> list[Doubt]:
+        """Find the faces that do not match their person's other faces, or that match someone else.
+
+        Args:
+            threshold: The cosine similarity that a match needs. By default one stranger in a hundred would match.
+
+        Returns:
+            The doubtful faces, the clearest cases first.
+
+        Raises:
+            CalibrationError: The model has no calibration, and no threshold is given.
+        """
+        return find_doubts(self._matcher, threshold)
+
+    def write_sheet(self, doubts: Sequence[Doubt], path: PathLike) -> int:
+        """Draw a contact sheet with a row for each doubt: the face, its person's others, and whom it matches.
+
+        Args:
+            doubts: The result of `check`. The first 50 that have a picture are drawn.
+            path: A `.png` or `.jpg` file.
+
+        Returns:
+            The number of rows. If it is 0, no file was written.
+        """
+        return write_doubts_sheet(self._store, doubts, path)
+
+    def sync(
+        self,
+        folder: PathLike,
+        *,
+        erase: bool = False,
+        dry_run: bool = False,
+        strict: bool = False,
+        keep_crops: bool = False,
+        announce: Callable[[list[SyncChange]], None] | None = None,
+    ) -> Synced:
+        """Follow a folder's renamed sub-folders, and its new, moved, replaced and deleted photos.
+
+        Faces that came from elsewhere are never erased. `strict` and `keep_crops` are as in `add`.
+
+        Args:
+            folder: It holds one sub-folder of photos or videos for each person.
+            erase: Whether the faces of deleted and replaced photos are erased. All other changes are made anyway.
+            dry_run: Only return the plan.
+            announce: It is called with the plan, before anything is changed.
+
+        Returns:
+            The plan, and what became of it.
+
+        Raises:
+            MediaError: The folder does not exist.
+            GalleryError: It has no sub-folders with photos.
+        """
+        options = EnrolmentOptions(strict, keep_crops)
+        return sync(self._matcher, folder, options, erase=erase, dry_run=dry_run, announce=announce)
+
+    def migrate(self, out: PathLike, recognizer: Recognizer, *, photos: Paths = ()) -> Migrated:
+        """Embed everyone again with another model, into a new gallery. This one is only read.
+
+        After an interruption, the same call goes on where the last one stopped.
+
+        Args:
+            out: A file that does not exist yet.
+            recognizer: The new gallery's recogniser.
+            photos: Folders in which photos that have moved are found by their content. A face whose photo is not
+                found is embedded from its crop, if one was kept.
+
+        Returns:
+            The counts, and the faces and people that could not be carried over.
+
+        Raises:
+            OutputError: `out` exists, or cannot be written.
+            GalleryError: No face could be carried over.
+        """
+        folders = [photos] if isinstance(photos, str | os.PathLike) else list(photos)
+        return migrate(self._store, backend_of(recognizer), out, folders)
 
     def export(self, path: PathLike) -> int:
         """Write every face's name, source and embedding to a file that only its owner may read.
@@ -193,21 +366,25 @@ class Gallery:
             UsageError: The path has another suffix, or is the gallery itself.
             OutputError: The file cannot be written.
         """
-        suffix = Path(path).suffix.lower()
-        if suffix not in (".npz", ".csv") or Path(path).resolve() == self._store.path.resolve():
-            raise UsageError(f"{path} must end in .npz or .csv, and not be the gallery itself.")
-        contents, labels = self._store.labelled_contents()
-        faces, model = contents.faces, contents.model
-        if suffix == ".csv":
-            header = ["name", "path", "coherence", *(f"e{index}" for index in range(faces.embeddings.shape[1]))]
-            rows = zip(labels, faces.coherence, faces.embeddings, strict=True)
-            write_csv(path, header, ([*label, coherence, *vector] for label, coherence, vector in rows))
-        else:
-            names, paths = [name for name, _ in labels], [source for _, source in labels]
-            boxes = np.full((len(labels), 4), np.nan, np.float32)
-            identity = (model.name, model.fingerprint) if model else ("", "")
-            Embeddings(paths, faces.embeddings, boxes, faces.coherence, *identity, names=names).save(path)
-        return len(labels)
+        return export_gallery(self._store, path)
+
+    def import_faces(self, path: PathLike) -> int:
+        """Enrol what `export` wrote. Either all faces are stored, or none.
+
+        A new gallery without a recogniser takes the model that an `.npz` file names. A `.csv` file names none, so the
+        gallery's is assumed, with a `FaceproofWarning`.
+
+        Args:
+            path: The file.
+
+        Returns:
+            The number of faces that were not stored already.
+
+        Raises:
+            DatasetError: The file is no export.
+            GalleryError: It was made with another model, or has a face that is stored under another name.
+        """
+        return import_table(self._matcher, read_export(path), os.fspath(path))
 
     def identify(
         self,
@@ -229,7 +406,8 @@ class Gallery:
             every: In a video, the seconds between the frames that are looked at.
 
         Returns:
-            An answer for each face or person, the most prominent first. The list is empty if no face is found.
+            An answer for each face of a photo, the most prominent first, or for each person of a video, in the order
+            in which they appear. The list is empty if no face is found.
 
         Raises:
             MediaError: The source cannot be read.
@@ -265,16 +443,17 @@ class Gallery:
         Returns:
             For each source in order, its `Identified`, or a `Failure` if it cannot be read or shows no face.
         """
-        backend = self._detecting_backend()
-        self._search([], top, fpir, threshold, backend)  # refuses a wrong call before any work
-        job = ScanJob(backend.pipeline, "all", check_every(every), tracks, threshold)
+        matcher = self._matcher
+        backend = matcher.detecting_backend()
+        matcher.search([], top, fpir, threshold, backend)  # refuses a wrong call before any work
+        job = ScanJob(backend.pipeline.with_check(matcher.check), "all", check_every(every), tracks, threshold)
 
         def identified() -> Iterator[Identified | Failure]:
             for scan in backend.run(job, sources, "Identifying"):
                 if isinstance(scan, Failure):
                     yield scan
                     continue
-                faces = self._search(scan.people, top, fpir, threshold, backend)
+                faces = matcher.search(scan.people, top, fpir, threshold, backend)
                 yield Identified(scan.path, join_by_name(faces, 1.5 * every) if faces[0].times else faces)
 
         return identified()
@@ -301,146 +480,42 @@ class Gallery:
             UsageError: An embedding is zero or not finite.
             GalleryError: D is not the gallery's, or the gallery was enrolled with another model.
         """
-        return self._search([FaceTemplate(vector) for vector in _unit_rows(embeddings)], top, fpir, threshold)
+        return self._matcher.search([FaceTemplate(vector) for vector in unit_rows(embeddings)], top, fpir, threshold)
 
-    def _checked_backend(self, stored: StoredModel | None) -> Backend:
-        """Return the given recogniser, or else the gallery's own, which changes if the file is replaced."""
-        backend, loaded = self._given, self._loaded
-        if backend is None:
-            if loaded is None or loaded[0] != _identity(stored):
-                recognizer = Recognizer() if stored is None else enrolled_recognizer(self._store.path, stored)
-                loaded = self._loaded = _identity(stored), backend_of(recognizer)
-            backend = loaded[1]
-        check_model(self._store.path, stored, backend)
-        return backend
-
-    def _detecting_backend(self) -> Backend:
-        stored = self._store.model()
-        backend = self._checked_backend(stored)
-        warn_of_other_detector(self._store.path, stored, backend)
-        return backend
-
-    def _search(
+    def watch(
         self,
-        queries: list[FaceTemplate],
-        top: int,
-        fpir: float,
-        threshold: float | None,
-        backend: Backend | None = None,  # This is the one that embedded the queries, if they were embedded here.
-    ) -> list[Identification]:
-        if top < 1:
-            raise UsageError(f"The number of candidates must be at least 1, not {top}.")
-        contents = self._store.contents.get()
-        backend = backend or self._checked_backend(contents.model)
-        check_model(self._store.path, contents.model, backend, *{len(query.embedding) for query in queries})
-        faces = contents.faces
-        point = backend.operating_point(fpir, threshold, len(faces.people))
-        if point.mixture and point.mixture.weights.shape[1] != faces.embeddings.shape[1]:
-            point = replace(
-                point, score=None
-            )  # `add_embeddings` takes any vectors, but a cohort fits only its model's.
-        depth = max(top, _OWN_THRESHOLD_DEPTH) if point.mixture else top
-        nearest = nearest_people(faces, np.array([query.embedding for query in queries]), depth)
-        results = []
-        for query, rows, thresholds in zip(
-            queries, nearest, thresholds_of(point, faces, queries, nearest), strict=True
-        ):
-            candidates = [
-                Candidate(
-                    contents.names[int(faces.people[row])],
-                    min(float(faces.embeddings[row] @ query.embedding), 1.0),
-                    needed / (query.coherence * float(faces.coherence[row])),
-                )
-                for row, needed in zip(rows, thresholds.tolist(), strict=True)
-            ]
-            candidates = sorted(candidates, key=lambda candidate: not candidate.match)[:top]
-            name = candidates[0].name if candidates and candidates[0].match else None
-            details = (query.face, query.time, query.times, query.track, query.inpainted)
-            results.append(Identification(name, candidates, point.rate, point.extrapolated, *details))
-        return results
+        source: Stream,
+        *,
+        fpir: float = DEFAULT_FPIR,
+        threshold: float | None = None,
+        every: float = DEFAULT_WATCH_EVERY,
+    ) -> Generator[WatchEvent, None, None]:
+        """Follow the faces in front of a camera, and tell at once who enters, who they are, and when they leave.
 
-    def _enrol(self, labelled: Sequence[tuple[str, Source]], report: Enrolment) -> Enrolment:
-        with self._store.database.kept_open():
-            backend = self._detecting_backend()
-            waiting = list(self._not_yet_stored(labelled, report))
-            job = ScanJob(backend.pipeline, "counted")
-            scans = job.run([source for _, source, _ in waiting], "Enrolling", backend.workers)
-            for (name, _, digest), scan in zip(waiting, scans, strict=True):
-                if isinstance(scan, Failure):
-                    report.failed.append(scan)
-                    continue
-                template = scan.people[0]
-                if backend.may_be_no_face(template):
-                    message = (
-                        f"What was found in {scan.path} may be no face, as it is doubtful and of very poor quality. "
-                        "Use a better photo, or set --min-score to enrol it anyway."
-                    )
-                    report.failed.append(Failure(scan.path, NoFaceError(message)))
-                    continue
-                with self._store.database.write():
-                    self._bind_model(backend, len(template.embedding))
-                    # A copy may have been stored meanwhile, by this call or by another process.
-                    if self._is_new(name, digest, scan.path, report):
-                        self._store.insert(name, digest, scan.path, template.embedding, template.coherence)
-                        report.added.append(_enrolled(name, scan.path, template))
-        return report
+        Of a camera or a stream, only the newest frame is looked at, and a lost connection is made again with a
+        `FaceproofWarning`. Closing the iterator closes the source.
 
-    def _not_yet_stored(
-        self, labelled: Sequence[tuple[str, Source]], report: Enrolment
-    ) -> Iterable[tuple[str, Source, bytes]]:
-        for name, source in progress(labelled, "Checking"):
-            try:
-                digest = content_digest(source)
-            except MediaError as error:
-                report.failed.append(Failure(describe(source), error))
-                continue
-            if self._is_new(name, digest, describe(source), report):
-                yield name, source, digest
+        Args:
+            source: A camera's number or device, an RTSP or HTTP address, a video file, or your own frames. Each of
+                those is an RGB array, or a pair of its time in seconds and the array.
+            fpir: At most this share of strangers' tracks gets a name, however long they last.
+            threshold: The cosine similarity that a match needs, in place of `fpir`.
+            every: The shortest time in seconds between the frames that are looked at. Frames without a time all are.
 
-    def _is_new(self, name: str, digest: bytes, path: str, report: Enrolment) -> bool:
-        """Return whether this content may be stored. If not, it is added to the report's `skipped` or `failed`."""
-        owner = self._store.owner(digest)
-        try:
-            _check_name(name, owner, path)
-        except GalleryError as error:
-            report.failed.append(Failure(path, error))
-            return False
-        if owner is not None:
-            report.skipped.append(path)
-        return owner is None
+        Returns:
+            The events, as they happen.
 
-    def _bind_model(self, backend: Backend, dimensions: int) -> None:
-        """Tie a new gallery to this recogniser, inside the transaction of its first face."""
-        if self._store.model() is None:
-            self._store.set_model(describe_model(backend, dimensions))
-            self._loaded = _identity(self._store.model()), backend
-        check_model(self._store.path, self._store.model(), backend, dimensions)
+        Raises:
+            MediaError: The source cannot be opened. The message never holds a password.
+            CalibrationError: The model has no calibration, and no threshold is given.
+
+        Example:
+            >>> for event in gallery.watch("rtsp://door.local/stream"):
+            ...     print(event.event, event.track, event.name)
+        """
+        return watch(self._matcher, source, fpir, threshold, check_every(every))
 
 
-def _identity(stored: StoredModel | None) -> object:
-    return stored and (stored.source, stored.fingerprint, stored.record)
-
-
-def _check_name(name: str, owner: str | None, source: str) -> None:
-    """Refuse a name that is not valid, or that differs from the one under which the source is enrolled already."""
-    key = name_key(name)
-    if owner is not None and name_key(owner) != key:
-        raise GalleryError(f'{source} is already enrolled as "{owner}", so it cannot also be "{name}".')
-
-
-def _enrolled(name: str, path: str, template: FaceTemplate) -> Enrolled:
-    warning = None
-    if template.quality < POOR_QUALITY:
-        warning = (
-            f"The face in {path} looks {template.fault} (quality {template.quality:.2f}), so it may be missed or "
-            "mistaken. Add a sharp, frontal and evenly lit photo."
-        )
-    return Enrolled(name, path, template.face, template.faces_seen, template.quality, warning, template.inpainted)
-
-
-def _unit_rows(embeddings: np.ndarray) -> np.ndarray:
-    vectors = np.atleast_2d(np.asarray(embeddings, np.float32))
-    norms = np.sqrt(np.einsum("...i,...i", vectors, vectors))
-    if vectors.ndim != 2 or not (np.isfinite(norms).all() and norms.all()):
-        raise UsageError("Embeddings must be an array (N, D) of finite vectors, none of them zero.")
-    return np.divide(vectors, norms[:, None], order="C")
+def matcher_of(gallery: Gallery) -> Matcher:
+    """Return the file and the recogniser behind a gallery. This is the only way in for faceproof's other modules."""
+    return gallery._matcher

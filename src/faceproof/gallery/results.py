@@ -21,6 +21,27 @@ class Person:
     faces: int
 
 
+@dataclass(frozen=True)
+class StoredFace:
+    """One of the faces of an enrolled person.
+
+    Attributes:
+        id: The face's number in its gallery. No other face ever gets it.
+        name: The person's name.
+        path: The absolute path of the photo or video. Where none was recorded, it is the source as it was given.
+        box: The face's (x1, y1, x2, y2) in pixels, or None if that was not recorded.
+        time: In a video, the time of `box` in seconds.
+        has_crop: Whether the gallery keeps a picture of the face.
+    """
+
+    id: int
+    name: str
+    path: str
+    box: tuple[float, ...] | None
+    time: float | None
+    has_crop: bool
+
+
 @dataclass(frozen=True, eq=False)
 class Enrolled:
     """A photo or video whose face was stored.
@@ -28,11 +49,13 @@ class Enrolled:
     Attributes:
         name: The person under whom it was stored.
         path: The file, or a description of a source that is no file.
-        face: The face that was stored, which is the most prominent one. It is None if no detector ran.
+        face: The face that was stored, which is the most prominent or the boxed one. It is None if no detector ran.
         faces_seen: The number of faces in the photo, or the most in any frame of the video.
         quality: How well the face is expected to be recognised, from 0 to 1.
-        warning: If the quality is poor, a message that says why.
+        warning: A message if the quality is poor, if the face does not match the person's others, or if it matches
+            someone else.
         inpainted: Whether the model saw invented pixels.
+        id: The face's number in the gallery.
     """
 
     name: str
@@ -42,12 +65,14 @@ class Enrolled:
     quality: float = 1.0
     warning: str | None = None
     inpainted: bool = False
+    id: int = 0
 
     def to_dict(self) -> dict[str, object]:
         """Return plain values for JSON."""
         box = self.face.to_dict()["box"] if self.face else None
         assessment = {"quality": round(self.quality, 3), "warning": self.warning, "inpainted": self.inpainted}
-        return {"name": self.name, "path": self.path, "box": box, "faces_seen": self.faces_seen} | assessment
+        face = {"id": self.id, "name": self.name, "path": self.path, "box": box, "faces_seen": self.faces_seen}
+        return face | assessment
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +82,8 @@ class Enrolment:
     Attributes:
         added: The sources that were stored.
         skipped: The paths of those that were stored already, under the same name.
-        failed: Those that could not be read, show no face, or are enrolled under another name.
+        failed: Those that could not be read, show no face, are enrolled under another name, or were refused by
+            `strict` or by a check.
     """
 
     added: list[Enrolled] = field(default_factory=list)
@@ -94,6 +120,28 @@ class Candidate:
         return vars(self) | {"match": self.match}
 
 
+@dataclass(frozen=True)
+class Doubt:
+    """A stored face that may be under the wrong name.
+
+    Attributes:
+        face: The face.
+        own: If it does not match the person's other faces, the comparison with the nearest of them.
+        other: If it matches someone else, that person.
+        reason: The same as a sentence.
+    """
+
+    face: StoredFace
+    own: Candidate | None
+    other: Candidate | None
+    reason: str
+
+    def to_dict(self) -> dict[str, object]:
+        """Return plain values for JSON."""
+        own, other = (candidate and candidate.to_dict() for candidate in (self.own, self.other))
+        return vars(self.face) | {"own": own, "other": other, "reason": self.reason}
+
+
 @dataclass(frozen=True, eq=False)
 class Identification:
     """The answer for one face of a photo, or for one person of a video.
@@ -108,6 +156,7 @@ class Identification:
         times: In a video, the start and end of each appearance in seconds.
         track: With `tracks=True`, the time and box (x1, y1, x2, y2) in each sampled frame, as an array (N, 5).
         inpainted: Whether the model saw invented pixels, which may have decided the name.
+        veto: The reason if the gallery's `check` refused the face. It then has no name and no candidates.
     """
 
     name: str | None
@@ -119,11 +168,12 @@ class Identification:
     times: tuple[tuple[float, float], ...] = ()
     track: np.ndarray | None = field(default=None, repr=False)
     inpainted: bool = False
+    veto: str | None = None
 
     def to_dict(self) -> dict[str, object]:
         """Return plain values for JSON."""
         decision = {"name": self.name, "candidates": [candidate.to_dict() for candidate in self.candidates]}
-        rate = {"fpir": self.fpir, "extrapolated": self.extrapolated, "inpainted": self.inpainted}
+        rate = {"fpir": self.fpir, "extrapolated": self.extrapolated, "inpainted": self.inpainted, "veto": self.veto}
         when = {"time": self.time, "times": self.times} if self.times else {}
         return decision | rate | (self.face.to_dict() if self.face else {}) | when
 
@@ -134,7 +184,8 @@ class Identified:
 
     Attributes:
         path: The file, or a description of a source that is no file.
-        faces: An answer for each face or person, the most prominent first.
+        faces: An answer for each face of a photo, the most prominent first, or for each person of a video, in the
+            order in which they appear.
     """
 
     path: str
@@ -144,7 +195,7 @@ class Identified:
 def join_by_name(people: list[Identification], gap: float) -> list[Identification]:
     """Join the entries of a video that have the same name, as a turn of the head can break a person's track.
 
-    Appearances that are at most `gap` seconds apart become one.
+    Appearances that are at most `gap` seconds apart become one. The result is in order of time.
     """
     joined: dict[object, Identification] = {}
     for index, person in enumerate(people):
@@ -161,4 +212,4 @@ def join_by_name(people: list[Identification], gap: float) -> list[Identificatio
         tracks = [track for track in (first.track, person.track) if track is not None]
         track = np.concatenate(tracks) if tracks else None
         joined[key] = replace(first, times=tuple(times), track=track, inpainted=first.inpainted or person.inpainted)
-    return list(joined.values())
+    return sorted(joined.values(), key=lambda person: person.times[0][0])

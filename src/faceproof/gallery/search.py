@@ -1,7 +1,5 @@
 """Exact search for the nearest people, in blocks that stay in the processor's cache."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from faceproof.gallery.contents import StoredFaces
@@ -21,20 +19,17 @@ def nearest_people(faces: StoredFaces, queries: np.ndarray, top: int) -> list[np
     return [rows for start in starts for rows in _search(faces, queries[start : start + _QUERIES_PER_BATCH], top)]
 
 
-def thresholds_of(
-    point: OperatingPoint, faces: StoredFaces, queries: list[FaceTemplate], nearest: list[np.ndarray]
-) -> Iterator[np.ndarray]:
-    """Yield the thresholds between each query and its nearest faces. The rest of the gallery needs none."""
-    for query, rows in zip(queries, nearest, strict=True):
-        stored = faces.embeddings[rows] * faces.coherence[rows, None]
-        yield point.thresholds(query.mean[None], stored)[0] if len(rows) else np.empty(0)
+def thresholds_of(point: OperatingPoint, faces: StoredFaces, query: FaceTemplate, rows: np.ndarray) -> np.ndarray:
+    """Return the thresholds between a query and the faces in these rows. The rest of the gallery needs none."""
+    stored = faces.embeddings[rows] * faces.coherence[rows, None]
+    return point.thresholds(query.mean[None], stored)[0] if len(rows) else np.empty(0)
 
 
 def _search(faces: StoredFaces, queries: np.ndarray, top: int) -> list[np.ndarray]:
-    # These three arrays list the best hits so far, sorted by query and then by rank.
-    query, row, score = np.empty(0, int), np.empty(0, int), np.empty(0, np.float32)
+    # Each entry has the query, the row and the score of some hits. Now and then they are reduced to the best.
+    found = [(np.empty(0, int), np.empty(0, int), np.empty(0, np.float32))]
     floor = np.full(len(queries), -np.inf, np.float32)  # the score of each query's last place so far
-    start, size = 0, 64
+    start, size, unsorted = 0, 64, 0
     while start < len(faces.people):
         block = slice(start, start + size)
         scores = faces.embeddings[block] @ queries.T
@@ -42,14 +37,17 @@ def _search(faces: StoredFaces, queries: np.ndarray, top: int) -> list[np.ndarra
             scores *= faces.coherence[block, None]
         # Few scores beat the floor, and fewer with each block, so only the matrix product takes time.
         hits = np.flatnonzero(scores > floor)
-        if len(hits):
-            new_row, new_query = np.divmod(hits, len(queries))
-            query, row, score = np.r_[query, new_query], np.r_[row, start + new_row], np.r_[score, scores.flat[hits]]
-            kept, rank = _best_people(query, faces.people[row], score, top)
-            query, row, score = query[kept], row[kept], score[kept]
-            floor[query[rank == top - 1]] = score[rank == top - 1]
+        found.append((hits % len(queries), start + hits // len(queries), scores.ravel()[hits]))
+        unsorted += len(hits)
         start += size
         size = min(2 * size, max(_SCORES_PER_BLOCK // len(queries), top))
+        if unsorted >= top * len(queries) or start >= len(faces.people):
+            query, row, score = map(np.concatenate, zip(*found, strict=True))
+            kept, rank = _best_people(query, faces.people[row], score, top)
+            found, unsorted = [(query[kept], row[kept], score[kept])], 0
+            last_places = kept[rank == top - 1]
+            floor[query[last_places]] = score[last_places]
+    ((query, row, _),) = found
     return np.split(row, np.searchsorted(query, np.arange(1, len(queries))))
 
 

@@ -1,37 +1,44 @@
-"""The queries that add, list and erase a gallery's people. No model is loaded here."""
+"""The queries that list a gallery's people and faces, and add to them. No model is loaded here."""
 
+import os
 import sqlite3
-import unicodedata
 from contextlib import closing, suppress
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from faceproof.errors import GalleryError, OutputError, warn
+from faceproof.errors import GalleryError, OutputError
 from faceproof.gallery.connections import log_state, retry
-from faceproof.gallery.contents import Contents, ContentsCache, StoredModel, read_model
+from faceproof.gallery.contents import (
+    ContentsCache,
+    StoredFaces,
+    StoredModel,
+    count_faces,
+    fill_faces,
+    read_model,
+    read_names,
+)
 from faceproof.gallery.database import Database
-from faceproof.gallery.results import Person
-from faceproof.gallery.schema import BLANK_HEADER, RECOGNIZER_TABLE, SCHEMA, check_header, read_header
-from faceproof.storage.files import PathLike, check_writable
+from faceproof.gallery.names import name_key
+from faceproof.gallery.origins import Origin, storable
+from faceproof.gallery.results import Person, StoredFace
+from faceproof.gallery.schema import BLANK_HEADER, SCHEMA, check_header, is_current, next_id, read_header
+from faceproof.geometry.faces import overlap
+from faceproof.storage.files import PathLike, absolute_path, check_writable
 
-_PERSON_BY_KEY = "SELECT id FROM people WHERE key = ?"
-_MAX_NAME_LENGTH = 1000
-
-
-def name_key(name: str) -> str:
-    """Return the form in which names are compared. Raises GalleryError for what cannot be a name."""
-    if not isinstance(name, str) or not name.strip() or len(name) > _MAX_NAME_LENGTH:
-        raise GalleryError(f"A person's name is text of 1 to {_MAX_NAME_LENGTH} characters, not {name!r:.60}.")
-    if not name.isprintable() and any(unicodedata.category(letter) in ("Cc", "Cs") for letter in name):
-        raise GalleryError(f"The name {name!r} holds a control character or bytes that are not UTF-8. Rename it.")
-    return unicodedata.normalize("NFC", name.strip())
+_WITH_NAMES = "FROM faces JOIN people ON people.id = person"
+_SAME_FACE_OVERLAP = 0.5
+_HIGHEST_ID = 2**63 - 1
 
 
-def _storable(path: str) -> str:
-    """Escape what is not valid UTF-8, which a file name may hold and SQLite's text may not."""
-    return path.encode(errors="backslashreplace").decode()
+class NotEnrolledError(GalleryError):
+    """A name or the id of a face is not in the gallery."""
+
+    def __init__(self, cause: str, remedy: str = "") -> None:
+        super().__init__(f"{cause}. {remedy}".strip())
+        self.cause = cause
 
 
 def stored_model(path: PathLike, *, may_be_new: bool) -> StoredModel | None:
@@ -81,77 +88,115 @@ class Store:
     def set_model(self, model: StoredModel) -> None:
         witness = None if model.witness is None else model.witness.astype("<f4").tobytes()
         with self.database.write() as db:
-            row = (_storable(model.name), _storable(model.source), model.fingerprint, witness, model.dimensions)
+            row = (storable(model.name), storable(model.source), model.fingerprint, witness, model.dimensions)
             db.execute("INSERT INTO model VALUES (?, ?, ?, ?, ?)", row)
-            db.execute(RECOGNIZER_TABLE)
             db.execute("INSERT INTO recognizer VALUES (?)", [model.record])
 
     def people(self) -> list[Person]:
         query = "SELECT name, (SELECT count(*) FROM faces WHERE person = people.id) FROM people ORDER BY key"
         return [Person(*row) for row in self._rows(query)]
 
-    def owner(self, digest: bytes) -> str | None:
-        """Return the name under which a photo, video or vector with this digest is enrolled, if it is."""
-        rows = self._rows("SELECT name FROM faces JOIN people ON people.id = person WHERE digest = ?", digest)
+    def person(self, name: str) -> int | None:
+        """Return the id of the person with this name, if there is one."""
+        rows = self._rows("SELECT id FROM people WHERE key = ?", name_key(name))
         return rows[0][0] if rows else None
 
-    def insert(self, name: str, digest: bytes, source: str, embedding: np.ndarray, coherence: float) -> None:
-        key, source = name_key(name), _storable(source)
+    def enrolled_person(self, name: str) -> int:
+        if (person := self.person(name)) is None:
+            raise NotEnrolledError(f'{self.path} has nobody called "{name}"', "`gallery list` shows the names.")
+        return person
+
+    def ensure_person(self, name: str) -> int:
+        """Return the person's id, and make them if they are new. The same transaction must give them a face."""
         with self.database.write() as db:
-            db.execute("INSERT OR IGNORE INTO people (name, key) VALUES (?, ?)", (name.strip(), key))
-            db.execute(
-                "INSERT INTO faces SELECT NULL, id, ?, ?, ?, ? FROM people WHERE key = ?",
-                (digest, source, coherence, embedding.astype("<f4").tobytes(), key),
-            )
+            query = f"INSERT INTO people VALUES ({next_id('people')}, ?, ?)"
+            return self.person(name) or db.execute(query, (name.strip(), name_key(name))).lastrowid or 0
 
-    def labelled_contents(self) -> tuple[Contents, list[tuple[str, str]]]:
-        """Return the contents, and the name and source of each of their faces, from one state of the file."""
-        query = "SELECT name, source FROM faces JOIN people ON people.id = person ORDER BY person, faces.id"
-        state = self.database.file_state()
-        return self.database.read(lambda db: (self.contents.read(db, state), db.execute(query).fetchall()))
+    def owner_of_face(self, face: int) -> int:
+        """Return the id of the person who has the face with this id."""
+        is_id = isinstance(face, Integral) and 0 < face <= _HIGHEST_ID
+        if not is_id or not (rows := self._rows("SELECT person FROM faces WHERE id = ?", int(face))):
+            raise NotEnrolledError(f"{self.path} has no face {face!r:.40}", "`gallery show` lists a person's ids.")
+        return int(rows[0][0])
 
-    def erase(self, names: list[str]) -> int:
-        """Delete people, and every old copy of their rows in the file and its log. Returns the number of faces."""
-        keys = {name_key(name): name for name in names}
-        faces = 0
-        try:
-            with self.database.write() as db:
-                missing = [name for key, name in keys.items() if not self._rows(_PERSON_BY_KEY, key)]
-                if not missing:
-                    for key in keys:
-                        faces += db.execute(f"DELETE FROM faces WHERE person = ({_PERSON_BY_KEY})", [key]).rowcount
-                        db.execute("DELETE FROM people WHERE key = ?", [key])
-        except GalleryError as error:
-            raise GalleryError(f"{error} Nobody was removed.") from error
-        self.contents.clear()
-        # The file is wiped even after an unknown name, so that repeating an interrupted removal finishes it.
-        try:
-            is_wiped, failure = self._wipe(), None
-        except GalleryError as error:
-            is_wiped, failure = False, error.__cause__ or error
-        if missing:
-            wiping = "What earlier removals left on the disk is erased." if is_wiped else ""
-            raise GalleryError(f'{self.path} has nobody called "{missing[0]}", so nobody was removed. {wiping}'.strip())
-        if failure:
-            warn(
-                f"Removed from {self.path}, and no search finds them. But old copies of their data may remain on the "
-                f"disk, as the file could not be rewritten ({failure}). Free some space and remove the name again."
-            )
-        elif not is_wiped:
-            raise GalleryError(
-                f"Removed from {self.path}, but another program is still reading the old data, so it is not yet "
-                "erased from the disk. Close that program and remove the name again."
-            )
-        return faces
+    def owner(self, origin: Origin) -> str | None:
+        """Return the name under which this content, or this face of a photo with several, is enrolled, if it is."""
+        if rows := self._rows(f"SELECT name {_WITH_NAMES} WHERE digest = ?", origin.digest):
+            return str(rows[0][0])
+        if origin.face is None:
+            return None
+        for stored, other in self._origins("digest BETWEEN ? AND ?", origin.content, origin.content + b"\xff" * 32):
+            if other.face and overlap(origin.face.box, other.face.box[None])[0] > _SAME_FACE_OVERLAP:
+                return stored.name
+        return None
 
-    def _wipe(self) -> bool:
-        """Rewrite the file and empty its log. Returns False if a reader still needs the old pages."""
-        with self.database.connection() as db:
-            try:
-                db.execute("VACUUM")
-            finally:  # this needs no free space, and overwrites the deleted rows
-                ((blocked, _, _),) = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
-        return not blocked
+    def faces(self, name: str) -> list[StoredFace]:
+        return [face for face, _ in self._origins("person = ?", self.enrolled_person(name))]
+
+    def origins(self) -> list[tuple[StoredFace, Origin]]:
+        return self._origins("true")
+
+    def origin(self, face: int) -> Origin:
+        self.owner_of_face(face)
+        return self._origins("faces.id = ?", int(face))[0][1]
+
+    def crop(self, face: int) -> bytes | None:
+        """Return the JPEG file that was kept of a face, if any."""
+        query = "SELECT jpeg FROM crops WHERE face = ?"
+        rows = self.database.read(lambda db: db.execute(query, [int(face)]).fetchall() if is_current(db) else [])
+        return rows[0][0] if rows else None
+
+    def embeddings_of(self, name: str) -> np.ndarray:
+        rows = self._rows("SELECT embedding FROM faces WHERE person = ?", self.enrolled_person(name))
+        return np.array([np.frombuffer(blob, "<f4") for (blob,) in rows])
+
+    def insert(
+        self,
+        name: str,
+        origin: Origin,
+        embedding: np.ndarray,
+        coherence: float,
+        crop: bytes | None = None,
+        *,
+        face_id: int | None = None,
+    ) -> int:
+        """Store a face, and return its id."""
+        with self.database.write() as db:
+            cursor = db.execute(
+                "INSERT INTO faces (id, person, coherence, embedding, digest, source, file, detection) "
+                f"VALUES (ifnull(?, {next_id('faces')}), ?, ?, ?, ?, ?, ?, ?)",
+                (
+                    face_id,
+                    self.ensure_person(name),
+                    float(coherence),
+                    embedding.astype("<f4").tobytes(),
+                    *origin.to_row(),
+                ),
+            )
+            assert cursor.lastrowid
+            if crop:
+                db.execute("INSERT INTO crops VALUES (?, ?)", (cursor.lastrowid, crop))
+            return cursor.lastrowid
+
+    def relocate(self, face: int, path: str) -> None:
+        """Record where a face's photo is now."""
+        file = os.fsencode(absolute_path(path))
+        with self.database.write() as db:
+            db.execute("UPDATE faces SET source = ?, file = ? WHERE id = ?", (storable(path), file, face))
+
+    def labelled_faces(self) -> tuple[StoredModel | None, StoredFaces, list[tuple[str, str]]]:
+        """Return the model, the faces person by person, and the name and source of each, from one state of the file."""
+        query = f"SELECT name, source {_WITH_NAMES} ORDER BY person, faces.id"
+        return self.database.read(lambda db: (read_model(db), _faces(db, "person, id"), db.execute(query).fetchall()))
+
+    def all_faces(self) -> tuple[StoredFaces, list[StoredFace], dict[int, str]]:
+        """Return the faces as arrays and as records, and the names by id, from one state of the file."""
+        return self.database.read(
+            lambda db: (_faces(db, "id"), [face for face, _ in _origins(db, "true")], read_names(db))
+        )
+
+    def _origins(self, condition: str, *parameters: object) -> list[tuple[StoredFace, Origin]]:
+        return self.database.read(lambda db: _origins(db, condition, *parameters))
 
     def _rows(self, query: str, *parameters: object) -> list[Any]:
         return self.database.read(lambda db: db.execute(query, parameters).fetchall())
@@ -177,3 +222,19 @@ class Store:
                 if read_header(db) == BLANK_HEADER:  # another process may have been first
                     for statement in SCHEMA:
                         db.execute(statement)
+
+
+def _faces(db: sqlite3.Connection, order: str) -> StoredFaces:
+    model = read_model(db)
+    return fill_faces(db, StoredFaces.empty(count_faces(db), model.dimensions if model else 0), f"ORDER BY {order}")
+
+
+def _origins(db: sqlite3.Connection, condition: str, *parameters: object) -> list[tuple[StoredFace, Origin]]:
+    newer = "file, detection, faces.id IN (SELECT face FROM crops)" if is_current(db) else "NULL, NULL, false"
+    query = f"SELECT faces.id, name, digest, source, {newer} {_WITH_NAMES} WHERE {condition} ORDER BY faces.id"
+    records = []
+    for face, name, digest, source, file, detection, has_crop in db.execute(query, parameters).fetchall():
+        origin = Origin.of_row(digest, source, file, detection)
+        box = tuple(origin.face.box.tolist()) if origin.face else None
+        records.append((StoredFace(face, name, origin.path, box, origin.time, bool(has_crop)), origin))
+    return records

@@ -9,7 +9,7 @@ from faceproof.media.images import is_image_file
 from faceproof.media.inputs import NamedSource, Source, buffered, is_open_file
 from faceproof.storage.files import PathLike
 
-_IMAGE_SUFFIXES = frozenset(
+IMAGE_SUFFIXES = frozenset(
     {".avif", ".bmp", ".gif", ".heic", ".heif", ".hif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".mpo"}
     | {".pbm", ".pgm", ".png", ".pnm", ".ppm", ".tif", ".tiff", ".webp"}
 )
@@ -89,7 +89,7 @@ def list_folder(folder: PathLike) -> list[os.DirEntry[str]]:
 def is_media(path: str) -> bool:
     """Return whether a file has the extension of a photo or video or, failing that, the header of an image."""
     suffix = os.path.splitext(path)[1].lower()  # noqa: PTH122 (many times faster)
-    return suffix in _IMAGE_SUFFIXES or suffix in _VIDEO_SUFFIXES or is_image_file(path)
+    return suffix in IMAGE_SUFFIXES or suffix in _VIDEO_SUFFIXES or is_image_file(path)
 
 
 def labelled_media(folder: PathLike) -> tuple[list[tuple[str, str]], list[str]]:

@@ -2,6 +2,7 @@
 
 import math
 import struct
+from fractions import Fraction
 from typing import TYPE_CHECKING
 
 import cv2
@@ -9,13 +10,12 @@ import numpy as np
 
 if TYPE_CHECKING:
     from av import VideoFrame
-    from av.video.stream import VideoStream
 
 
-def displayed(frame: "VideoFrame", stream: "VideoStream") -> np.ndarray:
+def displayed(frame: "VideoFrame", pixel_aspect: Fraction | None) -> np.ndarray:
     """Return the frame as RGB uint8 (H, W, 3), oriented as FFmpeg's autorotation would."""
     image: np.ndarray = frame.to_ndarray(format="rgb24")
-    aspect = float(stream.sample_aspect_ratio or 1)
+    aspect = float(pixel_aspect or 1)
     if abs(aspect - 1) > 0.1:  # anamorphic, as on DVDs and camcorders
         image = cv2.resize(image, (round(frame.width * min(max(aspect, 0.25), 4)), frame.height))
     return np.ascontiguousarray(_transformed(image, *_matrix(frame)))

@@ -9,6 +9,7 @@ from PIL import Image
 from faceproof.errors import MediaError
 from faceproof.media.heif_items import Fields, HeifItems, Item
 from faceproof.media.pixels import MAX_PIXELS, check_size
+from faceproof.media.stored_layout import StoredLayout
 
 if TYPE_CHECKING:
     from av import VideoFrame
@@ -21,6 +22,8 @@ _GBR_MATRIX = 0
 _FULL_RANGE = 2  # FFmpeg's AVCOL_RANGE_JPEG
 _MAX_DECODED_PIXELS = 5 * MAX_PIXELS  # for a picture, its transparency, and the tiles of both
 _MIN_PIXELS_PER_ITEM = 256 * 256
+# The stored corners are numbered row by row. Those two that end up on top tell the EXIF orientation.
+_ORIENTATION_OF_TOP_ROW = {(1, 2): 1, (2, 1): 2, (4, 3): 3, (3, 4): 4, (1, 3): 5, (3, 1): 6, (4, 2): 7, (2, 4): 8}
 
 
 def read_heif(file: BinaryIO, name: str) -> Image.Image | None:
@@ -28,12 +31,37 @@ def read_heif(file: BinaryIO, name: str) -> Image.Image | None:
     contents = HeifItems(file)
     if contents.primary is None:
         return None
-    # If the primary item is a thumbnail, the picture that it stands for is read.
-    number = contents.items[contents.primary].references.get(b"thmb", [contents.primary])[0]
+    number = _main_item(contents, contents.primary)
     item = contents.items[number]
     image = _Decoder(contents, name).with_alpha(number)
     image.info["icc_profile"] = item.find(b"colr", b"prof") or item.find(b"colr", b"rICC")
     return image
+
+
+def heif_layout(file: BinaryIO) -> StoredLayout | None:
+    """Return the primary picture's stored size, and its turns and flips as an EXIF orientation."""
+    contents = HeifItems(file)
+    if contents.primary is None:
+        return None
+    item = contents.items[_main_item(contents, contents.primary)]
+    size = item.find(b"ispe") or bytes(12)
+    stored = np.zeros((int.from_bytes(size[8:12]), int.from_bytes(size[4:8]), 0))
+    corners = np.array([[1, 2], [3, 4]])
+    for kind, data in item.properties:
+        stored = _cropped(stored, Fields(data)) if kind == b"clap" else stored
+        corners = _turned(corners, kind, data)
+    return StoredLayout(stored.shape[1], stored.shape[0], _ORIENTATION_OF_TOP_ROW[corners[0, 0], corners[0, 1]])
+
+
+def _main_item(contents: HeifItems, primary: int) -> int:
+    """If the primary item is a thumbnail, the picture that it stands for is read."""
+    return contents.items[primary].references.get(b"thmb", [primary])[0]
+
+
+def _turned(image: np.ndarray, kind: bytes, data: bytes) -> np.ndarray:
+    if kind == b"irot":
+        return np.rot90(image, data[0] & 3)
+    return np.flip(image, data[0] & 1) if kind == b"imir" else image
 
 
 class _Decoder:
@@ -70,12 +98,7 @@ class _Decoder:
             raise MediaError(f"{self._name} is a HEIF file of a kind that cannot be read ({coding!r}). Export a JPEG.")
         self._count(image.shape[0] * image.shape[1])
         for kind, data in item.properties:  # cropping, rotation and mirroring, in the file's order
-            if kind == b"clap":
-                image = _cropped(image, Fields(data))
-            elif kind == b"irot":
-                image = np.rot90(image, data[0] & 3)
-            elif kind == b"imir":
-                image = np.flip(image, data[0] & 1)
+            image = _cropped(image, Fields(data)) if kind == b"clap" else _turned(image, kind, data)
         return image
 
     def _count(self, pixels: int) -> None:

@@ -12,12 +12,13 @@ import numpy as np
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from faceproof.errors import FaceproofWarning, MediaError, warn
-from faceproof.media.heif import read_heif
+from faceproof.media.heif import heif_layout, read_heif
 from faceproof.media.heif_items import is_heif
 from faceproof.media.inputs import LazyImage, NamedSource, Source, buffered, describe, open_binary
 from faceproof.media.jpeg_end_marker import with_end_marker
 from faceproof.media.pixels import MAX_PIXELS, check_size, rgb_from_array, sixteen_to_eight_bits
 from faceproof.media.previews import raw_format, seek_full_picture
+from faceproof.media.stored_layout import StoredLayout
 from faceproof.storage.files import PathLike, write_bytes
 
 # Only these formats are opened, because some of Pillow's others start outside programs or match any file.
@@ -98,6 +99,24 @@ def read_layers(source: Source) -> Image.Image:
     if profile and profile[16:20] == (b"GRAY" if mode == "L" else b"RGB "):  # the profile's colour space
         layers.info["icc_profile"] = profile
     return layers
+
+
+def read_layout(path: PathLike) -> StoredLayout:
+    """Return how a photo is stored, from its header."""
+    name = describe(path)
+    with _decoder_errors(name), open_binary(path) as file:
+        if is_heif(file) and (layout := heif_layout(file)):
+            return layout
+        image = _open_image(file, name)
+        with _without_pillow_limit():
+            seek_full_picture(image, name)
+        tags, xmp = image.getexif(), image.info.get("xmp")
+        orientation = tags.get(ExifTags.Base.Orientation)
+        # Pillow gives a TIFF's size as it is shown.
+        width, height = image.size
+        if image.format == "TIFF":
+            width, height = tags[ExifTags.Base.ImageWidth], tags[ExifTags.Base.ImageLength]
+        return StoredLayout(width, height, orientation if orientation in _TRANSPOSE_OF_ORIENTATION else 1, xmp)
 
 
 def is_image_file(path: PathLike) -> bool:

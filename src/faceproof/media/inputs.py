@@ -14,6 +14,7 @@ import numpy as np
 from PIL import Image
 
 from faceproof.errors import MediaError
+from faceproof.media.addresses import is_address, needs_watch, shown_address
 from faceproof.storage.files import PathLike
 
 MAX_OPEN_FILE_BYTES = 2 * 10**9
@@ -72,6 +73,8 @@ def describe(source: object) -> str:
         return source.name
     if isinstance(source, str | os.PathLike):
         text = os.fsdecode(source)
+        if is_address(text):
+            return shown_address(text)
         if _is_base64(text):
             return f"<text of {len(text):,} characters>"
         return f"{text[:40]!r}...{text[-40:]!r}" if _is_overlong(text) else text
@@ -126,6 +129,8 @@ def open_binary(source: Source) -> BinaryIO:
 
 
 def _open_path(path: str, name: str) -> BinaryIO:
+    if is_address(path):
+        raise MediaError(needs_watch(path))
     if _is_base64(path):
         raise MediaError(
             f"{name} seems to be base64 or a data URI, but a string is taken for a path. "

@@ -6,7 +6,7 @@ A frame is *held* if it stays on screen much longer than the others, as in scree
 import math
 from array import array
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any, BinaryIO
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 SHORT_CLIP_FRAMES = 50
 
 # Only these are opened, as FFmpeg would also play text files, and playlists that point at files or the network.
-_CONTAINERS = "mov,matroska,avi,mpeg,mpegts,flv,asf,ogg,h264,hevc,mpegvideo,mxf,dv,yuv4mpegpipe"
+CONTAINERS = "mov,matroska,avi,mpeg,mpegts,flv,asf,ogg,h264,hevc,mpegvideo,mxf,dv,yuv4mpegpipe"
 # These have no index, so a seek overshoots, and their clock starts again where two recordings were joined.
 _UNINDEXED_CONTAINERS = ("mpeg", "mpegts", "mpegvideo", "h264", "hevc")
 _SEEK_GAP_SECONDS = 12.0  # above the usual distance between key frames, so that a seek saves decoding
@@ -140,7 +140,7 @@ class Video:
                 is_held_when_due = until - time > held_beyond and until > due + 1e-6
                 if step and time < due - 1e-6 and not is_held_when_due and yielded % run == 0:
                     continue
-                yield Frame(round(max(time, 0.0), 3), displayed(frame, stream), round(until, 3))
+                yield Frame(round(max(time, 0.0), 3), displayed(frame, stream.sample_aspect_ratio), round(until, 3))
                 yielded += 1
                 if not step or yielded % run:
                     continue
@@ -156,6 +156,13 @@ class Video:
             raise MediaError(f"{self.name} is damaged: none of its frames can be decoded.")
         if damaged:
             warn(f"{self.name} is damaged: {len(damaged)} of its frames were passed over.")
+
+    def frame_at(self, time: float) -> Frame:
+        """Return the frame that `frames` gave with this time."""
+        earliest = time - _ROUNDING
+        with closing(self.frames(max(earliest, 0.0))) as frames:
+            frame = next(frames)
+            return frame if frame.time >= earliest else next(frames, frame)
 
     def _decode(
         self, container: "InputContainer", stream: "VideoStream", damaged: list[float]
@@ -207,13 +214,10 @@ class Video:
 
         # These go to the container alone. PyAV up to 17.0 copies plain `options` into an array with one entry for each
         # stream in the header, and FFmpeg reads past its end where streams appear later, as in MPEG files.
-        options = {"format_whitelist": _CONTAINERS, "protocol_whitelist": "none"}
-        arguments: dict[str, Any] = {"container_options": options}
-        if int(av.__version__.partition(".")[0]) < 19:  # later versions accept any metadata, and lack this argument
-            arguments["metadata_errors"] = "replace"
+        options = {"format_whitelist": CONTAINERS, "protocol_whitelist": "none"}
         with open_binary(self._source) as file:
             try:
-                container = av.open(_Nameless(file), "r", **arguments)
+                container = av.open(_Nameless(file), "r", container_options=options, **lenient_metadata())
             except (av.FFmpegError, OSError) as error:
                 raise MediaError(
                     f"{self.name} is not a photo or video in a known format, or it is damaged or cut off."
@@ -230,6 +234,13 @@ class Video:
                     yield container, streams[0]
                 except av.FFmpegError as error:
                     raise MediaError(f"{self.name} is damaged or cut off ({error.strerror}).") from error
+
+
+def lenient_metadata() -> dict[str, Any]:
+    """Return the arguments with which `av.open` takes tags that are not UTF-8. From version 19 on it needs none."""
+    import av
+
+    return {"metadata_errors": "replace"} if int(av.__version__.partition(".")[0]) < 19 else {}
 
 
 class _Clock:

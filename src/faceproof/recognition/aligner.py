@@ -9,6 +9,7 @@ import numpy as np
 from faceproof.errors import MediaError, UsageError, warn
 from faceproof.geometry.alignment import TEMPLATES, Template, align, alignment_matrix, named_template, refit
 from faceproof.geometry.faces import Face
+from faceproof.recognition.checks import FaceCheck
 from faceproof.recognition.detection.finder import FaceFinder
 from faceproof.recognition.detection.registry import DEFAULT_DETECTOR
 from faceproof.recognition.options import DetectionOptions
@@ -31,6 +32,7 @@ class AlignedFace:
     crop: np.ndarray  # RGB uint8 (size, size, 3)
     face: Face | None  # This is None if the input was a crop already.
     faces_seen: int = 1  # The number of faces that were found in the same image.
+    veto: str | None = None  # This is the reason if the user's check refused the face.
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,7 @@ class Aligner:
     finder: FaceFinder
     template: Template
     aligned: bool | str = False
+    face_check: FaceCheck | None = None
 
     @classmethod
     def from_options(
@@ -86,9 +89,14 @@ class Aligner:
         for image, known_face in zip(images, known_faces, strict=True):
             faces = next(found) if known_face is None else [known_face]
             selected = faces if selection == "all" else faces[:1]
-            crops = (align(image, face.landmarks, template, antialias=self.finder.antialias) for face in selected)
-            results.append([AlignedFace(crop, face, len(faces)) for crop, face in zip(crops, selected, strict=True)])
+            crops = [align(image, face.landmarks, template, antialias=self.finder.antialias) for face in selected]
+            pairs = zip(crops, selected, strict=True)
+            results.append([AlignedFace(crop, face, len(faces), self.veto(image, face)) for crop, face in pairs])
         return results
+
+    def veto(self, image: np.ndarray, face: Face | None) -> str | None:
+        """Return the reason if there is a user's check and it refuses this face."""
+        return self.face_check.veto(image, face) if self.face_check else None
 
     def output_template(self, name: str | None, size: int | None) -> Template:
         """Return the template that a user asks for. The defaults are this aligner's, and the template's own size."""
@@ -132,7 +140,8 @@ class Aligner:
     def _fit_crop(self, crop: np.ndarray, template: Template) -> list[AlignedFace]:
         if is_blank(crop):
             return []
-        return [AlignedFace(refit(self.template.squared(crop), self.input_template(crop), template), None)]
+        fitted = refit(self.template.squared(crop), self.input_template(crop), template)
+        return [AlignedFace(fitted, None, veto=self.veto(crop, None))]
 
 
 def is_blank(image: np.ndarray) -> bool:

@@ -80,6 +80,7 @@ class Side:
         faces_pooled: The number of faces, from photos and frames, that went into the embedding.
         left_out: The files of a set that gave no face, or someone else's.
         inpainted: Whether the model saw invented pixels, which may have decided the verdict.
+        veto: The reason if your `check` refused the face, or any of the faces that were pooled.
     """
 
     path: str
@@ -88,6 +89,7 @@ class Side:
     faces_pooled: int
     left_out: list[Failure]
     inpainted: bool = False
+    veto: str | None = None
 
     def to_dict(self) -> dict[str, object]:
         """Return the side as it appears in `Verdict.to_dict`, with only the box of its face."""
@@ -98,6 +100,7 @@ class Side:
             "faces_pooled": self.faces_pooled,
             "left_out": [failure.to_dict() for failure in self.left_out],
             "inpainted": self.inpainted,
+            "veto": self.veto,
         }
 
 
@@ -106,7 +109,7 @@ class Verdict:
     """Whether two sides show the same person. In an `if`, it is true only for a match.
 
     Attributes:
-        match: Whether `similarity` reaches `threshold`.
+        match: Whether `similarity` reaches `threshold`, and there is no `veto`.
         similarity: The cosine of the angle between the two embeddings, from -1 to 1.
         threshold: The similarity that this pair needs for a match. It is higher for faces of a kind that the model
             confuses, such as two masked ones, and for videos and sets, because pooling makes strangers more alike too.
@@ -134,6 +137,11 @@ class Verdict:
         """Whether the model saw invented pixels on either side, which may have decided the verdict."""
         return self.a.inpainted or self.b.inpainted
 
+    @property
+    def veto(self) -> str | None:
+        """The reason if your `check` refused a face on either side. The verdict is then no match."""
+        return self.a.veto or self.b.veto
+
     def __bool__(self) -> bool:
         return self.match
 
@@ -145,11 +153,14 @@ class Verdict:
             figures += ", extrapolated=True"
         if self.inpainted:
             figures += ", inpainted=True"
+        if self.veto:
+            figures += f", veto={self.veto!r}"
         return f"Verdict(match={self.match}, {figures})"
 
     def to_dict(self) -> dict[str, object]:
         """Return the verdict as plain values, under the keys that `faceproof verify --json` prints."""
-        return vars(self) | {"inpainted": self.inpainted, "a": self.a.to_dict(), "b": self.b.to_dict()}
+        sides = {"a": self.a.to_dict(), "b": self.b.to_dict()}
+        return vars(self) | {"inpainted": self.inpainted, "veto": self.veto} | sides
 
 
 def check_rate(rate: float) -> None:
@@ -160,6 +171,12 @@ def check_rate(rate: float) -> None:
 def check_threshold(threshold: float) -> None:
     if not -1 <= threshold <= 1:
         raise UsageError(f"A threshold is a cosine similarity from -1 to 1, not {threshold:g}.")
+
+
+def lowest_rate(calibration: Calibration, comparisons: int) -> float:
+    """Return the lowest rate, over this many comparisons, for which the calibration still gives a threshold."""
+    pair_rate = 1.001 * calibration.fmr[-1] / MAX_EXTRAPOLATION  # The margin is for rounding.
+    return min(-math.expm1(max(comparisons, 1) * math.log1p(-pair_rate)), 0.999)
 
 
 def operating_point(

@@ -41,6 +41,8 @@ class FaceTemplate:
         thumbnail: A tiny copy of the crop, by which near duplicates are recognised.
         groups: If they were asked for, the best crops that were embedded.
         inpainted: Whether the model saw invented pixels in any of the faces.
+        veto: The reason if a user's check refused any of the faces.
+        portrait: If it was asked for, the JPEG file of a crop of `face` that people can look at.
     """
 
     embedding: np.ndarray
@@ -57,6 +59,8 @@ class FaceTemplate:
     thumbnail: np.ndarray | None = None
     groups: tuple[FusedGroup, ...] = ()
     inpainted: bool = False
+    veto: str | None = None
+    portrait: bytes | None = None
 
     @property
     def mean(self) -> np.ndarray:

@@ -4,12 +4,12 @@ import math
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
 import numpy as np
 
-from faceproof.errors import ITEM_ERRORS, FaceproofError, Failure, NoFaceError, UsageError
+from faceproof.errors import ITEM_ERRORS, FaceproofError, Failure, MediaError, NoFaceError, UsageError
 from faceproof.geometry.faces import Face
 from faceproof.media.discovery import Sources, as_sources, expand, has_video_name
 from faceproof.media.inputs import Source, describe
@@ -19,12 +19,13 @@ from faceproof.parallel.progress import progress
 from faceproof.parallel.read_ahead import read_ahead
 from faceproof.parallel.workers import Workers, chunked, map_chunks
 from faceproof.recognition.aligner import AlignedFace, Aligner, FaceSelection
+from faceproof.recognition.boxes import BoxedPhoto, face_in_box
 from faceproof.recognition.detection.finder import FaceFinder
 from faceproof.recognition.face_templates import FaceTemplate
 from faceproof.recognition.pipeline import Pipeline
 from faceproof.recognition.pooling.aggregator import GROUP_SIZE
 from faceproof.recognition.pooling.tracking import Tracker
-from faceproof.recognition.portraits import recorded_face
+from faceproof.recognition.portraits import portrait_jpeg, recorded_face
 from faceproof.recognition.quality import with_quality
 from faceproof.storage.files import PathLike
 
@@ -171,18 +172,27 @@ class ScanJob(MediaJob[Scan]):
     keep_boxes: bool = False  # Whether a person in a video keeps the box of each frame.
     threshold: float | None = None  # The tracker uses it if the model has no calibration.
     with_quality: bool = True  # Whether photos are assessed. Frames always are, as pooling needs their quality.
+    keep_portraits: bool = False
 
     def check(self, source: Source, image: np.ndarray) -> None:
         self.pipeline.aligner.check(image, describe(source))
 
     def photos(self, sources: list[Source], images: list[np.ndarray]) -> list[Scan | Failure]:
-        known = self._recorded_faces(sources, images)
+        known = self._known_faces(sources, images)
         found = self.pipeline.embed_images(images, self.selection, with_quality=self.with_quality, known_faces=known)
+        if self.keep_portraits:
+            found = [
+                [_with_portrait(one, image) for one in people] for image, people in zip(images, found, strict=True)
+            ]
         names = map(describe, sources)
         return [Scan(name, people) if people else no_face(name) for name, people in zip(names, found, strict=True)]
 
     def video(self, source: Source, video: Video) -> Scan | Failure:
+        if isinstance(source, BoxedPhoto):
+            raise MediaError(f"{video.name} is a video, and a box chooses a face in a photo.")
         people = self._track(video, self.every) if self.selection == "all" else self._main_person(video)
+        if self.keep_portraits:
+            people = [_with_portrait(person, video.frame_at(person.time or 0).image) for person in people]
         return Scan(video.name, people) if people else no_face(source)
 
     def _main_person(self, video: Video) -> list[FaceTemplate]:
@@ -196,9 +206,16 @@ class ScanJob(MediaJob[Scan]):
             people = self._track(video, self.every) or people
         return people[:1]
 
-    def _recorded_faces(self, sources: list[Source], images: list[np.ndarray]) -> list[Face | None]:
-        """Where only one face is wanted, a portrait that `group` wrote says which."""
-        return [] if self.selection == "all" else list(map(recorded_face, sources, images))
+    def _known_faces(self, sources: list[Source], images: list[np.ndarray]) -> list[Face | None]:
+        """Where only one face is wanted, a user's box or a portrait that `group` wrote says which."""
+        if self.selection == "all":
+            return []
+        finder = self.pipeline.aligner.finder
+        return [
+            recorded_face(source, image)
+            or (face_in_box(finder, source, image) if isinstance(source, BoxedPhoto) else None)
+            for source, image in zip(sources, images, strict=True)
+        ]
 
     def _track(self, video: Video, every: float, burst: int = 1) -> list[FaceTemplate]:
         pipeline = self.pipeline
@@ -233,7 +250,7 @@ class FusingScanJob(ScanJob):
         return GROUP_SIZE
 
     def photos(self, sources: list[Source], images: list[np.ndarray]) -> list[Scan | Failure]:
-        found = self.pipeline.aligner.align(images, self.selection, known_faces=self._recorded_faces(sources, images))
+        found = self.pipeline.aligner.align(images, self.selection, known_faces=self._known_faces(sources, images))
         named = zip(map(describe, sources), found, strict=True)
         return [_AlignedScan(name, [], faces) if faces else no_face(name) for name, faces in named]
 
@@ -248,6 +265,10 @@ class FusingScanJob(ScanJob):
             for index, scan in waiting.items():
                 results[index] = item_failure(scan.path, error)
         return results
+
+
+def _with_portrait(template: FaceTemplate, image: np.ndarray) -> FaceTemplate:
+    return replace(template, portrait=portrait_jpeg(image, template.face))
 
 
 def frame_batches(video: Video, every: float, burst: int = 1) -> Iterator[list[Frame]]:

@@ -40,7 +40,7 @@ def read_person(
         else:
             kept.append(scan.people[0])
     person = pipeline.pooling(kept)
-    return person, Side(name, person.face, person.faces_seen, person.count, left_out, person.inpainted)
+    return person, Side(name, person.face, person.faces_seen, person.count, left_out, person.inpainted, person.veto)
 
 
 def _collect(results: Iterable[Scan | Failure]) -> tuple[list[Scan], list[Failure]]:

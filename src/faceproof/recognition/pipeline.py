@@ -18,6 +18,7 @@ from faceproof.geometry.faces import Face
 from faceproof.parallel.read_ahead import read_ahead
 from faceproof.parallel.workers import chunked
 from faceproof.recognition.aligner import AlignedFace, Aligner, FaceSelection, is_blank
+from faceproof.recognition.checks import FaceCheck
 from faceproof.recognition.face_templates import FaceTemplate, FusedGroup
 from faceproof.recognition.inpainting.completer import Completer
 from faceproof.recognition.inpainting.interface import Inpainter
@@ -68,6 +69,10 @@ class Pipeline:
             return self
         return replace(self, aligner=replace(self.aligner, aligned=template))
 
+    def with_check(self, check: FaceCheck | None) -> Self:
+        """Return a pipeline whose templates carry the vetoes of this check."""
+        return replace(self, aligner=replace(self.aligner, face_check=check))
+
     def inpaint(self, crops: list[np.ndarray]) -> list[np.ndarray]:
         """Return crops in the aligner's template as the model will see them."""
         return self.inpainter.inpaint(crops, self.aligner.template) if self.inpainter else crops
@@ -104,7 +109,7 @@ class Pipeline:
             return
         aligner = self.aligner.for_video()
         frames = (faces for images in batches for faces in aligner.align(images, selection))
-        if not aligner.finder.is_custom:  # A user's code may rely on the thread that calls it.
+        if not aligner.finder.is_custom and not aligner.face_check:  # A user's code may rely on the calling thread.
             frames = read_ahead(frames, GROUP_SIZE)
         for clip in chunked(frames, GROUP_SIZE):
             yield from self.embed_aligned(clip, as_clip=True)
@@ -139,7 +144,8 @@ class Pipeline:
                 fused = FusedGroup(crop, [faces[index].crop for index in group], shared.quality)
                 shared = replace(shared, groups=(fused,))
             for index in group:
-                templates[index] = replace(shared, face=faces[index].face, faces_seen=faces[index].faces_seen)
+                aligned = faces[index]
+                templates[index] = replace(shared, face=aligned.face, faces_seen=aligned.faces_seen, veto=aligned.veto)
         in_order = (templates[index] for index in range(len(faces)))
         return [list(islice(in_order, len(image))) for image in images]
 
@@ -150,7 +156,9 @@ class Pipeline:
         completion = complete_photo(self.aligner, completer, image) if isinstance(completer, Completer) else None
         model_input = completion.image if completion else image
         embedding = self.model.embed_photo(model_input)
-        return [] if embedding is None else [FaceTemplate(embedding, inpainted=_differ(image, model_input))]
+        if embedding is None:
+            return []
+        return [FaceTemplate(embedding, inpainted=_differ(image, model_input), veto=self.aligner.veto(image, None))]
 
 
 def _differ(image: np.ndarray, other: np.ndarray) -> bool:

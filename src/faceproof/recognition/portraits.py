@@ -22,8 +22,13 @@ _HEADER_BYTES = 20  # A comment may follow the start marker and the JFIF segment
 _MAX_BYTES = 2**20
 
 
-def portrait_jpeg(image: np.ndarray, face: Face) -> bytes:
-    """Return the JPEG file of an upright crop of `face` in an RGB image, with room around the head."""
+def portrait_jpeg(image: np.ndarray, face: Face | None) -> bytes:
+    """Return the JPEG file of an upright crop of `face` in an RGB image, with room around the head.
+
+    Without a face, the image is a crop already.
+    """
+    if face is None:
+        return encode_image(image, ".jpg")
     matrix = alignment_matrix(face.landmarks, _TEMPLATE)
     jpeg = encode_image(warp(image, matrix, _TEMPLATE.size, border=_TEMPLATE.border), ".jpg")
     corners = transform_points(face.box[[0, 1, 2, 1, 0, 3, 2, 3]].reshape(4, 2), matrix)

@@ -16,6 +16,7 @@ from faceproof.media.inputs import Source, describe
 from faceproof.media.masks import read_mask
 from faceproof.parallel.workers import chosen_workers
 from faceproof.recognition.backend import Backend
+from faceproof.recognition.checks import CheckArgument, FaceCheck
 from faceproof.recognition.decisions import DEFAULT_FMR, Side, Verdict
 from faceproof.recognition.detection.finder import DEFAULT_MIN_FACE
 from faceproof.recognition.detection.registry import DetectorArgument
@@ -26,6 +27,7 @@ from faceproof.recognition.inpainting.photos import complete_photo
 from faceproof.recognition.jobs import DEFAULT_EVERY, Detections, DetectJob, ScanJob, check_every, no_face
 from faceproof.recognition.one_person import read_person
 from faceproof.recognition.options import DetectionOptions, RecognizerOptions
+from faceproof.recognition.pipeline import Pipeline
 from faceproof.recognition.pooling.aggregator import Aggregate
 from faceproof.recognition.quality import with_quality
 from faceproof.runtime.catalog import DEFAULT_MODEL
@@ -292,7 +294,15 @@ class Recognizer:
         job = ScanJob(self._backend.pipeline, "all" if all_faces else "first", with_quality=False)
         return collect(job, sources, self._backend.workers, journal_at(checkpoint))
 
-    def verify(self, a: Sources, b: Sources, *, fmr: float = DEFAULT_FMR, threshold: float | None = None) -> Verdict:
+    def verify(
+        self,
+        a: Sources,
+        b: Sources,
+        *,
+        fmr: float = DEFAULT_FMR,
+        threshold: float | None = None,
+        check: CheckArgument | None = None,
+    ) -> Verdict:
         """Decide whether two photos, videos or sets show the same person.
 
         Args:
@@ -300,6 +310,9 @@ class Recognizer:
             b: The same for the other side.
             fmr: The false match rate: the fraction of pairs of strangers that may be taken for a match.
             threshold: A cosine similarity for single faces, which replaces `fmr` and is the same for all pairs.
+            check: A function `check(photo, face)`, or "module:function", such as a liveness model. It gets the RGB
+                array and the `Face`, and returns None or True to let it pass, or False or a reason to veto it. A
+                check that raises vetoes.
 
         Returns:
             The verdict, which is true in an `if` only for a match.
@@ -311,8 +324,9 @@ class Recognizer:
             UsageError: `fmr` or `threshold` is out of range.
         """
         point = self._backend.operating_point(fmr, threshold)
-        first, side_a = self._read_side(a, threshold, "first argument, side a")
-        second, side_b = self._read_side(b, threshold, "second argument, side b")
+        pipeline = self._backend.pipeline.with_check(None if check is None else FaceCheck(check))
+        first, side_a = self._read_side(pipeline, a, threshold, "first argument, side a")
+        second, side_b = self._read_side(pipeline, b, threshold, "second argument, side b")
         if self._backend.may_be_no_face(first) and self._backend.may_be_no_face(second):
             raise NoFaceError(
                 f"What was found in {side_a.path} and in {side_b.path} may be no faces, as both are doubtful and of "
@@ -323,13 +337,14 @@ class Recognizer:
         similarity = float(np.clip(first.embedding @ second.embedding, -1, 1))
         needed = point.thresholds(first.mean[None], second.mean[None]).item() / (first.coherence * second.coherence)
         evidence = point.evidence(first.mean, second.mean)
-        return Verdict(
-            similarity >= needed, similarity, needed, point.rate, point.extrapolated, side_a, side_b, evidence
-        )
+        match = similarity >= needed and not (side_a.veto or side_b.veto)
+        return Verdict(match, similarity, needed, point.rate, point.extrapolated, side_a, side_b, evidence)
 
-    def _read_side(self, sources: Sources, threshold: float | None, position: str) -> tuple[FaceTemplate, Side]:
+    def _read_side(
+        self, pipeline: Pipeline, sources: Sources, threshold: float | None, position: str
+    ) -> tuple[FaceTemplate, Side]:
         try:
-            return read_person(self._backend.pipeline, sources, self._backend.workers, "counted", threshold)
+            return read_person(pipeline, sources, self._backend.workers, "counted", threshold)
         except ITEM_ERRORS as error:
             if isinstance(sources, str | os.PathLike):
                 raise

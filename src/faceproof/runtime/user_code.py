@@ -55,9 +55,9 @@ class UserCode:
         torch = sys.modules.get("torch")  # Whoever holds a PyTorch module has imported PyTorch already.
         return torch is not None and isinstance(self._function, torch.nn.Module)
 
-    def __call__(self, array: np.ndarray) -> Any:
+    def __call__(self, array: np.ndarray, *more: object) -> Any:
         try:
-            return _run_torch(self._function, array) if self.is_torch_module else self._function(array)
+            return _run_torch(self._function, array) if self.is_torch_module else self._function(array, *more)
         except ITEM_ERRORS:
             raise
         except Exception as error:

@@ -76,6 +76,11 @@ def make_folder(folder: Path) -> None:
             level.mkdir(exist_ok=True)
 
 
+def absolute_path(path: PathLike) -> str:
+    """Return a path that holds from any folder. Links are kept, as their names may say whose photo it is."""
+    return os.path.abspath(path)  # noqa: PTH100
+
+
 def first_bytes(path: Path, count: int) -> bytes:
     with path.open("rb") as file:
         return file.read(count)
@@ -183,6 +188,11 @@ def write_csv(path: PathLike, header: Sequence[str], rows: Iterable[Sequence[obj
         writer = csv.writer(file)
         writer.writerow(map(_escape_formula, header))
         writer.writerows(map(_escape_formula, row) for row in rows)
+
+
+def unescaped_cell(cell: str) -> str:
+    """Return the text that `write_csv` was given for this cell."""
+    return cell[1:] if cell == _escape_formula(cell[1:]) else cell
 
 
 def _escape_formula(cell: object) -> object:

@@ -4,12 +4,14 @@ import copy
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from faceproof.errors import UsageError
 from faceproof.geometry.faces import Face, by_prominence, overlap, suppress_overlaps, unrotate_face
 from faceproof.recognition.detection.custom import CustomDetector
+from faceproof.recognition.detection.mtcnn import Mtcnn
 from faceproof.recognition.detection.pyramid import WINDOW
 from faceproof.recognition.detection.registry import DetectorArgument, load_detector
 from faceproof.recognition.detection.scrfd import Scrfd
@@ -40,6 +42,7 @@ class FaceFinder:
         if min_score is not None and not 0 <= min_score <= 1:
             raise UsageError(f"A detector's score runs from 0 to 1, so the lowest one cannot be {min_score:g}.")
         self._detector, self.name, self.checksum = load_detector(source, engine)
+        self._engine = engine
         self.is_custom = isinstance(self._detector, CustomDetector)
         # InsightFace shrinks a large face without smoothing it, and its users' stored embeddings rest on that.
         self.antialias = not isinstance(self._detector, Scrfd)
@@ -78,6 +81,14 @@ class FaceFinder:
             by_prominence((face for face in faces if face.score >= self.min_score), image.shape)
             for image, faces in zip(images, found, strict=True)
         ]
+
+    def estimate_face(self, image: np.ndarray, box: np.ndarray) -> Face:
+        """Place landmarks in a box where no face was found. Only MTCNN can, so it is used whatever the detector."""
+        return self._mtcnn.estimate_face(image, box)
+
+    @cached_property
+    def _mtcnn(self) -> Mtcnn:
+        return self._detector if isinstance(self._detector, Mtcnn) else Mtcnn(self._engine)
 
     def _find_in_any_turn(self, images: Sequence[np.ndarray], prominent_only: bool) -> list[list[Face]]:
         video = self._video

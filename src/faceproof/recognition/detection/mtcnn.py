@@ -128,6 +128,12 @@ class Mtcnn:
         windows = [window for band in _bands(min(pyramid.height, pyramid.width), min_face) for window in band]
         return _squared(self._propose([pyramid], [windows])[0])
 
+    def estimate_face(self, image: np.ndarray, box: np.ndarray) -> Face:
+        """Return O-Net's landmarks and score for a box, however low that score is."""
+        square = _squared(box[None].astype(np.float32))
+        (face,) = _faces(square, self._onet(Pyramid(image).patches(square, 48)))
+        return Face(box, face.landmarks, face.score)
+
     def _refined(self, pyramid: Pyramid, faces: list[Face]) -> list[Face]:
         """Run O-Net again, on the box that it gave and on that box's mirror image.
 

@@ -68,6 +68,7 @@ class Pooling:
             norm=float(np.average([member.norm for member in members], weights=counts)),
             groups=best_groups(group for member in members for group in member.groups),
             inpainted=any(member.inpainted for member in members),
+            veto=next((member.veto for member in members if member.veto), None),
         )
         return with_mean(pooled, mean, sum(counts))
 

@@ -3,6 +3,7 @@
 import math
 from array import array
 from dataclasses import dataclass, field, replace
+from itertools import count
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from faceproof.errors import warn
 from faceproof.geometry.faces import overlap
 from faceproof.recognition.face_templates import FaceTemplate, FusedGroup, best_groups, with_mean
 from faceproof.recognition.pooling.methods import DEGRADED_COPY_FMR, Pooling, is_degraded_copy
+from faceproof.recognition.quality import POOR_QUALITY
 from faceproof.runtime.calibration import MAX_EXTRAPOLATION, Calibration
 
 # Joining two people is worse than splitting one, so appearance alone must be convincing. A face in the place of an
@@ -33,6 +35,7 @@ class _Track:
     count: int = 0
     prominence: float = 0.0  # The seconds for which this was the most prominent face, weighted by its area.
     inpainted: bool = False
+    veto: str | None = None
     last_frame: int = -1
     times: list[tuple[float, float]] = field(default_factory=list)
     boxes: array = field(default_factory=lambda: array("d"))
@@ -46,10 +49,17 @@ class Tracker:
     """Keeps a running mean for each person, so that memory grows with the people and not with the frames.
 
     Without a calibration, the user's `threshold` says who is the same person. Without either, only position does.
+    With `is_dense`, frames follow so closely that a poor face, such as a profile, is followed by its position alone.
     """
 
     def __init__(
-        self, calibration: Calibration | None, threshold: float | None, pooling: Pooling, *, keep_boxes: bool = False
+        self,
+        calibration: Calibration | None,
+        threshold: float | None,
+        pooling: Pooling,
+        *,
+        keep_boxes: bool = False,
+        is_dense: bool = False,
     ) -> None:
         # A face continues a track if it reaches the threshold that applies to it.
         self._threshold_anywhere = math.inf
@@ -64,13 +74,16 @@ class Tracker:
         self._by_position_only = self._threshold_anywhere == math.inf
         self._pooling = pooling
         self._keep_boxes = keep_boxes
-        self._tracks: list[_Track] = []
+        self._is_dense = is_dense
+        self._tracks: dict[int, _Track] = {}
+        self._numbers = count()
         self._frame = -1
 
-    def add(self, time: float, until: float, step: float, faces: list[FaceTemplate]) -> None:
+    def add(self, time: float, until: float, step: float, faces: list[FaceTemplate]) -> list[int]:
         """Take the faces of the next sampled frame, the most prominent first. Two of them are never one person.
 
-        The frame is on screen from `time` to `until`, and frames are sampled every `step` seconds.
+        The frame is on screen from `time` to `until`, and frames are sampled every `step` seconds. The result is
+        the number of each face's track.
         """
         end = until if until - time > _HELD_SECONDS else time
         seconds = max(until - time, step, 1e-3)
@@ -86,9 +99,14 @@ class Tracker:
                 track_of[index] = track
         for index, face in enumerate(faces):
             if index not in track_of:
-                track_of[index] = len(self._tracks)
-                self._tracks.append(_Track(np.zeros(len(face.embedding)), replace(face, time=time), face))
+                track_of[index] = next(self._numbers)
+                self._tracks[track_of[index]] = _Track(np.zeros(len(face.embedding)), replace(face, time=time), face)
             self._extend(self._tracks[track_of[index]], time, end, face, seconds if index == 0 else 0)
+        return [track_of[index] for index in range(len(faces))]
+
+    def end(self, track: int) -> None:
+        """Forget a track, so that no face continues it."""
+        del self._tracks[track]
 
     def people(self) -> list[FaceTemplate]:
         """Return a pooled template for each person. First comes whoever was prominent for the longest."""
@@ -99,22 +117,24 @@ class Tracker:
                 norm=track.norm_sum / track.count,
                 groups=track.groups,
                 inpainted=track.inpainted,
+                veto=track.veto,
                 times=tuple(track.times),
                 track=np.array(track.boxes).reshape(-1, 5) if self._keep_boxes else None,
             )
-            for track in sorted(self._tracks, key=lambda track: (-track.prominence, -track.count))
+            for track in sorted(self._tracks.values(), key=lambda track: (-track.prominence, -track.count))
         ]
 
     def _candidate_links(self, faces: list[FaceTemplate]) -> list[tuple[float, int, int]]:
-        """Return the similarity, the face's index and the track's index wherever a face could continue a track."""
+        """Return the similarity, the face's index and the track's number wherever a face could continue a track."""
         if not faces or not self._tracks:
             return []
-        means = np.array([track.mean for track in self._tracks])
+        numbers, means = list(self._tracks), np.array([track.mean for track in self._tracks.values()])
         similarities = np.array([face.embedding for face in faces]) @ means.T
+        lowest = -math.inf if self._is_dense else self._threshold_degraded
         return [
-            (similarities[index, track], index, track)
-            for index, track in np.argwhere(similarities >= self._threshold_degraded).tolist()
-            if self._continues(faces[index], self._tracks[track], similarities[index, track])
+            (similarities[index, column], index, numbers[column])
+            for index, column in np.argwhere(similarities >= lowest).tolist()
+            if self._continues(faces[index], self._tracks[numbers[column]], similarities[index, column])
         ]
 
     def _continues(self, face: FaceTemplate, track: _Track, similarity: float) -> bool:
@@ -122,7 +142,11 @@ class Tracker:
             return True
         if not self._is_in_place(face, track):
             return False
-        return similarity >= self._threshold_in_place or is_degraded_copy(face, track.last)
+        if self._is_dense and min(face.quality, track.quality_sum / track.weight_sum) < POOR_QUALITY:
+            return True
+        if similarity >= self._threshold_in_place:
+            return True
+        return similarity >= self._threshold_degraded and is_degraded_copy(face, track.last)
 
     def _is_in_place(self, template: FaceTemplate, track: _Track) -> bool:
         if not self._by_position_only and self._frame - track.last_frame > 2:
@@ -145,6 +169,7 @@ class Tracker:
         track.count += 1
         track.prominence += prominent_seconds * (template.face.area if template.face else 1)
         track.inpainted |= template.inpainted
+        track.veto = track.veto or template.veto
         track.last_frame, track.last = self._frame, template
         if template.face and track.best.face:
             if template.face.score * template.quality > track.best.face.score * track.best.quality:

@@ -1,0 +1,1 @@
+"""Sort unlabelled photos and videos by person, into folders of crops."""
