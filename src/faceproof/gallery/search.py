@@ -53,8 +53,10 @@ def _search(faces: StoredFaces, queries: np.ndarray, top: int) -> list[np.ndarra
 
 def _best_people(query: np.ndarray, person: np.ndarray, score: np.ndarray, top: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the indices of each query's `top` people at their best score, by query and rank, and those ranks."""
-    order = np.lexsort((-score, query))
-    _, firsts = np.unique(person[order] * _QUERIES_PER_BATCH + query[order], return_index=True)
-    order = order[np.sort(firsts)]
-    rank = np.arange(len(order)) - np.searchsorted(query[order], query[order])
+    order = np.argsort(4.0 * query - score)  # Scores lie from -1 to 1, and one key sorts many times faster than two.
+    pairs = person[order] * _QUERIES_PER_BATCH + query[order]
+    if not np.diff(np.sort(pairs)).all():
+        order = order[np.sort(np.unique(pairs, return_index=True)[1])]
+    counts = np.bincount(query[order])
+    rank = np.arange(len(order)) - np.repeat(counts.cumsum() - counts, counts)
     return order[rank < top], rank[rank < top]

@@ -22,6 +22,9 @@ from faceproof.runtime.normalisation import FaceStatistics, Mixture
 
 _NEIGHBOURS = 32  # A group is scored against this many of the most similar,
 _LINKS = 16  # and is linked to this many of those.
+# A link waits for a better one only if that is better by this share of its own lead over the threshold. Far above the
+# threshold the order hardly matters, and keeping it exactly would score a large group's links again and again.
+_ORDER_SLACK = 0.5
 _BLOCK_SCORES = 2**20
 _BLOCK_ROWS = 4096
 _SAMPLED_FACES, _MAX_COHORT = 20_000, 6000  # The strangers that show how crowded a face is come from a sample.
@@ -208,7 +211,7 @@ class _Linkage:
             if score < needed(pairs):
                 continue
             next_best = -min(upcoming[0] if upcoming else math.inf, delayed[0][0] if delayed else math.inf)
-            if score < next_best - 1e-6:
+            if score < next_best - _ORDER_SLACK * (score - needed(math.inf)) - 1e-6:
                 heapq.heappush(delayed, (-score, larger, smaller))
             elif self._join(larger, smaller):
                 self._sizes[larger] += self._sizes[smaller]
