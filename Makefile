@@ -42,7 +42,7 @@ lint: $(VENV)/.installed-dev
 # Needs FACEPROOF_DATA and an otherwise idle machine. face_recognition is given dlib-bin in place of compiling dlib.
 benchmarks: $(VENV)/.installed-dev
 	$(INSTALL) --no-deps face_recognition
-	for name in accuracy stacks detectors peer insightface_peer error_rates speed frames memory gallery scoring audit_speed audits generator transfer training large_data long_training robust_detector robust_design robust hardening partial_networks completion completion_pictures aggregation_design video grouping quality studies cluster; do $(BIN)/python -m benchmarks.$$name || exit 1; done
+	for name in accuracy stacks detectors peer insightface_peer error_rates speed frames memory gallery watch upkeep scoring audit_speed gates audits generator transfer training large_data long_training robust_detector robust_design robust robust_mobileface hardening partial_networks completion completion_pictures aggregation_design video grouping quality studies cluster; do $(BIN)/python -m benchmarks.$$name || exit 1; done
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

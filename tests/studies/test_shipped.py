@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 import faceproof as fp
 from faceproof.media.images import write_image
@@ -12,6 +13,7 @@ from faceproof.recognition.recognizer import backend_of
 from faceproof.studies import ablation
 from faceproof.studies.files import find_study, load_study
 from faceproof.training.classification.recipe import ClassificationRecipe
+from faceproof.training.classification.task import _backbone
 from faceproof.training.recipe_files import load_recipe
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -38,6 +40,20 @@ def test_the_paper_preset_has_the_papers_optimiser():
         assert (recipe.size, recipe.epochs, recipe.optimiser.kind) == (227, 30, "sgd")
         rates = [recipe.optimiser.rate * recipe.schedule.at(epoch, 30) for epoch in (0, 9, 10, 19, 20, 29)]
         assert rates == pytest.approx([1e-3, 1e-3, 1e-4, 1e-4, 1e-5, 1e-5])
+
+
+def test_the_converged_preset_has_the_papers_ratio_of_sizes_and_builds_on_the_cpu_one():
+    def parameters(name):
+        with torch.device("meta"):
+            return sum(weights.numel() for weights in _backbone(load_recipe(name, {})).parameters())
+
+    papers = parameters("vgg16") / parameters("alexnet")
+    assert parameters("vgg16-converged") / parameters("alexnet-converged") == pytest.approx(papers, rel=0.02)
+    cpu, converged, paper = (load_study(find_study("exp-5"), preset, {}) for preset in ("cpu", "converged", "paper"))
+    assert converged.data == cpu.data != paper.data
+    assert converged.training != cpu.training
+    with pytest.raises(fp.UsageError, match="--steps"):
+        study("table-3-6", {}, preset="converged")
 
 
 @pytest.mark.slow

@@ -26,7 +26,7 @@ def known_names(
     backend = matcher.backend()
     templates = []
     for rows in groups:
-        means = found.means[rows]
+        means = found.means[rows].astype(np.float32)
         faces = (
             FaceTemplate(mean, quality=quality)
             for mean, quality in zip(means, found.qualities[rows].tolist(), strict=True)

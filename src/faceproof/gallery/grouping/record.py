@@ -7,7 +7,6 @@ import zipfile
 from contextlib import suppress
 from dataclasses import astuple, dataclass, field, fields
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -64,9 +63,8 @@ class Record:
             "last_group": self.last_group,
             "last_crop": self.last_crop,
         }
-        arrays: dict[str, Any] = vars(self.found) | {"means": self.found.means.astype(np.float16)}
         with atomic_path(folder / RECORD) as temporary, temporary.open("wb") as file:
-            np.savez(file, facts=np.frombuffer(json.dumps(facts).encode(), np.uint8), **arrays)
+            np.savez(file, facts=np.frombuffer(json.dumps(facts).encode(), np.uint8), **vars(self.found))
         write_csv(folder / TABLE, _COLUMNS, map(astuple, self.table()))
 
     def table(self) -> list[GroupedFace]:
@@ -96,7 +94,7 @@ def _read_archive(path: Path) -> Record:
         with path.open("rb") as stream, np.lib.npyio.NpzFile(stream) as archive:
             facts = json.loads(archive["facts"].tobytes())
             check_format(path, facts["format"], _FORMAT, OutputError)
-            found = FoundFaces(*(archive[column.name].astype(np.float32) for column in fields(FoundFaces)))
+            found = FoundFaces(*(archive[column.name] for column in fields(FoundFaces)))
         members = [Member(GroupedFace(*row), file, content) for *row, file, content in facts["members"]]
         numbers = facts["last_group"], facts["last_crop"]
         return Record(facts["fingerprint"], members, found, set(facts["seen"]), facts["contents"], *numbers)

@@ -19,9 +19,9 @@ _FILES_AT_ONCE = 1024
 
 @dataclass(frozen=True, eq=False)
 class FoundFaces:
-    """N faces, or people in videos, in float32. A box, landmarks or a time that a face lacks are NaN."""
+    """N faces, or people in videos. A box, landmarks or a time that a face lacks are NaN."""
 
-    means: np.ndarray  # (N, D)
+    means: np.ndarray  # (N, D), in float16 to halve the memory. All else is float32.
     boxes: np.ndarray  # (N, 4)
     landmarks: np.ndarray  # (N, 5, 2)
     qualities: np.ndarray  # (N,)
@@ -32,7 +32,7 @@ class FoundFaces:
     def of(cls, people: list[FaceTemplate]) -> "FoundFaces":
         faces = [person.face or Face(np.full(4, np.nan), np.full((5, 2), np.nan)) for person in people]
         return cls(
-            means=np.array([person.mean for person in people], np.float32),
+            means=np.array([person.mean for person in people], np.float16),
             boxes=np.array([face.box for face in faces], np.float32),
             landmarks=np.array([face.landmarks for face in faces], np.float32),
             qualities=np.array([person.quality for person in people], np.float32),
