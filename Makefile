@@ -8,10 +8,14 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 # Idle threads must sleep. If they spin, they take the cores from the other test process.
 PYTEST := OMP_WAIT_POLICY=passive OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/pytest --numprocesses 2 --dist loadgroup
 
-.PHONY: demo quick test test-newest test-oldest lint benchmarks
+.PHONY: demo serve quick test test-newest test-oldest lint benchmarks
 
 demo: $(VENV)/.installed
 	$(BIN)/faceproof demo
+
+serve: $(VENV)/.installed
+	$(INSTALL) --editable ".[server]"
+	$(BIN)/faceproof serve --demo
 
 # This leaves out the slow tests, and the packages that train networks, render faces or start workers.
 quick: $(VENV)/.installed-dev
@@ -30,7 +34,7 @@ test-newest:
 test-oldest:
 	$(OLDEST_PYTHON) -m venv --clear .venv-oldest
 	sed -n 's/.*"\([A-Za-z][A-Za-z0-9_-]*\)>=\([0-9.]*\)".*/\1==\2/p' pyproject.toml > .venv-oldest/bounds.txt
-	.venv-oldest/bin/python -m pip install --quiet --no-compile --constraint .venv-oldest/bounds.txt ".[cluster,openvino,train]"
+	.venv-oldest/bin/python -m pip install --quiet --no-compile --constraint .venv-oldest/bounds.txt ".[cluster,openvino,server,train]"
 	.venv-oldest/bin/python tests/smoke.py
 
 lint: $(VENV)/.installed-dev
@@ -42,7 +46,7 @@ lint: $(VENV)/.installed-dev
 # Needs FACEPROOF_DATA and an otherwise idle machine. face_recognition is given dlib-bin in place of compiling dlib.
 benchmarks: $(VENV)/.installed-dev
 	$(INSTALL) --no-deps face_recognition
-	for name in accuracy stacks detectors peer insightface_peer error_rates speed frames memory gallery watch upkeep scoring audit_speed gates audits generator transfer training large_data long_training robust_detector robust_design robust robust_mobileface hardening partial_networks completion completion_pictures aggregation_design video grouping quality studies cluster; do $(BIN)/python -m benchmarks.$$name || exit 1; done
+	for name in accuracy stacks detectors peer insightface_peer error_rates speed frames memory gallery watch upkeep serve scoring audit_speed gates audits generator transfer training large_data long_training robust_detector robust_design robust robust_mobileface hardening partial_networks completion completion_pictures aggregation_design video grouping quality studies cluster; do $(BIN)/python -m benchmarks.$$name || exit 1; done
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -38,6 +38,10 @@ def lfw_photos(count):
     return [photos[index * len(photos) // count] for index in range(count)]
 
 
+def resident_megabytes(pid):
+    return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
+
+
 def publish(name, results):
     """Write and print results/NAME.json, with a description of this machine."""
     machine = {"processor": _processor(), "cores": usable_cores(), "python": platform.python_version()}

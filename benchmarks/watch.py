@@ -17,7 +17,7 @@ import cv2
 import numpy as np
 
 import faceproof as fp
-from benchmarks.common import FACEPROOF, publish_parts
+from benchmarks.common import FACEPROOF, publish_parts, resident_megabytes
 from faceproof.gallery.gallery import matcher_of
 from faceproof.gallery.watching import Watcher
 from faceproof.media.discovery import find_media, labelled_media
@@ -119,7 +119,10 @@ def door(data, speed=1):
                 yield frame
 
     port, events = free_port(), []
-    with tempfile.TemporaryDirectory() as folder, rtsp_camera(port, *h264_packets(frames(), RATE), speed * RATE) as sent:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        rtsp_camera(port, *h264_packets(frames(), RATE), speed * RATE) as sent,
+    ):
         with fp.Gallery(Path(folder, "g.db"), fp.Recognizer(MODEL)) as gallery:
             for name in people[::2]:
                 gallery.add(name, photos[name][0])
@@ -153,7 +156,7 @@ def hour(data):
     with door(data, speed=5) as (process, sent, events):
         for minute in range(10, 61, 10):
             wait_until(lambda minute=minute: len(sent) >= minute * 60 * RATE, 600)
-            megabytes[minute] = int(Path(f"/proc/{process.pid}/statm").read_text().split()[1]) * 4096 / 1e6
+            megabytes[minute] = resident_megabytes(process.pid)
     return {"frames": len(sent), "events": len(events), "megabytes_by_minute": megabytes}
 
 

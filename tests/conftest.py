@@ -1,11 +1,14 @@
 import json
 import os
+import shutil
 import signal
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from playwright.sync_api import sync_playwright
 
 import faceproof as fp
 from faceproof.cli import main
@@ -67,6 +70,19 @@ def gallery(here, recognizer):
     with fp.Gallery("staff.db", recognizer) as opened:
         opened.add("Grace", "grace.png")
         yield opened
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Chromium, with a camera that shows Eileen."""
+    path = os.environ.get("FACEPROOF_CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
+    if not path:
+        pytest.skip("needs Chromium on PATH, or in FACEPROOF_CHROMIUM")
+    with sync_playwright() as playwright, tempfile.TemporaryDirectory() as folder:
+        camera = Path(folder, "camera.mjpeg")
+        camera.write_bytes(photos.encoded(photos.scene((photos.eileen(), 100, 20)), "JPEG", quality=92) * 5)
+        flags = ["--use-fake-device-for-media-stream", f"--use-file-for-fake-video-capture={camera}"]
+        yield playwright.chromium.launch(executable_path=path, args=[*flags, "--disable-background-networking"])
 
 
 @dataclass

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from faceproof.auditing.audit import Audit, audit
+from faceproof.auditing.one_pair import MatchMap, Stressed, StressStep, match_map, stress
 from faceproof.degrade.conditions import Degradation
 from faceproof.errors import (
     CalibrationError,
@@ -28,6 +29,7 @@ from faceproof.evaluation.page import save_evaluations
 from faceproof.evaluation.protocols import evaluate, evaluate_many
 from faceproof.evaluation.results import Evaluation
 from faceproof.gallery.gallery import Gallery
+from faceproof.gallery.grouping.editing import SortedFolder
 from faceproof.gallery.grouping.results import GroupedFace, Groups
 from faceproof.gallery.grouping.sorting import group
 from faceproof.gallery.migration import Migrated
@@ -134,6 +136,7 @@ __all__ = [
     "Hardened",
     "Identification",
     "Identified",
+    "MatchMap",
     "MediaError",
     "Migrated",
     "MissingExtraError",
@@ -145,7 +148,10 @@ __all__ = [
     "Person",
     "Recognizer",
     "Side",
+    "SortedFolder",
     "StoredFace",
+    "StressStep",
+    "Stressed",
     "Studied",
     "SyncChange",
     "Synced",
@@ -168,6 +174,7 @@ __all__ = [
     "generate",
     "group",
     "harden",
+    "match_map",
     "model_spec",
     "models",
     "psnr",
@@ -177,6 +184,7 @@ __all__ = [
     "set_default_model",
     "shipped_studies",
     "ssim",
+    "stress",
     "study",
     "train",
     "write_aggregate",

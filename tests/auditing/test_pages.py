@@ -1,12 +1,9 @@
 """The reports as a browser shows them."""
 
 import csv
-import os
-import shutil
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 import faceproof as fp
 from tests.support.models import features, write_onnx
@@ -37,15 +34,6 @@ def reports(tmp_path_factory):
         "evaluation": fp.save_evaluations(fp.evaluate(models[0], folder / "<b>set.csv"), folder / "evaluation"),
         "evaluations": fp.save_evaluations(fp.evaluate_many(models, [folder / "<b>set.csv"]), folder / "evaluations"),
     }
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = os.environ.get("FACEPROOF_CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
-    if not path:
-        pytest.skip("needs Chromium on PATH, or in FACEPROOF_CHROMIUM")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
 
 
 @pytest.mark.slow

@@ -20,6 +20,7 @@ from faceproof.cli import (
     generate,
     measure,
     models,
+    serve,
     sets,
     study,
     train,
@@ -38,13 +39,22 @@ _PHOTO_FLAGS = (
 _HIDDEN_FLAGS = {
     "detect": (*_EMBEDDING_FLAGS, "--spec", "--aligned", "--crop-template"),
     "align": _EMBEDDING_FLAGS,
-    "watch": ("--workers", "--cluster"),
+    **dict.fromkeys(("watch", "serve"), ("--workers", "--cluster")),
     "aggregate": ("--complete", "--flat-threshold"),
     **dict.fromkeys(("embed", "calibrate", "evaluate"), ("--flat-threshold",)),
 }
 _COMMANDS: list[Callable[..., None]] = [
-    *(demo.demo, faces.detect, faces.align, faces.embed, faces.verify, gallery.identify, watch.watch, sets.group),
-    *(sets.aggregate, measure.calibrate, measure.evaluate, audit.audit, generate.generate, train.train, train.harden),
+    *(demo.demo, faces.detect, faces.align, faces.embed, faces.verify, gallery.identify, watch.watch, serve.serve),
+    *(
+        sets.group,
+        sets.aggregate,
+        measure.calibrate,
+        measure.evaluate,
+        audit.audit,
+        generate.generate,
+        train.train,
+        train.harden,
+    ),
     *(complete.complete, study.study, models.models, cache.cache),
 ]
 

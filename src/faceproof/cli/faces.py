@@ -10,9 +10,10 @@ from faceproof.cli.output import counted, note_failures, say, say_json
 from faceproof.errors import Failure, MediaError, UsageError
 from faceproof.gallery.annotate import annotate
 from faceproof.media.output_tree import OutputTree
-from faceproof.recognition.decisions import DEFAULT_FMR
+from faceproof.recognition.decisions import DEFAULT_FMR, evidence_text
 from faceproof.recognition.embeddings import check_embeddings_output
 from faceproof.recognition.jobs import DEFAULT_EVERY, no_face
+from faceproof.recognition.recognizer import model_facts
 from faceproof.recognition.writers.crops import write_crops
 from faceproof.storage.flags import Flag
 from faceproof.storage.journal import Journal
@@ -86,7 +87,7 @@ def embed(
             table.save(out)
     if as_json:
         facts = {"out": out if len(table) else None, "embeddings": len(table), "failed": table.failed}
-        say_json(facts | output.model_facts(recognizer))
+        say_json(facts | model_facts(recognizer))
     else:
         note_failures(table.failed)
     if not len(table):
@@ -109,13 +110,13 @@ def verify(
     verdict = recognizer.verify(a, b, fmr=fmr, threshold=threshold, check=check)
     output.note_model(recognizer, as_json)
     if as_json:
-        say_json(verdict.to_dict() | output.model_facts(recognizer))
+        say_json(verdict.to_dict() | model_facts(recognizer))
         return
     decision = "Match" if verdict.match else "No match"
     rate = output.rate_text(verdict.fmr, verdict.extrapolated)
     say(f"{decision}: similarity {verdict.similarity:.4f}, threshold {verdict.threshold:.4f} (false match rate {rate})")
     if not verdict.veto and verdict.evidence is not None and (calibration := recognizer.spec.calibration):
-        say(output.evidence_text(verdict.evidence, calibration))
+        say(evidence_text(verdict.evidence, calibration))
     for side in (verdict.a, verdict.b):
         if side.veto:
             say(f"{side.path} was vetoed: {side.veto}")

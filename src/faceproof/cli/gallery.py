@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
-import numpy as np
 from typer import Argument
 
 from faceproof.cli import output
@@ -19,10 +18,10 @@ from faceproof.gallery.results import Enrolment, Identification
 from faceproof.gallery.store import stored_model
 from faceproof.media.output_tree import OutputTree
 from faceproof.recognition.aligner import NO_DETECTOR
-from faceproof.recognition.boxes import checked_box
+from faceproof.recognition.boxes import box_from_text
 from faceproof.recognition.decisions import DEFAULT_FPIR
 from faceproof.recognition.jobs import DEFAULT_EVERY
-from faceproof.recognition.recognizer import Recognizer
+from faceproof.recognition.recognizer import Recognizer, model_facts
 from faceproof.storage.flags import Flag
 
 Database = Annotated[str, Argument(metavar="DB", help="Use this gallery file.")]
@@ -51,7 +50,7 @@ def add(
         raise UsageError("--from-xmp takes the names and boxes from the files. Leave out --name and --box.")
     if box is not None and name is None:
         raise UsageError("--box needs the --name of the person in it.")
-    edges = None if box is None else _box_edges(box)
+    edges = None if box is None else box_from_text(box)
     recognizer = gallery_recognizer(flags, database, may_be_new=True)
     if not any(Path(path).exists() for path in paths):  # A mistyped call must not leave an empty gallery behind.
         raise MediaError(f"{paths[0]} does not exist.")
@@ -65,21 +64,11 @@ def add(
             report = gallery.add(name, paths, box=edges, strict=strict, keep_crops=keep_crops)
     note_enrolment(report)
     if as_json:
-        say_json(report.to_dict() | output.model_facts(recognizer))
+        say_json(report.to_dict() | model_facts(recognizer))
     else:
         say_enrolment(report)
     if not report.added and not report.skipped:
         raise GalleryError("None of the inputs could be enrolled.")
-
-
-def _box_edges(text: str) -> np.ndarray:
-    """Read a box as it is typed, or as `detect` prints it."""
-    try:
-        return checked_box([float(edge) for edge in text.strip("[]() ").replace(",", " ").split()])
-    except ValueError as error:
-        raise UsageError(
-            f'--box takes the left, top, right and bottom edge, such as 80,60,170,175, not "{text}".'
-        ) from error
 
 
 def note_enrolment(report: Enrolment) -> None:
@@ -103,7 +92,8 @@ def list_people(database: Database, as_json: Json = False) -> None:
     with Gallery(database, create=False) as gallery:
         people, model, detector = gallery.people(), gallery.model, gallery.detector
     if as_json:
-        say_json({"model": model, "detector": detector, "people": [vars(person) for person in people]})
+        rows = [{"name": person.name, "faces": person.faces} for person in people]
+        say_json({"model": model, "detector": detector, "people": rows})
     elif people:
         say_table(["Name", "Faces"], ([person.name, person.faces] for person in people))
         stack = model if detector in (None, NO_DETECTOR) else f"{model} and the detector {detector}"

@@ -17,6 +17,7 @@ from faceproof.gallery.exchange import import_table, read_export
 from faceproof.gallery.gallery import Gallery, matcher_of
 from faceproof.gallery.store import stored_model
 from faceproof.gallery.syncing import SyncChange
+from faceproof.recognition.recognizer import model_facts
 from faceproof.runtime.catalog import RECOGNIZERS
 from faceproof.storage.files import check_writable
 from faceproof.storage.flags import Flag
@@ -197,7 +198,7 @@ def migrate(
         output.note_model(recognizer, as_json)
         migrated = gallery.migrate(out, recognizer, photos=photos)
     if as_json:
-        say_json({"out": out} | migrated.to_dict() | output.model_facts(recognizer))
+        say_json({"out": out} | migrated.to_dict() | model_facts(recognizer))
         return
     note_failures(migrated.failed)
     crops = f", {migrated.from_crops:,} of them from stored crops" if migrated.from_crops else ""

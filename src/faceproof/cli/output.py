@@ -15,7 +15,6 @@ from faceproof.errors import Failure, NoFaceError
 from faceproof.geometry.faces import Face
 from faceproof.recognition.inpainting.interface import inpainting_notice
 from faceproof.recognition.recognizer import Recognizer, backend_of
-from faceproof.runtime.calibration import Calibration
 
 Result = TypeVar("Result")
 
@@ -101,12 +100,6 @@ def note_model(recognizer: Recognizer, as_json: bool) -> None:
         note(f"note: {inpainting_notice(backend.inpainter_name)}")
 
 
-def model_facts(recognizer: Recognizer) -> dict[str, object]:
-    """Return the keys of a JSON result that describe the model."""
-    backend = backend_of(recognizer)
-    return {"model": backend.label, "inpainter": backend.inpainter_name, "device": recognizer.device}
-
-
 def successes(results: Iterable[Result | Failure], as_json: bool, *, faceless_is_answer: bool) -> Iterator[Result]:
     """Report each failure in its turn and yield the other results. Exit with 1 if no input at all could be used.
 
@@ -148,16 +141,6 @@ def rate_text(rate: float | None, extrapolated: bool) -> str:
     if rate is None:
         return "unknown"
     return f"{rate:.2g}" + (", extrapolated beyond the calibration data" if extrapolated else "")
-
-
-def evidence_text(evidence: float, calibration: Calibration) -> str:
-    """Below the lowest rate that was measured, a number would claim more than is known."""
-    if evidence > 0.5:
-        return "Most strangers score this high."
-    is_measured = evidence >= calibration.fmr[-1]
-    strangers = round(1 / max(evidence, calibration.fmr[-1]))
-    strangers -= strangers % 10 ** (len(str(strangers)) - 1)  # One digit is kept, and never rounded up.
-    return f"{'About' if is_measured else 'Fewer than'} 1 stranger in {strangers:,} scores this high."
 
 
 def _write(text: str, stream: TextIO) -> None:

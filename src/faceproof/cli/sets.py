@@ -7,9 +7,10 @@ from typer import Argument
 
 from faceproof.cli.gallery import gallery_recognizer
 from faceproof.cli.options import Every, Json, Paths, RecognizerFlags, Threshold
-from faceproof.cli.output import counted, model_facts, note_failures, note_model, say, say_json
+from faceproof.cli.output import counted, note_failures, note_model, say, say_json
 from faceproof.gallery.grouping.sorting import group as group_faces
 from faceproof.recognition.jobs import DEFAULT_EVERY
+from faceproof.recognition.recognizer import model_facts
 from faceproof.recognition.writers.aggregates import write_aggregate
 from faceproof.storage.flags import Flag
 

@@ -92,7 +92,7 @@ def _erase(store: Store, delete: Callable[[], int], nothing: str) -> int:
         is_wiped, failure = False, error.__cause__ or error
     if unknown:
         wiping = "What earlier removals left on the disk is erased." if is_wiped else ""
-        raise GalleryError(f"{unknown.cause}, so {nothing} was removed. {wiping}".strip())
+        raise NotEnrolledError(f"{unknown.cause}, so {nothing} was removed", wiping)
     if failure:
         warn(
             f"Removed from {store.path}, and no search finds them. But old copies of their data may remain on the "

@@ -92,9 +92,27 @@ class Gallery:
         stored = self._store.model()
         return read_record(self._store.path, stored).detector if stored else None
 
-    def people(self) -> list[Person]:
-        """Return everyone who is enrolled, sorted by name."""
-        return self._store.people()
+    def people(self, containing: str = "", *, offset: int = 0, limit: int | None = None) -> list[Person]:
+        """Return those who are enrolled, sorted by name.
+
+        Args:
+            containing: A text that their names must contain, in any case.
+            offset: The number of people to pass over.
+            limit: The most that are returned.
+        """
+        return self._store.people(containing, offset, limit)
+
+    def count_people(self, containing: str = "") -> int:
+        """Return the number of people whose names contain this text, in any case."""
+        return self._store.count_people(containing)
+
+    def person(self, person: int) -> Person:
+        """Return the person who has this id.
+
+        Raises:
+            GalleryError: Nobody has it.
+        """
+        return self._store.person_with_id(person)
 
     def faces(self, name: str) -> list[StoredFace]:
         """Return a person's faces, in the order of their enrolment.
@@ -431,6 +449,7 @@ class Gallery:
         threshold: float | None = None,
         every: float = DEFAULT_EVERY,
         tracks: bool = False,
+        portraits: bool = False,
     ) -> Iterator[Identified | Failure]:
         """Find out who is in each of many photos or videos. The work is done while the result is iterated.
 
@@ -439,6 +458,7 @@ class Gallery:
         Args:
             sources: Photos, videos and folders of them.
             tracks: Whether each person in a video gets a `track` with their box in each sampled frame.
+            portraits: Whether each face gets a `portrait`.
 
         Returns:
             For each source in order, its `Identified`, or a `Failure` if it cannot be read or shows no face.
@@ -446,7 +466,14 @@ class Gallery:
         matcher = self._matcher
         backend = matcher.detecting_backend()
         matcher.search([], top, fpir, threshold, backend)  # refuses a wrong call before any work
-        job = ScanJob(backend.pipeline.with_check(matcher.check), "all", check_every(every), tracks, threshold)
+        job = ScanJob(
+            backend.pipeline.with_check(matcher.check),
+            "all",
+            check_every(every),
+            tracks,
+            threshold,
+            keep_portraits=portraits,
+        )
 
         def identified() -> Iterator[Identified | Failure]:
             for scan in backend.run(job, sources, "Identifying"):

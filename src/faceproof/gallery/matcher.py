@@ -68,7 +68,7 @@ class Matcher:
         for query, rows in zip(queries, nearest, strict=True):
             candidates = [] if query.veto else ranked_candidates(point, faces, contents.names, query, rows)[:top]
             name = candidates[0].name if candidates and candidates[0].match else None
-            details = (query.face, query.time, query.times, query.track, query.inpainted, query.veto)
+            details = (query.face, query.time, query.times, query.track, query.inpainted, query.veto, query.portrait)
             results.append(Identification(name, candidates, point.rate, point.extrapolated, *details))
         return results
 

@@ -15,10 +15,12 @@ class Person:
     Attributes:
         name: The name as it was first enrolled.
         faces: The number of faces that are stored for this person.
+        id: The person's number in the gallery. It stays when they are renamed, and nobody else ever gets it.
     """
 
     name: str
     faces: int
+    id: int = field(default=0, compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -157,6 +159,7 @@ class Identification:
         track: With `tracks=True`, the time and box (x1, y1, x2, y2) in each sampled frame, as an array (N, 5).
         inpainted: Whether the model saw invented pixels, which may have decided the name.
         veto: The reason if the gallery's `check` refused the face. It then has no name and no candidates.
+        portrait: With `portraits=True`, the JPEG file of a crop of `face`. It can be enrolled as a photo.
     """
 
     name: str | None
@@ -169,6 +172,7 @@ class Identification:
     track: np.ndarray | None = field(default=None, repr=False)
     inpainted: bool = False
     veto: str | None = None
+    portrait: bytes | None = field(default=None, repr=False)
 
     def to_dict(self) -> dict[str, object]:
         """Return plain values for JSON."""

@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import unicodedata
 from contextlib import closing, suppress
 from numbers import Integral
 from pathlib import Path
@@ -29,6 +30,8 @@ from faceproof.geometry.faces import overlap
 from faceproof.storage.files import PathLike, absolute_path, check_writable
 
 _WITH_NAMES = "FROM faces JOIN people ON people.id = person"
+_PEOPLE = "SELECT name, (SELECT count(*) FROM faces WHERE person = people.id), id FROM people"
+_NAME_CONTAINS = "(?1 = '' OR instr(casefold(key), ?1))"
 _SAME_FACE_OVERLAP = 0.5
 _HIGHEST_ID = 2**63 - 1
 
@@ -92,9 +95,17 @@ class Store:
             db.execute("INSERT INTO model VALUES (?, ?, ?, ?, ?)", row)
             db.execute("INSERT INTO recognizer VALUES (?)", [model.record])
 
-    def people(self) -> list[Person]:
-        query = "SELECT name, (SELECT count(*) FROM faces WHERE person = people.id) FROM people ORDER BY key"
-        return [Person(*row) for row in self._rows(query)]
+    def people(self, containing: str = "", offset: int = 0, limit: int | None = None) -> list[Person]:
+        query = f"{_PEOPLE} WHERE {_NAME_CONTAINS} ORDER BY key LIMIT ?2 OFFSET ?3"
+        return [Person(*row) for row in self._named_rows(query, containing, -1 if limit is None else limit, offset)]
+
+    def count_people(self, containing: str) -> int:
+        return int(self._named_rows(f"SELECT count(*) FROM people WHERE {_NAME_CONTAINS}", containing)[0][0])
+
+    def person_with_id(self, person: int) -> Person:
+        if not _is_id(person) or not (rows := self._rows(f"{_PEOPLE} WHERE id = ?", int(person))):
+            raise NotEnrolledError(f"{self.path} has no person {person!r:.40}")
+        return Person(*rows[0])
 
     def person(self, name: str) -> int | None:
         """Return the id of the person with this name, if there is one."""
@@ -114,8 +125,7 @@ class Store:
 
     def owner_of_face(self, face: int) -> int:
         """Return the id of the person who has the face with this id."""
-        is_id = isinstance(face, Integral) and 0 < face <= _HIGHEST_ID
-        if not is_id or not (rows := self._rows("SELECT person FROM faces WHERE id = ?", int(face))):
+        if not _is_id(face) or not (rows := self._rows("SELECT person FROM faces WHERE id = ?", int(face))):
             raise NotEnrolledError(f"{self.path} has no face {face!r:.40}", "`gallery show` lists a person's ids.")
         return int(rows[0][0])
 
@@ -201,6 +211,16 @@ class Store:
     def _rows(self, query: str, *parameters: object) -> list[Any]:
         return self.database.read(lambda db: db.execute(query, parameters).fetchall())
 
+    def _named_rows(self, query: str, containing: str, *parameters: object) -> list[Any]:
+        """Run a query that has `_NAME_CONTAINS`. SQLite itself ignores the case of ASCII letters only."""
+
+        def read(db: sqlite3.Connection) -> list[Any]:
+            db.create_function("casefold", 1, str.casefold)
+            part = unicodedata.normalize("NFC", storable(containing.strip())).casefold()
+            return db.execute(query, (part, *parameters)).fetchall()
+
+        return self.database.read(read)
+
     def _peek_header(self) -> tuple[int, ...]:
         """Read the file's header in such a way that a file of another program stays as it is."""
         file = self.database.path
@@ -222,6 +242,10 @@ class Store:
                 if read_header(db) == BLANK_HEADER:  # another process may have been first
                     for statement in SCHEMA:
                         db.execute(statement)
+
+
+def _is_id(value: object) -> bool:
+    return isinstance(value, Integral) and 0 < int(value) <= _HIGHEST_ID
 
 
 def _faces(db: sqlite3.Connection, order: str) -> StoredFaces:

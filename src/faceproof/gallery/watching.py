@@ -15,8 +15,6 @@ import numpy as np
 
 from faceproof.errors import ITEM_ERRORS, warn
 from faceproof.gallery.matcher import Matcher
-from faceproof.media.images import read_image
-from faceproof.media.matplotlib_files import sample_portrait
 from faceproof.media.streams import Stream, stream_frames
 from faceproof.recognition.backend import Backend
 from faceproof.recognition.decisions import DEFAULT_FMR, check_rate, lowest_rate
@@ -154,9 +152,7 @@ def watch(
 ) -> Generator[WatchEvent, None, None]:
     backend = matcher.detecting_backend()
     watcher = Watcher(matcher, backend, fpir, threshold)
-    # An engine prepares a network when it first runs, which would delay the first name. A user's code is spared this.
-    if backend.pipeline.settings_key and not backend.aligner.aligned:
-        backend.pipeline.embed_images([read_image(sample_portrait())], "all")
+    backend.warm_up()
     pipeline = replace(backend.pipeline, aligner=backend.aligner.for_video()).with_check(matcher.check)
 
     def events() -> Generator[WatchEvent, None, None]:

@@ -119,7 +119,7 @@ def read_layout(path: PathLike) -> StoredLayout:
         return StoredLayout(width, height, orientation if orientation in _TRANSPOSE_OF_ORIENTATION else 1, xmp)
 
 
-def is_image_file(path: PathLike) -> bool:
+def is_image_file(path: PathLike | bytes) -> bool:
     """Return whether the file has the header of a known image format, whatever its name.
 
     A camera's raw file counts as an image, so that it is reported as a failure and not silently skipped.

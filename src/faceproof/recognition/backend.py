@@ -7,6 +7,8 @@ from functools import cached_property
 
 from faceproof.errors import Failure, warn
 from faceproof.media.discovery import Sources
+from faceproof.media.images import read_image
+from faceproof.media.matplotlib_files import sample_portrait
 from faceproof.recognition.aligner import NO_DETECTOR, Aligner
 from faceproof.recognition.decisions import OperatingPoint, operating_point
 from faceproof.recognition.detection.registry import DEFAULT_DETECTOR, DETECTORS, ROBUST_DETECTORS
@@ -131,6 +133,11 @@ class Backend:
         if template.face is None or template.count > 1:
             return False
         return template.face.score < self.aligner.finder.min_poor_score and template.quality < _VERY_POOR_QUALITY
+
+    def warm_up(self) -> None:
+        """Run the networks once, as an engine prepares each at its first use. A user's code is spared this."""
+        if self.settings_key and not self.aligner.aligned:
+            self.pipeline.embed_images([read_image(sample_portrait())], "all")
 
     def run(self, job: MediaJob[Result], sources: Sources, label: str) -> Iterator[Result | Failure]:
         """Run a job on the workers, with `label` on its progress bar. A folder stands for the files in it."""

@@ -34,6 +34,16 @@ def checked_box(box: Sequence[float] | np.ndarray) -> np.ndarray:
     return corners
 
 
+def box_from_text(text: str) -> np.ndarray:
+    """Read a box as it is typed, or as `detect` prints it."""
+    try:
+        return checked_box([float(edge) for edge in text.strip("[]() ").replace(",", " ").split()])
+    except ValueError as error:
+        raise UsageError(
+            f'A box is its left, top, right and bottom edge, such as 80,60,170,175, not "{text:.60}".'
+        ) from error
+
+
 def boxed_photo(sources: Sources, box: Sequence[float] | np.ndarray) -> BoxedPhoto:
     """Join a user's photo and box. Raises UsageError unless there is one photo, and the box is valid."""
     photos = list(islice(expand(sources), 2))

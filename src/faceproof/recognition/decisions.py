@@ -163,6 +163,16 @@ class Verdict:
         return vars(self) | {"inpainted": self.inpainted, "veto": self.veto} | sides
 
 
+def evidence_text(evidence: float, calibration: Calibration) -> str:
+    """Below the lowest rate that was measured, a number would claim more than is known."""
+    if evidence > 0.5:
+        return "Most strangers score this high."
+    is_measured = evidence >= calibration.fmr[-1]
+    strangers = round(1 / max(evidence, calibration.fmr[-1]))
+    strangers -= strangers % 10 ** (len(str(strangers)) - 1)  # One digit is kept, and never rounded up.
+    return f"{'About' if is_measured else 'Fewer than'} 1 stranger in {strangers:,} scores this high."
+
+
 def check_rate(rate: float) -> None:
     if not 0 < rate < 1:
         raise UsageError(f"An error rate is a fraction above 0 and below 1, such as 0.001, not {rate:g}.")

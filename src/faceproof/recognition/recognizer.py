@@ -364,6 +364,12 @@ def build_recognizer(options: RecognizerOptions) -> Recognizer:
     return recognizer
 
 
+def model_facts(recognizer: Recognizer) -> dict[str, object]:
+    """Return the keys of a JSON result that describe the model."""
+    backend = backend_of(recognizer)
+    return {"model": backend.label, "inpainter": backend.inpainter_name, "device": recognizer.device}
+
+
 def distinct_labels(recognizers: Sequence[Recognizer]) -> list[str]:
     """Return each recogniser's name in results. Those that share a name get their position too."""
     names = [backend_of(recognizer).label for recognizer in recognizers]

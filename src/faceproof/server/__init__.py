@@ -1,0 +1,1 @@
+"""The HTTP service and its pages. They hold no logic that the Python API lacks."""
