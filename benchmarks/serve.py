@@ -8,6 +8,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection
+from itertools import islice
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -35,7 +36,7 @@ def server(model):
             try:
                 yield database, process, urlsplit(json.loads(process.stdout.readline())["url"])
             finally:
-                process.kill()
+                process.terminate()
 
 
 def identify_all(address, photos):
@@ -69,11 +70,16 @@ def speed(_):
             rates = {"server": PHOTOS / total}
             for name, workers in (("library", 1), ("library_with_workers", len(os.sched_getaffinity(0)))):
                 with fp.Gallery(database, fp.Recognizer(model, workers=workers)) as gallery:
-                    list(gallery.identify_many(photos[:200]))
-                    rates[name] = PHOTOS / seconds(list, gallery.identify_many(photos))
+                    results_in_turn = gallery.identify_many(photos[:200] + photos)
+                    list(islice(results_in_turn, 200))  # This leaves out the start of the workers.
+                    rates[name] = PHOTOS / seconds(list, results_in_turn)
         milliseconds = dict(zip(("median", "99th_percentile"), 1000 * np.percentile(times, [50, 99]), strict=True))
         results[model] = {"photos_per_second": rates, "milliseconds": milliseconds}
     return results
+
+
+def children_of(pid):
+    return subprocess.check_output(["pgrep", "-P", str(pid)], text=True).split()
 
 
 def memory(_):
@@ -81,7 +87,7 @@ def memory(_):
     with server("mobileface") as (_, process, address):
         for turn in range(1, 6):
             identify_all(address, photos)
-            megabytes[turn * len(photos)] = resident_megabytes(process.pid)
+            megabytes[turn * len(photos)] = sum(map(resident_megabytes, [process.pid, *children_of(process.pid)]))
     return {"megabytes_by_requests": megabytes}
 
 

@@ -1,7 +1,10 @@
-"""Draw the README's pictures. Needs Chromium on PATH."""
+"""Draw the README's pictures. Needs Chromium on PATH, and the files of `mobileface`."""
 
 import io
+import json
 import shutil
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -38,7 +41,25 @@ def report(folder):
         return np.hstack([Image.open(io.BytesIO(png)).convert("RGB") for png in (top, page.screenshot())])
 
 
+def compare():
+    command = [sys.executable, "-m", "faceproof", "serve", "--demo", "--port", "0", "--json"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as server, sync_playwright() as playwright:
+        try:
+            page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+            page.set_default_timeout(120_000)
+            page.goto(json.loads(server.stdout.readline())["url"])
+            page.get_by_role("button", name="Try one person").click()
+            page.get_by_label("Second model").select_option("mobileface")
+            page.locator(".trial").nth(1).wait_for()
+            page.get_by_label("Strength", exact=True).fill("6")
+            page.evaluate("document.activeElement.blur()")
+            return Image.open(io.BytesIO(page.screenshot(full_page=True))).convert("RGB")
+        finally:
+            server.terminate()
+
+
 if __name__ == "__main__":
     write_image(IMAGES / "renders.jpg", renders())
+    compare().save(IMAGES / "compare.png", optimize=True)
     with tempfile.TemporaryDirectory() as scratch:
         Image.fromarray(report(scratch)).quantize(128).save(IMAGES / "report.png", optimize=True)

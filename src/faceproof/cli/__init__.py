@@ -39,7 +39,8 @@ _PHOTO_FLAGS = (
 _HIDDEN_FLAGS = {
     "detect": (*_EMBEDDING_FLAGS, "--spec", "--aligned", "--crop-template"),
     "align": _EMBEDDING_FLAGS,
-    **dict.fromkeys(("watch", "serve"), ("--workers", "--cluster")),
+    "watch": ("--workers", "--cluster"),
+    "serve": ("--cluster",),
     "aggregate": ("--complete", "--flat-threshold"),
     **dict.fromkeys(("embed", "calibrate", "evaluate"), ("--flat-threshold",)),
 }

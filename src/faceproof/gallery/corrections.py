@@ -83,7 +83,7 @@ def _erase(store: Store, delete: Callable[[], int], nothing: str) -> int:
     except NotEnrolledError as error:
         unknown = error
     except GalleryError as error:
-        raise GalleryError(f"{error} {nothing.capitalize()} was removed.") from error
+        raise type(error)(f"{error} {nothing.capitalize()} was removed.") from error
     store.contents.clear()
     # The file is wiped even after an unknown name or id, so that repeating an interrupted removal finishes it.
     try:

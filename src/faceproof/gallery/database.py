@@ -40,6 +40,10 @@ _held_for_fork: list["Database"] = []
 _busy_at_fork: set[Path] = set()  # files that this process inherited in the middle of a transaction
 
 
+class UnusableGalleryError(GalleryError):
+    """The file cannot be read or written, whatever is asked of it."""
+
+
 class FileState(NamedTuple):
     """What the file system says about the file and its write-ahead log."""
 
@@ -77,7 +81,7 @@ class Database:
             log = log_state(self.path)  # first, as changes move from the log to the file
             status = self.path.stat()
         except OSError as error:
-            raise GalleryError(f"The gallery {self._name} cannot be used: {error.strerror}.") from error
+            raise UnusableGalleryError(f"The gallery {self._name} cannot be used: {error.strerror}.") from error
         return FileState((status.st_dev, status.st_ino), status.st_size, status.st_mtime_ns, status.st_ctime_ns, log)
 
     def read(self, read: Callable[[sqlite3.Connection], Result]) -> Result:
@@ -157,7 +161,9 @@ class Database:
                 yield
             except sqlite3.Error as error:
                 remedy = _REMEDIES.get(error_code(error), "")
-                raise GalleryError(f"The gallery {self._name} cannot be used: {error}. {remedy}".strip()) from error
+                raise UnusableGalleryError(
+                    f"The gallery {self._name} cannot be used: {error}. {remedy}".strip()
+                ) from error
             finally:
                 self._is_busy = False
                 if not self._keeps_connection:
@@ -169,9 +175,9 @@ class Database:
 
     def _check_usable(self) -> None:
         if self._is_closed:
-            raise GalleryError(f"The gallery {self._name} is closed. Open it again.")
+            raise UnusableGalleryError(f"The gallery {self._name} is closed. Open it again.")
         if self.path in _busy_at_fork:
-            raise GalleryError(
+            raise UnusableGalleryError(
                 f"This process was forked in the middle of a transaction on {self._name}, so it cannot use that "
                 'gallery safely. Fork when the transaction has ended, or start processes by the method "spawn".'
             )
@@ -203,7 +209,7 @@ class Database:
     def _connect(self) -> sqlite3.Connection:
         if self._connection is None:
             if not is_writable(self.path):  # SQLite would leave a log behind that the owner cannot write to
-                raise GalleryError(f"The gallery {self._name} is read-only for you, so it cannot be changed.")
+                raise UnusableGalleryError(f"The gallery {self._name} is read-only for you, so it cannot be changed.")
             self._connection = connect(self.path, "mode=rw")
             try:
                 self._connection.execute("PRAGMA secure_delete = ON")

@@ -34,8 +34,8 @@ class Matcher:
         return self._backend_for(self.store.model())
 
     def detecting_backend(self) -> Backend:
-        """Do the same, and warn if its detector is not the gallery's."""
-        stored = self.store.model()
+        """Do the same, and warn if its detector is not the gallery's. The faces are read too, as a search follows."""
+        stored = self.store.contents.get().model
         backend = self._backend_for(stored)
         warn_of_other_detector(self.store.path, stored, backend)
         return backend

@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor
+from contextlib import closing
 from typing import Any
 
 from tqdm import tqdm
@@ -51,23 +52,44 @@ def pickle_job(job: Job, *, allow_gpu: bool) -> bytes | None:
 
 def map_in_processes(pickled_job: bytes, chunks: Iterator[list[Any]], workers: int, threads: int) -> Iterator[Any]:
     """Yield the job's results in order, from `workers` new processes that have `threads` threads each."""
-    # loky starts fresh interpreters, which is safe beside threads and needs no `__main__` guard in a script.
-    from loky import ProcessPoolExecutor
+    with closing(WorkerPool(pickled_job, workers, threads)) as pool:
+        yield from pool.map(chunks)
 
-    executor = ProcessPoolExecutor(
-        workers,
-        initializer=_start_worker,
-        initargs=(pickled_job, os.getpid()),
-        env=dict.fromkeys(_THREAD_VARIABLES, str(threads)),
-    )
-    try:
-        yield from map_in_order(executor, _run_worker_job, chunks, lambda: workers)
-    except BrokenExecutor as error:
-        raise FaceproofError(
-            "A worker process died, perhaps for lack of memory. Run the job again with fewer workers."
-        ) from error
-    finally:
-        executor.shutdown(kill_workers=True)
+
+class WorkerPool:
+    """Processes that hold one job until they are closed. Threads may share them."""
+
+    def __init__(self, pickled_job: bytes, workers: int, threads: int) -> None:
+        self._pickled_job, self._workers, self._threads = pickled_job, workers, threads
+        self._executor: Any = None
+        self._lock = threading.Lock()
+
+    def map(self, chunks: Iterator[list[Any]]) -> Iterator[Any]:
+        """Yield the job's results in order. If a worker dies, this fails, and the next call starts new ones."""
+        # loky starts fresh interpreters, which is safe beside threads and needs no `__main__` guard in a script.
+        from loky import ProcessPoolExecutor
+
+        with self._lock:
+            executor = self._executor = self._executor or ProcessPoolExecutor(
+                self._workers,
+                initializer=_start_worker,
+                initargs=(self._pickled_job, os.getpid()),
+                env=dict.fromkeys(_THREAD_VARIABLES, str(self._threads)),
+            )
+        try:
+            yield from map_in_order(executor, _run_worker_job, chunks, lambda: self._workers)
+        except BrokenExecutor as error:
+            if executor is self._executor:
+                self.close()
+            raise FaceproofError(
+                "A worker process died, perhaps for lack of memory. Run the job again with fewer workers."
+            ) from error
+
+    def close(self) -> None:
+        with self._lock:
+            executor, self._executor = self._executor, None
+        if executor:
+            executor.shutdown(kill_workers=True)
 
 
 def _start_worker(pickled_job: bytes, parent_pid: int) -> None:

@@ -1,6 +1,5 @@
 """Put the routes, the pages and the guards together, and turn errors into answers."""
 
-import sqlite3
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
@@ -17,6 +16,7 @@ from starlette.exceptions import HTTPException
 
 from faceproof.auditing.one_pair import STRESS_CONDITIONS
 from faceproof.errors import ITEM_ERRORS, CalibrationError, FaceproofError, GalleryError, OutputError, UsageError
+from faceproof.gallery.database import UnusableGalleryError
 from faceproof.gallery.store import NotEnrolledError
 from faceproof.recognition.recognizer import Recognizer, model_facts
 from faceproof.server import job_routes, people_routes, recognition_routes, schemas
@@ -68,7 +68,7 @@ def setup(service: Served) -> Any:
     """Tell what this server was started with, and what it offers."""
     settings = service.settings
     return model_facts(service.recognizer) | {
-        "models": service.model_names(),
+        "models": service.answers.model_names(),
         "conditions": STRESS_CONDITIONS,
         "samples": list(settings.samples),
         "photos": settings.photos and settings.photos.resolve().name,
@@ -130,8 +130,5 @@ def _status(error: Exception) -> int:
         return 422
     if isinstance(error, NotEnrolledError):
         return 404
-    cause = error
-    while isinstance(cause.__cause__, Exception):
-        cause = cause.__cause__
-    is_disk_fault = isinstance(cause, sqlite3.Error | OSError) and not isinstance(cause, TimeoutError)
-    return 409 if isinstance(error, GalleryError | OutputError) and not is_disk_fault else 500
+    is_conflict = isinstance(error, GalleryError | OutputError) and not isinstance(error, UnusableGalleryError)
+    return 409 if is_conflict else 500

@@ -1,12 +1,14 @@
 """Listen on a port, and serve until Ctrl-C."""
 
+import signal
 import socket
+import sys
 from collections.abc import Callable
 
 import uvicorn
 
 from faceproof.errors import OutputError, UsageError
-from faceproof.recognition.recognizer import Recognizer, backend_of
+from faceproof.recognition.recognizer import Recognizer
 from faceproof.server.app import create_app
 from faceproof.server.settings import ServerSettings
 
@@ -33,10 +35,13 @@ def serve(
     listener: socket.socket, recognizer: Recognizer, settings: ServerSettings, announce: Callable[[], None]
 ) -> None:
     app = create_app(recognizer, settings)
-    backend_of(app.state.service.recognizer).warm_up()
+    app.state.service.warm_up()
     listener.setsockopt(
         socket.IPPROTO_TCP, socket.TCP_NODELAY, 1
     )  # Otherwise each answer waits 40 ms for its last part.
+    signal.signal(
+        signal.SIGTERM, lambda *_: sys.exit(0)
+    )  # uvicorn passes the signal on, and files are then cleaned up.
     announce()
     # There is no access log, as addresses hold the token and people's names.
     config = uvicorn.Config(app, access_log=False, log_level="warning", ws="none", timeout_graceful_shutdown=5)

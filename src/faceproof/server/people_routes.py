@@ -1,15 +1,13 @@
 """The routes that enrol, list, correct and erase."""
 
-from dataclasses import replace
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Form, HTTPException, Query, Response
 
 from faceproof.media.images import encode_image
-from faceproof.media.inputs import NamedSource
 from faceproof.recognition.boxes import box_from_text
-from faceproof.recognition.recognizer import model_facts
 from faceproof.server import schemas
+from faceproof.server.answers import Answers
 from faceproof.server.recognition_routes import Media
 from faceproof.server.service import Served
 
@@ -34,16 +32,10 @@ async def enrol(
 ) -> Any:
     """Enrol the most prominent face of a photo, or the main person of a video. It is on the disk when this answers."""
     edges = None if box is None else box_from_text(box)
-
-    def work(source: NamedSource) -> Any:
-        upload = replace(source, name=f"<upload: {source.name}>")  # A recorded name must never pass for a path.
-        return service.gallery.add(name, upload, box=edges, strict=strict, keep_crops=service.settings.keep_crops)
-
-    report = await service.run_on(work, file)
-    if report.failed:
-        raise report.failed[0].error
-    response.status_code = 201 if report.added else 200
-    return report.to_dict() | model_facts(service.recognizer)
+    options: dict[str, Any] = {"name": name, "box": edges, "strict": strict, "keep_crops": service.settings.keep_crops}
+    report = await service.answer(Answers.enrol, file, **options)
+    response.status_code = 201 if report["added"] else 200
+    return report
 
 
 @router.get("/people", response_model=schemas.People)

@@ -1,26 +1,22 @@
 """What the routes share: the gallery, the recognisers, the threads that run them, and the long jobs."""
 
 import asyncio
-import base64
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from operator import methodcaller
 from typing import Annotated, Any, TypeVar
 
-import numpy as np
 from fastapi import Depends, HTTPException, Request, UploadFile
 
-from faceproof.errors import UsageError
-from faceproof.gallery.gallery import Gallery
-from faceproof.media.images import encode_image, is_image_file
+from faceproof.media.images import is_image_file
 from faceproof.media.inputs import NamedSource
-from faceproof.parallel.workers import usable_cores
+from faceproof.parallel.processes import WorkerPool, pickle_job
+from faceproof.parallel.workers import bounded, default_threads, usable_cores
 from faceproof.recognition.backend import command_line_flags
-from faceproof.recognition.model_list import models
-from faceproof.recognition.options import RecognizerOptions
 from faceproof.recognition.recognizer import Recognizer, backend_of, build_recognizer
-from faceproof.runtime.catalog import ROBUST_MODELS
+from faceproof.server.answers import Answers
 from faceproof.server.guard import too_busy
 from faceproof.server.jobs import Job
 from faceproof.server.schemas import JobState
@@ -29,31 +25,48 @@ from faceproof.server.settings import ServerSettings
 Result = TypeVar("Result")
 
 _MAX_WAITING_SLOW = 8
+_MAX_WORKERS = 4  # Each holds the gallery's faces, so more are started only if they are asked for.
 _LONGEST_FILE_NAME = 100
 
 
 class Service:
-    """Videos and other slow work have a thread of their own, so that photos never wait behind them."""
+    """Photos go to worker processes. Videos and other slow work have one thread here, so photos never wait for them."""
 
     def __init__(self, recognizer: Recognizer, settings: ServerSettings) -> None:
         options = backend_of(recognizer).options
-        # Requests run side by side, so a request that started worker processes would only take their cores.
+        # Requests run side by side, so a request that started workers of its own would only take their cores.
         self.recognizer = recognizer if options.workers == 1 else build_recognizer(replace(options, workers=1))
         self.settings = settings
-        self.gallery = Gallery(settings.database, self.recognizer, check=settings.check)
+        self.answers = Answers(self.recognizer, settings.database.absolute(), settings.check)
+        self.gallery = self.answers.gallery
         self.jobs: dict[str, Job] = {}
-        self._recognizers = {backend_of(recognizer).label: self.recognizer}
         self._lock = threading.Lock()
-        self._photos = ThreadPoolExecutor(min(usable_cores(), 4) + 1, "photos")
+        is_counted = isinstance(options.workers, int)
+        self._workers = (
+            bounded(options.workers) if isinstance(options.workers, int) else min(usable_cores(), _MAX_WORKERS)
+        )
+        job = pickle_job(self.answers, allow_gpu=is_counted) if self._workers > 1 else None
+        self._pool = job and WorkerPool(job, self._workers, max(1, default_threads() // self._workers))
+        self._photos = ThreadPoolExecutor(2 * self._workers, "photos")  # Each worker has its next photo at hand.
         self._slow, self._waiting_slow = ThreadPoolExecutor(1, "slow"), 0
+
+    def warm_up(self) -> None:
+        """Start the workers and load the networks, so that the first request is as fast as the others."""
+        if self._pool:
+            list(self._pool.map(iter([[Answers.warm_up]] * self._workers)))
+        else:
+            self.answers.warm_up()
 
     def close(self) -> None:
         for job in self.jobs.values():
             job.cancel()
         for threads in (self._photos, self._slow):
             threads.shutdown(wait=False, cancel_futures=True)
+        if self._pool:
+            self._pool.close()
 
     async def run(self, work: Callable[[], Result], *, is_slow: bool = False) -> Result:
+        """Call `work` in a thread of this process."""
         if is_slow and self._waiting_slow >= _MAX_WAITING_SLOW:
             raise too_busy()
         self._waiting_slow += is_slow
@@ -62,29 +75,20 @@ class Service:
         finally:
             self._waiting_slow -= is_slow
 
-    async def run_on(self, work: Callable[..., Result], *uploads: UploadFile, is_slow: bool = False) -> Result:
-        """Call `work` with a source for each upload. A large one stays in its nameless temporary file until then."""
+    async def answer(
+        self, method: Callable[..., Any], *uploads: UploadFile, is_slow: bool = False, **options: Any
+    ) -> Any:
+        """Call a method of `Answers` with a source for each upload, which is read only when its turn comes."""
         is_slow = is_slow or not all([is_image_file(await _header(upload)) for upload in uploads])
-        return await self.run(lambda: work(*map(_source, uploads)), is_slow=is_slow)
 
-    def model_names(self) -> list[str]:
-        """Return the gallery's model, and the named ones whose files are here. A client never starts a download."""
-        present = [row["name"] for row in models() if row["kind"] == "recognizer" and row["present"]]
-        own = backend_of(self.recognizer).label
-        return [own, *(name for name in present if name != own)]
+        def work() -> Any:
+            request = methodcaller(method.__name__, *map(_source, uploads), **options)
+            if is_slow or not self._pool:
+                return request(self.answers)
+            (answer,) = self._pool.map(iter([[request]]))
+            return answer
 
-    def recognizer_named(self, name: str | None) -> Recognizer:
-        if name is None:
-            return self.recognizer
-        with self._lock:
-            if name not in self._recognizers:
-                if name not in self.model_names():
-                    raise UsageError(f"This server has no such model. Choose from {', '.join(self.model_names())}.")
-                plain = {robust: model for model, robust in ROBUST_MODELS.items()}.get(name)
-                engine = backend_of(self.recognizer).options.engine
-                options = RecognizerOptions(plain or name, robust=bool(plain), engine=engine)
-                self._recognizers[name] = build_recognizer(options)
-            return self._recognizers[name]
+        return await self.run(work, is_slow=is_slow)
 
     def start_job(self, kind: str, arguments: list[str]) -> JobState:
         """Run a command with this server's recogniser. One runs at a time, as each takes all cores."""
@@ -108,11 +112,6 @@ async def _service(request: Request) -> Any:
 
 
 Served = Annotated[Service, Depends(_service)]
-
-
-def data_url(picture: np.ndarray | bytes) -> str:
-    jpeg = picture if isinstance(picture, bytes) else encode_image(picture, ".jpg", 88)
-    return "data:image/jpeg;base64," + base64.b64encode(jpeg).decode()
 
 
 def _source(upload: UploadFile) -> NamedSource:
