@@ -51,7 +51,6 @@ def converged(_):
         "exp-5": _run("exp-5", "converged", settings={"seeds": 3}),
         "exp-1": _run("exp-1", "converged", settings=both),
         "exp-3": _run("exp-3", "converged", settings=both),
-        "exp-4": _run("exp-4", "converged", settings=both, only="No shadows"),
     }
 
 

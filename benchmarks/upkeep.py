@@ -25,7 +25,7 @@ def measure(model, people):
     return {
         kind: {
             "faces": len(faces),
-            "warned_at_enrolment": float(np.mean(["match" in (face.warning or "") for face in faces])),
+            "warned_at_enrolment": float(np.mean([face.doubted for face in faces])),
             "doubted_by_check": float(np.mean([face.id in doubted for face in faces])),
         }
         for kind, faces in (("right", right), ("wrong", wrong))

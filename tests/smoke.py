@@ -14,6 +14,7 @@ import time
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
+from urllib.request import ProxyHandler, Request, build_opener
 
 import av
 import numpy as np
@@ -81,6 +82,17 @@ def extras():
         with LocalCluster(n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
             faceproof(f"embed grace.jpg clip.mp4 --out e.npz --cluster {cluster.scheduler_address}")
         assert len(np.load("e.npz")["embeddings"]) == 2
+    if find_spec("fastapi"):
+        command = [sys.executable, "-m", "faceproof", "serve", "served.db", "--port", "0", "--json"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | {"FACEPROOF_TOKEN": "t"}) as server:
+            try:
+                address = json.loads(server.stdout.readline())["url"]
+                part = b'--b\r\nContent-Disposition: form-data; name="file"; filename="a"\r\n\r\n%s\r\n--b--\r\n'
+                headers = {"Authorization": "Bearer t", "Content-Type": "multipart/form-data; boundary=b"}
+                request = Request(f"{address}v1/detect", part % Path("grace.jpg").read_bytes(), headers)
+                assert json.load(build_opener(ProxyHandler({})).open(request))["faces"]
+            finally:
+                server.terminate()
     if find_spec("torch"):
         faceproof("generate --out people --identities 12 --per-identity 4")
         settings = "--set steps=3 --set batch=8 --set input.size=32 --set network.width=0.125"

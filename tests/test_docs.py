@@ -98,7 +98,7 @@ def normalised(parameters):
 def test_the_manual_gives_the_real_signature_of_each_public_function_and_method():
     public = {name: getattr(fp, name) for name in fp.__all__}
     expected = {name: one for name, one in public.items() if inspect.isfunction(one)}
-    expected |= {name: public[name] for name in ("Recognizer", "Gallery", "Degradation", "GeneratedFaces")}
+    expected |= {name: public[name] for name in ("Recognizer", "Gallery", "Degradation", "GeneratedFaces", "SortedFolder")}
     for owner in (fp.Recognizer, fp.Gallery, fp.Audit):
         methods = inspect.getmembers(owner, inspect.isfunction)
         expected |= {f"{owner.__name__}.{name}": method for name, method in methods if not name.startswith("_")}
@@ -120,6 +120,7 @@ def test_the_manual_lists_exactly_the_exported_types_and_errors():
         "Gallery",
         "Degradation",
         "GeneratedFaces",
+        "SortedFolder",
     }
 
 

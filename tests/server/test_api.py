@@ -144,7 +144,8 @@ def test_videos_block_no_photo_and_a_full_queue_says_when_to_come_back(api, monk
     with ThreadPoolExecutor(8) as pool:
         try:
             videos = [pool.submit(Client(api.address).upload, "identify", file="clip.mp4") for _ in range(8)]
-            wait_until(lambda: api.service._waiting_slow == 8)
+            wait_until(lambda: api.service.videos.requests == 8)
+            assert api.upload("map", a="grace.png", b="grace.png").status_code == 200
             assert api.upload("identify", file="grace.png").status_code == 200
             refusals = [api.upload("identify", file="clip.mp4")]
             monkeypatch.setattr(guard, "MAX_WAITING", 8)
@@ -170,6 +171,18 @@ def test_the_servers_check_vetoes(gallery, recognizer):
         assert api.upload("verify", a="grace.png", b="grace.png").json()["match"] is False
         assert api.upload("identify", file="grace.png").json()["faces"][0]["veto"] == "a screen"
         assert api.upload("faces", {"name": "Eileen"}, file="eileen.png").status_code == 409
+
+
+@pytest.mark.slow
+def test_workers_answer_alike_see_changes_and_are_replaced_when_they_die(gallery, recognizer):
+    with serving(fp.Recognizer(workers=2)) as api:
+        expected = [face.name for face in gallery.identify("both.png")]
+        assert [face["name"] for face in api.upload("identify", file="both.png").json()["faces"]] == expected
+        assert api.upload("detect", file="blank.png").status_code == 422
+        gallery.rename("Grace", "Hopper")
+        next(iter(api.service._pool._executor._processes.values())).terminate()
+        wait_until(lambda: api.upload("detect", file="grace.png").status_code == 500)
+        assert api.upload("identify", file="grace.png").json()["faces"][0]["name"] == "Hopper"
 
 
 @pytest.mark.slow

@@ -72,7 +72,9 @@ def add(
 
 
 def note_enrolment(report: Enrolment) -> None:
-    output.note_some("note", [enrolled.warning for enrolled in report.added if enrolled.warning], 20)
+    doubted_first = sorted(report.added, key=lambda enrolled: not enrolled.doubted)
+    shown = 5 + sum(enrolled.doubted for enrolled in report.added)
+    output.note_some("note", [enrolled.warning for enrolled in doubted_first if enrolled.warning], shown)
 
 
 def say_enrolment(report: Enrolment) -> None:

@@ -13,6 +13,7 @@ from faceproof.cli.gallery import Database, KeepCrops, Strict, gallery_recognize
 from faceproof.cli.options import Check, Json, RecognizerFlags, Threshold
 from faceproof.cli.output import counted, note, note_failures, say, say_json, say_result, say_table
 from faceproof.errors import UsageError
+from faceproof.gallery.enrolment import people_in_folder
 from faceproof.gallery.exchange import import_table, read_export
 from faceproof.gallery.gallery import Gallery, matcher_of
 from faceproof.gallery.store import stored_model
@@ -134,8 +135,9 @@ def sync(
     It follows renamed folders, and new, moved, replaced and deleted photos. It shows its plan first, and erases only
     with --yes. Faces that came from elsewhere are left alone.
     """
-    recognizer = gallery_recognizer(flags, database, may_be_new=False)
-    with Gallery(database, recognizer, create=False, check=check) as gallery:
+    may_be_new = not dry_run and bool(people_in_folder(folder)[0])  # A mistyped call must not leave a gallery behind.
+    recognizer = gallery_recognizer(flags, database, may_be_new=may_be_new)
+    with Gallery(database, recognizer, create=may_be_new, check=check) as gallery:
         announce = None if as_json else _say_plan
         synced = gallery.sync(
             folder, erase=yes, dry_run=dry_run, strict=strict, keep_crops=keep_crops, announce=announce

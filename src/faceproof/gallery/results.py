@@ -58,6 +58,7 @@ class Enrolled:
             someone else.
         inpainted: Whether the model saw invented pixels.
         id: The face's number in the gallery.
+        doubted: Whether the `warning` says that the name may be wrong.
     """
 
     name: str
@@ -68,13 +69,14 @@ class Enrolled:
     warning: str | None = None
     inpainted: bool = False
     id: int = 0
+    doubted: bool = False
 
     def to_dict(self) -> dict[str, object]:
         """Return plain values for JSON."""
         box = self.face.to_dict()["box"] if self.face else None
         assessment = {"quality": round(self.quality, 3), "warning": self.warning, "inpainted": self.inpainted}
         face = {"id": self.id, "name": self.name, "path": self.path, "box": box, "faces_seen": self.faces_seen}
-        return face | assessment
+        return face | assessment | {"doubted": self.doubted}
 
 
 @dataclass(frozen=True, eq=False)

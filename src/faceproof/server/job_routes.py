@@ -77,7 +77,7 @@ async def enrol_group(service: Served, group: str) -> Any:
     def work() -> Any:
         return service.gallery.add(group, _sorted(service).crops(group), keep_crops=service.settings.keep_crops)
 
-    return (await service.run(work, is_slow=True)).to_dict() | model_facts(service.recognizer)
+    return (await service.slow.run(work)).to_dict() | model_facts(service.recognizer)
 
 
 @router.get("/audits", response_model=schemas.Audits)
@@ -95,7 +95,10 @@ def list_audits(service: Served) -> Any:
 @router.post("/audits", status_code=202)
 def start_audit(service: Served, body: schemas.AuditRequest) -> schemas.JobState:
     """Audit this server's model."""
-    data, out = _named(service.settings.data, "--data"), _audits_folder(service) / time.strftime("%Y-%m-%d-%H%M%S")
+    data, folder = _named(service.settings.data, "--data"), _audits_folder(service)
+    # An audit that was cancelled has left its progress in its folder, and the next one goes on from there.
+    unfinished = (out for out in folder.glob("????-??-??-??????") if out.name not in _reports(service))
+    out = next(unfinished, folder / time.strftime("%Y-%m-%d-%H%M%S"))
     return service.start_job("audit", [str(data), "--out", str(out), *(["--quick"] if body.quick else [])])
 
 

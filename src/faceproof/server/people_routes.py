@@ -100,7 +100,7 @@ def erase_face(service: Served, face: int) -> Any:
 @router.get("/faces/{face}/picture", response_class=Response, responses=JPEG)
 async def show_face(service: Served, face: int) -> Response:
     """Return a face's picture, if its crop was kept or its photo is still there."""
-    picture = await service.run(lambda: service.gallery.picture(face))
+    picture = await service.photos.run(lambda: service.gallery.picture(face))
     if picture is None:
         raise HTTPException(404, "No crop of this face was kept, and its photo is gone or has changed.")
     return Response(encode_image(picture, ".jpg"), media_type="image/jpeg")
@@ -109,4 +109,4 @@ async def show_face(service: Served, face: int) -> Response:
 @router.get("/doubts", response_model=schemas.Doubts)
 async def list_doubts(service: Served) -> Any:
     """Find the faces that may be under the wrong name, as `gallery check` does."""
-    return {"doubts": [doubt.to_dict() for doubt in await service.run(service.gallery.check, is_slow=True)]}
+    return {"doubts": [doubt.to_dict() for doubt in await service.slow.run(service.gallery.check)]}

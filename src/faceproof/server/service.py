@@ -1,6 +1,7 @@
 """What the routes share: the gallery, the recognisers, the threads that run them, and the long jobs."""
 
 import asyncio
+import math
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -24,13 +25,33 @@ from faceproof.server.settings import ServerSettings
 
 Result = TypeVar("Result")
 
-_MAX_WAITING_SLOW = 8
+_MAX_SLOW_REQUESTS = 8
 _MAX_WORKERS = 4  # Each holds the gallery's faces, so more are started only if they are asked for.
 _LONGEST_FILE_NAME = 100
 
 
+class Lane:
+    """Threads for one kind of work, which is refused while too much of it is under way."""
+
+    def __init__(self, threads: int, most_requests: float = math.inf) -> None:
+        self._threads, self._most_requests = ThreadPoolExecutor(threads), most_requests
+        self.requests = 0
+
+    async def run(self, work: Callable[[], Result]) -> Result:
+        if self.requests >= self._most_requests:
+            raise too_busy()
+        self.requests += 1
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self._threads, work)
+        finally:
+            self.requests -= 1
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+
+
 class Service:
-    """Photos go to worker processes. Videos and other slow work have one thread here, so photos never wait for them."""
+    """Photos go to worker processes. Videos and other slow work have threads here, so no kind waits for another."""
 
     def __init__(self, recognizer: Recognizer, settings: ServerSettings) -> None:
         options = backend_of(recognizer).options
@@ -47,8 +68,8 @@ class Service:
         )
         job = pickle_job(self.answers, allow_gpu=is_counted) if self._workers > 1 else None
         self._pool = job and WorkerPool(job, self._workers, max(1, default_threads() // self._workers))
-        self._photos = ThreadPoolExecutor(2 * self._workers, "photos")  # Each worker has its next photo at hand.
-        self._slow, self._waiting_slow = ThreadPoolExecutor(1, "slow"), 0
+        self.photos = Lane(2 * self._workers)  # Each worker has its next photo at hand.
+        self.videos, self.slow = Lane(2, _MAX_SLOW_REQUESTS), Lane(1, _MAX_SLOW_REQUESTS)
 
     def warm_up(self) -> None:
         """Start the workers and load the networks, so that the first request is as fast as the others."""
@@ -60,35 +81,26 @@ class Service:
     def close(self) -> None:
         for job in self.jobs.values():
             job.cancel()
-        for threads in (self._photos, self._slow):
-            threads.shutdown(wait=False, cancel_futures=True)
+        for lane in (self.photos, self.videos, self.slow):
+            lane.close()
         if self._pool:
             self._pool.close()
-
-    async def run(self, work: Callable[[], Result], *, is_slow: bool = False) -> Result:
-        """Call `work` in a thread of this process."""
-        if is_slow and self._waiting_slow >= _MAX_WAITING_SLOW:
-            raise too_busy()
-        self._waiting_slow += is_slow
-        try:
-            return await asyncio.get_running_loop().run_in_executor(self._slow if is_slow else self._photos, work)
-        finally:
-            self._waiting_slow -= is_slow
 
     async def answer(
         self, method: Callable[..., Any], *uploads: UploadFile, is_slow: bool = False, **options: Any
     ) -> Any:
         """Call a method of `Answers` with a source for each upload, which is read only when its turn comes."""
-        is_slow = is_slow or not all([is_image_file(await _header(upload)) for upload in uploads])
+        are_photos = all([is_image_file(await _header(upload)) for upload in uploads])
+        lane = self.slow if is_slow else self.photos if are_photos else self.videos
 
         def work() -> Any:
             request = methodcaller(method.__name__, *map(_source, uploads), **options)
-            if is_slow or not self._pool:
+            if lane is not self.photos or not self._pool:
                 return request(self.answers)
             (answer,) = self._pool.map(iter([[request]]))
             return answer
 
-        return await self.run(work, is_slow=is_slow)
+        return await lane.run(work)
 
     def start_job(self, kind: str, arguments: list[str]) -> JobState:
         """Run a command with this server's recogniser. One runs at a time, as each takes all cores."""
