@@ -70,7 +70,7 @@ def test_the_examples_run(page, made_once, tmp_path, monkeypatch, cli):
 
 
 def test_every_link_leads_to_a_file_and_a_heading():
-    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+    for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")):
         for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
             target = page.parent / file if file else page
             assert target.exists(), (page.name, file)
@@ -98,7 +98,9 @@ def normalised(parameters):
 def test_the_manual_gives_the_real_signature_of_each_public_function_and_method():
     public = {name: getattr(fp, name) for name in fp.__all__}
     expected = {name: one for name, one in public.items() if inspect.isfunction(one)}
-    expected |= {name: public[name] for name in ("Recognizer", "Gallery", "Degradation", "GeneratedFaces", "SortedFolder")}
+    expected |= {
+        name: public[name] for name in ("Recognizer", "Gallery", "Degradation", "GeneratedFaces", "SortedFolder")
+    }
     for owner in (fp.Recognizer, fp.Gallery, fp.Audit):
         methods = inspect.getmembers(owner, inspect.isfunction)
         expected |= {f"{owner.__name__}.{name}": method for name, method in methods if not name.startswith("_")}

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from faceproof.auditing.audit import Audit, audit
 from faceproof.auditing.one_pair import MatchMap, Stressed, StressStep, match_map, stress
 from faceproof.degrade.conditions import Degradation
+from faceproof.diagnosis import Diagnosis, doctor
 from faceproof.errors import (
     CalibrationError,
     ClusterError,
@@ -116,6 +117,7 @@ __all__ = [
     "DatasetError",
     "Degradation",
     "Detections",
+    "Diagnosis",
     "Doubt",
     "DownloadError",
     "Embeddings",
@@ -167,6 +169,7 @@ __all__ = [
     "calibrate",
     "clear_cache",
     "default_model",
+    "doctor",
     "download_model",
     "evaluate",
     "evaluate_many",

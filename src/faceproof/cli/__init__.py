@@ -14,6 +14,7 @@ from faceproof.cli import (
     cache,
     complete,
     demo,
+    doctor,
     faces,
     gallery,
     gallery_upkeep,
@@ -56,7 +57,7 @@ _COMMANDS: list[Callable[..., None]] = [
         train.train,
         train.harden,
     ),
-    *(complete.complete, study.study, models.models, cache.cache),
+    *(complete.complete, study.study, models.models, cache.cache, doctor.doctor),
 ]
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
