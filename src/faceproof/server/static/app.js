@@ -27,7 +27,7 @@ function signIn() {
   if (main.querySelector("[type=password]")) return;
   current?.leave?.();
   [setup, current, pages, nav.hidden] = [null, null, {}, true];
-  const status = new Status(), input = h("input", { type: "password", required: true, class: "grow", "aria-label": "Token" });
+  const status = new Status(), input = h("input", { type: "password", required: true, autocomplete: "current-password", class: "grow", "aria-label": "Token" });
   const submit = (event) => {
     event.preventDefault();
     status.during("Signing in", async () => {

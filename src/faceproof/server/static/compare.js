@@ -42,7 +42,9 @@ export function comparePage(setup) {
     if (!files.a || !files.b) return invite();
     show(verdictView);
     status.during("Comparing", async (isCurrent) => {
-      const verdict = await upload(setup, "v1/verify", { ...files, fmr: rate.value });
+      const verdict = await upload(setup, "v1/verify", { ...files, fmr: rate.value }).catch((error) => {
+        throw new Error(error.message.replace(/argument, side [ab]/, "photo"));
+      });
       if (!isCurrent()) return;
       for (const side of ["a", "b"]) views[side].mark([{ box: verdict[side].box, known: verdict.match }]);
       show(verdictView, describeVerdict(verdict));
