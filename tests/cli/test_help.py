@@ -6,11 +6,17 @@ from tests.surface.interface import commands
 
 COMMANDS = [name.removeprefix("faceproof").strip() for name in commands()]
 EMBEDDING = {"--pool", "--complete", "--completer", "--spotter", "--precision", "--flat-threshold"}
+READING_PHOTOS = EMBEDDING - {"--flat-threshold"} | {"--min-face", "--min-score", "--aligned", "--crop-template"}
+READING_PHOTOS |= {"--engine", "--workers", "--cluster", "--threads"}
 HIDDEN = {
     "detect": EMBEDDING | {"--spec", "--aligned", "--crop-template"},
     "align": EMBEDDING,
     "aggregate": {"--complete", "--flat-threshold"},
-    **{command: {"--flat-threshold"} for command in ("embed", "calibrate", "evaluate", "gallery add")},
+    **{command: {"--flat-threshold"} for command in ("embed", "calibrate", "evaluate", "gallery migrate")},
+    "watch": {"--workers", "--cluster"},
+    "serve": {"--cluster"},
+    "gallery check": READING_PHOTOS,
+    "gallery import": READING_PHOTOS | {"--flat-threshold"},
 }
 
 

@@ -157,7 +157,7 @@ def _refusal(
 
 
 def _enrolled(face_id: int, name: str, origin: Origin, template: FaceTemplate, doubt: str | None) -> Enrolled:
-    warnings = [f"{doubt} It is now face {face_id}; `gallery check` tells which faces to correct."] if doubt else []
+    warnings = []
     if origin.was_boxed and template.face and template.face.score < _DOUBTFUL_SCORE:
         warnings.append(f"The box in {origin.source} may hold no face. If it is wrong, remove face {face_id}.")
     elif template.quality < POOR_QUALITY:
@@ -165,5 +165,7 @@ def _enrolled(face_id: int, name: str, origin: Origin, template: FaceTemplate, d
             f"The face in {origin.source} looks {template.fault} (quality {template.quality:.2f}), so it may be missed "
             "or mistaken. Add a sharp, frontal and evenly lit photo."
         )
+    if doubt:
+        warnings.append(f"{doubt} It is now face {face_id}; `gallery check` tells which faces to correct.")
     assessment = (template.quality, " ".join(warnings) or None, template.inpainted)
     return Enrolled(name, origin.source, template.face, template.faces_seen, *assessment, face_id, bool(doubt))
