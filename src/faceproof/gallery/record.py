@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict
 
 from faceproof.errors import warn
 from faceproof.gallery.contents import StoredModel
@@ -18,6 +18,8 @@ from faceproof.runtime.spec import ModelSpec
 
 class RecognizerRecord(BaseModel):
     """The JSON in the table `recognizer`. The defaults stand for a gallery that has no such table."""
+
+    model_config = ConfigDict(protected_namespaces=())  # Older versions of pydantic warn of the name `model_file`.
 
     detector: str | None = None  # This is a name, an absolute path, the name of a user's code, or `NO_DETECTOR`.
     detector_sha256: str = ""  # It is empty unless the detector is a file.
