@@ -14,12 +14,10 @@ from faceproof.cli.options import Check, Json, RecognizerFlags, Threshold
 from faceproof.cli.output import counted, note, note_failures, say, say_json, say_result, say_table
 from faceproof.errors import UsageError
 from faceproof.gallery.enrolment import people_in_folder
-from faceproof.gallery.exchange import import_table, read_export
+from faceproof.gallery.exchange import import_table, model_brought_by, read_export
 from faceproof.gallery.gallery import Gallery, matcher_of
-from faceproof.gallery.store import stored_model
 from faceproof.gallery.syncing import SyncChange
 from faceproof.recognition.recognizer import model_facts
-from faceproof.runtime.catalog import RECOGNIZERS
 from faceproof.storage.files import check_writable
 from faceproof.storage.flags import Flag
 
@@ -220,8 +218,7 @@ def import_faces(
     Without --model, a new gallery takes the model that an .npz file names.
     """
     table = read_export(file)  # A mistyped call must not leave an empty gallery behind.
-    if flags.model is None and table.model in RECOGNIZERS and stored_model(database, may_be_new=True) is None:
-        flags = replace(flags, model=table.model)
+    flags = replace(flags, model=flags.model or model_brought_by(table, database))
     with Gallery(database, gallery_recognizer(flags, database, may_be_new=True)) as gallery:
         added = import_table(matcher_of(gallery), table, file)
     text = f"Imported {counted(added, 'face')}; {len(table) - added:,} already stored."

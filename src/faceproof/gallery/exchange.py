@@ -14,7 +14,7 @@ from faceproof.gallery.enrolment import check_owner
 from faceproof.gallery.matcher import Matcher
 from faceproof.gallery.names import name_key
 from faceproof.gallery.origins import Origin
-from faceproof.gallery.store import Store
+from faceproof.gallery.store import Store, stored_model
 from faceproof.parallel.progress import progress
 from faceproof.recognition.backend import Backend
 from faceproof.recognition.embeddings import Embeddings
@@ -75,15 +75,19 @@ def read_export(path: PathLike) -> Embeddings:
     return table
 
 
+def model_brought_by(table: Embeddings, gallery: PathLike) -> str | None:
+    """Return the named model that made an export, if the gallery has no model yet and so should take that one."""
+    is_new = stored_model(gallery, may_be_new=True) is None
+    return table.model if is_new and table.model in RECOGNIZERS else None
+
+
 def import_table(matcher: Matcher, table: Embeddings, label: str) -> int:
     """Store all rows or none, and return how many were new. `label` is the table's name in messages."""
     store, added = matcher.store, 0
     if not len(table):
         return added
-    is_new_gallery = matcher.given is None and store.model() is None
-    backend = (
-        backend_of(Recognizer(table.model)) if is_new_gallery and table.model in RECOGNIZERS else matcher.backend()
-    )
+    model = None if matcher.given else model_brought_by(table, store.path)
+    backend = backend_of(Recognizer(model)) if model else matcher.backend()
     _check_model(backend, table, label)
     names, vectors = table.names or [], unit_rows(table.embeddings)
     with store.database.write():

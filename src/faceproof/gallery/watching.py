@@ -69,8 +69,8 @@ class _Visit:
     recent: deque[FaceTemplate] = field(default_factory=lambda: deque(maxlen=_RECENT_VIEWS))
     views: int = 0
     searches: int = 0
-    searched: FaceTemplate | None = None  # This was searched for last,
-    views_when_searched: int = 0  # and the track had this many views then.
+    searched: FaceTemplate | None = None  # This is the pooled face of the last search.
+    views_when_searched: int = 0  # The track had this many views at that search.
     name: str | None = None
     similarity: float | None = None
     veto: str | None = None

@@ -33,7 +33,8 @@ if TYPE_CHECKING:
 Stream = int | PathLike | Iterable[np.ndarray] | Iterable[tuple[float, np.ndarray]]
 # The time in seconds, and the RGB picture. Without a picture, it only tells that time passes during an outage.
 TimedFrame = tuple[float, np.ndarray | None]
-# The time in a recording, which is None for what is live, and a function that gives the picture. Most are never needed.
+# This is a frame's time in a recording (None for a live source), and a function that converts the frame to RGB.
+# Most frames are dropped, so they are converted only when they are asked for.
 _Arrival = tuple[float | None, Callable[[], np.ndarray]]
 
 _CAMERA = re.compile(r"\d{1,3}|/dev/(video\d+|v4l/.+)")

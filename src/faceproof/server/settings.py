@@ -15,9 +15,9 @@ class ServerSettings:
     database: Path
     token: str
     verify_token: str | None = None  # It may only verify and identify.
-    photos: Path | None = None  # This is the folder to sort,
-    data: Path | None = None  # this is the one to audit on,
-    out: Path = Path("faceproof-serve")  # and this one gets the groups and the reports.
+    photos: Path | None = None  # The page Sort works on this folder.
+    data: Path | None = None  # Audits run on this data.
+    out: Path = Path("faceproof-serve")  # Groups and reports are written to this folder.
     check: CheckArgument | None = None
     keep_crops: bool = False
     max_upload_bytes: int = DEFAULT_MAX_UPLOAD_MB * 10**6

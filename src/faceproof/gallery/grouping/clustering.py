@@ -148,8 +148,8 @@ class _Linkage:
                 break
             self._merge(self._links(changed, roots, lowest, is_mutual=True), needed)
             roots = roots[np.array(self._parents)[roots] == roots]
-            # Two groups that were compared and have not grown need no second look, unless there are so many fewer
-            # groups now that their threshold has fallen.
+            # The threshold falls as groups merge, so a small job compares all groups again. To save time, a large
+            # job compares only those that have grown.
             is_small_job = len(roots) <= _SAMPLED_FACES and (self._sizes != sizes).any()
             changed = roots if is_small_job else roots[self._sizes[roots] != sizes[roots]]
         _, firsts, people, sizes = np.unique(
