@@ -229,7 +229,7 @@ def test_help_loads_no_model_and_no_heavy_package():
                 main([*command.split(), "--help"])
             except SystemExit as ended:
                 assert not ended.code
-        heavy = {"torch", "numba", "onnx", "onnxruntime", "openvino", "matplotlib", "distributed"}
+        heavy = {"torch", "numba", "onnx", "onnxruntime", "openvino", "matplotlib", "distributed", "scipy"}
         print(sorted(heavy & {*sys.modules}))
     """
     assert run_python(code).splitlines()[-1] == "[]"

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from faceproof.gallery.contents import StoredFaces
 from faceproof.gallery.matcher import OWN_THRESHOLD_DEPTH, Matcher, fitted_point, ranked_candidates
@@ -106,8 +104,8 @@ class _GalleryCheck:
         links = []
         for start in range(0, len(rows), 256):
             block = means[start : start + 256]
-            matches = coo_array(block @ means.T >= point.thresholds(block, means))
-            links.append(_spanning_links(matches.row + start, matches.col, len(rows)))
+            in_block, partners = np.nonzero(block @ means.T >= point.thresholds(block, means))
+            links.append(_spanning_links(in_block + start, partners, len(rows)))
         first, second = np.concatenate(links, axis=1)
         return _groups(first, second, len(rows))
 
@@ -117,8 +115,10 @@ class _GalleryCheck:
 
 
 def _groups(first: np.ndarray, second: np.ndarray, count: int) -> np.ndarray:
+    from scipy.sparse import coo_array, csgraph  # At the top, this would slow the start of every command.
+
     graph = coo_array((np.ones(len(first), bool), (first, second)), shape=(count, count))
-    groups: np.ndarray = connected_components(graph, directed=False)[1]
+    groups: np.ndarray = csgraph.connected_components(graph, directed=False)[1]
     return groups
 
 
