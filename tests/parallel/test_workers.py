@@ -37,13 +37,17 @@ def test_input_is_read_only_a_little_ahead():
 def test_by_default_workers_join_only_a_long_job(monkeypatch):
     monkeypatch.setattr(workers, "usable_cores", lambda: 2)
 
-    def pids(seconds):
-        return list(map_chunks(lambda _: [time.sleep(seconds) or os.getpid()], chunked(range(9), 1), workers=None))
+    def pids(seconds, total=None):
+        chunks = chunked(range(9), 1)
+        return list(map_chunks(lambda _: [time.sleep(seconds) or os.getpid()], chunks, workers=None, total=total))
 
     assert set(pids(0)) == {os.getpid()}
     monkeypatch.setattr(workers, "_SECONDS_BEFORE_WORKERS", 0.05)
     first, *_, last = pids(0.04)
     assert first == os.getpid() != last
+    assert set(pids(0.04, total=9)) == {os.getpid()}  # What is left would not repay their start.
+    monkeypatch.setattr(workers, "_SECONDS_LEFT_FOR_WORKERS", 0.1)
+    assert pids(0.04, total=9)[-1] != os.getpid()
 
 
 def test_a_job_that_cannot_be_pickled_runs_here():

@@ -83,6 +83,7 @@ def test_the_cpu_takes_over_with_a_warning_and_nothing_on_standard_output(gpu, n
 def test_automatic_workers_leave_a_job_on_the_gpu_to_this_process(gpu, network, monkeypatch):
     monkeypatch.setattr(workers, "usable_cores", lambda: 2)
     monkeypatch.setattr(workers, "_SECONDS_BEFORE_WORKERS", -1)
+    monkeypatch.setattr(workers, "_SECONDS_LEFT_FOR_WORKERS", -1)
 
     def processes(count):
         return set(workers.map_chunks(lambda _: [network and os.getpid()], [[1]] * 4, workers=count))

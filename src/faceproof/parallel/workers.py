@@ -1,5 +1,6 @@
 """Run one job over chunks of items, and choose where: in this process, in worker processes, or on a cluster."""
 
+import math
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -16,8 +17,9 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 Workers = int | Cluster | None
 
-# Starting workers takes about a second, so by default they join only a job that has outlasted that.
+# Workers take a few seconds to start and load the models, so by default they join only a job that repays that.
 _SECONDS_BEFORE_WORKERS = 1.5
+_SECONDS_LEFT_FOR_WORKERS = 8.0
 _SECONDS_TO_LOAD = 2.0  # The first chunk also loads the models, so this much of its time is not counted.
 _MAX_COUNT = 1024  # A user may ask for this many threads or workers.
 _MAX_BEYOND_CORES = 64  # More than these are started only on a machine with as many cores.
@@ -81,13 +83,18 @@ def chunked(items: Iterable[Item], limit: float, weight: Callable[[Item], float]
 
 
 def map_chunks(
-    job: Callable[[list[Item]], list[Result]], chunks: Iterable[list[Item]], *, workers: Workers
+    job: Callable[[list[Item]], list[Result]],
+    chunks: Iterable[list[Item]],
+    *,
+    workers: Workers,
+    total: int | None = None,
 ) -> Iterator[Result]:
     """Yield the results of `job` on each chunk, in order, with a bounded number of chunks in flight.
 
-    `workers=None` starts in this process, and goes on with one worker per core if the job proves long. A job that
-    holds a model on a GPU stays in this process, as each worker would open a CUDA context and load the model there.
-    The job is sent to each worker once, so a model that it holds loads once per worker.
+    `workers=None` starts in this process, and goes on with one worker per core if the job proves long. Given the
+    `total` number of items, a job that is nearly done stays here. So does one that holds a model on a GPU, as each
+    worker would open a CUDA context and load the model there. The job is sent to each worker once, so a model that it
+    holds loads once per worker.
 
     A cluster's workers must see the files that the job and its first chunk name: every `Path` in them, every item
     that is a string, and the `shared_paths` and `output_folder` of any object in them that has such a property.
@@ -97,7 +104,7 @@ def map_chunks(
         yield from workers.map_chunks(job, chunks)
         return
     if workers is None:
-        yield from _map_until_long(job, chunks)
+        yield from _map_until_long(job, chunks, math.inf if total is None else total)
     first_chunks = list(islice(chunks, bounded(usable_cores() if workers is None else workers)))
     chunks = chain(first_chunks, chunks)
     processes = len(first_chunks)
@@ -109,14 +116,15 @@ def map_chunks(
         yield from map_in_processes(pickled_job, chunks, processes, max(1, default_threads() // processes))
 
 
-def _map_until_long(job: Job, chunks: Iterator[list[Any]]) -> Iterator[Any]:
-    """Run the job in this process until it has taken long enough for workers to pay off."""
+def _map_until_long(job: Job, chunks: Iterator[list[Any]], items_left: float) -> Iterator[Any]:
+    """Run the job in this process until it has taken long enough, and has enough left, for workers to pay off."""
     busy_seconds = 0.0
     for index, chunk in enumerate(chunks):
         started = time.monotonic()
         results = job(chunk)
         seconds = time.monotonic() - started
         busy_seconds += max(0, seconds - _SECONDS_TO_LOAD) if index == 0 else seconds
+        items_left -= len(chunk)
         yield from results
-        if busy_seconds > _SECONDS_BEFORE_WORKERS:
+        if busy_seconds > _SECONDS_BEFORE_WORKERS and items_left * seconds > _SECONDS_LEFT_FOR_WORKERS * len(chunk):
             return

@@ -85,7 +85,7 @@ class MediaJob(ABC, Generic[Result]):
         # A video weighs as much as a whole chunk of photos.
         chunks = chunked(sources, self.chunk_size, lambda source: _CHUNK_SIZE if has_video_name(source) else 1)
         total = len(sources) if isinstance(sources, Sequence) else total
-        return progress(map_chunks(self, chunks, workers=workers), label, total=total)
+        return progress(map_chunks(self, chunks, workers=workers, total=total), label, total=total)
 
     def __call__(self, sources: list[Source]) -> list[Result | Failure]:
         results: dict[int, Result | Failure] = {}
