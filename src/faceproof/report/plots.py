@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 SHADE = "#f0c84a"
 _MARKERS = "os^Dv"
+_MARGINS = (0.68, 0.5, 0.16, 0.12)  # These inches lie left of, below, right of and above a plot with short labels.
 _FMR_TICKS = (1e-6, 1e-4, 1e-3, 1e-2, 0.1, 0.5)
 _FNMR_TICKS = (1e-3, 1e-2, 0.05, 0.2, 0.5, 0.8, 0.95)
 _STYLE: dict[Any, Any] = {
@@ -81,8 +82,13 @@ def styled_figure(width: float, height: float) -> Iterator["Figure"]:
 
 
 @contextmanager
-def svg_plot(width: float = 4.0, height: float = 2.9) -> Iterator[_Plot]:
-    """Yield a plot of this size in inches. Draw on its `axes` inside the block, and read its `uri` after it."""
+def svg_plot(
+    width: float = 4.0, height: float = 2.9, margins: tuple[float, float, float, float] | None = None
+) -> Iterator[_Plot]:
+    """Yield a plot of this size in inches. Draw on its `axes` inside the block, and read its `uri` after it.
+
+    Without `margins`, they are fitted to the labels, which doubles the time.
+    """
     with styled_figure(width, height) as figure:
         plot = _Plot(figure.add_subplot())
         yield plot
@@ -91,7 +97,13 @@ def svg_plot(width: float = 4.0, height: float = 2.9) -> Iterator[_Plot]:
             names = [_printable(name, 44) for _, name in plot.legend]
             columns = max(1, min(4, 44 // (max(map(len, names)) + 5)))
             figure.set_figheight(height + 0.19 * math.ceil(len(names) / columns))
-            figure.legend(artists, names, loc="outside lower center", ncols=columns, columnspacing=1)
+            place = "lower center" if margins else "outside lower center"
+            figure.legend(artists, names, loc=place, ncols=columns, columnspacing=1, borderaxespad=0.2)
+        if margins:
+            left, bottom, right, top = margins
+            total = figure.get_figheight()
+            figure.set_layout_engine(None)
+            figure.subplots_adjust(left / width, 1 - (height - bottom) / total, 1 - right / width, 1 - top / total)
         file = io.BytesIO()
         figure.savefig(file, format="svg", metadata={"Date": None, "Creator": None})
     plot.uri = "data:image/svg+xml;base64," + base64.b64encode(file.getvalue()).decode()
@@ -112,7 +124,7 @@ def rates_plot(
     and end of a span to highlight, and a strength from 0 to 1.
     """
     places = ticks if isinstance(ticks, Mapping) else dict(enumerate(ticks))
-    with svg_plot() as plot:
+    with svg_plot(margins=_MARGINS) as plot:
         axes = plot.axes
         for start, end, strength in shaded:
             axes.axvspan(start, end, color=SHADE, alpha=0.1 + 0.25 * strength, linewidth=0, antialiased=False)
@@ -137,7 +149,7 @@ def det_plot(curves: Mapping[str, ErrorCurve]) -> str:
     """Plot named error curves on normal-deviate axes, where two Gaussian score distributions give a straight line."""
     deviates = np.vectorize(lambda rate: NormalDist().inv_cdf(min(max(rate, 1e-9), 1 - 1e-9)))
     lowest = max(min(1 / curve.impostors for curve in curves.values()), 1e-7)
-    with svg_plot(4.4, 3.6) as plot:
+    with svg_plot(4.4, 3.6, _MARGINS) as plot:
         axes = plot.axes
         for index, (name, curve) in enumerate(curves.items()):
             # A long curve is thinned, except at its strict end, which the axis stretches.
@@ -158,7 +170,7 @@ def scores_plot(
     edges: np.ndarray, genuine: np.ndarray, impostor: np.ndarray, threshold: float, span: Sequence[float], colour: int
 ) -> str:
     """Plot the histograms of genuine and impostor scores, whose bins have these `edges`, over the range `span`."""
-    with svg_plot(4.0, 2.3) as plot:
+    with svg_plot(4.0, 2.3, (0.16, *_MARGINS[1:])) as plot:
         for counts, name, fill in (
             (impostor, "impostor", "grey"),
             (genuine, "genuine", COLOURS[colour % len(COLOURS)]),
