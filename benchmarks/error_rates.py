@@ -21,6 +21,7 @@ from faceproof.storage.journal import Journal
 
 MODELS = {
     "mobileface": {"model": "mobileface"},
+    "mobileface-robust": {"model": "mobileface", "robust": True},
     "dlib": {},
     "mobileface-small": {"model": "mobileface-small"},
     "dlib-robust": {"robust": True},

@@ -19,6 +19,7 @@ STACKS = {
     "mobileface": {"model": "mobileface"},
     "mobileface float32": {"model": "mobileface", "precision": "float32"},
     "mobileface-small": {"model": "mobileface-small"},
+    "mobileface robust": {"model": "mobileface", "robust": True},
 }
 FMR, FPIR, GALLERY = 1e-3, 0.01, 1000
 
