@@ -26,7 +26,7 @@ from tools.aggregation import no_vector
 from tools.batches import on_each
 from tools.completion import figures
 from tools.completion.graphs import FILE, write_coarse
-from tools.robust.validation import ON_CROPS, recogniser_figures
+from tools.robust.validation import ON_PHOTOS, recogniser_figures
 
 STRIDE = 6
 SSIM_STRIDE = 4  # SSIM and landmarks are measured on one photo in this many
@@ -157,8 +157,8 @@ def with_robust(data):
         for name in ("built-in", "robust")
         for suffix, complete in (("", False), (" complete", True))
     }
-    conditions = {name: ON_CROPS[name] for name in ("rectangle", "word")} | {"caption": fp.Degradation("caption", 0.2)}
-    return recogniser_figures(models, data, data / "fairface/validation", conditions, on_crops=False)
+    conditions = {name: ON_PHOTOS[name] for name in ("rectangle", "word")} | {"caption": fp.Degradation("caption", 0.2)}
+    return recogniser_figures(models, data, data / "fairface/validation", conditions)
 
 
 def speed(_):

@@ -14,14 +14,10 @@ from faceproof.metrics.verification import error_curve
 from faceproof.recognition.recognizer import backend_of
 from faceproof.storage.journal import Journal
 
-ON_CROPS = {
+ON_PHOTOS = {
     "rectangle": fp.Degradation("rectangle", 0.15, "nose"),
     "word": fp.Degradation("word", 0.5, "eyes"),
     "cloth": fp.Degradation("cloth", 0.65),
-    "patch": fp.Degradation("patch", 0.2, "left_eye"),
-    "centred patch": fp.Degradation("centred_patch", 0.25, "mouth"),
-}
-ON_PHOTOS = {name: ON_CROPS[name] for name in ("rectangle", "word", "cloth")} | {
     "blob": fp.Degradation("blob", 0.2),
     "sunglasses": fp.Degradation("sunglasses", 1),
 }
@@ -33,10 +29,10 @@ PARTIAL_PHOTOS = {
 UNSEEN_MARKS = {kind: fp.Degradation(kind, level) for kind, level in (("fence", 0.3), ("confetti", 0.25))}
 TO_SPOT = {
     "small word": fp.Degradation("word", 0.1, "nose"),
-    "large word": ON_CROPS["word"],
+    "large word": ON_PHOTOS["word"],
     "caption": fp.Degradation("caption", 0.2, "other_fonts"),
     "small rectangle": fp.Degradation("rectangle", 0.05, "eyes"),
-    "large rectangle": ON_CROPS["rectangle"],
+    "large rectangle": ON_PHOTOS["rectangle"],
 } | {name: ON_PHOTOS[name] for name in ("cloth", "sunglasses")}
 
 
@@ -45,14 +41,12 @@ def london(data: Path) -> Samples:
     return Samples(list(map(str, paths)), [path.name.partition("_")[0] for path in paths], root=str(data))
 
 
-def recogniser_figures(
-    models: dict[str, fp.Recognizer], data: Path, folder: Path, conditions: dict = ON_CROPS, *, on_crops: bool = True
-) -> dict:
+def recogniser_figures(models: dict[str, fp.Recognizer], data: Path, folder: Path, conditions: dict) -> dict:
     """Measure each model under each condition, against dlib's embeddings of the clean photos.
 
     The figures are the rank-1 rate of 400 of the folder's faces among 1,000, and the London people's equal error rate.
     """
-    views = {"clean": CLEAN} | {name: View(condition, on_crops) for name, condition in conditions.items()}
+    views = {"clean": CLEAN} | {name: View(condition) for name, condition in conditions.items()}
     faces, people = Samples(list(find_media(folder))[:1000], root=str(folder)), london(data)
     gallery, references = (Embedder(fp.Recognizer(), Journal(None))(part).vectors[0] for part in (faces, people))
     same, apart = people.people()[:, None] == people.people(), ~np.eye(len(people), dtype=bool)
