@@ -14,7 +14,7 @@ def demo(
 ) -> None:
     """Take a tour that needs no photos and no network.
 
-    It generates people, enrols and identifies them, and audits the model.
+    It generates people, enrols and identifies them, and audits a model beside its hardened form.
     """
     from faceproof.demo import run_demo
 
