@@ -19,7 +19,7 @@ from benchmarks.common import FACEPROOF, RESULTS, publish_parts
 from faceproof.storage.cache import cache_folder
 from faceproof.storage.files import write_bytes
 
-FINDINGS = Path(__file__).parents[1] / "docs/findings.md"
+FINDINGS = Path(__file__).parents[1] / "docs/evidence/findings.md"
 SEEDS = {"exp-1": 3, "exp-3": 3, "exp-6": 3}
 LOSSES_AND_POOLING = [f"{pooling}, {loss}" for pooling in ("Pooled", "Not pooled") for loss in ("softmax", "ArcFace")]
 

@@ -1,6 +1,5 @@
-"""The commands and Python examples of the README and the tutorial, in their order, and the manual's links."""
+"""The commands and Python examples of the README and the tutorial, in their order, and the rest of the manual."""
 
-import ast
 import inspect
 import os
 import re
@@ -11,14 +10,19 @@ from pathlib import Path
 
 import pytest
 import torch
+import typer
 from torch import nn
 
 import faceproof as fp
+from faceproof.cli import app
 from faceproof.media.images import write_image
 from tests.support.graphs import exported
 from tests.support.photos import grace, variant, write_clip
+from tests.surface.record import MEMBERS
+from tools.manual.pages import generated_pages
 
 ROOT = Path(__file__).parents[1]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), ROOT / "examples/README.md"]
 # Added to each command, so that it takes seconds.
 SHORTER = {
     "audit": "--probes 4 --condition mask/0.8 --condition noise/50",
@@ -70,7 +74,8 @@ def test_the_examples_run(page, made_once, tmp_path, monkeypatch, cli):
 
 
 def test_every_link_leads_to_a_file_and_a_heading():
-    for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")):
+    """The site checks its links too, but it spells anchors by other rules than a repository's browser does."""
+    for page in PAGES:
         for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
             target = page.parent / file if file else page
             assert target.exists(), (page.name, file)
@@ -79,51 +84,45 @@ def test_every_link_leads_to_a_file_and_a_heading():
                 assert anchor in [re.sub(r"[^\w -]", "", one).replace(" ", "-") for one in headings], (page, anchor)
 
 
-def manual_sections():
-    """Return the text of each section of docs/python.md by its heading, without the examples."""
-    manual = re.sub(r"```.*?```", "", (ROOT / "docs/python.md").read_text("utf-8"), flags=re.DOTALL)
-    return dict(re.findall(r"^## (.*?)\n(.*?)(?=^## |\Z)", manual, re.MULTILINE | re.DOTALL))
+def test_the_sites_navigation_has_every_page():
+    listed = re.findall(r"[\w/-]+\.md", (ROOT / "mkdocs.yml").read_text("utf-8"))
+    assert sorted(ROOT / name for name in listed) == sorted(PAGES)
 
 
-def signature_text(function):
-    """Write a function's parameters as the manual does, without `self` and the types."""
-    parameters = [one.replace(annotation=one.empty) for one in inspect.signature(function).parameters.values()]
-    return str(inspect.Signature([one for one in parameters if one.name != "self"]))
+@pytest.mark.slow
+def test_the_generated_pages_are_up_to_date():
+    stale = [path.name for path, text in generated_pages().items() if path.read_text("utf-8") != text]
+    assert not stale, "Run `make docs`."
 
 
-def normalised(parameters):
-    return ast.unparse(ast.parse(f"def _{parameters}: ...").body[0].args)
+def test_the_readmes_figures_are_those_of_the_evidence():
+    def figures(text):
+        return set(re.findall(r"\d[\d.]*(?:%| ms)", text))
+
+    section = (ROOT / "README.md").read_text("utf-8").split("## Figures")[1].split("\n## ")[0]
+    pages = (ROOT / "docs/evidence" / name for name in ("accuracy.md", "speed.md"))
+    assert figures(section)
+    assert figures(section) <= figures("".join(page.read_text("utf-8") for page in pages))
 
 
-def test_the_manual_gives_the_real_signature_of_each_public_function_and_method():
-    public = {name: getattr(fp, name) for name in fp.__all__}
-    expected = {name: one for name, one in public.items() if inspect.isfunction(one)}
-    expected |= {
-        name: public[name] for name in ("Recognizer", "Gallery", "Degradation", "GeneratedFaces", "SortedFolder")
-    }
-    for owner in (fp.Recognizer, fp.Gallery, fp.Audit):
-        methods = inspect.getmembers(owner, inspect.isfunction)
-        expected |= {f"{owner.__name__}.{name}": method for name, method in methods if not name.startswith("_")}
-    documented = {}
-    for heading, text in manual_sections().items():
-        for name, parameters in re.findall(r"`([\w.]+)(\([^`]*\))`", text):
-            documented[f"{heading}.{name}" if f"{heading}.{name}" in expected else name] = parameters
-    assert {name: normalised(documented.get(name, "(undocumented)")) for name in expected} == {
-        name: normalised(signature_text(function)) for name, function in expected.items()
-    }
+def test_every_command_in_the_manual_is_one_that_faceproof_accepts():
+    text = "".join(page.read_text("utf-8") for page in PAGES)
+    blocks = "".join(re.findall(r"```(?:console|sh)\n(.*?)```", text, re.DOTALL))
+    lines = re.findall(r"^(?:\$ |torchrun .* -m )?faceproof (.*)", blocks, re.MULTILINE)
+    assert len(lines) > 60
+    for line in lines:
+        command, words = typer.main.get_command(app), shlex.split(line.removesuffix(" &"), comments=True)
+        while hasattr(command, "commands"):
+            command = command.commands[words.pop(0)]
+        command.make_context(line, words)  # It raises for an unknown flag, a missing argument or a value's wrong type.
 
 
-def test_the_manual_lists_exactly_the_exported_types_and_errors():
-    sections = manual_sections()
-    listed = set(re.findall(r"`([A-Z]\w+)`", sections["Result types"] + sections["Errors"]))
-    classes = {name for name in fp.__all__ if isinstance(getattr(fp, name), type)}
-    assert listed - {"ImportError", "ValueError"} == classes - {
-        "Recognizer",
-        "Gallery",
-        "Degradation",
-        "GeneratedFaces",
-        "SortedFolder",
-    }
+def test_the_python_reference_has_every_public_name_and_what_a_release_documented():
+    page = (ROOT / "docs/python.md").read_text("utf-8")
+    described = set(re.findall(r"^(?:#+|-) `([\w.]+)`", page, re.MULTILINE))
+    assert set(fp.__all__) <= described
+    members = {name.rpartition(".")[2] for name in described}
+    assert {name for names in MEMBERS.values() for name in names.split() if not name.startswith("__")} <= members
 
 
 def classes_in(annotation):

@@ -128,7 +128,7 @@ class Degradation:
     `str` gives a description, such as "motion blur of 13 px".
 
     Args:
-        kind: The name of a condition, such as "mask", "motion_blur" or "rectangle". docs/audit.md lists them all.
+        kind: The name of a condition, such as "mask", "motion_blur" or "rectangle". docs/conditions.md lists them all.
         level: Its strength, in the kind's own unit, such as pixels of blur or a share of the crop.
         region: The part of the face, such as "eyes". A kind with regions needs one, and the others take none.
 

@@ -1,4 +1,4 @@
-"""The keys of a recipe for hardening, which docs/harden.md explains."""
+"""The keys of a recipe for hardening, which docs/recipes.md explains."""
 
 from typing import Annotated, Literal, Self
 

@@ -1,4 +1,4 @@
-"""The keys that every recipe has, which docs/train.md explains. Nothing here needs PyTorch."""
+"""The keys that every recipe has, which docs/recipes.md explains. Nothing here needs PyTorch."""
 
 import math
 from itertools import pairwise

@@ -14,7 +14,7 @@ Frames = Annotated[StrictInt, Field(ge=1, le=100)]
 
 
 class Clips(Section):
-    """How clips are put together. docs/video.md explains each key."""
+    """How clips are put together. docs/recipes.md explains each key."""
 
     real: bool = True
     frames: tuple[Frames, ...] = Field(default=(10,), min_length=1)  # Each step draws one of these lengths.
