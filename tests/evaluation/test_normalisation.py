@@ -10,7 +10,7 @@ import pytest
 import faceproof as fp
 from faceproof.evaluation.aliases import without_aliases
 from faceproof.evaluation.calibration import measure_calibration
-from faceproof.evaluation.cohort import UNALTERED, Cohort, normalised
+from faceproof.evaluation.cohort import UNALTERED, Cohort, normalised, one_face_each
 from faceproof.evaluation.levels import levels
 from faceproof.recognition.decisions import operating_point
 from faceproof.runtime.catalog import RECOGNIZERS, named_settings, spec_file
@@ -65,6 +65,37 @@ def test_the_rate_is_not_bought_by_rejecting_genuine_pairs(kind, spec):
     assert (
         (first * second).sum(axis=1) >= operating_point(spec, 1e-3, None).thresholds(first, second, paired=True)
     ).all()
+
+
+@pytest.mark.parametrize("are_labelled", [True, False])
+def test_people_whom_the_cohort_shows_often_need_no_more_similarity_than_others(are_labelled, recognizer, labelled):
+    regulars = faces(COMMON, 4, seed=10, photos_each=41).reshape(4, 41, -1)
+    seen, new = regulars[:, 1:].reshape(160, -1), regulars[:, 0]
+    vectors, people = labelled[0][:900], labelled[1][:900]
+    flat = measure_calibration(recognizer, vectors, people, "made up")
+
+    def times_the_usual_threshold(members):
+        members = members[members.any(axis=1)]
+        cohort = Cohort("made up", members, np.full(len(members), UNALTERED), np.arange(len(members)))
+        spec = recognizer.spec.model_copy(update={"calibration": normalised(flat, cohort, *labelled)})
+        point, others = operating_point(spec, 1e-3, None), faces(COMMON, 200, seed=11, photos_each=2)
+        usual = point.thresholds(others[::2], others[1::2], paired=True).mean()
+        return point.thresholds(new, seen[::40], paired=True).mean() / usual
+
+    if are_labelled:
+        members = one_face_each(np.vstack([vectors, seen]), np.r_[people, 1000 + np.arange(4).repeat(40)])
+    else:
+        members = one_face_each(vectors, people, seen)
+    assert times_the_usual_threshold(np.vstack([vectors, seen])) > 1.5
+    assert times_the_usual_threshold(np.vstack(members)) < 1.3  # A few unlabelled photos of each remain.
+
+
+def test_a_cohort_keeps_every_stranger_and_passes_over_photos_without_a_face(labelled):
+    vectors, strangers = labelled[0].copy(), faces(CROWDED, 1200, seed=12)
+    vectors[0] = 0
+    own, others = one_face_each(vectors, labelled[1], np.vstack([strangers, strangers[:1], vectors[5:6]]))
+    assert np.flatnonzero(own.any(axis=1)).tolist() == [1, *range(3, 2100, 3)]
+    np.testing.assert_array_equal(others, np.vstack([strangers, np.zeros((2, DIMENSIONS))]))
 
 
 def test_thresholds_are_symmetric_and_agree_with_the_evidence(spec):

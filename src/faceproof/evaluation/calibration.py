@@ -14,7 +14,7 @@ from faceproof.datasets.layouts import read_dataset
 from faceproof.datasets.protocols import Samples
 from faceproof.errors import DatasetError, Failure, warn
 from faceproof.evaluation.aliases import without_aliases
-from faceproof.evaluation.cohort import MIN_COHORT, Cohort, normalised
+from faceproof.evaluation.cohort import MIN_COHORT, Cohort, normalised, one_face_each
 from faceproof.evaluation.embedding import Embedder
 from faceproof.evaluation.levels import NEEDED_PAIRS, NEEDED_PEOPLE_PAIRS, Level, levels
 from faceproof.media.discovery import find_media, has_video_name
@@ -100,10 +100,12 @@ def run_calibration(recognizer: Recognizer, data: PathLike, cohort: PathLike | N
                 parts.append((Path(strangers.root).name, strangers, embedder(strangers, label="Embedding the cohort")))
             except DatasetError as error:
                 raise DatasetError(f"The cohort {cohort} cannot be used. {error}") from error
-        count = sum(len(set(part.people()[found.vectors[0].any(axis=1)])) for _, part, found in parts)
-        why_flat = _why_flat(calibration, count, vectors.shape[1])
+        members = one_face_each(labelled.vectors[0], samples.people(), *(found.vectors[0] for *_, found in parts[1:]))
+        why_flat = _why_flat(calibration, sum(int(own.any(axis=1).sum()) for own in members), vectors.shape[1])
         if not why_flat:
-            cohorts = (Cohort.embed(title, embedder, part, found.vectors[0]) for title, part, found in parts)
+            cohorts = (
+                Cohort.embed(title, embedder, part, own) for (title, part, _), own in zip(parts, members, strict=True)
+            )
             calibration = normalised(calibration, reduce(operator.add, cohorts), vectors, people)
     measured = {"calibration": calibration, "detector": _detector_for_spec(recognizer)}
     spec = ModelSpec.model_validate(recognizer.spec.model_dump() | measured)

@@ -14,6 +14,7 @@ from faceproof.evaluation.mixture import MIN_FACES, fit_mixture, looks
 from faceproof.evaluation.views import OneOf, View
 from faceproof.media.discovery import has_video_name
 from faceproof.metrics.all_pairs import all_scores_curve
+from faceproof.metrics.labels import rows_by_label
 from faceproof.runtime.calibration import Calibration
 from faceproof.runtime.normalisation import Mixture, Normalisation
 
@@ -45,6 +46,7 @@ _MARGINS = (1.15, 1.1, 1.05, 1.0, 0.95, 0.9)
 _USUAL_RATE, _AFFORDABLE_FNMR = 1e-3, 0.01
 _STUDIO_LOG_PRIOR = -8  # A studio's components stand for few people, so they take only faces that surely belong there.
 _SCORE_LIMIT = 64
+_BLOCK = 512  # This many faces are compared with all earlier ones at a time.
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,6 +106,26 @@ class Cohort:
             np.r_[self.conditions, other.conditions],
             np.r_[self.people, other.people + self.people.max() + 1],
         )
+
+
+def one_face_each(labelled: np.ndarray, people: np.ndarray, unlabelled: np.ndarray | None = None) -> list[np.ndarray]:
+    """Return each set's unit vectors (N, D), with zeros in the place of every face but a person's first.
+
+    The summary would give a person with many photos an axis of their own, and then take their own photos for strangers
+    who look alike. An unlabelled face is left out if it is as near to an earlier one as the median genuine pair is.
+    """
+    rows = np.flatnonzero(labelled.any(axis=1))
+    persons = [rows[own] for own in rows_by_label(people[rows])]
+    is_first = np.isin(np.arange(len(labelled)), [own[0] for own in persons])
+    if unlabelled is None:
+        return [labelled * is_first[:, None]]
+    genuine = np.concatenate([(labelled[own] @ labelled[own].T)[np.triu_indices(len(own), 1)] for own in persons])
+    limit = np.median(genuine) if genuine.size else np.inf
+    faces, is_new = np.vstack([labelled, unlabelled]), []
+    for start in range(len(labelled), len(faces), _BLOCK):
+        scores = faces[start : start + _BLOCK] @ faces[: start + _BLOCK].T
+        is_new.append(~np.tril(scores >= limit, start - 1).any(axis=1))
+    return [labelled * is_first[:, None], unlabelled * np.concatenate(is_new)[:, None]]
 
 
 def normalised(
