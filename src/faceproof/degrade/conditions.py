@@ -57,7 +57,7 @@ class Kind:
 
     def words(self, level: float, region: str) -> str:
         """Describe the condition for use within a sentence, such as "motion blur of 13 px"."""
-        return self.phrase.format(level=level, region=region.replace("_", " "))
+        return self.phrase.format(level=level, region=region.replace("_", " ")).replace(" 1 stops", " 1 stop")
 
 
 _REGIONS = occlusions.OCCLUSION_REGIONS
