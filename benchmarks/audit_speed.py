@@ -5,6 +5,7 @@ A part that is not named keeps its last result.
 
 import csv
 import shutil
+import statistics
 import tempfile
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from faceproof.recognition.recognizer import backend_of
 from faceproof.runtime.engines import Network
 from faceproof.storage.files import write_csv
 
-PEOPLE = 102
+PEOPLE, TURNS = 102, 3
 AUDITS = {"one condition": (["--condition", "mask/0.55"], 1), "quick": (["--quick"], 28)}
 
 
@@ -32,7 +33,10 @@ def quick_audit(engine, out):
 
 
 def against_embedding(data):
-    """Time the commands `audit` and `embed`, each on as many pictures as the audit shows to the model."""
+    """Time the commands `audit` and `embed`, each on as many pictures as the audit shows to the model.
+
+    They take turns, and the median of each counts.
+    """
     people = [sorted(path.glob("*.jpg"))[:2] for path in sorted((data / "lfw").iterdir())]
     pairs, results = [pair for pair in people if len(pair) == 2][:PEOPLE], {}
     photos = [photo for pair in pairs for photo in pair]
@@ -46,8 +50,12 @@ def against_embedding(data):
             for number in range(pictures):
                 shutil.copy(photos[number % len(photos)], copies / f"{number}.jpg")
             model = ["--model", "mobileface"]
-            audit = seconds(run, [*FACEPROOF, "audit", table, "--out", f"{copies}-report", *model, *flags])
-            embed = seconds(run, [*FACEPROOF, "embed", copies, "--out", f"{copies}.npz", *model])
+            commands = (
+                [*FACEPROOF, "audit", table, "--out", f"{copies}-report", *model, *flags],
+                [*FACEPROOF, "embed", copies, "--out", f"{copies}.npz", *model],
+            )
+            turns = [[seconds(run, command) for command in commands] for _ in range(TURNS)]
+            audit, embed = map(statistics.median, zip(*turns, strict=True))
             results[name] = {"pictures": pictures, "audit": audit, "embed": embed, "ratio": audit / embed}
     return results
 
