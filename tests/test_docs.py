@@ -17,7 +17,7 @@ import faceproof as fp
 from faceproof.cli import app
 from faceproof.media.images import write_image
 from tests.support.graphs import exported
-from tests.support.photos import grace, variant, write_clip
+from tests.support.photos import grace, variant
 from tests.surface.record import MEMBERS
 from tools.manual.pages import generated_pages
 
@@ -26,10 +26,7 @@ PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), ROOT / "examples/README
 # Added to each command, so that it takes seconds.
 SHORTER = {
     "audit": "--probes 4 --condition mask/0.8 --condition noise/50",
-    "generate": "--identities 2 --per-identity 2",
     "harden": "--steps 2 --precision float32 --set batch=4 --set augment.degraded=1",
-    "study": "--steps 1 --architecture alexnet --set data.generator.identities=2 --set data.test_backgrounds=1"
-    " --workers 1",
 }
 
 
@@ -41,9 +38,8 @@ def made_once(tmp_path_factory, own_cache):
     for face in fp.GeneratedFaces(identities=14, per_identity=1, size=96, seed=1):
         for name in ("a.png", "b.jpg"):  # so alike that even this model knows them, until they are covered
             write_image(folder / "people" / face.identity / name, face.image)
-    for number, name in enumerate(("passport.jpg", "lobby.jpg", "masked.jpg", "ada.jpg")):
+    for number, name in enumerate(("passport.jpg", "lobby.jpg", "selfie.jpg", "ada.jpg")):
         write_image(folder / name, variant(grace(), number))
-    write_clip(folder / "doorbell.mp4", [variant(grace(), 2 * number) for number in range(3)])
     torch.manual_seed(0)
     exported(nn.Sequential(nn.Conv2d(3, 8, 4, 4), nn.ReLU(), nn.Flatten(), nn.Linear(512, 24)), folder / "mine.onnx")
     return folder
@@ -65,12 +61,12 @@ def test_the_examples_run(page, made_once, tmp_path, monkeypatch, cli):
     for language, text in blocks:
         if language == "python":
             exec(text, {})
-        for line in re.findall(r"^\$ faceproof (.*)", text, re.MULTILINE):
+        for line in re.findall(r"^\$ faceproof (?!demo)(.*)", text, re.MULTILINE):  # test_install.py runs that.
             words = shlex.split(line, comments=True)
             cli(*words, *SHORTER.get(words[0], "").split())
             assert "--out" not in words or Path(words[words.index("--out") + 1]).exists()
             ran += 1
-    assert ran >= 7
+    assert ran >= 4
 
 
 def test_every_link_leads_to_a_file_and_a_heading():

@@ -41,7 +41,7 @@ _INTERNAL = {
     },
     "Normalisation": {"mixture"},
 }
-_CONSTRUCTED = {"Recognizer", "Gallery", "SortedFolder", "Degradation", "GeneratedFaces"}
+_CONSTRUCTED = ("Recognizer", "Gallery", "SortedFolder", "Degradation", "GeneratedFaces")
 _SECTION = re.compile(r"^(Args|Attributes|Returns|Yields|Raises|Warns|Example):\n((?:    .*\n|\n)+)", re.MULTILINE)
 _ITEM = re.compile(r"^([*\w.]+): ", re.MULTILINE)
 _SIGNATURE_WIDTH = 90
@@ -58,7 +58,8 @@ class PublicName:
 
 
 def public_names() -> list[PublicName]:
-    return [_described(name, getattr(fp, name)) for name in sorted(fp.__all__, key=str.lower)]
+    names = dict.fromkeys([*_CONSTRUCTED, *sorted(fp.__all__, key=str.lower)])
+    return [_described(name, getattr(fp, name)) for name in names]
 
 
 def _described(name: str, target: Any) -> PublicName:
