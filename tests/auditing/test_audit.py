@@ -295,6 +295,16 @@ def test_a_verdict_opens_the_report_of_the_copy_that_carries_it(model):
     page = audit.with_verdict(["It is worse.", "It <fails>."], is_bad=True).save("judged", faces=False).read_text()
     assert '<div class="box bad"><b>It is worse.</b><ul><li>It &lt;fails&gt;.</li>' in page.partition("<h2>")[0]
     assert "It is worse." not in audit.save("plain", faces=False).read_text()
+    assert audit.with_verdict(["It is better."], is_bad=False, is_good=True).summary["recommendation"]["tone"] == "good"
+
+
+def test_the_advice_to_harden_does_not_take_other_photos_for_crops_as_the_audited_ones_were(here):
+    for face in fp.GeneratedFaces(identities=6, per_identity=2):
+        write_image(f"crops/{face.identity}/{face.row['scene']}.png", fp.Recognizer().align(face.image))
+    audit = fp.audit(fp.Recognizer(aligned=True), "crops", conditions="low_resolution/6", max_fnmr=0.5)
+    commands = {line.split()[1]: line for step in audit.summary["next_steps"] for line in step["commands"]}
+    assert "--aligned" in commands["audit"]
+    assert "--aligned" not in commands["harden"]
 
 
 def test_a_quick_audit_takes_the_mildest_and_the_harshest_level_of_each_kind_in_the_manual():

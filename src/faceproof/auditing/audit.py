@@ -81,14 +81,16 @@ class Audit:
         """A sentence for each figure that fails one of the requirements in `require`, or the `baseline`."""
         return self._decision.gate.unmet()
 
-    def with_verdict(self, sentences: Sequence[str], *, is_bad: bool) -> Self:
+    def with_verdict(self, sentences: Sequence[str], *, is_bad: bool, is_good: bool = False) -> Self:
         """Return a copy whose report opens with a verdict in place of the recommendation, as `harden`'s does.
 
         Args:
             sentences: The verdict's headline, and then its reasons.
             is_bad: Whether the report shows the verdict as a warning.
+            is_good: Whether it shows it as good news. With neither, the verdict is shown as open.
         """
-        verdict = Recommendation(sentences[0], list(sentences[1:]), "bad" if is_bad else "unsure")
+        headline, *reasons = sentences
+        verdict = Recommendation(headline, reasons, "bad" if is_bad else "good" if is_good else "unsure")
         return replace(self, _decision=Decision(self._results, verdict))
 
     def save(self, out: PathLike, *, faces: bool = True, junit: PathLike | None = None) -> Path:

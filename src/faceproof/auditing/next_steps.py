@@ -60,11 +60,14 @@ def _audit_with(results: AuditResults, model: ModelAudit, flags: list[str]) -> s
     return _command("audit", *data, *_model_flags(model), *flags, *same_pairs, "--out", "next-audit")
 
 
+def _model_and_spec(model: ModelAudit) -> list[str]:
+    flags, spec = ["--model", model_argument(model.backend)], model.backend.options.spec
+    return [*flags, "--spec", os.fspath(spec)] if isinstance(spec, str | os.PathLike) else flags
+
+
 def _model_flags(model: ModelAudit) -> list[str]:
-    options = model.backend.options
-    flags = ["--model", model_argument(model.backend)]
-    if isinstance(options.spec, str | os.PathLike):
-        flags += ["--spec", os.fspath(options.spec)]
+    """Return the flags that run this model on the audit's own photos, which may be crops."""
+    options, flags = model.backend.options, _model_and_spec(model)
     if isinstance(options.detection.aligned, str):
         return [*flags, "--crop-template", options.detection.aligned]
     return [*flags, "--aligned"] if options.detection.aligned else flags
@@ -107,7 +110,9 @@ def _harden(results: AuditResults, model: ModelAudit, rows: list[Row]) -> Step |
     if not isinstance(backend.model.network, Network):
         return Step(f"{advice} Export it to ONNX, and `faceproof harden` can train it against them.", [])
     against = ",".join(kinds[:_HARDENED_KINDS])
-    commands = [_command("harden", *_model_flags(model), "--data", "PHOTOS", "--against", against, "--out", "hardened")]
+    commands = [
+        _command("harden", *_model_and_spec(model), "--data", "PHOTOS", "--against", against, "--out", "hardened")
+    ]
     advice += " Hardening can mend a part of that, with some thousand unlabelled faces as PHOTOS."
     if model_argument(backend) in ROBUST_MODELS:
         commands.insert(0, _audit_with(results, model, ["--robust"]))

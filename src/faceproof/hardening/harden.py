@@ -16,6 +16,7 @@ from faceproof.geometry.alignment import central_window
 from faceproof.hardening.closing_audit import audit_conditions, closing_audit
 from faceproof.hardening.conditions import degradations_against
 from faceproof.hardening.recipe import HardeningRecipe
+from faceproof.hardening.verdict import BETTER
 from faceproof.media.discovery import list_folder
 from faceproof.media.earlier_outputs import refuse_users_file
 from faceproof.media.images import write_image
@@ -175,7 +176,7 @@ def harden(
     result, verdict, worse = closing_audit(models, audit_data, chosen, probes, journal)
     if trained.kept_step < trained.steps:
         verdict.insert(1, _kept_weights(trained.kept_step, trained.steps))
-    result = result.with_verdict(verdict, is_bad=worse)
+    result = result.with_verdict(verdict, is_bad=worse, is_good=verdict[0] == BETTER)
     report = result.save(out)
     return Hardened(
         model=trained.model,

@@ -16,6 +16,7 @@ from faceproof.report.wording import percent
 # none only if one as large as the second is ruled out.
 _MIN_CHANGE, _MAX_UNSEEN_CHANGE = 0.01, 0.03
 _MAX_FALSE_MATCH_FACTOR = 3  # Two faces under the same condition may match this many times as often as clean ones.
+BETTER = "The hardened model is better."
 _REMEDY = "Keep the original, or add faces and time."
 
 
@@ -35,7 +36,7 @@ def verdict_of(
     if worse:
         opening = f"The hardened model is WORSE{' on unaltered faces' if _rose(clean) else ''}. {_REMEDY}"
     elif _fell(trained) and clean.high < _MAX_UNSEEN_CHANGE:
-        opening = "The hardened model is better."
+        opening = BETTER
     elif not _fell(trained) and trained.low > -_MAX_UNSEEN_CHANGE:
         opening = f"The hardened model is no better. {_REMEDY}"
     else:

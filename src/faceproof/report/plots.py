@@ -97,7 +97,7 @@ def svg_plot(
             names = [_printable(name, 44) for _, name in plot.legend]
             columns = max(1, min(4, 44 // (max(map(len, names)) + 5)))
             figure.set_figheight(height + 0.19 * math.ceil(len(names) / columns))
-            place = "lower center" if margins else "outside lower center"
+            place: Any = "lower center" if margins else "outside lower center"
             figure.legend(artists, names, loc=place, ncols=columns, columnspacing=1, borderaxespad=0.2)
         if margins:
             left, bottom, right, top = margins
