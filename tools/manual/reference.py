@@ -85,7 +85,7 @@ def _signature(name: str, function: Any) -> str:
     """Leave out the parameters' types, which are long unions, and which the docstring gives in words."""
     signature = inspect.signature(function)
     parameters = [one.replace(annotation=one.empty) for one in signature.parameters.values() if one.name != "self"]
-    text = f"{name}{inspect.Signature(parameters)}"
+    text = f"{name}{inspect.Signature(parameters)}".replace("'", '"')  # ruff checks the manual's code too.
     if signature.return_annotation not in (signature.empty, None):
         result = inspect.formatannotation(signature.return_annotation).strip("'")
         text += " -> " + re.sub(r"\b(\w+\.)+", "", result)
