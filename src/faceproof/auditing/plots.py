@@ -32,7 +32,7 @@ def level_card(results: AuditResults, kind: str, examples: dict[Key, str]) -> di
     else:  # Each example has another level, and they go through the regions in turn.
         shown = np.unique(np.linspace(0, len(levels) - 1, _EXAMPLES_PER_KIND).astype(int))
         keys = [(kind, regions[turn % len(regions)], levels[index]) for turn, index in enumerate(shown)]
-    ticks = ["unaltered" if len(levels) <= _LEVELS_BESIDE_LONG_TICK else "none", *(f"{level:g}" for level in levels)]
+    ticks = ["unaltered" if len(levels) <= _LEVELS_BESIDE_LONG_TICK else "as is", *(f"{level:g}" for level in levels)]
     plot = plots.rates_plot(series, ticks, described.level[0].upper() + described.level[1:], y_label, floor=floor)
     photos = [
         (label(key).partition(", ")[2] or "unaltered", examples[key]) for key in (CLEAN_KEY, *keys) if key in examples

@@ -109,10 +109,11 @@ class Cohort:
 
 
 def one_face_each(labelled: np.ndarray, people: np.ndarray, unlabelled: np.ndarray | None = None) -> list[np.ndarray]:
-    """Return each set's unit vectors (N, D), with zeros in the place of every face but a person's first.
+    """Keep one face of each person. Return the labelled and any unlabelled vectors (N, D), with the rest set to zero.
 
-    The summary would give a person with many photos an axis of their own, and then take their own photos for strangers
-    who look alike. An unlabelled face is left out if it is as near to an earlier one as the median genuine pair is.
+    A cohort with many photos of one person would learn that such faces are common among strangers, and so reject that
+    person's genuine pairs. An unlabelled face counts as a repeat if it is as similar to an earlier face as the median
+    genuine pair is.
     """
     rows = np.flatnonzero(labelled.any(axis=1))
     persons = [rows[own] for own in rows_by_label(people[rows])]

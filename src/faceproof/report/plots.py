@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 SHADE = "#f0c84a"
 _MARKERS = "os^Dv"
-_MARGINS = (0.68, 0.5, 0.16, 0.12)  # These inches lie left of, below, right of and above a plot with short labels.
+_MARGINS = (0.68, 0.5, 0.16, 0.12)  # The left, bottom, right and top margin in inches, which fit short labels.
 _FMR_TICKS = (1e-6, 1e-4, 1e-3, 1e-2, 0.1, 0.5)
 _FNMR_TICKS = (1e-3, 1e-2, 0.05, 0.2, 0.5, 0.8, 0.95)
 _STYLE: dict[Any, Any] = {
