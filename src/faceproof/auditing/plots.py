@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from faceproof.auditing.columns import key_of
 from faceproof.auditing.keys import CLEAN_KEY, Key
@@ -12,6 +13,7 @@ from faceproof.auditing.video_suite import SHARP
 from faceproof.auditing.wording import KNOWN_KINDS, label
 from faceproof.degrade.face_frame import CENTRES, SIDE
 from faceproof.report import plots
+from faceproof.report.chart import Chart, Margins, Style
 from faceproof.report.wording import title
 
 _EXAMPLES_PER_KIND = 3
@@ -65,18 +67,20 @@ def _series(results: AuditResults, kind: str, regions: list[str], levels: list[f
 
 def face_map(drops: np.ndarray) -> str:
     """Draw a square grid of drops in similarity over the outline of a face, and return the plot as a data URI."""
-    from matplotlib.patches import Arc, Ellipse
+    count, largest = len(drops), max(float(np.nanmax(drops)), 1e-6)
+    chart = Chart(274, 206, (-0.5, count - 0.5), (count - 0.5, -0.5), Margins(14, 9, plots.COLOUR_BAR_MARGIN, 9))
+    ticks = {drop / largest: f"{drop:g}" for drop in plots.round_ticks(0, largest)}
+    plots.draw_cells(chart, drops / largest, "YlOrRd", ticks, "Drop in similarity")
+    head, mouth = _arc((80, 76), 61, 84), _arc((80, 117), 20, 8, np.pi)
+    eyes = [_arc(CENTRES[eye], 11, 4.5) for eye in ("left_eye", "right_eye")]
+    nose = np.array([(78, 70), (70, 98), (80, 103), (90, 98)])
+    for points in (head, *eyes, nose, mouth):
+        x, y = points.T * count / SIDE - 0.5
+        chart.line(x, y, Style("#222222", width=1.2))
+    return chart.finish()
 
-    with plots.svg_plot(3.8, 3.0) as plot:
-        axes = plot.axes
-        image = axes.imshow(drops, "YlOrRd", extent=(0, SIDE, SIDE, 0), vmin=0, vmax=max(np.nanmax(drops), 1e-6))
-        outline: dict[str, Any] = {"fill": False, "color": "#222222", "linewidth": 1.2}
-        axes.add_patch(Ellipse((80, 76), 122, 168, **outline))
-        for eye in ("left_eye", "right_eye"):
-            axes.add_patch(Ellipse(CENTRES[eye], 22, 9, **outline))
-        axes.add_patch(Arc((80, 117), 40, 16, theta1=0, theta2=180, **outline))
-        axes.plot([78, 70, 80, 90], [70, 98, 103, 98], color="#222222", linewidth=1.2)
-        axes.set(xlim=(0, SIDE), ylim=(SIDE, 0))
-        axes.set_axis_off()
-        axes.figure.colorbar(image, label="Drop in similarity", shrink=0.85)
-    return plot.uri
+
+def _arc(centre: ArrayLike, half_width: float, half_height: float, angle: float = 2 * np.pi) -> np.ndarray:
+    """Return points (N, 2) on an ellipse, which begin at its right and go on below its centre."""
+    angles = np.linspace(0, angle, 60)
+    return np.add(centre, np.c_[half_width * np.cos(angles), half_height * np.sin(angles)])

@@ -4,8 +4,9 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from faceproof.report.chart import svg_of
 from faceproof.report.pages import photo_uri, write_page
-from faceproof.report.plots import svg_of, totals_plot
+from faceproof.report.plots import totals_plot
 from faceproof.report.wording import percent
 from faceproof.storage.files import write_bytes, write_csv
 from faceproof.studies.plots import Plot, case_plots, network_name

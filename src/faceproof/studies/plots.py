@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from faceproof.report.plots import Series, heat_map, rates_plot
+from faceproof.report.plots import Series, heat_map, rates_plot, round_ticks
 from faceproof.report.wording import title
 from faceproof.studies.results import Row, StudyResults, grouped, rates_by_seed
 
@@ -88,13 +88,10 @@ def _line_plot(results: StudyResults, case: str, axis: str, panel: Row) -> str:
 
 def _ticks(values: list[Any], axis: str) -> dict[float, str]:
     """Return labels by their position: up to five names of a text axis, or about seven round numbers."""
-    from matplotlib.ticker import MaxNLocator
-
     if isinstance(values[0], str):
         return {index: values[index][:12] for index in range(0, len(values), math.ceil(len(values) / 5))}
     if len(values) > 7:
-        locator = MaxNLocator(7, steps=[1, 1.5, 3, 4.5, 10] if axis in _ANGLES else None)
-        values = [tick for tick in locator.tick_values(values[0], values[-1]) if values[0] <= tick <= values[-1]]
+        values = round_ticks(values[0], values[-1], (1, 1.5, 3, 4.5) if axis in _ANGLES else (1, 2, 5))
     return {value: f"{value:g}" for value in values}
 
 

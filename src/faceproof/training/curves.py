@@ -2,8 +2,19 @@
 
 import io
 from collections.abc import Mapping, Sequence
+from typing import Any
 
-from faceproof.report.plots import COLOURS, styled_figure
+from faceproof.report.plots import COLOURS
+
+_STYLE: dict[Any, Any] = {
+    "font.size": 9.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.color": "#e6e6e6",
+    "legend.frameon": False,
+}
 
 
 def figure_name(key: str) -> str:
@@ -12,6 +23,9 @@ def figure_name(key: str) -> str:
 
 def curves_picture(log: Sequence[Mapping[str, float]]) -> bytes:
     """Return a PNG file that plots the losses, the figures on held-out data, and the learning rate."""
+    import matplotlib
+    from matplotlib.figure import Figure
+
     names = list(dict.fromkeys(name for row in log for name in row))
     held_out = [name for name in log[0] if name != "step"]  # The row of step 0 holds no losses.
     panels = {
@@ -20,7 +34,8 @@ def curves_picture(log: Sequence[Mapping[str, float]]) -> bytes:
         "Learning rate": ["rate"],
     }
     panels = {title: shown for title, shown in panels.items() if shown}
-    with styled_figure(3.5 * len(panels), 3.8) as figure:
+    with matplotlib.rc_context(_STYLE):
+        figure = Figure((3.5 * len(panels), 3.8), layout="constrained")
         for axes, (title, shown) in zip(figure.subplots(1, len(panels), sharex=True), panels.items(), strict=True):
             for index, name in enumerate(shown):
                 points = {row["step"]: row[name] for row in log if name in row}
