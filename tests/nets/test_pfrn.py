@@ -5,7 +5,7 @@ import torch
 
 from faceproof.nets.attention import attend, diversity_loss, recalibrate
 from faceproof.nets.configs import AttentionConfig, ResNetConfig
-from faceproof.nets.distillation import distillation_losses
+from faceproof.nets.distillation import consistency_loss, distillation_losses
 from faceproof.nets.pfrn import PFRN
 from faceproof.training.recipe_files import load_recipe
 from faceproof.training.recognition.task import build_network
@@ -65,3 +65,11 @@ def test_distillation_compares_what_is_left_beside_the_shared_mean():
     assert losses["direction"][0].tolist() == pytest.approx([0, 1, 0], abs=1e-6)
     assert losses["length"][0].tolist() == pytest.approx([0, 0, 1], abs=1e-6)
     assert losses["contrast"][0, :2].tolist() == pytest.approx([math.log(1 + math.exp(-2)), math.log(1 + math.exp(2))])
+
+
+def test_consistency_asks_each_row_to_find_its_pair_among_the_others():
+    x, y, centre = [3.0, 0], [0, 2.0], torch.zeros(2)
+    agreeing, crossed = (float(consistency_loss(torch.tensor(rows), centre)) for rows in ([x, x, y, y], [x, y, x, y]))
+    assert agreeing == pytest.approx(math.log(1 + 2 * math.exp(-10)), abs=1e-6)
+    assert crossed == pytest.approx(math.log(2 + math.exp(10)))
+    assert float(consistency_loss(torch.zeros(0, 2), centre)) == 0

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from faceproof.datasets.crops import Crop
+from faceproof.hardening.patch_pairs import patch_pair
 from faceproof.runtime.models import Model, unit_vectors
 from faceproof.training.augment import augmented
 from faceproof.training.batches import Batch, BatchJob, Faces
@@ -19,6 +20,7 @@ _INNER_FACE = np.pad(np.ones((12, 10), np.float32), ((1, 1), (2, 2)))
 class DistillationBatch(Batch):
     targets: np.ndarray  # (B, D), the teacher's features of the clean faces
     partners: np.ndarray  # (B,), the sample that each face was blended with, or else its own
+    pairs: int  # The batch begins with this many pairs of patches, each of one face.
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,8 +30,11 @@ class DistillationJob(BatchJob):
     teacher: Model
     targets: np.ndarray  # (N, D), for the training rows
     invented: float
+    patch_pairs: float
 
     def batch(self, step: int, faces: Faces) -> DistillationBatch:
+        pairs = int(self.patch_pairs * len(faces) / 2)
+        faces = faces[: len(faces) - pairs]  # The face of a pair fills two places.
         crops, samples, failed = self.read(faces)
         rngs = self.rngs(step, faces)
         targets, partners = self.targets[samples], samples.copy()
@@ -39,8 +44,10 @@ class DistillationJob(BatchJob):
             crops[index] = invented_face(crops[index], other, rngs[index])
         if invented:
             targets[invented] = self.teacher.features([crops[index].pixels for index in invented])
-        pixels = np.stack([augmented(crop, self.augment, rng) for crop, rng in zip(crops, rngs, strict=True)])
-        return DistillationBatch(pixels, samples, failed, targets, partners)
+        pixels = [patch for index in range(pairs) for patch in patch_pair(crops[index], self.augment, rngs[index])]
+        pixels += [augmented(crops[index], self.augment, rngs[index]) for index in range(pairs, len(crops))]
+        shown = np.r_[np.arange(pairs).repeat(2), pairs : len(crops)]
+        return DistillationBatch(np.stack(pixels), samples[shown], failed, targets[shown], partners[shown], pairs)
 
     def _partner(self, sample: int, crop: Crop, rng: np.random.Generator) -> tuple[int, Crop]:
         """Find a few lookalikes, and return the sample and the crop of the one whose pose is nearest."""

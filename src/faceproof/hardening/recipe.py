@@ -16,6 +16,7 @@ class Loss(Section):
     contrast: Weight = 0.05
     temperature: float = Field(default=0.07, ge=0.01, le=1)
     diversity: Weight = 0.05
+    consistency: Weight = 0.4
 
 
 class HardeningRecipe(Recipe):
@@ -26,6 +27,7 @@ class HardeningRecipe(Recipe):
     frozen_layers: Annotated[StrictInt, Field(ge=0)] | Literal["auto"] = 1
     keep_best: bool = False
     invented: Share = 0
+    patch_pairs: Share = 0
     attention_maps: StrictInt = Field(default=0, ge=0, le=64)
     placer: bool = False
     loss: Loss = Loss()
@@ -36,6 +38,8 @@ class HardeningRecipe(Recipe):
             raise ValueError("a graph's parts have no names to `freeze`. Set `frozen_layers`")
         if self.placer and any("centred" in choice.kind + choice.region for choice in self.augment.degradations):
             raise ValueError("the `placer` moves patches by itself. Leave the centred ones out of `degradations`")
+        if 0 < self.patch_pairs * self.batch / self.accumulate < 4:
+            raise ValueError("`patch_pairs` gives fewer than two pairs in a pass. Raise it, or raise `batch`")
         if self.validation.people < MIN_HELD_OUT:
             raise ValueError(f"`validation.people` is {self.validation.people}. Raise it to {MIN_HELD_OUT} or more")
         return self

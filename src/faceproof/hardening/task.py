@@ -18,7 +18,7 @@ from faceproof.hardening.student import Student
 from faceproof.hardening.targets import teacher_targets
 from faceproof.hardening.thresholds import Embeddings, carried_over
 from faceproof.nets.attention import diversity_loss
-from faceproof.nets.distillation import distillation_losses
+from faceproof.nets.distillation import consistency_loss, distillation_losses
 from faceproof.nets.patch_aligner import PatchAligner
 from faceproof.parallel.workers import Workers
 from faceproof.recognition.recognizer import backend_of
@@ -116,8 +116,8 @@ class HardeningTask(UnlabelledTask[HardeningRecipe, DistillationBatch]):
         return merit_of(figures["clean_rejections"], figures["degraded_rejections"])
 
     def batch_job(self, stage: HardeningRecipe) -> DistillationJob:
-        teacher, targets = self._teacher, self._targets
-        return DistillationJob(self.crops, self.rows, stage.augment, stage.seed, teacher, targets, stage.invented)
+        distillation = (self._teacher, self._targets, stage.invented, stage.patch_pairs)
+        return DistillationJob(self.crops, self.rows, stage.augment, stage.seed, *distillation)
 
     def optimiser(self, part: str, stage: HardeningRecipe) -> Optimiser:
         return stage.optimiser.model_copy(update={"rate": _PATCH_ALIGNER_RATE} if part == _PATCH_ALIGNER else {})
@@ -138,6 +138,8 @@ class HardeningTask(UnlabelledTask[HardeningRecipe, DistillationBatch]):
         per_face = distillation_losses(features.mean(dim=1, keepdim=True), *against)
         per_face["direction"] = (per_face["direction"] + _ROOT_OFFSET) ** weights.power - _ROOT_OFFSET**weights.power
         terms = {name: values.mean() for name, values in per_face.items()}
+        if stage.patch_pairs:
+            terms["consistency"] = consistency_loss(features.mean(dim=1)[: 2 * batch.pairs], centre)
         if attention is not None:  # This is PFRN's weighted cross-entropy, with the targets as class weights.
             terms["contrast"] = (distillation_losses(features, *against)["contrast"] * relevance).sum(dim=1).mean()
             terms["diversity"] = diversity_loss(attention)

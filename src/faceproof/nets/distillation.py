@@ -1,10 +1,12 @@
-"""The loss by which a student learns a teacher's embeddings."""
+"""The losses by which a student learns a teacher's embeddings."""
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from faceproof.nets.margins import unit
+
+_CONSISTENCY_TEMPERATURE = 0.1
 
 
 def distillation_losses(
@@ -33,3 +35,15 @@ def distillation_losses(
             "length": (centred_ratio - 1).square() + (raw_ratio - 1).square(),
             "contrast": -logits.log_softmax(-1)[..., 0],
         }
+
+
+def consistency_loss(features: Tensor, centre: Tensor) -> Tensor:
+    """Return the loss of a softmax in which each row of `features` (2N, D) must find the other row of its pair.
+
+    Rows 0 and 1 are a pair, and so on. The rows of all other pairs are the negatives. Without any, the loss is 0.
+    """
+    with torch.autocast(features.device.type, enabled=False):
+        vectors = unit(functional.normalize(features.float(), dim=-1) - centre)
+        logits = (vectors @ vectors.T / _CONSISTENCY_TEMPERATURE).fill_diagonal_(-torch.inf)
+        rows = torch.arange(len(vectors), device=vectors.device)
+        return -logits.log_softmax(-1)[rows, rows ^ 1].sum() / max(1, len(rows))
