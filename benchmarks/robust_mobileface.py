@@ -55,12 +55,15 @@ def error_rates(data):
     return robust.error_rates(data, MODEL)
 
 
+def plain_video(data):
+    """Take the video suite's hardest cells."""
+    return hardest_cells(robust.both(MODEL, workers=None)["built-in"], data, ["quality"], VIDEO_STRIDE)["quality"]
+
+
 def video(data):
-    """Take the video suite's hardest cells with each stack's own pooling, and then H.264 files from end to end."""
-    stacks, results = robust.both(MODEL, workers=None), {}
-    for label, pool in (("built-in", "quality"), ("robust", "pifan")):
-        results[label] = hardest_cells(stacks[label], data, [pool], VIDEO_STRIDE)[pool]
-    return results | {"files": files(data, MODEL)}
+    """Take the same cells with PIFAN, and then H.264 files from end to end."""
+    cells = hardest_cells(robust.both(MODEL, workers=None)["robust"], data, ["pifan"], VIDEO_STRIDE)["pifan"]
+    return {"robust": cells, "files": files(data, MODEL)}
 
 
 def speed(data):
@@ -69,4 +72,4 @@ def speed(data):
 
 if __name__ == "__main__":
     suites = (plain_occlusion, plain_partial, occlusion, partial)
-    publish_parts("robust_mobileface", accuracy, *suites, marks, old_gallery, error_rates, video, speed)
+    publish_parts("robust_mobileface", accuracy, *suites, marks, old_gallery, error_rates, plain_video, video, speed)

@@ -16,10 +16,10 @@ from onnx import helper, numpy_helper
 from faceproof.parallel.workers import usable_cores
 from faceproof.recognition.detection.registry import DETECTORS
 from faceproof.runtime.catalog import AGGREGATOR, COMPLETER, SHIPPED, SPOTTER
-from faceproof.runtime.convert.weight_changes import without_original
+from faceproof.runtime.convert.weight_changes import with_original, without_original
 from faceproof.runtime.downloads import downloaded_file
 from faceproof.storage.files import file_sha256, write_bytes
-from tools.robust.changes import mobileface_change
+from tools.robust.changes import keep_share, mobileface_change, mobileface_graph
 from tools.robust.data import write_data
 
 # These networks start from random weights. Each has its recipe, and the settings that it changes there.
@@ -30,6 +30,8 @@ FROM_SCRATCH = {
 }
 NAMES = ["yunet-robust", "mtcnn-robust", "mobileface-robust", "dlib-robust", *FROM_SCRATCH]
 ALIGNMENT = "--detector=yunet-large"  # It finds more of FairFace's tight crops than MTCNN does.
+# On the validation split, these shares of each round's change keep most of its gain, and cost less on clean faces.
+FIRST_ROUND_SHARE, SECOND_ROUND_SHARE = 0.7, 0.4
 
 
 def train(recipe: str, work: Path, out: str, *options: str) -> onnx.ModelProto:
@@ -54,10 +56,23 @@ def with_float16_weights(model: onnx.ModelProto) -> onnx.ModelProto:
     return model
 
 
+def mobileface_robust(work: Path) -> bytes:
+    """Train two rounds. The second starts from the first as that would ship."""
+    photos, original = sorted((work / "photos").iterdir()), mobileface_graph()
+    first = train("mobileface-robust", work, "mobileface-robust")
+    keep_share(first, original, FIRST_ROUND_SHARE)
+    start = onnx.load_from_string(with_original(mobileface_change(first, photos), original))
+    start.metadata_props.extend(first.metadata_props)  # They hold its spec.
+    write_bytes(file := work / "mobileface-first-round.onnx", start.SerializeToString())
+    second = train("mobileface-robust-again", work, "mobileface-robust-again", ALIGNMENT, f"--set=model={file}")
+    keep_share(second, file.read_bytes(), SECOND_ROUND_SHARE)
+    return mobileface_change(second, photos)
+
+
 def weights_of(name: str, work: Path) -> bytes:
     backgrounds = f"--set=backgrounds={work / 'backgrounds'}"
     if name == "mobileface-robust":
-        return mobileface_change(train(name, work, name), sorted((work / "photos").iterdir()))
+        return mobileface_robust(work)
     if name == "yunet-robust":
         original = downloaded_file(DETECTORS["yunet-large"].weights).read_bytes()
         return without_original(train(name, work, name, ALIGNMENT, backgrounds), original, {})

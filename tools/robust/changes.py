@@ -16,20 +16,28 @@ from faceproof.training.augment import augmented
 from faceproof.training.recipe_files import load_recipe
 
 RANK = 144  # In full, the last layer's change would be nearly half of the file.
-SHARE = 0.7  # On the validation split, this share of the change keeps its gains, and costs half as much on clean faces.
 PHOTOS = 2500
 
 
+def mobileface_graph() -> bytes:
+    return backend_of(fp.Recognizer("mobileface", precision="float32")).model.network.graph()
+
+
+def keep_share(tuned: onnx.ModelProto, start: bytes, share: float) -> None:
+    """Move the weights of `tuned` back towards those of the graph `start`, until this share of their change is left."""
+    before = weights_of(onnx.load_from_string(start))
+    for tensor in tuned.graph.initializer:
+        if tensor.name in before and tensor.data_type == onnx.TensorProto.FLOAT:
+            blend = before[tensor.name] + share * (numpy_helper.to_array(tensor) - before[tensor.name])
+            tensor.CopyFrom(numpy_helper.from_array(np.asarray(blend, np.float32), tensor.name))
+
+
 def mobileface_change(tuned: onnx.ModelProto, photos: list[Path]) -> bytes:
-    """Take back a part of the change. Of the last layer's, keep the directions that move embeddings most."""
+    """Of the last layer's change, keep only the directions that move embeddings most."""
     recognizer = fp.Recognizer("mobileface", precision="float32")
     model, augment = backend_of(recognizer).model, load_recipe("mobileface-robust", {}).augment
     original = model.network.graph()
     before = weights_of(onnx.load_from_string(original))
-    for tensor in tuned.graph.initializer:
-        if tensor.name in before:
-            blend = (1 - SHARE) * before[tensor.name] + SHARE * numpy_helper.to_array(tensor)
-            tensor.CopyFrom(numpy_helper.from_array(blend, tensor.name))
     (last,) = (node for node in tuned.graph.node if node.op_type == "Gemm")
     features, matrix = last.input[:2]
     change = weights_of(tuned)[matrix] - before[matrix]

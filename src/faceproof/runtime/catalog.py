@@ -61,7 +61,7 @@ RECOGNIZERS = {
     "mobileface": _MOBILEFACE,
     "mobileface-robust": shipped(
         "mobileface-robust",
-        "a348fa45135d2bb4a266b0c6bb4ad13bc025b873961df877f2227206b357c231",
+        "41bc76fd35b65e6e6d753c48d588b774caa9431a930af9530d62d93dfc9e4dc9",
         "MIT AND CC-BY-4.0",
         base=_MOBILEFACE,
     ),
