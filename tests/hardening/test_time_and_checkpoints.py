@@ -5,6 +5,7 @@ import math
 import signal
 from pathlib import Path
 
+import numpy as np
 import onnx
 import pytest
 import safetensors
@@ -13,6 +14,7 @@ import safetensors.torch
 import faceproof as fp
 from faceproof.errors import FaceproofWarning
 from faceproof.hardening.depth import frozen_layers
+from faceproof.runtime.convert.weight_changes import weights_of
 from faceproof.training.checkpoints import read_state, read_tensors
 from faceproof.training.learners import Learner
 from faceproof.training.recipe_files import load_recipe
@@ -88,13 +90,17 @@ def test_the_recipes_of_the_shipped_weights_do_not_follow_the_default(name):
     assert load_recipe(name, {}) == load_recipe(name, {}, earlier=True)
 
 
-def test_the_model_gets_the_share_of_the_change_that_rejects_the_fewest(mine, monkeypatch):
+@pytest.mark.parametrize(("best", "early_share", "late_share"), [(2, 1, 0.25), (4, 0.5, 0.5)])
+def test_the_model_gets_the_shares_of_the_change_that_reject_the_fewest(
+    mine, monkeypatch, best, early_share, late_share
+):
     settings = COMMON | {"steps": 3}
     whole = fp.train("harden", out="whole", keep_best=False, **settings)
-    rejections = iter([(0.05, 0.1), (0.04, 0.1), (0.02, 0.12), (0.01, 0.3)])
+    rejections = iter(np.roll([(0.02, 0.12), (0.01, 0.3), *[(0.04, 0.1)] * 4], best, axis=0))
     monkeypatch.setattr("faceproof.hardening.task.HardeningTask.merit", lambda *_: None)
     monkeypatch.setattr("faceproof.hardening.task.HeldOutJudge.rejections_as_shipped", lambda *_: next(rejections))
     models = ("mine.onnx", whole.model, fp.train("harden", out="part", **settings).model)
-    original, last, kept = (onnx.numpy_helper.to_array(onnx.load(one).graph.initializer[-1]) for one in models)
-    assert abs(last - original).max() > 1e-5
-    assert kept == pytest.approx((original + last) / 2, abs=1e-7)
+    for name, share in (("1.bias", early_share), ("4.bias", late_share)):
+        original, last, kept = (weights_of(onnx.load(one))[name] for one in models)
+        assert abs(last - original).max() > 1e-5
+        assert kept == pytest.approx(original + share * (last - original), abs=1e-7)

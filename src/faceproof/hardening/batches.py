@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from faceproof.datasets.crops import Crop
+from faceproof.hardening.good_faces import GoodFaces
 from faceproof.hardening.patch_pairs import patch_pair
 from faceproof.runtime.models import Model, unit_vectors
 from faceproof.training.augment import augmented
@@ -31,12 +32,16 @@ class DistillationJob(BatchJob):
     targets: np.ndarray  # (N, D), for the training rows
     invented: float
     patch_pairs: float
+    good_faces: GoodFaces
 
     def batch(self, step: int, faces: Faces) -> DistillationBatch:
         pairs = int(self.patch_pairs * len(faces) / 2)
         faces = faces[: len(faces) - pairs]  # The face of a pair fills two places.
+        rngs, augments = self.rngs(step, faces), [self.augment] * len(faces)
+        for index, (position, sample) in enumerate(faces[pairs:], pairs):
+            sample, augments[index] = self.good_faces.draw(sample, self.augment, rngs[index])
+            faces[index] = position, sample
         crops, samples, failed = self.read(faces)
-        rngs = self.rngs(step, faces)
         targets, partners = self.targets[samples], samples.copy()
         invented = [index for index, rng in enumerate(rngs) if rng.random() < self.invented]
         for index in invented:
@@ -45,7 +50,7 @@ class DistillationJob(BatchJob):
         if invented:
             targets[invented] = self.teacher.features([crops[index].pixels for index in invented])
         pixels = [patch for index in range(pairs) for patch in patch_pair(crops[index], self.augment, rngs[index])]
-        pixels += [augmented(crops[index], self.augment, rngs[index]) for index in range(pairs, len(crops))]
+        pixels += [augmented(crops[index], augments[index], rngs[index]) for index in range(pairs, len(crops))]
         shown = np.r_[np.arange(pairs).repeat(2), pairs : len(crops)]
         return DistillationBatch(np.stack(pixels), samples[shown], failed, targets[shown], partners[shown], pairs)
 

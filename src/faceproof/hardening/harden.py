@@ -39,7 +39,7 @@ _PROBES_PER_MINUTE, _MIN_PROBES, _MAX_PROBES = 10, 30, 300
 # These estimate the closing audit's time. Both models embed each probe, and degrading and detecting add half to that.
 _AUDIT_CROPS_PER_PROBE = 2 * 1.5
 _REPORT_SECONDS = 10
-_EXPORT_CROPS_PER_FACE = 2 * 8  # The export embeds each held-out face and its degraded copy about eight times.
+_EXPORT_CROPS_PER_FACE = 2 * 10  # The export embeds each held-out face and its degraded copy about ten times.
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,7 @@ class HardeningRecipe(Recipe):
     keep_best: bool = False
     invented: Share = 0
     patch_pairs: Share = 0
+    quality_bias: float = Field(default=0, ge=0, le=10)
     attention_maps: StrictInt = Field(default=0, ge=0, le=64)
     placer: bool = False
     loss: Loss = Loss()

@@ -12,6 +12,7 @@ from faceproof.datasets.crops import Crop
 from faceproof.errors import DatasetError, Failure, ModelError
 from faceproof.hardening.batches import DistillationBatch, DistillationJob
 from faceproof.hardening.depth import frozen_layers, warn_of_few_steps
+from faceproof.hardening.good_faces import GoodFaces
 from faceproof.hardening.held_out import HeldOutJudge, merit_of
 from faceproof.hardening.recipe import MIN_HELD_OUT, HardeningRecipe
 from faceproof.hardening.student import Student
@@ -39,7 +40,9 @@ _PATCH_ALIGNER_RATE = 0.006
 _MAX_NEGATIVES = 2**15
 _ROOT_OFFSET = 0.003  # It keeps the slope of a root finite at zero.
 _WHITENING_FACES = 96
-_SHARES_OF_CHANGE = (1, 0.75, 0.5, 0.25)
+_EARLY_LAYERS = 0.75  # This share of the layers counts as early.
+# Each is a share of the change in the early layers, and one in the late layers.
+_SHARES_OF_CHANGE = ((1, 1), (1, 0.5), (1, 0.25), (0.75, 0.75), (0.5, 0.5), (0.25, 0.25))
 
 
 class HardeningTask(UnlabelledTask[HardeningRecipe, DistillationBatch]):
@@ -116,7 +119,8 @@ class HardeningTask(UnlabelledTask[HardeningRecipe, DistillationBatch]):
         return merit_of(figures["clean_rejections"], figures["degraded_rejections"])
 
     def batch_job(self, stage: HardeningRecipe) -> DistillationJob:
-        distillation = (self._teacher, self._targets, stage.invented, stage.patch_pairs)
+        good_faces = GoodFaces(self._targets, stage.quality_bias)
+        distillation = (self._teacher, self._targets, stage.invented, stage.patch_pairs, good_faces)
         return DistillationJob(self.crops, self.rows, stage.augment, stage.seed, *distillation)
 
     def optimiser(self, part: str, stage: HardeningRecipe) -> Optimiser:
@@ -179,16 +183,20 @@ class HardeningTask(UnlabelledTask[HardeningRecipe, DistillationBatch]):
     def _keep_best_share(self, old: Embeddings) -> None:
         """Take back a part of the weights' change, if that is better at the thresholds that the model will have.
 
-        The drift on clean faces grows faster with the change than the gain on degraded ones does.
+        The drift on clean faces grows faster with the change than the gain on degraded ones does. The late layers
+        add much to the drift and little to the gain.
         """
-        changes = {weight: weight.detach().clone() for weight in self._student.graph.parameters()}
+        graph = self._student.graph
+        changes = {weight: weight.detach().clone() for weight in graph.parameters()}
+        late = graph.changes_after(int(_EARLY_LAYERS * graph.depth))
 
-        def apply(share: float) -> None:
+        def apply(shares: tuple[float, float]) -> None:
+            early_share, late_share = shares
             for weight, change in changes.items():
-                weight.detach().copy_(share * change)
+                weight.detach().copy_((late_share if weight in late else early_share) * change)
 
-        def merit(share: float) -> float:
-            apply(share)
+        def merit(shares: tuple[float, float]) -> float:
+            apply(shares)
             new = self._embed_held_out(self._embed)
             return merit_of(*self._judge.rejections_as_shipped(self.original.spec, old, new))
 

@@ -83,9 +83,14 @@ class OnnxGraph(nn.Module):
 
     def freeze(self, layers: int) -> None:
         """Let only the weights after the first `layers` layers learn. Unlike `frozen`, this keeps the state's keys."""
+        self.requires_grad_(False)
+        for change in self.changes_after(layers):
+            change.requires_grad_(True)
+
+    def changes_after(self, layers: int) -> set[nn.Parameter]:
+        """Return the learnt changes of the weights that the first `layers` layers do not use."""
         fixed = _trace_constants(self._steps, self._constant_names, first_trained=self._layers[layers])[1]
-        for key, delta in self._deltas.items():
-            delta.requires_grad_(key not in fixed)
+        return {delta.change for key, delta in self._deltas.items() if key not in fixed}
 
     def forward(self, batch: Tensor) -> Tensor:
         return self.tensors(batch)[self.output]
