@@ -41,7 +41,7 @@ _MAX_NEGATIVES = 2**15
 _ROOT_OFFSET = 0.003  # It keeps the slope of a root finite at zero.
 _WHITENING_FACES = 96
 _EARLY_LAYERS = 0.75  # This share of the layers counts as early.
-# Each is a share of the change in the early layers, and one in the late layers.
+# Each pair says how much of the change is kept in the early layers, and how much in the late ones.
 _SHARES_OF_CHANGE = ((1, 1), (1, 0.5), (1, 0.25), (0.75, 0.75), (0.5, 0.5), (0.25, 0.25))
 
 
