@@ -124,7 +124,7 @@ def failed_runs(data):
         folder = Path(scratch)
         os.environ["FACEPROOF_CACHE"] = str(folder / "cache")
         original = fp.export_model("mobileface-small", folder / "small.onnx")
-        for name, rate in {"useless": 1e-6, "harmful": 0.02, "ruined": 0.1}.items():
+        for name, rate in {"useless": 1e-6, "harmful": 0.06, "ruined": 0.3}.items():
             settings = {"faces": 1500, "steps": 30, "keep_best": False, "optimiser": {"rate": rate}}
             settings["validation"] = {"times": 1}
             hardened = fp.harden(original, data=data / "fairface/train", out=folder / name, **settings)

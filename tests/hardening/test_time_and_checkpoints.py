@@ -10,14 +10,17 @@ import onnx
 import pytest
 import safetensors
 import safetensors.torch
+from torch import nn
 
 import faceproof as fp
 from faceproof.errors import FaceproofWarning
-from faceproof.hardening.depth import frozen_layers
+from faceproof.hardening.depth import freeze, frozen_layers
+from faceproof.nets.onnx_graph import OnnxGraph
 from faceproof.runtime.convert.weight_changes import weights_of
 from faceproof.training.checkpoints import read_state, read_tensors
 from faceproof.training.learners import Learner
 from faceproof.training.recipe_files import load_recipe
+from tests.support.graphs import exported
 from tests.support.training import assert_same
 
 pytestmark = pytest.mark.slow
@@ -65,7 +68,7 @@ def test_a_slow_machine_is_told_early_and_its_choice_of_layers_outlasts_an_inter
         interrupted(monkeypatch, "harden", out="slow", **settings)
     monkeypatch.setattr("faceproof.training.loop.seconds_per_face", lambda *_: 1e-4)
     slow, fast = (changed_weights(fp.train("harden", out=out, **settings).model) for out in ("slow", "fast"))
-    assert (len(slow), len(fast)) == (2, 4)  # A weight and a bias for each layer
+    assert (slow, fast) == (["4.weight"], ["1.weight", "4.weight"])
     assert read_state(Path("slow/checkpoint.safetensors")).choices == {"frozen_layers": 2}
 
 
@@ -90,9 +93,9 @@ def test_the_recipes_of_the_shipped_weights_do_not_follow_the_default(name):
     assert load_recipe(name, {}) == load_recipe(name, {}, earlier=True)
 
 
-@pytest.mark.parametrize(("best", "early_share", "late_share"), [(2, 1, 0.25), (4, 0.5, 0.5)])
+@pytest.mark.parametrize(("best", "first_share", "last_share"), [(2, 1, 0.4), (4, 0.5, 0.5)])
 def test_the_model_gets_the_shares_of_the_change_that_reject_the_fewest(
-    mine, monkeypatch, best, early_share, late_share
+    mine, monkeypatch, best, first_share, last_share
 ):
     settings = COMMON | {"steps": 3}
     whole = fp.train("harden", out="whole", keep_best=False, **settings)
@@ -100,7 +103,23 @@ def test_the_model_gets_the_shares_of_the_change_that_reject_the_fewest(
     monkeypatch.setattr("faceproof.hardening.task.HardeningTask.merit", lambda *_: None)
     monkeypatch.setattr("faceproof.hardening.task.HeldOutJudge.rejections_as_shipped", lambda *_: next(rejections))
     models = ("mine.onnx", whole.model, fp.train("harden", out="part", **settings).model)
-    for name, share in (("1.bias", early_share), ("4.bias", late_share)):
+    for name, share in (("1.weight", first_share), ("4.weight", last_share)):
         original, last, kept = (weights_of(onnx.load(one))[name] for one in models)
         assert abs(last - original).max() > 1e-5
         assert kept == pytest.approx(original + share * (last - original), abs=1e-7)
+
+
+def test_the_rate_falls_from_the_first_layer_that_learns_to_the_last(mine):
+    settings = COMMON | {"steps": 1, "keep_best": False, "weights": "all"}
+    runs = (fp.train("harden", out=f"run{share}", last_layer_share=share, **settings) for share in (1, 0.2))
+    original, even, falling = (weights_of(onnx.load(one)) for one in ("mine.onnx", *(run.model for run in runs)))
+    for name, share in (("1.bias", 1), ("4.bias", 0.2)):
+        assert abs(even[name] - original[name]).max() > 1e-5
+        assert falling[name] - original[name] == pytest.approx(share * (even[name] - original[name]), abs=1e-7)
+
+
+def test_only_the_weights_that_mix_channels_are_dense(tmp_path):
+    layers = [nn.Conv2d(3, 4, 3), nn.Conv2d(4, 6, 1), nn.PReLU(6), nn.Conv2d(6, 6, 30, groups=6), nn.Flatten()]
+    graph = OnnxGraph(onnx.load(exported(nn.Sequential(*layers, nn.Linear(6, 5)), tmp_path / "m.onnx")), "it")
+    freeze(graph, 1, only_dense=True)
+    assert {tuple(weight.shape) for weight in graph.parameters() if weight.requires_grad} == {(6, 4, 1, 1), (5, 6)}

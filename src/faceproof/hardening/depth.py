@@ -1,13 +1,37 @@
-"""Choose how many of a network's layers are trained, from the time that there is."""
+"""Choose which of a network's weights learn, from the time that there is, and how much each one changes."""
 
 import math
 from collections.abc import Callable
 
+import numpy as np
+from torch import nn
+
 from faceproof.errors import warn
+from faceproof.nets.onnx_graph import OnnxGraph
 
 _FROZEN_SHARES = (0.1, 0.4, 0.7, 0.85)  # The first layers have the largest feature maps, and so cost the most time.
 _ENOUGH_SAMPLES = 15_000  # Beyond these, more layers gain more than more samples do.
 _FEWEST_STEPS = 100
+
+
+def freeze(graph: OnnxGraph, layers: int, *, only_dense: bool) -> None:
+    """Freeze the first `layers` layers, and with `only_dense` all weights that do not mix channels.
+
+    Those are biases, slopes, scales and depthwise kernels. Their gradients take a CPU up to a fifth of its time, and
+    add nothing in a short run.
+    """
+    later = {change for change, layer in graph.layers_of_changes().items() if layer >= layers}
+    dense = {change for change in later if change.ndim > 1 and min(change.shape[:2]) > 1}
+    for change in graph.parameters():
+        change.requires_grad_(change in (dense if only_dense and dense else later))
+
+
+def shares_by_depth(graph: OnnxGraph, frozen: int, first: float, last: float) -> dict[nn.Parameter, float]:
+    """Give each change a share, which goes in equal steps from the first layer that is not frozen to the last."""
+    ends = (frozen, graph.depth - 1)
+    layers = graph.layers_of_changes()
+    shares = (first, last) if frozen < graph.depth - 1 else (first, first)
+    return {change: float(np.interp(layer, ends, shares)) for change, layer in layers.items()}
 
 
 def frozen_layers(depth: int, seconds: float, seconds_per_face: Callable[[int], float]) -> int:

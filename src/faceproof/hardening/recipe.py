@@ -25,6 +25,8 @@ class HardeningRecipe(Recipe):
     teacher: str | None = None
     faces: FaceCount | None = None
     frozen_layers: Annotated[StrictInt, Field(ge=0)] | Literal["auto"] = 1
+    weights: Literal["all", "dense"] = "all"
+    last_layer_share: Share = 1
     keep_best: bool = False
     invented: Share = 0
     patch_pairs: Share = 0

@@ -11,7 +11,7 @@ import torch
 from faceproof.datasets.crops import Crop
 from faceproof.errors import DatasetError, Failure, ModelError
 from faceproof.hardening.batches import DistillationBatch, DistillationJob
-from faceproof.hardening.depth import frozen_layers, warn_of_few_steps
+from faceproof.hardening.depth import freeze, frozen_layers, shares_by_depth, warn_of_few_steps
 from faceproof.hardening.good_faces import GoodFaces
 from faceproof.hardening.held_out import HeldOutJudge, merit_of
 from faceproof.hardening.recipe import MIN_HELD_OUT, HardeningRecipe
@@ -40,9 +40,8 @@ _PATCH_ALIGNER_RATE = 0.006
 _MAX_NEGATIVES = 2**15
 _ROOT_OFFSET = 0.003  # It keeps the slope of a root finite at zero.
 _WHITENING_FACES = 96
-_EARLY_LAYERS = 0.75  # This share of the layers counts as early.
-# Each pair says how much of the change is kept in the early layers, and how much in the late ones.
-_SHARES_OF_CHANGE = ((1, 1), (1, 0.5), (1, 0.25), (0.75, 0.75), (0.5, 0.5), (0.25, 0.25))
+# Each pair says how much of the change is kept in the first layer that learns, and how much in the last.
+_SHARES_OF_CHANGE = ((1, 1), (1, 0.7), (1, 0.4), (0.75, 0.75), (0.5, 0.5), (0.25, 0.25))
 
 
 class HardeningTask(UnlabelledTask[HardeningRecipe, DistillationBatch]):
@@ -54,8 +53,8 @@ class HardeningTask(UnlabelledTask[HardeningRecipe, DistillationBatch]):
     """
 
     def __init__(self, recipe: HardeningRecipe, inputs: TaskInputs) -> None:
-        always_frozen = 1 if recipe.frozen_layers == "auto" else recipe.frozen_layers
-        self.original, network = load_differentiable(recipe.model, recipe.spec, always_frozen)
+        self._always_frozen = 1 if recipe.frozen_layers == "auto" else recipe.frozen_layers
+        self.original, network = load_differentiable(recipe.model, recipe.spec, self._always_frozen)
         spec = self.original.spec
         if recipe.placer and (spec.layout, self.original.input_type) != ("nchw", np.float32):
             raise ModelError(f'The `placer` needs 32-bit floats, channels first, which "{spec.name}" does not take.')
@@ -99,6 +98,10 @@ class HardeningTask(UnlabelledTask[HardeningRecipe, DistillationBatch]):
             raise DatasetError(f'To "{self._teacher.spec.name}", the faces of {crops.name} all look the same.')
         self._negatives = torch.from_numpy(self._centred(self._targets))
 
+    @property
+    def _frozen(self) -> int:
+        return self.choices.get("frozen_layers", self._always_frozen)
+
     def choose(self, seconds: float, seconds_per_face: Callable[[], float]) -> None:
         def seconds_with(frozen: int) -> float:
             self.choices = {"frozen_layers": frozen}
@@ -110,8 +113,13 @@ class HardeningTask(UnlabelledTask[HardeningRecipe, DistillationBatch]):
             warn_of_few_steps(seconds, seconds_per_face() * self.recipe.batch)
 
     def begin(self, stage: HardeningRecipe) -> None:
-        if self.choices:
-            self._student.graph.freeze(self.choices["frozen_layers"])
+        freeze(self._student.graph, self._frozen, only_dense=stage.weights == "dense")
+        self._rate_shares = shares_by_depth(self._student.graph, self._frozen, 1, stage.last_layer_share)
+
+    def rate_share(self, parameter: str, stage: HardeningRecipe) -> float:
+        if not parameter.startswith("graph."):  # It belongs to the attention or to the patch aligner.
+            return 1
+        return self._rate_shares[self._student.get_parameter(parameter)]
 
     def merit(self, figures: Mapping[str, float]) -> float | None:
         if not self.recipe.keep_best or "clean_rejections" not in figures:
@@ -186,14 +194,11 @@ class HardeningTask(UnlabelledTask[HardeningRecipe, DistillationBatch]):
         The drift on clean faces grows faster with the change than the gain on degraded ones does. The late layers
         add much to the drift and little to the gain.
         """
-        graph = self._student.graph
-        changes = {weight: weight.detach().clone() for weight in graph.parameters()}
-        late = graph.changes_after(int(_EARLY_LAYERS * graph.depth))
+        changes = {weight: weight.detach().clone() for weight in self._student.graph.parameters()}
 
         def apply(shares: tuple[float, float]) -> None:
-            early_share, late_share = shares
-            for weight, change in changes.items():
-                weight.detach().copy_((late_share if weight in late else early_share) * change)
+            for weight, share in shares_by_depth(self._student.graph, self._frozen, *shares).items():
+                weight.detach().copy_(share * changes[weight])
 
         def merit(shares: tuple[float, float]) -> float:
             apply(shares)

@@ -3,6 +3,7 @@
 import copy
 import inspect
 import re
+from bisect import bisect_right
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -57,8 +58,7 @@ class OnnxGraph(nn.Module):
         self._layers = [index for index, step in enumerate(self._steps) if step.output in layer_outputs]
         if frozen >= self.depth:
             raise ModelError(f"{name} has {self.depth} layers with weights, and {frozen} are to stay as they are.")
-        self._constant_names = list(constants)
-        self._origins, fixed = _trace_constants(self._steps, self._constant_names, first_trained=self._layers[frozen])
+        self._origins, fixed = _trace_constants(self._steps, list(constants), first_trained=self._layers[frozen])
         self._whitens_matrices = not has_only_first_operators(nodes)
         fixed |= settings(nodes, constants, self._from_pixels)
         self._integers: dict[str, Tensor] = {}  # Shapes and indices stay on the CPU.
@@ -81,16 +81,14 @@ class OnnxGraph(nn.Module):
         """The number of layers with weights."""
         return len(self._layers)
 
-    def freeze(self, layers: int) -> None:
-        """Let only the weights after the first `layers` layers learn. Unlike `frozen`, this keeps the state's keys."""
-        self.requires_grad_(False)
-        for change in self.changes_after(layers):
-            change.requires_grad_(True)
-
-    def changes_after(self, layers: int) -> set[nn.Parameter]:
-        """Return the learnt changes of the weights that the first `layers` layers do not use."""
-        fixed = _trace_constants(self._steps, self._constant_names, first_trained=self._layers[layers])[1]
-        return {delta.change for key, delta in self._deltas.items() if key not in fixed}
+    def layers_of_changes(self) -> dict[nn.Parameter, int]:
+        """Return for each learnt change the number of the first layer, from 0, that its weight has an effect in."""
+        first_use: dict[str | None, int] = {}
+        for index, step in enumerate(self._steps):
+            if step.output not in self._origins:
+                for key in step.inputs:
+                    first_use.setdefault(self._origins.get(key), bisect_right(self._layers, index) - 1)
+        return {delta.change: first_use.get(key, self.depth - 1) for key, delta in self._deltas.items()}
 
     def forward(self, batch: Tensor) -> Tensor:
         return self.tensors(batch)[self.output]
