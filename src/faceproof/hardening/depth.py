@@ -18,7 +18,7 @@ def freeze(graph: OnnxGraph, layers: int, *, only_dense: bool) -> None:
     """Freeze the first `layers` layers, and with `only_dense` all weights that do not mix channels.
 
     Those are biases, slopes, scales and depthwise kernels. Their gradients take a CPU up to a fifth of its time, and
-    add nothing in a short run.
+    add nothing in a short run. They do learn if the layers that are left have no other weights.
     """
     later = {change for change, layer in graph.layers_of_changes().items() if layer >= layers}
     dense = {change for change in later if change.ndim > 1 and min(change.shape[:2]) > 1}
@@ -27,7 +27,7 @@ def freeze(graph: OnnxGraph, layers: int, *, only_dense: bool) -> None:
 
 
 def shares_by_depth(graph: OnnxGraph, frozen: int, first: float, last: float) -> dict[nn.Parameter, float]:
-    """Give each change a share, which goes in equal steps from the first layer that is not frozen to the last."""
+    """Return a factor for each weight's change, from `first` after the frozen layers to `last` in the last one."""
     ends = (frozen, graph.depth - 1)
     layers = graph.layers_of_changes()
     shares = (first, last) if frozen < graph.depth - 1 else (first, first)
