@@ -1,11 +1,15 @@
 """Each stage can be built and called alone, and `Recognizer` is only their front."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import faceproof as fp
 from faceproof.recognition.aligner import Aligner
 from faceproof.recognition.backend import command_line_flags
+from faceproof.recognition.detection.finder import FaceFinder
+from faceproof.recognition.detection.registry import DETECTORS
 from faceproof.recognition.face_templates import FaceTemplate
 from faceproof.recognition.inpainting.completer import Completer
 from faceproof.recognition.options import DetectionOptions, RecognizerOptions
@@ -56,3 +60,13 @@ def test_options_are_kept_as_given_and_their_flags_spell_robust_out():
 def test_all_that_needs_crops_refuses_a_model_of_whole_photos_alike(call):
     with pytest.raises(fp.ModelError, match=r"takes whole photos, and .+ needs a model that takes aligned crops"):
         call(lambda photo: photo[0, 0])
+
+
+def test_cached_results_are_not_reused_when_a_named_detector_gets_new_weights(monkeypatch):
+    def key():
+        return FaceFinder("mtcnn-robust", Engine()).settings_key
+
+    before, entry = key(), DETECTORS["mtcnn-robust"]
+    assert key() == before
+    monkeypatch.setitem(DETECTORS, "mtcnn-robust", replace(entry, weights=replace(entry.weights, sha256="0" * 64)))
+    assert key() != before

@@ -13,7 +13,7 @@ from faceproof.geometry.faces import Face, by_prominence, overlap, suppress_over
 from faceproof.recognition.detection.custom import CustomDetector
 from faceproof.recognition.detection.mtcnn import Mtcnn
 from faceproof.recognition.detection.pyramid import WINDOW
-from faceproof.recognition.detection.registry import DetectorArgument, load_detector
+from faceproof.recognition.detection.registry import DETECTORS, DetectorArgument, load_detector
 from faceproof.recognition.detection.scrfd import Scrfd
 from faceproof.runtime.engines import Engine
 
@@ -57,7 +57,8 @@ class FaceFinder:
         """A key of all that the results depend on. It is None for a user's code, which may change unnoticed."""
         if self.is_custom:
             return None
-        return repr((_SEARCH_VERSION, self.checksum or self.name, self.min_face, self.min_score))
+        detector = self.checksum or (self.name, DETECTORS[self.name].weights.sha256)
+        return repr((_SEARCH_VERSION, detector, self.min_face, self.min_score))
 
     def for_video(self) -> "FaceFinder":
         """Return a finder for the frames of one video, in their order. It remembers which way up the video is."""
