@@ -34,10 +34,10 @@ ALIGNMENT = "--detector=yunet-large"  # It finds more of FairFace's tight crops 
 FIRST_ROUND_SHARE, SECOND_ROUND_SHARE = 0.7, 0.4
 
 
-def train(recipe: str, work: Path, out: str, *options: str) -> onnx.ModelProto:
+def train(recipe: str, work: Path, out: str, *options: str, photos: str = "photos") -> onnx.ModelProto:
     """A process on each core is faster than threads, as drawing the occluders then runs in parallel too."""
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1"]
-    command = ["-m", "faceproof", "train", recipe, "--data", work / "photos", "--out", work / out, *options]
+    command = ["-m", "faceproof", "train", recipe, "--data", work / photos, "--out", work / out, *options]
     subprocess.run([*torchrun, "--nproc-per-node", str(usable_cores()), *command], check=True)
     return onnx.load(work / out / "model.onnx")
 
@@ -77,7 +77,9 @@ def weights_of(name: str, work: Path) -> bytes:
         original = downloaded_file(DETECTORS["yunet-large"].weights).read_bytes()
         return without_original(train(name, work, name, ALIGNMENT, backgrounds), original, {})
     if name == "mtcnn-robust":
-        model = train(name, work, name, ALIGNMENT, backgrounds)
+        train(name, work, name, ALIGNMENT, backgrounds)
+        again = f"{name}-again"
+        model = train(again, work, again, ALIGNMENT, backgrounds, f"--set=init={work / name}", photos="more-profiles")
     elif name == "dlib-robust":
         model = train(name, work, name, ALIGNMENT)
         del model.metadata_props[:]  # Its spec lies in `runtime/specs`.

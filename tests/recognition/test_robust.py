@@ -101,7 +101,7 @@ def test_the_files_are_small_and_in_16_bits():
 @pytest.mark.slow
 def test_a_lenient_last_search_finds_more_occluded_faces_and_none_in_noise(robust, recognizer, monkeypatch):
     landmarks = recognizer.detect(grace())[0].landmarks
-    occlusions = (fp.Degradation("rectangle", 0.25, "nose"), fp.Degradation("fence", 0.3))
+    occlusions = (fp.Degradation("rectangle", 0.25, "nose"), fp.Degradation("fence", 0.45))
     photos = [occlude(grace(), landmarks, item=item) for occlude in occlusions for item in range(30)]
 
     def found():

@@ -13,11 +13,15 @@ def training_files(data: Path, name: str) -> list[Path]:
 
 
 def write_data(data: Path, out: Path) -> None:
-    """Write `photos` and `backgrounds`, from which weights can be made that anyone may use."""
-    fairface = list(map(Path, find_media(data / "fairface/train")))
-    (out / "photos").mkdir(parents=True, exist_ok=True)
-    for name, paths in (("fairface", fairface), ("london", training_files(data, "london"))):
-        for path in paths:
-            if not (link := out / "photos" / f"{name}-{path.name}").exists():
-                link.symlink_to(path.absolute())
+    """Write `photos` and `backgrounds`, from which weights can be made that anyone may use.
+
+    `more-profiles` has only a tenth of FairFace, so that the London Set's side views count for more in it.
+    """
+    fairface, london = list(map(Path, find_media(data / "fairface/train"))), training_files(data, "london")
+    for folder, stride in (("photos", 1), ("more-profiles", 10)):
+        (out / folder).mkdir(parents=True, exist_ok=True)
+        for name, paths in (("fairface", fairface[::stride]), ("london", london)):
+            for path in paths:
+                if not (link := out / folder / f"{name}-{path.name}").exists():
+                    link.symlink_to(path.absolute())
     write_backgrounds(fairface, out / "backgrounds")

@@ -54,7 +54,7 @@ DETECTORS = {
     "mtcnn-robust": DetectorEntry(
         lambda weights, engine: Mtcnn(engine, partial(shipped_detector_graph, weights)),
         shipped(
-            "mtcnn-robust", "f8b5f59b4184a4bf9bd36113f65212e44b4c571878692864e350e8661a95b974", "MIT AND CC-BY-4.0"
+            "mtcnn-robust", "1d3b7c1519279518a20028312c5c09172b67bbce4bdcc7a6c94bb9de9e5553a4", "MIT AND CC-BY-4.0"
         ),
     ),
     "yunet": DetectorEntry(
