@@ -1,4 +1,5 @@
 import csv
+import shlex
 import shutil
 import signal
 from dataclasses import replace
@@ -55,6 +56,20 @@ def test_a_second_round_with_the_original_as_teacher_moves_back_towards_it(mine)
     assert [one.name for one in new[1].spec.lineage] == ["mine", "mine-hardened"]
     with pytest.raises(fp.ModelError, match='"mine" was not hardened from "mine-hardened"'):
         fp.train("harden", model="mine.onnx", teacher=first.model, out="never", **common)
+
+
+def test_the_advice_to_harden_again_names_the_original_as_teacher_and_its_command_runs(mine, cli):
+    first = fp.train("harden", model="mine.onnx", data="faces", aligned=True, out="first", steps=2)
+
+    def advised(model):
+        audit = fp.audit(fp.Recognizer(model, aligned=True), "people", conditions="underexposure/7")
+        commands = [shlex.split(line) for step in audit.summary["next_steps"] for line in step["commands"]]
+        return next(words[1:] for words in commands if words[1] == "harden")
+
+    assert "--set" not in advised("mine.onnx")
+    words = [word.replace("PHOTOS", "faces").replace("ORIGINAL", "mine.onnx") for word in advised(first.model)]
+    cli(*words, "--aligned", "--steps", 2)
+    assert Path(load_recipe("hardened/recipe.toml", {}).teacher).samefile("mine.onnx")
 
 
 def test_a_hardened_model_fails_less_keeps_its_form_and_opens_the_old_gallery(mine, cli):

@@ -110,10 +110,15 @@ def _harden(results: AuditResults, model: ModelAudit, rows: list[Row]) -> Step |
     if not isinstance(backend.model.network, Network):
         return Step(f"{advice} Export it to ONNX, and `faceproof harden` can train it against them.", [])
     against = ",".join(kinds[:_HARDENED_KINDS])
-    commands = [
-        _command("harden", *_model_and_spec(model), "--data", "PHOTOS", "--against", against, "--out", "hardened")
-    ]
+    flags = [*_model_and_spec(model), "--data", "PHOTOS", "--against", against]
     advice += " Hardening can mend a part of that, with some thousand unlabelled faces as PHOTOS."
+    if backend.model.spec.is_hardened:
+        flags += ["--set", "teacher=ORIGINAL"]
+        advice += (
+            " This model is hardened already. Give the model that it came from as ORIGINAL, so that the errors of the "
+            "two rounds do not add up."
+        )
+    commands = [_command("harden", *flags, "--out", "hardened")]
     if model_argument(backend) in ROBUST_MODELS:
         commands.insert(0, _audit_with(results, model, ["--robust"]))
         advice += " Try its robust form first."

@@ -68,8 +68,7 @@ class Backend:
             self.require_crops("--spotter (unlike --complete)")
         if options.pool not in (None, *POOLS_WITHOUT_CROPS):
             self.require_crops(f"any pooling but {' or '.join(POOLS_WITHOUT_CROPS)}")
-        # An export lists its original, of the same name, in its lineage. Only hardening gives a model a new name.
-        if options.robust and all(ancestor.name == self.model.spec.name for ancestor in self.model.spec.lineage):
+        if options.robust and not self.model.spec.is_hardened:
             name = self.model.spec.name
             remedy = "`faceproof harden` makes a robust form of an ONNX model."
             if name in ROBUST_MODELS:

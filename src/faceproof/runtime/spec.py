@@ -147,6 +147,12 @@ class ModelSpec(BaseModel):
         return {self.model_copy(update=change).fingerprint for change in changes}
 
     @property
+    def is_hardened(self) -> bool:
+        """Whether the model was hardened from another one."""
+        # An export lists its original, of the same name, in its lineage. Only hardening gives a model a new name.
+        return any(ancestor.name != self.name for ancestor in self.lineage)
+
+    @property
     def preprocessing(self) -> str:
         """The pre-processing, as one line of text."""
         if self.input == "photo":
