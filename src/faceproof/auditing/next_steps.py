@@ -115,8 +115,8 @@ def _harden(results: AuditResults, model: ModelAudit, rows: list[Row]) -> Step |
     if backend.model.spec.is_hardened:
         flags += ["--set", "teacher=ORIGINAL"]
         advice += (
-            " This model is hardened already. Give the model that it came from as ORIGINAL, so that the errors of the "
-            "two rounds do not add up."
+            " This model is hardened already. Give the model that it came from as ORIGINAL, so that the second round "
+            "does not learn the errors of the first."
         )
     commands = [_command("harden", *flags, "--out", "hardened")]
     if model_argument(backend) in ROBUST_MODELS:
