@@ -15,6 +15,19 @@ pytestmark = pytest.mark.slow
 expect.set_options(timeout=90_000)
 
 HOSTILE = '<img src=x onerror="document.title=1">'
+# The answer is read beforehand, so that the page has dealt with it when `release` returns.
+HOLD_BACK_ONE_ANSWER = """(path) => {
+  const original = fetch;
+  window.fetch = async (address, options) => {
+    if (!address.startsWith(path)) return original(address, options);
+    window.fetch = original;
+    const response = await original(address, options), body = await response.json();
+    await new Promise((resume) => {
+      window.release = () => new Promise((done) => { resume(); setTimeout(done); });
+    });
+    return Object.assign(response, { json: async () => body });
+  };
+}"""
 
 
 @contextmanager
@@ -53,6 +66,16 @@ def press(within, name):
 def answer(page, name):
     page.get_by_role("dialog").get_by_label("Name", exact=True).fill(name)
     page.keyboard.press("Enter")
+
+
+@contextmanager
+def answered_late(page, path, ask):
+    """Let `ask` request the path, and hold back the server's answer until the block ends."""
+    page.evaluate(HOLD_BACK_ONE_ANSWER, path)
+    ask()
+    page.wait_for_function("() => 'release' in window")
+    yield
+    page.evaluate("release()")
 
 
 def test_a_pair_is_compared_and_degraded_by_keyboard_on_a_phone(browser, gallery, recognizer):
@@ -117,7 +140,7 @@ def test_people_are_enrolled_corrected_and_erased(page, gallery):
     answer(page, HOSTILE)
     expect(page.get_by_text("No face is doubted")).to_be_visible()
     page.get_by_label("Search by name").fill("IMG")
-    expect(page.locator(".names li")).to_have_count(1)
+    expect(page.locator(".names span")).to_have_text([HOSTILE])
     page.locator(".names button").click()
     press(page, "Rename")
     answer(page, "Eileen")
@@ -138,6 +161,30 @@ def test_people_are_enrolled_corrected_and_erased(page, gallery):
     for name, flag in (("Sort", "--photos"), ("Audits", "--data")):
         go(page, name)
         expect(page.get_by_text(flag)).to_be_visible()
+
+
+def test_a_late_answer_does_not_replace_the_person_who_was_chosen_since(page, gallery):
+    gallery.add("Eileen", "eileen.png")
+    go(page, "People")
+    names, shown = page.locator(".names button"), page.get_by_role("heading", level=2)
+    with answered_late(page, "v1/people/", names.filter(has_text="Grace").click):
+        names.filter(has_text="Eileen").click()
+        expect(shown).to_have_text("Eileen")
+    assert shown.inner_text() == "Eileen"
+
+
+def test_a_late_answer_does_not_undo_a_finished_sorting(browser, gallery, recognizer):
+    write_image("album/1.png", grace())
+    with (
+        serving(recognizer, photos=Path("album")) as api,
+        visiting(browser, f"{api.address}?token={TOKEN}") as page,
+    ):
+        expect(page.get_by_role("heading", name="Compare")).to_be_visible()
+        shown = page.get_by_role("heading", level=2)
+        with answered_late(page, "v1/groups?", lambda: go(page, "Sort")):
+            press(page, "Sort the photos")
+            expect(shown).to_have_text("Grace 1 face")
+        assert shown.inner_text() == "Grace 1 face"
 
 
 def test_a_folder_is_sorted_split_merged_and_enrolled(browser, gallery, recognizer):

@@ -14,8 +14,9 @@ export function auditsPage(setup) {
   let shown = "";
 
   function refresh() {
-    return listStatus.during("", async () => {
+    return listStatus.during("", async (isCurrent) => {
       const { job: state, reports } = await request("GET", "v1/audits");
+      if (!isCurrent()) return;
       job.update(state);
       for (const start of starts) start.disabled = state.state === "running";
       const page = JSON.stringify([reports, starts[0].disabled]);

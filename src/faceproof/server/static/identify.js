@@ -33,7 +33,8 @@ export function identifyPage(setup) {
       const { faces } = await upload(setup, "v1/identify", { file, pictures: true });
       await view.ready;
       if (!isCurrent()) return;
-      showFaces(faces, file, () => search(file));
+      const searched = view;
+      showFaces(faces, file, () => view === searched && search(file));
       const named = faces.filter((face) => face.name).length;
       return `Found ${counted(faces.length, "person", "people")}, and named ${named}.`;
     });

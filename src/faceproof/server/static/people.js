@@ -52,9 +52,11 @@ export function peoplePage(setup) {
   }
 
   async function showPerson(first) {
-    const person = await request("GET", `v1/people/${chosen}`).catch((error) => {
+    const asked = chosen;
+    const person = await request("GET", `v1/people/${asked}`).catch((error) => {
       if (error.status !== 404) throw error;
     });
+    if (asked !== chosen) return;
     if (!person) return (chosen = null);
     const more = dropZone("Add photos", "Drop more photos of this person here", (files) => enrol(person.name, files), { multiple: true });
     const faces = person.faces.slice(first, first + FACES_PAGE).map((face) => h("li", {},

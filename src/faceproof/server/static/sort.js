@@ -17,8 +17,9 @@ export function sortPage(setup) {
   let offset = 0, shown = "", groupNames = [];
 
   function refresh() {
-    return listStatus.during("", async () => {
+    return listStatus.during("", async (isCurrent) => {
       const { job: state, groups, total } = await request("GET", withQuery("v1/groups", { offset, limit: PAGE }));
+      if (!isCurrent()) return;
       if (offset && !groups.length) return turnTo(0);
       job.update(state);
       start.disabled = groupsView.inert = state.state === "running";
