@@ -27,6 +27,15 @@ def test_the_thesis_recipes_hold_its_settings():
     assert [choice.kind for choice in occluded.augment.degradations] == ["rectangle", "word"]
 
 
+@pytest.mark.parametrize(
+    ("hold", "shares"),
+    [(0, [0.5, 1, 0.854, 0.5, 0.146]), (0.6, [0.5, 1, 1, 1, 0.5]), (0.99, [0.5, 1, 1, 1, 1])],
+)
+def test_a_cosine_schedule_falls_after_its_warmup_and_its_hold(hold, shares):
+    schedule = load_recipe("harden", {"schedule": {"warmup": 0.2, "hold": hold}}).schedule
+    assert [schedule.at(step, 5) for step in range(5)] == pytest.approx(shares, abs=1e-3)
+
+
 def test_the_list_and_a_whole_recipe_are_shown_and_read_back(cli, here):
     assert [one["name"] for one in cli("train", "--list", "--json").json["recipes"]] == list(fp.recipes())
     assert "two cores" in cli("train", "--list").out

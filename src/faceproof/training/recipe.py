@@ -40,6 +40,7 @@ class Optimiser(Section):
 class Schedule(Section):
     kind: Literal["steps", "cosine"] = "steps"
     warmup: Below1 = 0
+    hold: Below1 = 0
     drops: tuple[Share, ...] = ()
     factor: float = Field(default=4, ge=1, le=1000)
 
@@ -49,7 +50,8 @@ class Schedule(Section):
         if step < warmup_steps:
             return (step + 1) / (warmup_steps + 1)
         if self.kind == "cosine":
-            return (1 + math.cos(math.pi * (step - warmup_steps) / (steps - warmup_steps))) / 2
+            start = max(warmup_steps, math.floor(self.hold * steps))
+            return (1 + math.cos(math.pi * max(0, step - start) / (steps - start))) / 2
         return float((1 / self.factor) ** sum(step >= round(drop * steps) for drop in self.drops))
 
 
